@@ -1,0 +1,131 @@
+/* xylem: collectives for training frameworks, over RDMA, libfabric and shared memory. */
+#ifndef XYLEM_H
+#define XYLEM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ARGUMENT and UNSUPPORTED leave a communicator usable. An operation's other errors break it. */
+typedef enum {
+    XYLEM_OK = 0,
+    XYLEM_ERR_ARGUMENT,
+    XYLEM_ERR_MISMATCH,
+    XYLEM_ERR_PEER_LOST,
+    XYLEM_ERR_TIMEOUT,
+    XYLEM_ERR_ABORTED,
+    XYLEM_ERR_RESOURCE,
+    XYLEM_ERR_TRANSPORT,
+    XYLEM_ERR_UNSUPPORTED
+} xylem_status;
+
+typedef enum {
+    XYLEM_INT8,
+    XYLEM_UINT8,
+    XYLEM_INT16,
+    XYLEM_UINT16,
+    XYLEM_INT32,
+    XYLEM_UINT32,
+    XYLEM_INT64,
+    XYLEM_UINT64,
+    XYLEM_FLOAT16,
+    XYLEM_BFLOAT16,
+    XYLEM_FLOAT32,
+    XYLEM_FLOAT64
+} xylem_type;
+
+/* Integers wrap, and their AVG truncates. MIN and MAX propagate NaN and put -0 below +0. */
+typedef enum {
+    XYLEM_SUM,
+    XYLEM_PROD,
+    XYLEM_MIN,
+    XYLEM_MAX,
+    XYLEM_AVG,
+    XYLEM_BAND,
+    XYLEM_BOR,
+    XYLEM_BXOR
+} xylem_op;
+
+typedef enum {
+    XYLEM_LOG_ERROR,
+    XYLEM_LOG_WARN,
+    XYLEM_LOG_INFO,
+    XYLEM_LOG_DEBUG
+} xylem_log_level;
+
+typedef struct xylem_config xylem_config;
+typedef struct xylem_comm xylem_comm;
+typedef struct xylem_request xylem_request;
+
+const char *xylem_version(void);
+const char *xylem_status_name(xylem_status status);
+
+/* This thread's last failure: what happened, on which rank and host, and what to do about it. */
+const char *xylem_last_error(void);
+
+/* Settings. One that is set here beats its XYLEM_* variable. */
+
+xylem_status xylem_config_create(xylem_config **config);
+xylem_status xylem_config_set(xylem_config *config, const char *name, const char *value);
+void xylem_config_destroy(xylem_config *config);
+
+/* Communicators. */
+
+/* Every rank calls this. A null config takes everything from the environment. */
+xylem_status xylem_comm_create(const xylem_config *config, xylem_comm **comm);
+
+/* Local and bounded: delivers what was sent, and aborts pending requests, which stay waitable. */
+xylem_status xylem_comm_destroy(xylem_comm *comm);
+
+/* Both give -1 for a null communicator. */
+int xylem_comm_rank(const xylem_comm *comm);
+int xylem_comm_size(const xylem_comm *comm);
+
+/* What one rank of a communicator has done since it was created. */
+typedef struct {
+    size_t size;            /* the caller sets this to sizeof(xylem_stats) */
+    uint64_t bytes_sent;    /* payload given to peers */
+    uint64_t bytes_copied;  /* payload that the CPU moved without reducing it */
+    uint64_t writes;        /* posted to network transports, protocol messages included */
+    uint64_t inline_writes; /* those of them that carried their data in the request */
+    uint64_t registrations; /* made with a device on this communicator's behalf */
+    uint64_t buffer_bytes;  /* the library's own slots and scratch, as they stand */
+    uint64_t peers;         /* connected now */
+    const char *algorithm;  /* of the latest collective */
+    const char *transports; /* those that reach this rank's peers, as "shm" or "shm,verbs" */
+} xylem_stats;
+
+/* The strings last as long as the communicator. */
+xylem_status xylem_comm_stats(xylem_comm *comm, xylem_stats *stats);
+
+/* Memory. Any host memory works; these calls make it faster, for every communicator of the process. */
+
+/* Page-aligned memory that adapters and the ranks of this host read in place. */
+xylem_status xylem_mem_alloc(size_t bytes, void **memory);
+xylem_status xylem_mem_free(void *memory);
+
+/* Lets adapters use the caller's own memory in place. Registrations are counted and may overlap. */
+xylem_status xylem_mem_register(void *memory, size_t bytes);
+xylem_status xylem_mem_deregister(void *memory);
+
+/* Operations. A null last argument blocks; any other receives a request. Buffers are the library's until the
+ * operation ends. Collectives match in the order in which they start on a communicator. */
+
+/* In place when in == out. */
+xylem_status xylem_allreduce(xylem_comm *comm, const void *in, void *out, size_t count, xylem_type type,
+                             xylem_op op, xylem_request **request);
+xylem_status xylem_barrier(xylem_comm *comm, xylem_request **request);
+
+/* Both free a request that has ended, failed or not, and return its status. */
+xylem_status xylem_wait(xylem_request *request);
+xylem_status xylem_test(xylem_request *request, bool *done);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,159 @@
+/* What a transport implements: devices, links between two ranks, and either remote writes or mappings.
+ *
+ * A transport is a module, libxylem-NAME.so, that exports one table under the name `xylem_transport_module`.
+ * It knows nothing of ranks or collectives, and needs no symbol from libxylem.
+ *
+ * Threads: a device's calls may come from any thread at any time, also while its endpoints are in use. An
+ * endpoint and its links are used by one thread at a time. No call but open_device may block. */
+#ifndef XYLEM_TRANSPORT_H
+#define XYLEM_TRANSPORT_H
+
+#include <xylem.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define XYLEM_TRANSPORT_VERSION 1
+#define XYLEM_DEVICE_NAME_BYTES 64
+#define XYLEM_DEVICE_ADDRESS_BYTES 64
+#define XYLEM_LINK_ADDRESS_BYTES 192
+
+struct sockaddr;
+
+/* Each transport defines these four for itself. */
+typedef struct xylem_device xylem_device;     /* an adapter's port, with its registrations */
+typedef struct xylem_region xylem_region;     /* memory registered with a device */
+typedef struct xylem_endpoint xylem_endpoint; /* one communicator's links and completions on a device */
+typedef struct xylem_link xylem_link;         /* a connection to one peer */
+
+/* The library's services. They outlive every device. */
+typedef struct {
+    size_t size;
+    /* Makes the text this thread's last error, and returns the status. Every failure goes through it. */
+    xylem_status (*fail)(xylem_status status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+    void (*log)(xylem_log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
+} xylem_services;
+
+/* Valid only during open_device, but for the services. */
+typedef struct {
+    size_t size;
+    const xylem_services *services;
+    const struct sockaddr *route; /* this host's address on the route to the rendezvous; IPv4 or IPv6 */
+    const char *devices;          /* the settings of these names; "" and -1 stand for unset */
+    const char *provider;
+    int traffic_class;
+    int service_level;
+    int pkey;
+} xylem_device_request;
+
+/* The library zeroes this and sets its size; open_device fills in the rest. */
+typedef struct {
+    size_t size;
+    char name[XYLEM_DEVICE_NAME_BYTES];          /* for messages: "mlx5_0:1" */
+    uint8_t address[XYLEM_DEVICE_ADDRESS_BYTES]; /* what a peer passes to `reaches` */
+    uint64_t max_write;                          /* the longest single write; at least 256 */
+    double latency;                              /* seconds, one way, for a small write */
+    double bandwidth;                            /* bytes a second, each way */
+    double register_seconds;                     /* to register and deregister once... */
+    double register_seconds_per_byte;            /* ...plus this for each byte */
+    bool pins;                                   /* registration counts against the locked-memory limit */
+    bool exclusive; /* serves one endpoint: opened before any registration, closed before the last is undone */
+} xylem_device_info;
+
+/* How a peer names registered memory. */
+typedef struct {
+    uint64_t address; /* of the first byte; a peer adds offsets to it */
+    uint64_t key;
+} xylem_remote;
+
+typedef struct {
+    size_t size;
+    void *context;  /* comes back in this link's CONNECTED and FAILED events */
+    uint32_t depth; /* the peer never has more writes on their way than this, counted until poll reports them */
+    bool active;    /* true on exactly one of the link's two ends */
+} xylem_link_request;
+
+/* The library zeroes this and sets its size; open_link fills in the rest. */
+typedef struct {
+    size_t size;
+    uint8_t address[XYLEM_LINK_ADDRESS_BYTES]; /* reaches the peer in private, so it can hold a secret */
+    uint32_t max_inline;                       /* the longest inline write; may be 0 */
+} xylem_link_info;
+
+/* A write with a context ends in exactly one WRITTEN event, unless its link fails or closes first. One without
+ * is inline: it has no region and no event, its source is free once it is accepted, and it must reach the peer
+ * with no further call on this side. */
+typedef struct {
+    const void *source;
+    xylem_region *region; /* holds the source */
+    uint64_t bytes;       /* never 0 */
+    xylem_remote target;
+    uint32_t notification;
+    void *context;
+} xylem_write;
+
+typedef enum {
+    XYLEM_EVENT_WRITTEN,   /* the source of the write with this context is free again */
+    XYLEM_EVENT_NOTIFIED,  /* a peer's write has landed; that proves nothing about any other write */
+    XYLEM_EVENT_CONNECTED, /* this end of the link can receive, and can send once the other end can receive */
+    XYLEM_EVENT_FAILED     /* the link is dead, or with a null context the endpoint; see `poll` */
+} xylem_event_kind;
+
+typedef struct {
+    xylem_event_kind kind;
+    uint32_t notification;
+    void *context;
+} xylem_event;
+
+typedef struct {
+    size_t size;
+    uint32_t version; /* XYLEM_TRANSPORT_VERSION */
+    const char *name;
+
+    /* UNSUPPORTED means that the host has no such hardware, which `auto` passes over in silence. */
+    xylem_status (*open_device)(const xylem_device_request *request, xylem_device **device,
+                                xylem_device_info *info);
+    void (*close_device)(xylem_device *device);
+    /* Whether this device can talk to the one with that address. It sorts devices into disjoint groups. */
+    bool (*reaches)(xylem_device *device, const uint8_t *address);
+
+    xylem_status (*open_endpoint)(xylem_device *device, xylem_endpoint **endpoint);
+    /* Closes its links too. Once it returns, nothing reads or writes memory on their behalf. */
+    void (*close_endpoint)(xylem_endpoint *endpoint);
+
+    /* Both ends open a link, the library swaps their addresses, and both connect, in either order. The library
+     * writes only after both ends have reported CONNECTED. */
+    xylem_status (*open_link)(xylem_endpoint *endpoint, const xylem_link_request *request, xylem_link **link,
+                              xylem_link_info *info);
+    xylem_status (*connect)(xylem_link *link, const uint8_t *address);
+
+    /* Makes progress and returns the number of events. A FAILED event is the last of its batch, has its cause in
+     * the thread's last error, comes once for a link, and follows every notification that the link brought. */
+    size_t (*poll)(xylem_endpoint *endpoint, xylem_event *events, size_t capacity);
+    /* False if poll has work now. Otherwise *descriptor turns readable when it has; -1 asks for polling. */
+    bool (*arm)(xylem_endpoint *endpoint, int *descriptor);
+
+    /* A transport that writes has these three. Only `writable` memory may be a target; other memory may be
+     * read-only. `write` accepts a prefix of the writes and returns its length; the rest are offered again
+     * after a poll. Its errors come as FAILED events. */
+    xylem_status (*register_memory)(xylem_device *device, void *memory, size_t bytes, bool writable,
+                                    xylem_region **region, xylem_remote *remote);
+    void (*deregister_memory)(xylem_device *device, xylem_region *region);
+    size_t (*write)(xylem_link *link, const xylem_write *writes, size_t count);
+
+    /* A transport that maps has these three instead. `share` hands over a sealed memfd; from then on the peer's
+     * `map` of that id gives a read-only view, which lasts until its endpoint closes. `wake` makes the peer's
+     * armed descriptor readable. */
+    xylem_status (*share)(xylem_link *link, uint64_t id, int memfd);
+    xylem_status (*map)(xylem_link *link, uint64_t id, const void **memory, size_t *bytes);
+    void (*wake)(xylem_link *link);
+} xylem_transport;
+
+extern const xylem_transport xylem_transport_module __attribute__((visibility("default")));
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,32 @@
+/* Element-wise reduction of any number of arrays, with the same bits on every instruction set. */
+#ifndef XYLEM_REDUCE_H
+#define XYLEM_REDUCE_H
+
+#include <xylem.h>
+
+/* out[i] = ((in[0][i] op in[1][i]) op in[2][i] ...) / divisor.
+ *
+ * float16 and bfloat16 are widened to float32, and rounded once, after the division. A NaN result is the
+ * canonical one, also with a single input. AVG adds like SUM: the caller sets the divisor in its last
+ * reduction. No pointer need be aligned, and out may equal any input but not overlap one in part. */
+struct reduction {
+    void *out;
+    const void *const *in;
+    size_t inputs; /* 1 or more */
+    size_t count;
+    xylem_type type;
+    xylem_op op;
+    uint32_t divisor; /* 1 for none; more only with AVG */
+    bool streaming;   /* out will not be read soon, so stores may bypass the cache */
+};
+
+/* Ignores the caller's floating-point mode and leaves it as it was. */
+void reduce(const struct reduction *job);
+
+/* Like memcpy, with stores that bypass the cache where the CPU has them. */
+void copy_streaming(void *out, const void *in, size_t bytes);
+
+/* The instruction set that `reduce` uses on this CPU. */
+const char *reduce_instruction_set(void);
+
+#endif

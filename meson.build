@@ -1,0 +1,76 @@
+project(
+  'xylem',
+  'c',
+  version: '1.0.0',
+  meson_version: '>=0.61',
+  default_options: ['c_std=c11', 'buildtype=debugoptimized', 'warning_level=2'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  cc.get_supported_arguments('-Wshadow', '-Wvla', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wformat=2'),
+  language: 'c',
+)
+
+public_include = include_directories('include')
+threads = dependency('threads')
+libdl = cc.find_library('dl', required: false)
+libm = cc.find_library('m', required: false)
+
+# Each transport adds {'name', 'sources', 'dependencies'} here, or its sources to the library's own.
+transport_modules = []
+subdir('lib')
+subdir('transports')
+
+# The targets stand here so that the modules land beside the library, in the build folder as when installed.
+internal_library = static_library(
+  'xylem-internal',
+  library_sources,
+  c_args: library_args,
+  include_directories: [public_include, internal_include],
+  dependencies: [threads, libdl, libm],
+  pic: true,
+)
+internal_dep = declare_dependency(
+  link_with: internal_library,
+  include_directories: [public_include, internal_include],
+  dependencies: [threads, libdl, libm],
+)
+
+libxylem = shared_library(
+  'xylem',
+  link_whole: internal_library,
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'lib/xylem.map',
+  link_depends: 'lib/xylem.map',
+  dependencies: [threads, libdl, libm],
+  version: meson.project_version(),
+  install: true,
+)
+xylem_dep = declare_dependency(link_with: libxylem, include_directories: public_include)
+meson.override_dependency('xylem', xylem_dep)
+
+modules = {}
+foreach transport : transport_modules
+  modules += {
+    transport['name']: shared_module(
+      'xylem-' + transport['name'],
+      transport['sources'],
+      dependencies: transport['dependencies'],
+      include_directories: public_include,
+      gnu_symbol_visibility: 'hidden',
+      install: true,
+    ),
+  }
+endforeach
+
+install_headers('include/xylem.h')
+install_headers('include/xylem/transport.h', subdir: 'xylem')
+import('pkgconfig').generate(libxylem, description: 'Collectives over RDMA, libfabric and shared memory')
+
+subdir('tools')
+
+criterion = dependency('criterion', required: get_option('tests'))
+if criterion.found()
+  subdir('tests')
+endif

@@ -1,0 +1,6 @@
+subdir('reduce')
+subdir('core')
+subdir('schedules')
+subdir('transport')
+subdir('launchers')
+subdir('perf')

@@ -1,0 +1,3 @@
+subdir('run')
+subdir('rig')
+subdir('perf')

@@ -1,0 +1,3 @@
+subdir('shm')
+subdir('verbs')
+subdir('libfabric')
