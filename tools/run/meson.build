@@ -1,0 +1,8 @@
+run_binding_sources = files('binding.c')
+run_include = include_directories('.')
+
+xylem_run = executable(
+  'xylem-run',
+  ['main.c', 'descendants.c', 'keeper.c', 'options.c', 'rank.c', run_binding_sources],
+  install: true,
+)
