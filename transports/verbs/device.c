@@ -1,0 +1,186 @@
+/* Opens the chosen port, applies the fabric's settings, and tells the library its limits and costs. */
+#include "verbs.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    SOFT_ROCE_VENDOR = 0xffffff, /* 0 on older kernels */
+    MAX_SERVICE_LEVEL = 15,
+    PKEY_PARTITION_BITS = 0x7fff, /* the top bit only tells full members from limited ones */
+    LONGEST_WRITE = 1 << 30,
+    SMALLEST_MTU_BYTES = 256
+};
+
+#define BYTES_PER_GIGABIT 125e6
+#define ADAPTER_LATENCY 2e-6
+#define SOFTWARE_LATENCY 30e-6
+#define SOFTWARE_BANDWIDTH 1e9 /* the CPU is the limit, whatever the port's rate */
+#define REGISTER_SECONDS 16e-6
+#define REGISTER_SECONDS_PER_BYTE 0.06e-9
+
+struct device_address {
+    uint8_t ethernet;
+    uint8_t subnet_prefix[8]; /* zero on Ethernet, where IP routes between subnets */
+};
+
+xylem_status device_cannot(const xylem_device *device, const char *action, int error)
+{
+    /* An adapter's queues are pinned memory too. */
+    char limit[CAUSE_BYTES] = "";
+    if (error == ENOMEM || error == EPERM)
+        memory_describe_limit(limit, sizeof limit);
+    bool exhausted =
+        error == ENOMEM || error == EPERM || error == EMFILE || error == ENFILE || error == ENOSPC;
+    return device->services->fail(exhausted ? XYLEM_ERR_RESOURCE : XYLEM_ERR_TRANSPORT,
+                                  "cannot %s for %s: %s%s%s", action, device->port.name, strerror(error),
+                                  limit[0] ? "; " : "", limit);
+}
+
+static xylem_status find_pkey(xylem_device *device, int pkey)
+{
+    const struct port *port = &device->port;
+    for (int index = 0; pkey <= UINT16_MAX && index < port->attributes.pkey_tbl_len; index++) {
+        __be16 entry;
+        if (ibv_query_pkey(port->context, port->number, index, &entry) != 0)
+            continue;
+        int partition = ntohs(entry) & PKEY_PARTITION_BITS;
+        if (partition != 0 && partition == (pkey & PKEY_PARTITION_BITS)) {
+            device->pkey_index = index;
+            return XYLEM_OK;
+        }
+    }
+    return device->services->fail(XYLEM_ERR_ARGUMENT,
+                                  "pkey is %#x, but %s is not in that partition; its keys are in "
+                                  "/sys/class/infiniband/%s/ports/%u/pkeys",
+                                  (unsigned)pkey, port->name, ibv_get_device_name(port->context->device),
+                                  port->number);
+}
+
+static xylem_status apply_settings(xylem_device *device, const xylem_device_request *request)
+{
+    if (request->traffic_class > UINT8_MAX)
+        return device->services->fail(XYLEM_ERR_ARGUMENT, "traffic-class is %d, but must be from 0 to %d",
+                                      request->traffic_class, UINT8_MAX);
+    if (request->service_level > MAX_SERVICE_LEVEL)
+        return device->services->fail(XYLEM_ERR_ARGUMENT, "service-level is %d, but must be from 0 to %d",
+                                      request->service_level, MAX_SERVICE_LEVEL);
+    device->traffic_class = request->traffic_class;
+    device->service_level = request->service_level;
+    device->pkey_index = UNSET;
+    return request->pkey == UNSET ? XYLEM_OK : find_pkey(device, request->pkey);
+}
+
+/* Newer kernels copy pinned pages at a fork. On older ones the parent would lose them to its child. */
+static void protect_from_fork(const xylem_device *device)
+{
+    if (ibv_is_fork_initialized() == IBV_FORK_DISABLED && ibv_fork_init() != 0)
+        device->services->log(XYLEM_LOG_WARN, "verbs: another library registered memory first, so fork() is "
+                                              "unsafe on this kernel; set RDMAV_FORK_SAFE=1");
+}
+
+static xylem_status prepare(xylem_device *device)
+{
+    struct ibv_context *context = device->port.context;
+    int error = ibv_query_device(context, &device->limits);
+    if (error)
+        return device_cannot(device, "query the limits", error);
+    if (fcntl(context->async_fd, F_SETFL, O_NONBLOCK) != 0)
+        return device_cannot(device, "set up asynchronous events", errno);
+    device->domain = ibv_alloc_pd(context);
+    if (!device->domain)
+        return device_cannot(device, "allocate a protection domain", errno);
+
+    uint32_t longest = device->port.attributes.max_msg_sz;
+    device->max_write = longest < LONGEST_WRITE ? longest : LONGEST_WRITE;
+    device->software = device->limits.vendor_id == SOFT_ROCE_VENDOR || device->limits.vendor_id == 0;
+    return XYLEM_OK;
+}
+
+/* The port gives its width and speed as one bit each. */
+static double port_gigabits(const struct ibv_port_attr *attributes)
+{
+    static const double lanes[] = {1, 4, 8, 12, 2};
+    static const double lane_gigabits[] = {2.5, 5, 10, 10, 14, 25, 50, 100};
+    unsigned width = attributes->active_width ? (unsigned)__builtin_ctz(attributes->active_width) : 0;
+    unsigned speed = attributes->active_speed ? (unsigned)__builtin_ctz(attributes->active_speed) : 0;
+    return lane_gigabits[speed] * (width < sizeof lanes / sizeof *lanes ? lanes[width] : 1);
+}
+
+static struct device_address address_of(const struct port *port)
+{
+    struct device_address address = {.ethernet = port_is_ethernet(port)};
+    if (!address.ethernet)
+        memcpy(address.subnet_prefix, port->gid.gid.raw, sizeof address.subnet_prefix);
+    return address;
+}
+
+static void describe(const xylem_device *device, xylem_device_info *info)
+{
+    struct device_address address = address_of(&device->port);
+    memcpy(info->name, device->port.name, sizeof info->name);
+    memcpy(info->address, &address, sizeof address);
+    info->max_write = device->max_write;
+    info->latency = device->software ? SOFTWARE_LATENCY : ADAPTER_LATENCY;
+    info->bandwidth = port_gigabits(&device->port.attributes) * BYTES_PER_GIGABIT;
+    if (device->software && info->bandwidth > SOFTWARE_BANDWIDTH)
+        info->bandwidth = SOFTWARE_BANDWIDTH;
+    info->register_seconds = REGISTER_SECONDS;
+    info->register_seconds_per_byte = REGISTER_SECONDS_PER_BYTE;
+    info->pins = true;
+}
+
+static void log_choice(const xylem_device *device)
+{
+    const struct port *port = &device->port;
+    const char *roce = port->gid.gid_type == IBV_GID_TYPE_ROCE_V2 ? "RoCE v2" : "RoCE v1";
+    device->services->log(
+        XYLEM_LOG_INFO, "verbs: %s%s, %s, GID %u (%s), MTU %d, %g Gbit/s, connects %s", port->name,
+        port->on_route ? " (on the route)" : "", port_is_ethernet(port) ? roce : "InfiniBand",
+        port->gid.gid_index, gid_text(&port->gid.gid).text,
+        SMALLEST_MTU_BYTES << (port->attributes.active_mtu - IBV_MTU_256), port_gigabits(&port->attributes),
+        gid_is_routable(&port->ip) ? "through rdmacm" : "directly");
+}
+
+xylem_status device_open(const xylem_device_request *request, xylem_device **opened, xylem_device_info *info)
+{
+    xylem_device *device = calloc(1, sizeof *device);
+    if (!device)
+        return request->services->fail(XYLEM_ERR_RESOURCE, "out of memory while opening an RDMA device");
+    device->services = request->services;
+    pthread_mutex_init(&device->lock, NULL);
+
+    xylem_status status = port_choose(request, &device->port);
+    if (status == XYLEM_OK)
+        status = apply_settings(device, request);
+    if (status == XYLEM_OK)
+        status = prepare(device);
+    if (status != XYLEM_OK) {
+        device_close(device);
+        return status;
+    }
+    protect_from_fork(device);
+    describe(device, info);
+    log_choice(device);
+    *opened = device;
+    return XYLEM_OK;
+}
+
+void device_close(xylem_device *device)
+{
+    if (device->domain)
+        ibv_dealloc_pd(device->domain);
+    if (device->port.context)
+        ibv_close_device(device->port.context);
+    pthread_mutex_destroy(&device->lock);
+    free(device);
+}
+
+bool device_reaches(xylem_device *device, const uint8_t *address)
+{
+    struct device_address own = address_of(&device->port);
+    return memcmp(&own, address, sizeof own) == 0;
+}

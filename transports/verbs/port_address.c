@@ -1,0 +1,91 @@
+/* Finds a port's GIDs, and the IP address by which librdmacm knows it. */
+#include "verbs.h"
+
+#include <errno.h>
+#include <ifaddrs.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The query takes all ports at once, and fails unless it has room for them all. */
+static size_t count_gid_slots(struct ibv_context *context)
+{
+    size_t slots = 0;
+    struct ibv_port_attr attributes;
+    for (unsigned port = 1; port <= UINT8_MAX && ibv_query_port(context, (uint8_t)port, &attributes) == 0;
+         port++)
+        slots += (size_t)attributes.gid_tbl_len;
+    return slots;
+}
+
+static int find_roce_gids(struct port *port, const union ibv_gid *route)
+{
+    size_t slots = count_gid_slots(port->context);
+    if (slots == 0)
+        return ENODATA;
+    struct ibv_gid_entry *entries = calloc(slots, sizeof *entries);
+    if (!entries)
+        return ENOMEM;
+    ssize_t count = ibv_query_gid_table(port->context, entries, slots, 0);
+    struct gid_table table = {entries, count > 0 ? (size_t)count : 0};
+    const struct ibv_gid_entry *chosen = gid_choose(table, port->number, route);
+    const struct ibv_gid_entry *link_local = gid_choose_link_local(table, port->number);
+    if (chosen)
+        port->gid = *chosen;
+    if (link_local)
+        port->link_local = *link_local;
+    int error = chosen ? 0 : ENODATA;
+    free(entries);
+    return count < 0 ? (int)-count : error;
+}
+
+int port_find_gids(struct port *port, const union ibv_gid *route)
+{
+    if (port_is_ethernet(port))
+        return find_roce_gids(port, route);
+    /* InfiniBand defines the first GID as the subnet's prefix and the port's own GUID. */
+    return ibv_query_gid_ex(port->context, port->number, 0, &port->gid, 0);
+}
+
+/* Binding tells which port owns an address, and proves that librdmacm works here. */
+static bool adopt_ip(struct port *port, struct rdma_event_channel *channel, const union ibv_gid *ip)
+{
+    struct rdma_cm_id *id;
+    if (!gid_is_routable(ip) || rdma_create_id(channel, &id, NULL, RDMA_PS_TCP) != 0)
+        return false;
+    struct sockaddr_storage address = gid_to_socket_address(ip, 0);
+    bool owned =
+        rdma_bind_addr(id, (struct sockaddr *)&address) == 0 && id->verbs && id->port_num == port->number &&
+        strcmp(ibv_get_device_name(id->verbs->device), ibv_get_device_name(port->context->device)) == 0;
+    rdma_destroy_id(id);
+    if (owned)
+        port->ip = *ip;
+    return owned;
+}
+
+static void adopt_ipoib_address(struct port *port, struct rdma_event_channel *channel)
+{
+    struct ifaddrs *interfaces;
+    if (getifaddrs(&interfaces) != 0)
+        return;
+    for (const struct ifaddrs *interface = interfaces; interface; interface = interface->ifa_next) {
+        union ibv_gid ip = gid_from_socket_address(interface->ifa_addr);
+        if (adopt_ip(port, channel, &ip))
+            break;
+    }
+    freeifaddrs(interfaces);
+}
+
+void port_find_ip(struct port *port, const union ibv_gid *route)
+{
+    port->on_route = gid_equal(&port->gid.gid, route);
+    struct rdma_event_channel *channel = rdma_create_event_channel();
+    if (!channel)
+        return;
+    if (port_is_ethernet(port))
+        adopt_ip(port, channel, &port->gid.gid);
+    else if (adopt_ip(port, channel, route))
+        port->on_route = true;
+    else
+        adopt_ipoib_address(port, channel);
+    rdma_destroy_event_channel(channel);
+}

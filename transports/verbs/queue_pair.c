@@ -1,0 +1,136 @@
+/* Creates a link's reliable-connection queue pair and moves it through its states. */
+#include "verbs.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+
+enum {
+    WANTED_INLINE = 256,
+    LEAST_INLINE = 16,
+    /* The wait for an acknowledgement is 4.096 us << this. With the retries, soft-RoCE, which loses packets
+     * often, outlasts an outage of 1.9 s, and an adapter, which a congested fabric can pause, one of 7.5 s.
+     */
+    SOFTWARE_ACK_TIMEOUT = 16,
+    ADAPTER_ACK_TIMEOUT = 18,
+    /* Credits guarantee a receive for every write, so a retry could only hide a fault. */
+    RNR_RETRY_COUNT = 0,
+    RNR_TIMER_640_US = 12
+};
+
+/* No query gives the inline limit: an adapter just refuses too much. */
+static int create_with_most_inline(xylem_link *link, struct ibv_cq *cq, uint32_t sends, uint32_t receives)
+{
+    for (uint32_t bytes = WANTED_INLINE;; bytes = bytes > LEAST_INLINE ? bytes - LEAST_INLINE : 0) {
+        struct ibv_qp_init_attr attributes = {
+            .qp_context = link,
+            .send_cq = cq,
+            .recv_cq = cq,
+            .cap = {.max_send_wr = sends,
+                    .max_recv_wr = receives,
+                    .max_send_sge = 1,
+                    .max_recv_sge = 1,
+                    .max_inline_data = bytes},
+            .qp_type = IBV_QPT_RC,
+        };
+        link->queue_pair = ibv_create_qp(link->endpoint->device->domain, &attributes);
+        if (link->queue_pair) {
+            link->max_inline = attributes.cap.max_inline_data;
+            return 0;
+        }
+        if (bytes == 0)
+            return errno ? errno : ENOMEM;
+    }
+}
+
+static int initialize(xylem_link *link)
+{
+    const xylem_device *device = link->endpoint->device;
+    struct ibv_qp_attr attributes = {
+        .qp_state = IBV_QPS_INIT,
+        .pkey_index = device->pkey_index == UNSET ? 0 : (uint16_t)device->pkey_index,
+        .port_num = device->port.number,
+        .qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
+    };
+    return ibv_modify_qp(link->queue_pair, &attributes,
+                         IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+}
+
+xylem_status queue_pair_create(xylem_link *link, uint32_t depth)
+{
+    const xylem_device *device = link->endpoint->device;
+    uint32_t most = (uint32_t)device->limits.max_qp_wr;
+    if ((uint64_t)depth + RECEIVE_CHAIN > most)
+        return device->services->fail(XYLEM_ERR_RESOURCE, "%s cannot queue %u receives; its limit is %u",
+                                      device->port.name, depth + RECEIVE_CHAIN, most);
+    /* Up to a chain less one wait to be replaced, which leaves `depth` and one for the peer's goodbye. */
+    uint32_t receives = depth + RECEIVE_CHAIN;
+    uint32_t sends = most < SEND_SLOTS ? most : SEND_SLOTS;
+    link->send_capacity = sends - 1; /* and one for our own goodbye */
+
+    struct completion_queue *queue;
+    int error = endpoint_reserve_completions(link->endpoint, sends + receives, &queue);
+    if (error)
+        return device_cannot(device, "create a completion queue", error);
+    error = create_with_most_inline(link, queue->cq, sends, receives);
+    if (!error)
+        error = initialize(link);
+    if (!error)
+        error = post_receives(link, receives);
+    return error ? device_cannot(device, "create a queue pair", error) : XYLEM_OK;
+}
+
+static enum ibv_mtu smaller_mtu(enum ibv_mtu a, enum ibv_mtu b)
+{
+    return a < b ? a : b;
+}
+
+static int ready_to_receive(xylem_link *link, struct path path)
+{
+    const xylem_device *device = link->endpoint->device;
+    struct ibv_qp_attr attributes = {
+        .qp_state = IBV_QPS_RTR,
+        .ah_attr = path.vector,
+        .path_mtu = smaller_mtu(path.mtu, smaller_mtu(link->own.mtu, link->peer.mtu)),
+        .dest_qp_num = ntohl(link->peer.queue_pair),
+        .rq_psn = ntohl(link->peer.first_packet),
+        .min_rnr_timer = RNR_TIMER_640_US,
+    };
+    int mask = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+               IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+    if (device->service_level != UNSET)
+        attributes.ah_attr.sl = (uint8_t)device->service_level;
+    if (device->traffic_class != UNSET)
+        attributes.ah_attr.grh.traffic_class = (uint8_t)device->traffic_class;
+    if (device->pkey_index == UNSET && path.pkey_index != UNSET) {
+        attributes.pkey_index = (uint16_t)path.pkey_index;
+        mask |= IBV_QP_PKEY_INDEX;
+    }
+    return ibv_modify_qp(link->queue_pair, &attributes, mask);
+}
+
+static int ready_to_send(xylem_link *link)
+{
+    struct ibv_qp_attr attributes = {
+        .qp_state = IBV_QPS_RTS,
+        .sq_psn = ntohl(link->own.first_packet),
+        .timeout = link->endpoint->device->software ? SOFTWARE_ACK_TIMEOUT : ADAPTER_ACK_TIMEOUT,
+        .retry_cnt = RETRY_COUNT,
+        .rnr_retry = RNR_RETRY_COUNT,
+    };
+    return ibv_modify_qp(link->queue_pair, &attributes,
+                         IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                             IBV_QP_MAX_QP_RD_ATOMIC);
+}
+
+int queue_pair_start(xylem_link *link, struct path path)
+{
+    int error = ready_to_receive(link, path);
+    return error ? error : ready_to_send(link);
+}
+
+/* This fails only on a dead adapter, which has stopped the queue pair anyway. */
+void queue_pair_stop(xylem_link *link)
+{
+    struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_ERR};
+    ibv_modify_qp(link->queue_pair, &attributes, IBV_QP_STATE);
+}

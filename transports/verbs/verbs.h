@@ -1,0 +1,250 @@
+/* The verbs transport's objects, and what its files ask of each other. */
+#ifndef XYLEM_VERBS_VERBS_H
+#define XYLEM_VERBS_VERBS_H
+
+#include "gid.h"
+
+#include <pthread.h>
+#include <rdma/rdma_cma.h>
+#include <stdatomic.h>
+#include <time.h>
+#include <xylem/transport.h>
+
+enum {
+    SEND_SLOTS = 128,   /* a power of two, so that the counters may wrap */
+    RECEIVE_CHAIN = 16, /* receives are replaced this many at a time */
+    COMPLETION_BATCH = 32,
+    SECRET_BYTES = 16,
+    CAUSE_BYTES = 256,
+    RETRY_COUNT = 6, /* soft-RoCE takes 7 as "for ever", which would turn a dead peer into a hang */
+    UNSET = -1
+};
+
+/* One port of one adapter, and its addresses. */
+struct port {
+    struct ibv_context *context;
+    char name[XYLEM_DEVICE_NAME_BYTES];
+    uint8_t number;
+    struct ibv_port_attr attributes;
+    struct ibv_gid_entry gid;
+    struct ibv_gid_entry link_local; /* for a peer whose GID is of another kind; may be all zero */
+    union ibv_gid ip;                /* all zero if librdmacm is not to be used */
+    bool on_route;
+};
+
+/* Constant once open, but for what the lock guards. */
+struct xylem_device {
+    const xylem_services *services;
+    struct port port;
+    struct ibv_device_attr limits;
+    struct ibv_pd *domain;
+    bool software;
+    uint32_t max_write;
+    int traffic_class; /* these three may be UNSET */
+    int service_level;
+    int pkey_index;
+
+    pthread_mutex_t lock; /* guards the list, and the reading of asynchronous events */
+    xylem_endpoint *endpoints;
+};
+
+struct completion_queue {
+    struct completion_queue *next;
+    struct ibv_cq *cq;
+    uint32_t unreserved;
+    bool armed;
+};
+
+/* What an endpoint's epoll set holds. */
+enum source {
+    SOURCE_COMPLETIONS,
+    SOURCE_RDMACM,
+    SOURCE_ASYNC_EVENTS,
+    SOURCE_ALARM,
+    SOURCE_RETRY_TIMER,
+    SOURCE_COUNT
+};
+
+/* Belongs to the thread that is using it. Other threads touch only `next`, `alarm` and `alarm_descriptor`. */
+struct xylem_endpoint {
+    xylem_device *device;
+    xylem_endpoint *next;
+    xylem_link *links;
+    unsigned connecting; /* links that are not yet up */
+    unsigned unreported; /* CONNECTED and FAILED events that are owed */
+
+    struct ibv_comp_channel *channel;
+    struct completion_queue *queues;
+    struct completion_queue *next_polled;
+    struct ibv_wc fetched[COMPLETION_BATCH];
+    int fetched_count;
+    int fetched_used;
+
+    struct rdma_event_channel *rdmacm;
+    struct rdma_cm_id *listener;
+
+    int epoll;
+    int retry_timer;
+    int alarm_descriptor;
+    int64_t next_check_ms;       /* when an idle poll looks at the descriptors again */
+    _Atomic(const char *) alarm; /* an asynchronous event that is fatal to the endpoint */
+    const char *failure;
+    bool failure_reported;
+
+    struct ibv_send_wr chain[SEND_SLOTS];
+    struct ibv_sge pieces[SEND_SLOTS];
+};
+
+/* What the two ends of a link tell each other. Numbers are in network order. */
+struct link_address {
+    union ibv_gid gid;
+    union ibv_gid link_local;
+    union ibv_gid ip;
+    uint8_t secret[SECRET_BYTES];
+    uint32_t queue_pair;
+    uint32_t first_packet;
+    uint16_t lid;
+    uint16_t listener_port;
+    uint8_t mtu;
+    uint8_t needs_global_route;
+};
+
+enum link_state {
+    LINK_OPEN, /* the peer's address is not known yet */
+    LINK_CONNECTING,
+    LINK_UP,
+    LINK_LEFT,    /* the peer said goodbye, and may yet have acknowledged our last writes */
+    LINK_FAILING, /* stopped, with completions still to hand out */
+    LINK_FAILED
+};
+
+struct send_slot {
+    void *context;
+    bool signalled;
+};
+
+/* Belongs to its endpoint. Other threads touch only `alarm`. */
+struct xylem_link {
+    xylem_endpoint *endpoint;
+    xylem_link *next;
+    void *context;
+    enum link_state state;
+    bool active;
+    bool owes_connected;
+
+    struct ibv_qp *queue_pair;
+    uint32_t max_inline;
+    uint32_t send_capacity;
+    uint32_t posted; /* this and `retired` count sends, and index `slots` */
+    uint32_t retired;
+    uint32_t unsignalled; /* sends since the last signalled one */
+    uint32_t owed_written;
+    uint32_t used_receives;
+    struct send_slot slots[SEND_SLOTS];
+
+    struct link_address own;
+    struct link_address peer;
+    struct rdma_cm_id *id;
+    int64_t connect_started_ms;
+    unsigned setbacks;
+    bool awaits_retry;
+
+    _Atomic(const char *) alarm; /* an asynchronous event that is fatal to the queue pair */
+    xylem_status status;
+    bool cause_is_vague;
+    char cause[CAUSE_BYTES];
+};
+
+/* The way to a peer, as librdmacm or the link's address gave it. */
+struct path {
+    struct ibv_ah_attr vector;
+    enum ibv_mtu mtu;
+    int pkey_index; /* may be UNSET */
+};
+
+/* The coarse clock is read without a system call, whatever the host's clock source. */
+static inline int64_t now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static inline bool port_is_ethernet(const struct port *port)
+{
+    return port->attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
+}
+
+/* Below, a function that returns int gives 0 or an errno value. */
+
+/* port.c: the caller closes the port's context. */
+xylem_status port_choose(const xylem_device_request *request, struct port *port);
+
+/* port_address.c */
+int port_find_gids(struct port *port, const union ibv_gid *route);
+void port_find_ip(struct port *port, const union ibv_gid *route);
+
+/* device.c */
+xylem_status device_open(const xylem_device_request *request, xylem_device **opened, xylem_device_info *info);
+void device_close(xylem_device *device);
+bool device_reaches(xylem_device *device, const uint8_t *address);
+xylem_status device_cannot(const xylem_device *device, const char *action, int error);
+
+/* memory.c */
+xylem_status memory_register(xylem_device *device, void *memory, size_t bytes, bool writable,
+                             xylem_region **region, xylem_remote *remote);
+void memory_deregister(xylem_device *device, xylem_region *region);
+void memory_describe_limit(char *text, size_t capacity);
+
+/* async_events.c */
+void async_events_subscribe(xylem_endpoint *endpoint);
+void async_events_unsubscribe(xylem_endpoint *endpoint);
+void async_events_dispatch(xylem_device *device);
+
+/* endpoint.c */
+xylem_status endpoint_open(xylem_device *device, xylem_endpoint **opened);
+void endpoint_close(xylem_endpoint *endpoint);
+int endpoint_watch(xylem_endpoint *endpoint, int descriptor, enum source source);
+int endpoint_reserve_completions(xylem_endpoint *endpoint, uint32_t entries, struct completion_queue **queue);
+void endpoint_check_descriptors(xylem_endpoint *endpoint);
+void endpoint_fail(xylem_endpoint *endpoint, const char *cause);
+
+/* link.c */
+xylem_status link_open(xylem_endpoint *endpoint, const xylem_link_request *request, xylem_link **opened,
+                       xylem_link_info *info);
+xylem_status link_connect(xylem_link *link, const uint8_t *address);
+void link_close(xylem_link *link);
+void link_attempt(xylem_link *link);
+void link_retry_later(xylem_link *link, const char *step, int error);
+void link_established(xylem_link *link);
+void link_fail(xylem_link *link, xylem_status status, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+void link_fail_closed(xylem_link *link);
+void link_report_failure(xylem_link *link);
+const char *link_silence_causes(const xylem_link *link);
+
+/* queue_pair.c */
+xylem_status queue_pair_create(xylem_link *link, uint32_t depth);
+int queue_pair_start(xylem_link *link, struct path path);
+void queue_pair_stop(xylem_link *link);
+
+/* connect_rdmacm.c */
+int rdmacm_prepare(xylem_link *link);
+void rdmacm_attempt(xylem_link *link);
+void rdmacm_handle_events(xylem_endpoint *endpoint);
+void rdmacm_hang_up(xylem_link *link);
+
+/* connect_direct.c */
+void direct_attempt(xylem_link *link);
+
+/* post.c */
+size_t post_writes(xylem_link *link, const xylem_write *writes, size_t count);
+int post_receives(xylem_link *link, uint32_t count);
+void post_goodbye(xylem_link *link);
+
+/* completion.c */
+size_t completion_poll(xylem_endpoint *endpoint, xylem_event *events, size_t capacity);
+bool completion_arm(xylem_endpoint *endpoint, int *descriptor);
+void completion_discard(xylem_endpoint *endpoint);
+
+#endif
