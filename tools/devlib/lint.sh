@@ -1,0 +1,112 @@
+# shellcheck shell=bash
+# tools/dev lint and format: the formatters and static checkers, over every file that git does not ignore.
+
+# Debian has no ruff and an old mypy. Fixed versions keep a new release from failing unchanged code.
+readonly PYTHON_LINTERS=(ruff==0.17.8 mypy==2.5.0)
+readonly LINTERS=(clang-format clang-tidy shellcheck ruff mypy)
+
+require_python_linters() {
+    local folder=$CACHE/linters
+    if [[ ! -f $folder/versions || $(<"$folder/versions") != "${PYTHON_LINTERS[*]}" ]]; then
+        echo "installing ${PYTHON_LINTERS[*]} in $folder"
+        quietly python3 -m venv --clear "$folder" || die "could not make a Python environment in $folder"
+        quietly "$folder/bin/pip" install "${PYTHON_LINTERS[@]}" || die "could not install the Python linters"
+        echo "${PYTHON_LINTERS[*]}" >"$folder/versions"
+    fi
+    PATH=$folder/bin:$PATH
+}
+
+# Sorts the files by language; one with no extension goes by its first line.
+find_sources() {
+    local file first_line
+    c_files=() shell_files=() python_files=()
+    while IFS= read -r -d '' file; do
+        [[ -f $file ]] || continue
+        case ${file##*/} in
+        *.c | *.h) c_files+=("$file") ;;
+        *.sh) shell_files+=("$file") ;;
+        *.py) python_files+=("$file") ;;
+        *.*) ;;
+        *)
+            read -r first_line <"$file" || true
+            case $first_line in
+            '#!'*python*) python_files+=("$file") ;;
+            '#!'*sh) shell_files+=("$file") ;;
+            esac
+            ;;
+        esac
+    done < <(git ls-files -z --cached --others --exclude-standard)
+    ((${#c_files[@]} > 0)) || die "git lists no sources; this command needs a git checkout"
+}
+
+lint_clang-format() {
+    clang-format --dry-run --Werror "${c_files[@]}"
+}
+
+# A file that Meson does not build borrows a neighbour's flags; the benchmark's also need these headers.
+lint_clang-tidy() {
+    local flag options=(--quiet -p "$BUILDS/test" "--extra-arg=-I$PWD/include")
+    for flag in $(pkg-config --cflags-only-I ompi-c); do
+        options+=("--extra-arg=-isystem${flag#-I}")
+    done
+    configure test || return
+    printf '%s\0' "${c_files[@]}" | grep -z '\.c$' |
+        xargs -0 -n 1 -P "$(nproc)" clang-tidy "${options[@]}" 2>&1 |
+        sed -E '/^[0-9]+ warnings? generated\.$/d'
+}
+
+lint_shellcheck() {
+    shellcheck --external-sources "${shell_files[@]}"
+}
+
+lint_ruff() {
+    local status=0
+    ruff check --quiet "${python_files[@]}" || status=1
+    ruff format --quiet --diff "${python_files[@]}" && return "$status"
+}
+
+# Each folder is a program of its own, and two may have modules of the same name.
+lint_mypy() {
+    local folder file status=0
+    while IFS= read -r folder; do
+        local files=()
+        for file in "${python_files[@]}"; do
+            [[ $(dirname "$file") != "$folder" ]] || files+=("$file")
+        done
+        mypy --no-error-summary --scripts-are-modules "${files[@]}" || status=1
+    done < <(dirname "${python_files[@]}" | sort -u)
+    return "$status"
+}
+
+dev_lint() {
+    local linter linters=("$@") passed=0 failed=()
+    (($# > 0)) || linters=("${LINTERS[@]}")
+    for linter in "${linters[@]}"; do
+        [[ " ${LINTERS[*]} " == *" $linter "* ]] || misuse "there is no linter '$linter'"
+    done
+    require build test lint mpi
+    require_python_linters
+    find_sources
+    for linter in "${linters[@]}"; do
+        heading "$linter"
+        if "lint_$linter"; then
+            passed=$((passed + 1))
+        else
+            failed+=("$linter")
+        fi
+    done
+    heading "Results"
+    ((${#failed[@]} == 0)) || echo "FAILED: ${failed[*]}; 'tools/dev format' mends faults of layout"
+    echo "$passed passed, ${#failed[@]} failed"
+    ((${#failed[@]} == 0))
+}
+
+dev_format() {
+    (($# == 0)) || misuse "format takes no arguments"
+    require lint
+    require_python_linters
+    find_sources
+    clang-format -i "${c_files[@]}"
+    ruff check --quiet --select I --fix "${python_files[@]}"
+    ruff format --quiet "${python_files[@]}"
+}

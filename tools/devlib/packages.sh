@@ -1,0 +1,84 @@
+# shellcheck shell=bash
+# Finds what a job is missing, and installs it on Debian and Ubuntu or lists it elsewhere.
+
+# Each line is a group, a Debian package, and a sign that some other source has provided it: a command on the PATH,
+# a pkg-config name or a Python module. With no sign, only the package will do.
+readonly REQUIREMENTS='
+build  gcc                command:cc
+build  libc6-dev
+build  meson              command:meson
+build  ninja-build        command:ninja
+build  pkg-config         command:pkg-config
+build  python3            command:python3
+build  libibverbs-dev     library:libibverbs
+build  librdmacm-dev      library:librdmacm
+build  libfabric-dev      library:libfabric
+build  ibverbs-providers
+rig    qemu-system-x86    command:qemu-system-x86_64
+rig    busybox-static
+rig    cpio               command:cpio
+rig    iproute2           command:rdma
+rig    kmod               command:modprobe
+rig    zstd               command:zstd
+rig    ibverbs-utils      command:ibv_devinfo
+test   libcriterion-dev   library:criterion
+test   nftables           command:nft
+test   perftest           command:ib_write_bw
+test   procps             command:ps
+lint   git                command:git
+lint   clang-format       command:clang-format
+lint   clang-tidy         command:clang-tidy
+lint   shellcheck         command:shellcheck
+lint   python3-venv       python:ensurepip
+mpi    libopenmpi-dev     library:ompi-c
+mpi    openmpi-bin        command:ompi_info
+rxe    iproute2           command:rdma
+rxe    kmod               command:modprobe
+rxe    ibverbs-providers
+'
+
+uses_apt() {
+    have apt-get && have dpkg-query
+}
+
+is_present() {
+    local package=$1 name=${2#*:}
+    case $2 in
+    command:*) have "$name" ;;
+    library:*) have pkg-config && pkg-config --exists "$name" ;;
+    python:*) have python3 && python3 -c "import $name" 2>/dev/null ;;
+    # Other systems have other names for these, so there the step that needs one has to say so.
+    *) ! uses_apt || [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>&1) == installed* ]] ;;
+    esac
+}
+
+# require GROUP...
+require() {
+    local group package sign missing=()
+    while read -r group package sign; do
+        if [[ -n $group && " $* " == *" $group "* ]] && ! is_present "$package" "$sign"; then
+            missing+=("$package")
+        fi
+    done <<<"$REQUIREMENTS"
+    ((${#missing[@]} > 0)) || return 0
+
+    uses_apt || die "install your system's equivalents of these Debian packages, and try again: ${missing[*]}"
+    echo "installing ${missing[*]}"
+    refresh_package_lists
+    quietly as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install --yes --no-install-recommends "${missing[@]}" ||
+        die "could not install ${missing[*]}"
+}
+
+# One broken source makes apt-get fail although the others are refreshed, so the next step decides.
+refresh_package_lists() {
+    quietly as_root apt-get update || complain "apt-get update failed; going on with the lists as they are"
+}
+
+# prepare_rig FOLDER: the rig fetches its guests' kernel through apt, whose lists may be missing or old.
+prepare_rig() {
+    local rig=$1/tools/rig/xylem-rig
+    "$rig" --prepare 2>/dev/null && return
+    ! uses_apt || refresh_package_lists
+    "$rig" --prepare
+}

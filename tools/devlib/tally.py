@@ -1,0 +1,52 @@
+"""Counts the test cases in Meson's JSON logs, and prints `N passed, N failed[, N skipped]`."""
+
+import json
+import re
+import sys
+from collections import Counter
+from pathlib import Path
+
+TAP_RESULT = re.compile(r"^(ok|not ok)\b(.*)$", re.MULTILINE)
+TAP_SKIP = re.compile(r"#\s*skip", re.IGNORECASE)
+OUTCOMES = {"OK": "passed", "EXPECTEDFAIL": "passed", "SKIP": "skipped"}
+
+
+def count_program(result: str, output: str) -> Counter[str]:
+    """Each TAP line is a case. So is a program with none, and a failure that no line accounts for."""
+    counts: Counter[str] = Counter()
+    for verdict, description in TAP_RESULT.findall(output):
+        if verdict == "not ok":
+            counts["failed"] += 1
+        else:
+            counts["skipped" if TAP_SKIP.search(description) else "passed"] += 1
+    outcome = OUTCOMES.get(result, "failed")
+    if not counts or (outcome == "failed" and not counts["failed"]):
+        counts[outcome] += 1
+    return counts
+
+
+def count_stage(log: Path) -> Counter[str]:
+    programs = [json.loads(line) for line in log.read_bytes().splitlines()] if log.exists() else []
+    if not programs:
+        print(f"FAILED in {log.stem}: no test ran")
+        return Counter(failed=1)
+    counts: Counter[str] = Counter()
+    for program in programs:
+        cases = count_program(program["result"], program.get("stdout") or "")
+        if cases["failed"]:
+            print(f"FAILED in {log.stem}: {program['name']} ({program['result']})")
+        counts += cases
+    return counts
+
+
+def main(logs: list[str]) -> int:
+    total: Counter[str] = Counter()
+    for log in logs:
+        total += count_stage(Path(log))
+    skipped = f", {total['skipped']} skipped" if total["skipped"] else ""
+    print(f"{total['passed']} passed, {total['failed']} failed{skipped}")
+    return 1 if total["failed"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# tools/dev test: runs the suites stage by stage, and ends with one count of all their results.
+
+readonly DEFAULT_STAGES=(host rig asan tsan)
+
+# run_suites STAGE BUILD MESON_OPTION...: leaves a log for tally.py, which takes a missing one for a failure.
+run_suites() {
+    local stage=$1 folder=$BUILDS/$2 launcher=()
+    # Older ThreadSanitizers cannot start in the wider random address space of newer kernels.
+    if [[ $stage == tsan ]] && setarch --addr-no-randomize true 2>/dev/null; then
+        launcher=(setarch --addr-no-randomize)
+    fi
+    rm -f "$folder/meson-logs/$stage"*.json
+    local status=0
+    "${launcher[@]}" meson test -C "$folder" --no-rebuild --print-errorlogs --logbase "$stage" "${@:3}" ||
+        status=1
+    # Meson adds the name of the test set-up to the log's.
+    mv "$folder/meson-logs/$stage"*.json "$BUILDS/results/$stage.json"
+    return "$status"
+}
+
+stage_host() {
+    heading "Tests on this host"
+    build test && run_suites host test --no-suite rig --no-suite native
+}
+
+stage_rig() {
+    heading "Tests on soft-RoCE, in QEMU"
+    build test || return
+    # Without a rig the tests report that themselves: as failures in CI, and as skips elsewhere.
+    prepare_rig "$BUILDS/test" || true
+    run_suites rig test --suite rig
+}
+
+stage_asan() {
+    heading "Tests under AddressSanitizer and UndefinedBehaviorSanitizer"
+    build asan && UBSAN_OPTIONS=halt_on_error=1:abort_on_error=1:print_stacktrace=1 \
+        ASAN_OPTIONS=abort_on_error=1 run_suites asan asan --no-suite rig --no-suite native
+}
+
+stage_tsan() {
+    heading "Tests under ThreadSanitizer"
+    build tsan && TSAN_OPTIONS=halt_on_error=1:abort_on_error=1 run_suites tsan tsan --suite threads
+}
+
+stage_native() {
+    heading "Tests on this host's RDMA devices:" "$(cd /sys/class/infiniband && echo *)"
+    build test && run_suites native test --suite native
+}
+
+dev_test() {
+    local stage stages=("${@#--}") groups=(build test) logs=() status=0
+    (($# > 0)) || stages=("${DEFAULT_STAGES[@]}")
+    for stage in "${stages[@]}"; do
+        case $stage in
+        host | asan | tsan) ;;
+        rig) groups+=(rig) ;;
+        native)
+            compgen -G '/sys/class/infiniband/*' >/dev/null ||
+                die "this host has no RDMA device; 'tools/dev rxe NETDEV' makes one from an Ethernet port"
+            ;;
+        *) misuse "there is no test stage '$stage'" ;;
+        esac
+    done
+    require "${groups[@]}"
+
+    rm -rf "$BUILDS/results"
+    mkdir -p "$BUILDS/results"
+    for stage in "${stages[@]}"; do
+        "stage_$stage" || status=1
+        logs+=("$BUILDS/results/$stage.json")
+    done
+    heading "Results"
+    python3 tools/devlib/tally.py "${logs[@]}" && return "$status"
+}
