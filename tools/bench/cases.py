@@ -1,0 +1,28 @@
+"""The table of what is measured."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+KIB = 1 << 10
+MIB = 1 << 20
+SIZES = (8, KIB, 16 * KIB, 256 * KIB, MIB, 16 * MIB, 128 * MIB)
+
+Medium = Literal["shm", "tcp"]
+
+
+@dataclass(frozen=True)
+class Case:
+    summary: str
+    medium: Medium
+    memory: Literal["malloc", "library"] = "malloc"
+    ranks: int = 2
+    collective: str = "allreduce"
+    element: str = "float32"
+    sizes: tuple[int, ...] = SIZES
+
+
+CASES = {
+    "shm": Case("2 ranks on one host, malloc memory", "shm"),
+    "shm-alloc": Case("2 ranks on one host, xylem_mem_alloc against MPI_Alloc_mem", "shm", memory="library"),
+    "tcp": Case("2 ranks, libfabric on TCP against Open MPI on TCP, malloc memory", "tcp"),
+}

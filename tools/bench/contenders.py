@@ -1,0 +1,144 @@
+"""Installs the libraries, builds the timing loop against each, and says how to launch it."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from cases import Case, Medium
+
+SOURCES = Path(__file__).resolve().parent
+RUN_LIMIT_SECONDS = 600
+
+XYLEM_SETTINGS: dict[Medium, list[str]] = {
+    "shm": ["XYLEM_TRANSPORT=shm"],
+    "tcp": ["XYLEM_TRANSPORT=libfabric", "XYLEM_PROVIDER=tcp"],
+}
+# Open MPI 5 still takes vader, its old name for sm.
+OPEN_MPI_FLAGS: dict[Medium, str] = {
+    "shm": "--mca pml ob1 --mca btl self,vader",
+    "tcp": "--mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo",
+}
+UCC_FLAGS = (
+    "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any -x UCX_TLS=sm,self "
+    "--mca coll_ucc_enable 1 --mca coll_ucc_priority 100"
+)
+CROWDED_FLAGS = "--oversubscribe --bind-to none --mca mpi_yield_when_idle 1"
+CONDA_PACKAGES = {"openmpi": ["openmpi>=5", "ucx", "ucc"], "mpich": ["mpich"]}
+
+
+class BenchError(Exception):
+    """Something that keeps a figure from being taken."""
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    command: list[str]  # lacks only the loop's own arguments
+
+
+@dataclass(frozen=True)
+class Mpi:
+    name: str
+    launcher: str
+    loop: Path
+
+
+def run(command: list[str]) -> str:
+    """Gives the standard output. Launchers get SIGTERM and not SIGKILL, so that they end their ranks."""
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, text=True) as process:
+        try:
+            output, errors = process.communicate(timeout=RUN_LIMIT_SECONDS)
+        except subprocess.TimeoutExpired:
+            process.terminate()
+            raise BenchError(f"`{shlex.join(command)}` took over {RUN_LIMIT_SECONDS} s") from None
+    if process.returncode != 0:
+        raise BenchError(f"`{shlex.join(command)}` failed:\n{output}{errors}")
+    return output
+
+
+def build_loop(program: Path, adapter: str, flags: list[str]) -> Path:
+    """One compiler and one set of options for all."""
+    program.parent.mkdir(exist_ok=True)
+    sources = [str(SOURCES / "loop.c"), str(SOURCES / adapter)]
+    run(["cc", "-std=c11", "-D_GNU_SOURCE", "-O2", "-o", str(program), *sources, *flags, "-lm"])
+    return program
+
+
+def link_flags(include: Path, folder: Path, library: str) -> list[str]:
+    return [f"-I{include}", f"-L{folder}", f"-Wl,-rpath,{folder}", f"-l{library}"]
+
+
+def version_of(launcher: str) -> str:
+    match = re.search(r"\d+\.\d+(\.\d+)?", run([launcher, "--version"]))
+    return match[0] if match else "?"
+
+
+def system_open_mpi(loops: Path) -> Mpi:
+    launcher = shutil.which("mpirun.openmpi") or "mpirun"
+    flags = shlex.split(run(["pkg-config", "--cflags", "--libs", "ompi-c"]))
+    loop = build_loop(loops / "system", "with_mpi.c", flags)
+    return Mpi(f"Open MPI {version_of(launcher)}", launcher, loop)
+
+
+def conda_mpi(title: str, prefix: Path, loops: Path) -> Mpi | None:
+    launcher = prefix / "bin/mpiexec"
+    if not launcher.exists():
+        if not shutil.which("micromamba"):
+            print(f"leaving out conda-forge's {title}: micromamba is not installed", file=sys.stderr)
+            return None
+        print(f"installing {title} in {prefix}", file=sys.stderr)
+        packages = CONDA_PACKAGES[prefix.name]
+        run(["micromamba", "create", "-y", "-p", str(prefix), "-c", "conda-forge", *packages])
+    flags = link_flags(prefix / "include", prefix / "lib", "mpi")
+    loop = build_loop(loops / prefix.name, "with_mpi.c", flags)
+    return Mpi(f"{title} {version_of(str(launcher))}", str(launcher), loop)
+
+
+def is_crowded(case: Case) -> bool:
+    """Whether ranks outnumber cores. Two threads of one core count once, as they do for the launchers."""
+    siblings = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings"
+    return case.ranks > len({Path(siblings.format(cpu)).read_text() for cpu in os.sched_getaffinity(0)})
+
+
+def open_mpi(mpi: Mpi, case: Case, flags: str, suffix: str = "") -> Contender:
+    placement = CROWDED_FLAGS if is_crowded(case) else "--bind-to core"
+    options = f"--allow-run-as-root -n {case.ranks} {placement} {flags}".split()
+    return Contender(mpi.name + suffix, [mpi.launcher, *options, str(mpi.loop)])
+
+
+def mpich(mpi: Mpi, case: Case) -> Contender:
+    placement = "none" if is_crowded(case) else "core"
+    return Contender(mpi.name, [mpi.launcher, "-n", str(case.ranks), "-bind-to", placement, str(mpi.loop)])
+
+
+class Field:
+    """Every library that this machine has or can get, ready to run."""
+
+    def __init__(self, build: Path, cache: Path) -> None:
+        loops = build / "bench"
+        flags = link_flags(SOURCES.parents[1] / "include", build, "xylem")
+        self.launcher = build / "tools/run/xylem-run"
+        self.loop = build_loop(loops / "xylem", "with_xylem.c", flags)
+        self.system_open_mpi = system_open_mpi(loops)
+        self.conda_open_mpi = conda_mpi("Open MPI", cache / "openmpi", loops)
+        self.mpich = conda_mpi("MPICH", cache / "mpich", loops)
+
+    def xylem(self, case: Case) -> Contender:
+        launch = [str(self.launcher), "-n", str(case.ranks), "--", str(self.loop)]
+        return Contender("xylem", ["env", *XYLEM_SETTINGS[case.medium], *launch])
+
+    def peers(self, case: Case) -> list[Contender]:
+        peers = [open_mpi(self.system_open_mpi, case, OPEN_MPI_FLAGS[case.medium])]
+        if self.conda_open_mpi:
+            peers.append(open_mpi(self.conda_open_mpi, case, OPEN_MPI_FLAGS[case.medium]))
+        if self.conda_open_mpi and case.medium == "shm":
+            peers.append(open_mpi(self.conda_open_mpi, case, UCC_FLAGS, " + UCC"))
+        if self.mpich and case.medium == "shm":
+            peers.append(mpich(self.mpich, case))
+        return peers

@@ -1,0 +1,40 @@
+/* What the timing loop needs from a collective library. Each adapter defines these, and exits on any failure.
+ */
+#ifndef XYLEM_BENCH_LIBRARY_H
+#define XYLEM_BENCH_LIBRARY_H
+
+#include <stddef.h>
+
+enum collective {
+    COLLECTIVE_ALLREDUCE,
+    COLLECTIVE_COUNT
+};
+
+enum element {
+    ELEMENT_FLOAT32,
+    ELEMENT_FLOAT64,
+    ELEMENT_COUNT
+};
+
+/* Out of place; reductions are sums. */
+struct call {
+    enum collective collective;
+    enum element element;
+    const void *in;
+    void *out;
+    size_t count;
+};
+
+void library_start(int *rank, int *ranks);
+void library_stop(void);
+
+/* The memory on which the library is fastest. */
+void *library_alloc(size_t bytes);
+void library_free(void *memory);
+
+void library_call(const struct call *call);
+
+/* The largest of all ranks' values. No rank returns before all have called. */
+double library_max(double value);
+
+#endif

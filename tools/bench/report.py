@@ -1,0 +1,53 @@
+"""Turns the times of interleaved rounds into a Markdown table of medians and ratios."""
+
+from statistics import geometric_mean, median
+
+from cases import KIB, MIB
+
+# Microseconds at each size, for each round.
+Rounds = list[dict[int, float]]
+
+
+def size_label(size: int) -> str:
+    for unit, name in ((MIB, "MiB"), (KIB, "KiB")):
+        if size % unit == 0:
+            return f"{size // unit} {name}"
+    return f"{size} B"
+
+
+def time_label(microseconds: float) -> str:
+    return f"{microseconds:,.0f}" if microseconds >= 100 else f"{microseconds:.3g}"
+
+
+def median_at(rounds: Rounds, size: int) -> float:
+    return median(times[size] for times in rounds)
+
+
+def ratios_at(xylem: Rounds, peers: list[Rounds], size: int) -> list[float]:
+    """The peer is chosen by its median, so that noise does not pick a new winner in each round."""
+    fastest = min(peers, key=lambda rounds: median_at(rounds, size))
+    return [theirs[size] / ours[size] for theirs, ours in zip(fastest, xylem, strict=True)]
+
+
+def table(rows: list[list[str]]) -> str:
+    widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
+    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
+    lines = []
+    for label, *cells in [rows[0], rule, *rows[1:]]:
+        padded = [cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True)]
+        lines.append(f"| {' | '.join([label.ljust(widths[0]), *padded])} |")
+    return "\n".join(lines)
+
+
+def report(sizes: tuple[int, ...], xylem: Rounds, peers: dict[str, Rounds]) -> str:
+    ratios = [ratios_at(xylem, list(peers.values()), size) for size in sizes]
+    rows = [["microseconds", *map(size_label, sizes)]]
+    for name, rounds in {"xylem": xylem, **peers}.items():
+        rows.append([name, *(time_label(median_at(rounds, size)) for size in sizes)])
+    rows.append(["fastest peer / xylem", *(f"{median(each):.2f}" for each in ratios)])
+    rows.append(["its range over rounds", *(f"{min(each):.2f}-{max(each):.2f}" for each in ratios)])
+
+    ahead = geometric_mean(median(each) for each in ratios)
+    by_round = [geometric_mean(one_round) for one_round in zip(*ratios, strict=True)]
+    spread = f"rounds gave {min(by_round):.2f} to {max(by_round):.2f}"
+    return f"{table(rows)}\n\nahead: {ahead:.2f}x (geometric mean over the sizes; {spread})"
