@@ -12,8 +12,6 @@ enum {
     MXCSR_DEFAULT = 0x1f80 /* round to nearest, keep denormals, mask every exception */
 };
 
-/* Changing the register stalls the pipeline, and the usual caller needs no change either way: it is in the
- * default mode and has already raised "inexact". */
 static inline void float_mode_enter(float_mode *callers)
 {
     *callers = _mm_getcsr();
@@ -21,10 +19,10 @@ static inline void float_mode_enter(float_mode *callers)
         _mm_setcsr(MXCSR_DEFAULT | (*callers & MXCSR_FLAGS));
 }
 
+/* Writing the register, usually with the value it has, is cheaper than reading it to compare. */
 static inline void float_mode_leave(const float_mode *callers)
 {
-    if (_mm_getcsr() != *callers)
-        _mm_setcsr(*callers);
+    _mm_setcsr(*callers);
 }
 
 #else

@@ -18,6 +18,10 @@ enum {
 /* Reduces the bytes from `offset` to `end`. */
 typedef void range_kernel(const struct reduction *job, size_t offset, size_t end);
 
+/* The same for whole blocks, but stops before one whose result holds a NaN. Returns how far it came. NaNs are
+ * rare, and leaving them to the pieces keeps the hot loop in registers, with one test a block. */
+typedef size_t block_kernel(const struct reduction *job, size_t offset, size_t end);
+
 VECTOR_INLINE const char *input_at(const struct reduction *job, size_t input, size_t offset)
 {
     return (const char *)job->in[input] + offset;
@@ -54,16 +58,10 @@ VECTOR_INLINE void reduce_pieces(xylem_type type, xylem_op op, const struct redu
         reduce_piece(type, op, job, offset, type_bytes(type));
 }
 
-/* NaNs are rare, so one test covers the block. */
-VECTOR_INLINE void make_block_canonical(xylem_type type, struct lanes block[BLOCK_VECTORS])
+VECTOR_INLINE bool holds_nan(xylem_type type, const struct lanes block[BLOCK_VECTORS])
 {
-    vector found = find_nans(type, block[0], block[1]) | find_nans(type, block[2], block[3]);
-
-    if (__builtin_expect(any_lane(found), false)) {
-        UNROLLED
-        for (size_t i = 0; i < BLOCK_VECTORS; i++)
-            block[i] = canonical_lanes(type, block[i]);
-    }
+    return type_is_float(type) &&
+           any_lane(find_nans(type, block[0], block[1]) | find_nans(type, block[2], block[3]));
 }
 
 VECTOR_INLINE void store_block(xylem_type type, char *to, const struct lanes block[BLOCK_VECTORS],
@@ -80,7 +78,7 @@ VECTOR_INLINE void store_block(xylem_type type, char *to, const struct lanes blo
     }
 }
 
-VECTOR_INLINE void reduce_block(xylem_type type, xylem_op op, const struct reduction *job, size_t offset)
+VECTOR_INLINE bool reduce_block(xylem_type type, xylem_op op, const struct reduction *job, size_t offset)
 {
     struct lanes block[BLOCK_VECTORS];
 
@@ -99,25 +97,27 @@ VECTOR_INLINE void reduce_block(xylem_type type, xylem_op op, const struct reduc
         for (size_t i = 0; i < BLOCK_VECTORS; i++)
             block[i] = divide_lanes(type, block[i], job->divisor);
     }
-    if (type_is_float(type))
-        make_block_canonical(type, block);
+    if (__builtin_expect(holds_nan(type, block), false))
+        return false;
     store_block(type, (char *)job->out + offset, block, job->streaming);
+    return true;
 }
 
 /* The job is a copy, which no store can alias, so its fields stay in registers. */
-VECTOR_INLINE void reduce_blocks(xylem_type type, xylem_op op, struct reduction job, size_t offset,
-                                 size_t end)
+VECTOR_INLINE size_t reduce_blocks(xylem_type type, xylem_op op, struct reduction job, size_t offset,
+                                   size_t end)
 {
     if (job.inputs == 2) {
         const void *const pair[] = {job.in[0], job.in[1]};
         const struct reduction paired = {
             .out = job.out, .in = pair, .inputs = 2, .divisor = job.divisor, .streaming = job.streaming};
-        for (; offset < end; offset += BLOCK_BYTES)
-            reduce_block(type, op, &paired, offset);
+        while (offset < end && reduce_block(type, op, &paired, offset))
+            offset += BLOCK_BYTES;
     } else {
-        for (; offset < end; offset += BLOCK_BYTES)
-            reduce_block(type, op, &job, offset);
+        while (offset < end && reduce_block(type, op, &job, offset))
+            offset += BLOCK_BYTES;
     }
+    return offset;
 }
 
 static inline size_t bytes_to_cache_line(const void *address)
@@ -126,7 +126,7 @@ static inline size_t bytes_to_cache_line(const void *address)
 }
 
 VECTOR_TARGET __attribute__((noinline)) static void reduce_long(const struct reduction *job, size_t bytes,
-                                                                range_kernel *pieces, range_kernel *blocks)
+                                                                range_kernel *pieces, block_kernel *blocks)
 {
     size_t head = bytes_to_cache_line(job->out);
     bool aligning = bytes >= WORTH_ALIGNING_BYTES && (head & (type_bytes(job->type) - 1)) == 0;
@@ -137,7 +137,8 @@ VECTOR_TARGET __attribute__((noinline)) static void reduce_long(const struct red
     body.streaming = job->streaming && aligning;
     if (start > 0)
         pieces(job, 0, start);
-    blocks(&body, start, end);
+    for (size_t at = start; at < end && (at = blocks(&body, at, end)) < end; at += BLOCK_BYTES)
+        pieces(job, at, at + BLOCK_BYTES);
     if (end < bytes)
         pieces(job, end, bytes);
     if (body.streaming)
@@ -151,9 +152,9 @@ VECTOR_TARGET __attribute__((noinline)) static void reduce_long(const struct red
     {                                                                                                        \
         reduce_pieces(XYLEM_##type, XYLEM_##op, job, offset, end);                                           \
     }                                                                                                        \
-    VECTOR_TARGET static void blocks_##type##_##op(const struct reduction *job, size_t offset, size_t end)   \
+    VECTOR_TARGET static size_t blocks_##type##_##op(const struct reduction *job, size_t offset, size_t end) \
     {                                                                                                        \
-        reduce_blocks(XYLEM_##type, XYLEM_##op, *job, offset, end);                                          \
+        return reduce_blocks(XYLEM_##type, XYLEM_##op, *job, offset, end);                                   \
     }                                                                                                        \
     static void kernel_##type##_##op(const struct reduction *job, size_t bytes)                              \
     {                                                                                                        \

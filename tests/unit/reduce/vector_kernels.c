@@ -15,6 +15,8 @@ enum {
 };
 
 static _Alignas(ALIGNMENTS) unsigned char pool[MAX_INPUTS][2 * ARRAY_BYTES];
+static const unsigned fraction_bits[TYPE_COUNT] = {
+    [XYLEM_FLOAT16] = 10, [XYLEM_BFLOAT16] = 7, [XYLEM_FLOAT32] = 23, [XYLEM_FLOAT64] = 52};
 static uint64_t random_state = 1;
 
 static uint64_t next_random(void)
@@ -26,11 +28,9 @@ static uint64_t next_random(void)
 }
 
 /* Mostly values of like size, whose sums round. Around the edges lie the integers' limits and the floats'
- * zeros, denormals, largest values, infinities and NaNs; they are rare enough that some blocks have none. */
+ * zeros, denormals, largest values, infinities and NaNs. */
 static uint64_t random_element(xylem_type type)
 {
-    static const unsigned fraction_bits[TYPE_COUNT] = {
-        [XYLEM_FLOAT16] = 10, [XYLEM_BFLOAT16] = 7, [XYLEM_FLOAT32] = 23, [XYLEM_FLOAT64] = 52};
     uint64_t sign = UINT64_C(1) << (8 * type_bytes(type) - 1);
     uint64_t least_normal = UINT64_C(1) << fraction_bits[type];
     const uint64_t edges[] = {0, 0, least_normal, sign - least_normal};
@@ -43,11 +43,23 @@ static uint64_t random_element(xylem_type type)
     return (sign / 2 - 4 * least_normal + next_random() % (8 * least_normal)) | (next_random() & sign);
 }
 
+/* A NaN sends its whole block down another path, so half of each array has finite values only. */
+static uint64_t random_finite_element(xylem_type type)
+{
+    uint64_t sign = UINT64_C(1) << (8 * type_bytes(type) - 1);
+    uint64_t infinity = sign - (UINT64_C(1) << fraction_bits[type]);
+    uint64_t bits = random_element(type);
+
+    return type_is_float(type) && (bits & infinity) == infinity ? bits ^ sign / 2 : bits;
+}
+
 static void fill_pool(xylem_type type)
 {
     for (size_t input = 0; input < MAX_INPUTS; input++) {
-        for (size_t i = 0; i < sizeof pool[0] / type_bytes(type); i++)
-            put_bits(pool[input], i, type, random_element(type));
+        for (size_t i = 0; i < sizeof pool[0] / type_bytes(type); i++) {
+            bool finite = i * type_bytes(type) < sizeof pool[0] / 2;
+            put_bits(pool[input], i, type, finite ? random_finite_element(type) : random_element(type));
+        }
     }
 }
 
