@@ -1,0 +1,164 @@
+/* What the files of the libfabric transport share. */
+#ifndef XYLEM_LIBFABRIC_H
+#define XYLEM_LIBFABRIC_H
+
+#include <xylem/transport.h>
+
+#include <pthread.h>
+#include <rdma/fabric.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <signal.h>
+
+enum {
+    SECRET_BYTES = 16,
+    KEY_BATCH = 32, /* the most that getrandom promises in one piece */
+    CAUSE_BYTES = 160,
+};
+
+/* libfabric's own functions; the rest of its interface is inline. Constant once loaded. */
+struct library {
+    __typeof__(fi_getinfo) *getinfo;
+    __typeof__(fi_dupinfo) *dupinfo;
+    __typeof__(fi_freeinfo) *freeinfo;
+    __typeof__(fi_fabric) *fabric;
+    __typeof__(fi_strerror) *strerror;
+    uint32_t version;
+    bool unbuffered; /* the TCP providers complete a write only when the kernel has all of it */
+};
+
+extern struct library libfabric;
+
+/* Any thread may use it. Only the keys change after it is open. */
+struct xylem_device {
+    const xylem_services *services;
+    char name[XYLEM_DEVICE_NAME_BYTES];
+    uint8_t address[XYLEM_DEVICE_ADDRESS_BYTES];
+    struct fi_info *info;
+    struct fid_fabric *fabric;
+    struct fid_domain *domain;
+    bool connects; /* each link has a connected endpoint; otherwise all share a reliable datagram one */
+    bool over_tcp;
+    uint64_t write_flags;
+    struct fid_ep *region_owner; /* under FI_MR_ENDPOINT, what regions are bound to */
+
+    pthread_mutex_t key_lock;
+    uint64_t keys[KEY_BATCH];
+    size_t keys_left;
+};
+
+/* A write, or a receive that awaits a notification. The provider has it from post to completion. */
+struct operation {
+    struct fi_context2 provider_scratch;
+    struct operation *next; /* while idle */
+    xylem_link *link;
+    void *context;
+    bool receives;
+};
+
+/* A link's address. The secret admits the one connection that the link accepts. */
+struct link_address {
+    uint8_t secret[SECRET_BYTES];
+    uint8_t name[XYLEM_LINK_ADDRESS_BYTES - SECRET_BYTES];
+};
+
+enum link_state {
+    LINK_OPEN,
+    LINK_ESTABLISHED, /* CONNECTED is yet to be reported */
+    LINK_CONNECTED,
+    LINK_BROKEN, /* FAILED is yet to be reported */
+    LINK_FAILED,
+};
+
+/* Owned by its endpoint, and freed only with it, since completions point into it. */
+struct xylem_link {
+    xylem_endpoint *endpoint;
+    xylem_link *next;
+    void *context;
+    enum link_state state;
+    bool active;
+    bool knows_peer;
+    uint8_t secret[SECRET_BYTES];
+    char cause[CAUSE_BYTES];
+    struct fid_ep *ep;
+    fi_addr_t peer;
+    uint32_t write_count, receive_count;
+    struct operation *idle_writes;
+    struct operation operations[]; /* the writes, then the receives */
+};
+
+/* One thread at a time uses it. */
+struct xylem_endpoint {
+    xylem_device *device;
+    xylem_link *links;
+    struct fid_cq *completions;
+    size_t completions_promised;
+    struct operation *idle_receives;
+
+    struct fid_eq *connection_events; /* these two where the device connects... */
+    struct fid_pep *listener;
+    struct fid_av *peers; /* ...and these two where it does not */
+    struct fid_ep *shared;
+
+    struct fid_wait *wait_set;
+    int descriptor; /* an epoll over the provider's descriptors, or -1 */
+    unsigned polls;
+    unsigned connecting; /* links in LINK_OPEN */
+    bool has_news;       /* a link may have something to report */
+    bool refused;        /* the provider said "try again", and need not signal when to */
+    bool failed;
+};
+
+/* loader.c */
+xylem_status load_libfabric(const xylem_services *services);
+/* Threads that a provider starts between these two inherit a full signal mask. */
+sigset_t block_signals(void);
+void restore_signals(const sigset_t *previous);
+
+/* provider.c */
+xylem_status choose_provider(const xylem_device_request *request, struct fi_info **chosen);
+bool provider_is(const struct fi_info *info, const char *name);
+bool provider_uses_tcp(const struct fi_info *info);
+void estimate_costs(const struct fi_info *info, const struct sockaddr *route, xylem_device_info *costs);
+
+/* device.c */
+xylem_status device_fail(const xylem_device *device, const char *action, int error);
+void *region_descriptor(xylem_region *region);
+
+/* endpoint.c */
+xylem_status endpoint_open(xylem_device *device, xylem_endpoint **opened);
+void endpoint_close(xylem_endpoint *endpoint);
+size_t endpoint_poll(xylem_endpoint *endpoint, xylem_event *events, size_t capacity);
+bool endpoint_arm(xylem_endpoint *endpoint, int *descriptor);
+int endpoint_enable(xylem_endpoint *endpoint, struct fid_ep *ep, struct fid *companion);
+
+/* connection.c */
+xylem_status link_open(xylem_endpoint *endpoint, const xylem_link_request *request, xylem_link **opened,
+                       xylem_link_info *info);
+xylem_status link_connect(xylem_link *link, const uint8_t *address);
+void link_break(xylem_link *link, const char *what, int error);
+void link_hang_up(xylem_link *link);
+void read_connection_events(xylem_endpoint *endpoint);
+
+/* transfer.c */
+size_t link_write(xylem_link *link, const xylem_write *writes, size_t count);
+void link_expect_notifications(xylem_link *link);
+void post_receives(xylem_endpoint *endpoint);
+/* Sets *drained if the queue was seen empty. */
+size_t read_completions(xylem_endpoint *endpoint, xylem_event *events, size_t capacity, bool *drained);
+
+/* A completion queue that an adapter fills cannot grow. This is 1 MiB of entries on most. */
+enum {
+    ADAPTER_COMPLETIONS = 16383
+};
+
+#define CLOSE(object)                                                                                        \
+    do {                                                                                                     \
+        if (object)                                                                                          \
+            (void)fi_close(&(object)->fid);                                                                  \
+        (object) = NULL;                                                                                     \
+    } while (0)
+
+#endif

@@ -1,0 +1,215 @@
+/* Chooses a libfabric provider for a route, and estimates what it costs. */
+#include "fabric.h"
+
+#include <netdb.h>
+#include <netinet/in.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum network {
+    OWN_ADDRESSES,
+    RDMA_OVER_IP,
+    TCP
+};
+
+/* Best first. `net` is what 1.16 and 1.17 call the provider that became `tcp` in 1.18; it makes fewer system
+ * calls than their own `tcp`. */
+static const struct {
+    const char *name;
+    enum network network;
+} default_providers[] = {
+    {"efa", OWN_ADDRESSES},  {"cxi", OWN_ADDRESSES}, {"opx", OWN_ADDRESSES},
+    {"verbs", RDMA_OVER_IP}, {"net", TCP},           {"tcp", TCP},
+};
+
+bool provider_is(const struct fi_info *info, const char *name)
+{
+    return strcasecmp(info->fabric_attr->prov_name, name) == 0;
+}
+
+bool provider_uses_tcp(const struct fi_info *info)
+{
+    const char *name = info->fabric_attr->prov_name;
+    size_t core = strcspn(name, ";");
+    return core == strlen("tcp") && (strncmp(name, "tcp", core) == 0 || strncmp(name, "net", core) == 0);
+}
+
+static bool is_loopback(const struct sockaddr *route)
+{
+    if (route->sa_family == AF_INET6)
+        return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)route)->sin6_addr);
+    return ntohl(((const struct sockaddr_in *)route)->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+static socklen_t address_bytes(const struct sockaddr *route)
+{
+    return route->sa_family == AF_INET6 ? sizeof(struct sockaddr_in6) : sizeof(struct sockaddr_in);
+}
+
+static bool set_source(struct fi_info *hints, const struct sockaddr *route)
+{
+    hints->src_addr = malloc(address_bytes(route));
+    if (!hints->src_addr)
+        return false;
+    hints->src_addrlen = address_bytes(route);
+    memcpy(hints->src_addr, route, hints->src_addrlen);
+    if (route->sa_family == AF_INET6) {
+        hints->addr_format = FI_SOCKADDR_IN6;
+        ((struct sockaddr_in6 *)hints->src_addr)->sin6_port = 0;
+    } else {
+        hints->addr_format = FI_SOCKADDR_IN;
+        ((struct sockaddr_in *)hints->src_addr)->sin_port = 0;
+    }
+    return true;
+}
+
+/* What the transport needs, and every mode that it can obey. */
+static struct fi_info *make_hints(const char *provider, enum fi_ep_type type, const struct sockaddr *route)
+{
+    struct fi_info *hints = libfabric.dupinfo(NULL);
+    if (!hints)
+        return NULL;
+    hints->caps = FI_RMA | FI_WRITE | FI_REMOTE_WRITE | FI_MSG | FI_RECV;
+    hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
+    hints->ep_attr->type = type;
+    hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+    if (type == FI_EP_RDM)
+        hints->domain_attr->mr_mode |= FI_MR_ENDPOINT;
+    hints->domain_attr->cq_data_size = sizeof(uint32_t);
+    hints->domain_attr->threading = FI_THREAD_SAFE;
+    hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+    hints->fabric_attr->prov_name = strdup(provider);
+    if (!hints->fabric_attr->prov_name || (route && !set_source(hints, route))) {
+        libfabric.freeinfo(hints);
+        return NULL;
+    }
+    return hints;
+}
+
+/* Whether a list such as "mlx5_0:1,mlx5_1" names the domain, which may have a suffix: "efa_0-rdm". */
+static bool lists_domain(const char *devices, const char *domain)
+{
+    for (const char *item = devices; *(item += strspn(item, ", ")); item += strcspn(item, ", ")) {
+        size_t length = strcspn(item, ":, ");
+        if (strncasecmp(item, domain, length) == 0 && (domain[length] == '\0' || domain[length] == '-'))
+            return true;
+    }
+    return false;
+}
+
+static bool is_usable(const struct fi_info *info, const char *devices)
+{
+    /* Most iWARP adapters cannot write with a notification, whatever the provider reports. */
+    if (info->domain_attr->cq_data_size < sizeof(uint32_t) || info->ep_attr->protocol == FI_PROTO_IWARP)
+        return false;
+    return !*devices || provider_uses_tcp(info) || lists_domain(devices, info->domain_attr->name);
+}
+
+static struct fi_info *query(const char *provider, enum fi_ep_type type, const struct sockaddr *route,
+                             const char *devices)
+{
+    struct fi_info *hints = make_hints(provider, type, route);
+    struct fi_info *offers = NULL;
+    struct fi_info *chosen = NULL;
+    if (hints && libfabric.getinfo(libfabric.version, NULL, NULL, 0, hints, &offers) == 0) {
+        for (const struct fi_info *offer = offers; offer && !chosen; offer = offer->next)
+            if (is_usable(offer, devices))
+                chosen = libfabric.dupinfo(offer);
+        libfabric.freeinfo(offers);
+    }
+    libfabric.freeinfo(hints);
+    return chosen;
+}
+
+/* Connected endpoints come first: they are thinner, keep strangers out and report a lost peer. */
+static struct fi_info *query_both_types(const char *provider, const struct sockaddr *route,
+                                        const char *devices)
+{
+    bool layered = strchr(provider, ';') != NULL;
+    struct fi_info *info = layered ? NULL : query(provider, FI_EP_MSG, route, devices);
+    return info ? info : query(provider, FI_EP_RDM, route, devices);
+}
+
+static struct fi_info *find_named(const xylem_device_request *request)
+{
+    struct fi_info *info = query_both_types(request->provider, request->route, request->devices);
+    if (info)
+        return info;
+    info = query_both_types(request->provider, NULL, request->devices);
+    if (info && provider_uses_tcp(info)) { /* it would listen on some other interface */
+        libfabric.freeinfo(info);
+        return NULL;
+    }
+    return info;
+}
+
+static struct fi_info *find_default(const xylem_device_request *request)
+{
+    struct fi_info *info = NULL;
+    for (size_t i = 0; !info && i < sizeof default_providers / sizeof *default_providers; i++) {
+        enum network network = default_providers[i].network;
+        if (network != TCP && is_loopback(request->route))
+            continue;
+        bool on_route = network == TCP || (network == RDMA_OVER_IP && !*request->devices);
+        info = query(default_providers[i].name, network == OWN_ADDRESSES ? FI_EP_RDM : FI_EP_MSG,
+                     on_route ? request->route : NULL, request->devices);
+    }
+    return info;
+}
+
+xylem_status choose_provider(const xylem_device_request *request, struct fi_info **chosen)
+{
+    bool named = *request->provider != '\0';
+    *chosen = named ? find_named(request) : find_default(request);
+    if (*chosen)
+        return XYLEM_OK;
+
+    char host[NI_MAXHOST] = "this host";
+    getnameinfo(request->route, address_bytes(request->route), host, sizeof host, NULL, 0, NI_NUMERICHOST);
+    const char *filter = getenv("FI_PROVIDER") ? ", and FI_PROVIDER hides the rest" : "";
+    return request->services->fail(
+        named ? XYLEM_ERR_TRANSPORT : XYLEM_ERR_UNSUPPORTED,
+        "libfabric has no provider %s%sthat can write to remote memory from %s%s%s; `fi_info -c FI_RMA` "
+        "lists the choices for XYLEM_PROVIDER%s",
+        request->provider, named ? " " : "", host, *request->devices ? " on " : "", request->devices, filter);
+}
+
+/* Bytes a second, or 0 if neither the provider nor the kernel knows. */
+static double link_speed(const struct fi_info *info)
+{
+    if (info->nic && info->nic->link_attr && info->nic->link_attr->speed)
+        return (double)info->nic->link_attr->speed / 8;
+    char path[128];
+    char megabits[32] = "";
+    (void)snprintf(path, sizeof path, "/sys/class/net/%s/speed", info->domain_attr->name);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return 0;
+    long speed = fgets(megabits, sizeof megabits, file) ? strtol(megabits, NULL, 10) : 0;
+    (void)fclose(file);
+    return speed > 0 ? (double)speed * 1e6 / 8 : 0;
+}
+
+/* TCP's figures were measured on loopback. The others are typical of their kind. */
+static const double LOOPBACK_LATENCY = 8e-6, ETHERNET_LATENCY = 25e-6;
+static const double ADAPTER_LATENCY = 2e-6, EFA_LATENCY = 15e-6;
+static const double TCP_BANDWIDTH = 2.5e9, ADAPTER_BANDWIDTH = 12.5e9;
+static const double TABLE_ENTRY_SECONDS = 0.3e-6, PIN_SECONDS = 16e-6, PIN_SECONDS_PER_BYTE = 0.06e-9;
+
+void estimate_costs(const struct fi_info *info, const struct sockaddr *route, xylem_device_info *costs)
+{
+    double speed = link_speed(info);
+    costs->pins = !provider_uses_tcp(info) && (info->domain_attr->mr_mode & FI_MR_ALLOCATED);
+    if (costs->pins) {
+        costs->latency = provider_is(info, "efa") ? EFA_LATENCY : ADAPTER_LATENCY;
+        costs->bandwidth = speed > 0 ? speed : ADAPTER_BANDWIDTH;
+        costs->register_seconds = PIN_SECONDS;
+        costs->register_seconds_per_byte = PIN_SECONDS_PER_BYTE;
+    } else {
+        costs->latency = is_loopback(route) ? LOOPBACK_LATENCY : ETHERNET_LATENCY;
+        costs->bandwidth = speed > 0 && speed < TCP_BANDWIDTH ? speed : TCP_BANDWIDTH;
+        costs->register_seconds = TABLE_ENTRY_SECONDS;
+    }
+}
