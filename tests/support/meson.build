@@ -1,1 +1,23 @@
 subdir('hostile')
+
+if get_option('b_sanitize') == 'thread' and host_machine.cpu_family() == 'x86_64'
+  criterion = declare_dependency(dependencies: criterion, link_whole: static_library('tsan-arena', 'tsan_arena.c'))
+endif
+
+reference_dep = declare_dependency(
+  link_with: static_library('reference', 'reference.c', include_directories: public_include),
+  include_directories: ['.', public_include],
+  dependencies: libm,
+)
+
+# Brings its own main; see spmd.h.
+spmd_dep = declare_dependency(
+  link_whole: static_library(
+    'spmd',
+    'buffer.c',
+    'spmd.c',
+    include_directories: public_include,
+    dependencies: criterion.partial_dependency(compile_args: true),
+  ),
+  dependencies: [criterion, reference_dep, xylem_dep],
+)
