@@ -129,12 +129,21 @@ static xylem_link *add_link(xylem_endpoint *endpoint, uint32_t write_count, uint
     return link;
 }
 
+/* Where the depth exceeds the provider's queue, a write that finds no receive is retried until one is posted.
+ */
+static uint32_t receives_for(const struct fi_info *info, uint32_t depth)
+{
+    if (!(info->mode & FI_RX_CQ_DATA))
+        return 0;
+    return depth < info->rx_attr->size ? depth : (uint32_t)info->rx_attr->size;
+}
+
 xylem_status link_open(xylem_endpoint *endpoint, const xylem_link_request *request, xylem_link **opened,
                        xylem_link_info *info)
 {
     xylem_device *device = endpoint->device;
-    bool by_adapter = device->connects && !device->over_tcp;
-    uint32_t receive_count = device->info->mode & FI_RX_CQ_DATA ? request->depth : 0;
+    bool by_adapter = device->connects && provider_is(device->info, "verbs");
+    uint32_t receive_count = receives_for(device->info, request->depth);
     if (by_adapter &&
         endpoint->completions_promised + MAX_PENDING_WRITES + receive_count > ADAPTER_COMPLETIONS)
         return device->services->fail(XYLEM_ERR_RESOURCE,

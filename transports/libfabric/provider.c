@@ -78,6 +78,7 @@ static struct fi_info *make_hints(const char *provider, enum fi_ep_type type, co
     if (type == FI_EP_RDM)
         hints->domain_attr->mr_mode |= FI_MR_ENDPOINT;
     hints->domain_attr->cq_data_size = sizeof(uint32_t);
+    hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
     hints->domain_attr->threading = FI_THREAD_SAFE;
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
     hints->fabric_attr->prov_name = strdup(provider);
@@ -193,10 +194,10 @@ static double link_speed(const struct fi_info *info)
 }
 
 /* TCP's figures were measured on loopback. The others are typical of their kind. */
-static const double LOOPBACK_LATENCY = 8e-6, ETHERNET_LATENCY = 25e-6;
+static const double LOOPBACK_LATENCY = 7e-6, ETHERNET_LATENCY = 25e-6;
 static const double ADAPTER_LATENCY = 2e-6, EFA_LATENCY = 15e-6;
 static const double TCP_BANDWIDTH = 2.5e9, ADAPTER_BANDWIDTH = 12.5e9;
-static const double TABLE_ENTRY_SECONDS = 0.3e-6, PIN_SECONDS = 16e-6, PIN_SECONDS_PER_BYTE = 0.06e-9;
+static const double TABLE_ENTRY_SECONDS = 0.2e-6, PIN_SECONDS = 16e-6, PIN_SECONDS_PER_BYTE = 0.06e-9;
 
 void estimate_costs(const struct fi_info *info, const struct sockaddr *route, xylem_device_info *costs)
 {

@@ -23,7 +23,7 @@ static ssize_t post_write(xylem_link *link, const xylem_write *write, struct ope
     void *descriptor = region_descriptor(write->region);
     struct fi_msg_rma message = {
         .msg_iov = &source,
-        .desc = &descriptor,
+        .desc = descriptor ? &descriptor : NULL,
         .iov_count = 1,
         .addr = link->peer,
         .rma_iov = &target,

@@ -9,7 +9,13 @@
 enum {
     PIECE = 256,
     LARGE = 1 << 20,
+    MANY_WRITES = 512,
     NAP_MILLISECONDS = 1
+};
+/* 8 MB: more than a TCP connection buffers. */
+enum {
+    BACKLOG = 1024,
+    BACKLOG_PIECE = 8000
 };
 /* How long a test watches for something that must not happen. */
 static const double QUIET_SECONDS = 0.05;
@@ -118,7 +124,7 @@ Test(contract, an_inline_write_frees_its_source_and_needs_no_further_call)
     cr_assert_not_null(scratch);
 
     /* Enough rounds to fill a send queue whose inline writes are never reaped. */
-    while (transfer_count + DEPTH <= MAX_WRITES / 2) {
+    while (transfer_count + DEPTH <= MANY_WRITES) {
         memset(target->bytes, 0, target->size);
         for (size_t i = 0; i < DEPTH; i++) {
             xylem_write write = inline_write(expected->bytes + i, target, i * longest, longest - i % longest);
@@ -151,6 +157,26 @@ Test(contract, a_source_may_change_once_written)
     cr_assert_eq(alice.written, 1);
     memset(source->bytes, 0, bytes);
     step_both_until(&bob.notified, 1);
+}
+
+/* The receiver stays away until the sender can get no more written, so every buffer between them is full. */
+Test(contract, a_written_write_needs_no_further_call)
+{
+    link_depth = BACKLOG;
+    connect_links(1);
+    size_t bytes = smaller(alice.info.max_write, BACKLOG_PIECE);
+    struct buffer *source = source_buffer(&alice, bytes, 13);
+    struct buffer *target = target_buffer(&bob, bytes);
+    write_and_wait(&alice, &bob, registered_write(source, target, 0, bytes));
+    while (transfer_count < BACKLOG && alice.written == transfer_count) {
+        xylem_write write = registered_write(source, target, 0, bytes);
+        size_t accepted = 0;
+        for (double end = now() + QUIET_SECONDS; alice.written < transfer_count && now() < end; step(&alice))
+            accepted += accepted ? 0 : transport->write(alice.ends[0].link, &write, 1);
+    }
+    for (double deadline = now() + PATIENCE_SECONDS; bob.notified < alice.written && now() < deadline;)
+        step(&bob);
+    cr_assert_geq(bob.notified, alice.written);
 }
 
 static void post_depth(struct side *side, size_t link, const struct buffer *from, const struct buffer *to,
@@ -186,7 +212,7 @@ static void exchange_rounds(size_t links, size_t rounds, size_t stride)
 Test(contract, a_full_depth_of_writes_each_way_completes_exactly_once)
 {
     connect_links(1);
-    exchange_rounds(1, MAX_WRITES / (2 * DEPTH), PIECE);
+    exchange_rounds(1, MANY_WRITES / DEPTH, PIECE);
 }
 
 Test(contract, long_writes_cross_without_deadlock)

@@ -1,8 +1,56 @@
-# Any module that writes can be put under this test; pair.h names the variables.
-transport_contract = executable(
-  'transport-contract',
-  'contract.c',
-  'pair.c',
+transport_pair = declare_dependency(
+  link_with: static_library('transport-pair', 'pair.c', include_directories: public_include, dependencies: criterion),
   include_directories: public_include,
-  dependencies: [criterion, libdl],
+  dependencies: [criterion, threads, libdl],
 )
+
+# Any module that writes can be put under this test; pair.h names the variables.
+transport_contract = executable('transport-contract', 'contract.c', dependencies: transport_pair)
+
+# Name, program, module, provider.
+transport_tests = [
+  ['contract-hostile', transport_contract, hostile_module, ''],
+  ['hostile', executable('transport-hostile', 'hostile.c', dependencies: transport_pair), hostile_module, ''],
+]
+if 'libfabric' in modules
+  transport_libfabric = executable(
+    'transport-libfabric',
+    'libfabric.c',
+    dependencies: transport_pair,
+    export_dynamic: true,
+  )
+  transport_tests += [
+    ['contract-libfabric', transport_contract, modules['libfabric'], ''],
+    ['contract-libfabric-tcp', transport_contract, modules['libfabric'], 'tcp'],
+    # Reliable datagram endpoints, as on EFA.
+    ['contract-libfabric-rxm', transport_contract, modules['libfabric'], 'tcp;ofi_rxm'],
+    ['libfabric', transport_libfabric, modules['libfabric'], ''],
+    ['libfabric-tcp', transport_libfabric, modules['libfabric'], 'tcp'],
+  ]
+  test(
+    'transport-contract-libfabric-verbs',
+    find_program('env'),
+    args: [
+      xylem_rig, '--', 'env', 'TRANSPORT_MODULE=' + modules['libfabric'].full_path(), 'TRANSPORT_PROVIDER=verbs',
+      transport_contract.full_path(), '--tap', '--jobs', '2',
+    ],
+    depends: [transport_contract, modules['libfabric']],
+    protocol: 'tap',
+    suite: 'rig',
+    is_parallel: false,
+    timeout: 300,
+  )
+endif
+
+foreach case : transport_tests
+  test(
+    'transport-' + case[0],
+    case[1],
+    args: ['--tap', '--jobs', '4'],
+    env: {'TRANSPORT_MODULE': case[2].full_path(), 'TRANSPORT_PROVIDER': case[3], 'TRANSPORT_ROUTE': '127.0.0.1'},
+    depends: case[2],
+    protocol: 'tap',
+    suite: 'unit',
+    timeout: 120,
+  )
+endforeach

@@ -23,6 +23,7 @@ const xylem_transport *transport;
 struct side alice, bob;
 struct transfer transfers[MAX_WRITES];
 size_t transfer_count;
+uint32_t link_depth = DEPTH;
 
 static _Thread_local char error_text[512];
 
@@ -87,7 +88,7 @@ static struct addrinfo *resolve_route(void)
     return route;
 }
 
-static void open_device(struct side *side)
+xylem_status open_device(struct side *side)
 {
     struct addrinfo *route = resolve_route();
     xylem_device_request request = {
@@ -101,11 +102,12 @@ static void open_device(struct side *side)
         .pkey = -1,
     };
     side->info.size = sizeof side->info;
-    cr_assert_eq(transport->open_device(&request, &side->device, &side->info), XYLEM_OK, "%s", error_text);
+    xylem_status status = transport->open_device(&request, &side->device, &side->info);
     freeaddrinfo(route);
+    return status;
 }
 
-void pair_open(void)
+void load_module(void)
 {
     const char *path = getenv("TRANSPORT_MODULE");
     cr_assert_not_null(path, "set TRANSPORT_MODULE to the path of a libxylem-NAME.so");
@@ -115,10 +117,14 @@ void pair_open(void)
     cr_assert_not_null(transport, "%s", dlerror());
     cr_assert_eq(transport->version, XYLEM_TRANSPORT_VERSION);
     cr_assert(transport->write != NULL, "%s does not write", path);
+}
 
-    open_device(&alice);
+void pair_open(void)
+{
+    load_module();
+    cr_assert_eq(open_device(&alice), XYLEM_OK, "%s", error_text);
     if (alice.info.exclusive)
-        open_device(&bob);
+        cr_assert_eq(open_device(&bob), XYLEM_OK, "%s", error_text);
     else
         bob = alice;
     cr_assert_eq(transport->open_endpoint(alice.device, &alice.endpoint), XYLEM_OK, "%s", error_text);
@@ -156,7 +162,7 @@ static void open_end(struct side *side, size_t index)
 {
     struct end *end = &side->ends[index];
     xylem_link_request request = {
-        .size = sizeof request, .context = end, .depth = DEPTH, .active = side == &alice};
+        .size = sizeof request, .context = end, .depth = link_depth, .active = side == &alice};
     end->info.size = sizeof end->info;
     cr_assert_eq(transport->open_link(side->endpoint, &request, &end->link, &end->info), XYLEM_OK, "%s",
                  error_text);

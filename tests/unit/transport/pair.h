@@ -9,7 +9,7 @@
 
 enum {
     MAX_LINKS = 4,
-    MAX_WRITES = 1024,
+    MAX_WRITES = 4096,
     DEPTH = 32,
     MAX_BUFFERS = 8,
     PATIENCE_SECONDS = 30
@@ -51,7 +51,11 @@ extern const xylem_transport *transport;
 extern struct side alice, bob;
 extern struct transfer transfers[MAX_WRITES];
 extern size_t transfer_count;
+extern uint32_t link_depth; /* of the links opened next; DEPTH at first */
 
+void load_module(void);
+xylem_status open_device(struct side *side);
+/* Does both of those, and opens the endpoints. */
 void pair_open(void);
 void pair_close(void);
 
