@@ -134,7 +134,8 @@ print_counters() {
     for device in /sys/class/infiniband/*; do
         counters=$device/ports/1/hw_counters
         if [[ -e $counters/sent_pkts ]]; then
-            echo "# host$host ${device##*/} sent_pkts $(<"$counters/sent_pkts") rcvd_pkts $(<"$counters/rcvd_pkts")"
+            echo "# host$host ${device##*/}" \
+                "sent_pkts $(<"$counters/sent_pkts") rcvd_pkts $(<"$counters/rcvd_pkts")"
         fi
     done
 }

@@ -43,7 +43,7 @@ def lay_cables(options: Options) -> list[Cables]:
 
 def machine_arguments(options: Options) -> Iterator[str]:
     yield from ("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio")
-    yield from ("-smp", str(options.cpus), "-m", str(options.memory))
+    yield from ("-machine", "q35", "-smp", str(options.cpus), "-m", str(options.memory))
     if options.kvm:
         yield from ("-accel", "kvm", "-cpu", "host")
     else:

@@ -13,7 +13,9 @@ from options import Options
 from output import END_MARK
 from system import require
 
-PASSED_VARIABLES = re.compile(r"PATH|LD_LIBRARY_PATH|HOME|CI|[A-Z]+SAN_(OPTIONS|SYMBOLIZER_PATH)|(FI|XYLEM)_.*")
+PASSED_VARIABLES = re.compile(
+    r"PATH|LD_LIBRARY_PATH|HOME|CI|[A-Z]+SAN_(OPTIONS|SYMBOLIZER_PATH)|(FI|XYLEM)_.*"
+)
 CPIO_MAGIC = b"070701"
 CPIO_ALIGNMENT = 4
 

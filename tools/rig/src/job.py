@@ -1,6 +1,7 @@
 """Takes a job through boot, run and finish, and decides its exit status."""
 
 import math
+import os
 import queue
 import secrets
 import signal
@@ -57,8 +58,7 @@ class Job:
         try:
             if self.boot():
                 self.run_ranks()
-                self.finish()
-            elif not self.booting:
+            if not self.booting:
                 self.finish()
         finally:
             for guest in self.guests:
@@ -74,10 +74,12 @@ class Job:
             for stream in STREAMS:
                 threading.Thread(target=self.relay, args=(guest, stream), daemon=True).start()
         limit = self.options.boot_timeout
-        if not self.wait_for(lambda: not self.booting or self.cut_short, limit):
+        if not self.wait_for(lambda: not self.booting or self.status != 0, limit):
             late = self.guests[min(self.booting)]
             self.fail(EXIT_RIG_FAILED)
+            self.cut_short = True
             say(f"host{late.host} is not ready after {limit:g} s (see --boot-timeout); {late.console_tail()}")
+        self.wait_for(lambda: not self.booting or self.cut_short, REPORT_SECONDS)
         return self.status == 0
 
     def run_ranks(self) -> None:
@@ -139,6 +141,9 @@ class Job:
             output.relay(guest.ports[stream], STREAMS[stream])
         except OSError as error:
             self.calls.put(partial(self.on_output_failed, error))
+            # The guest cannot finish while its output is blocked.
+            with open(os.devnull, "wb") as nowhere:
+                output.relay(guest.ports[stream], nowhere.fileno())
         self.calls.put(self.on_stream_closed)
 
     def on_report(self, guest: Guest, words: list[str]) -> None:

@@ -11,13 +11,14 @@ from pathlib import Path
 from system import RigError, run, say
 
 # A new number whenever the cache's contents change, so that two versions of the rig can share a home.
-CACHE_NAME = "kernel-1"
+CACHE_NAME = "kernel-2"
 META_PACKAGES = ("linux-image-amd64", "linux-image-generic")
 KERNEL_DEPENDENCY = re.compile(r"Depends: (linux-(?:image|binary|modules|modules-extra)-\d\S+)")
 # Enough to mount the host's files; every other module is loaded from there on demand.
 BOOT_MODULES = ("virtio_pci", "9pnet_virtio", "9p", "overlay")
 # Most of the package's bulk, for hardware that no guest has.
 UNUSED_MODULES = ("sound", "drivers/gpu", "drivers/media", "drivers/net/wireless", "drivers/scsi")
+XZ_MAGIC = b"\xfd7zXZ\0\0"
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,15 @@ def collect_boot_modules(tree: Path, release: str, destination: Path) -> None:
         (destination / f"{position:02}.ko").write_bytes(uncompressed(Path(path)))
 
 
+def quickest_image(boot: Path, release: str) -> bytes:
+    """A kernel takes 3 s to undo its own xz under emulation; with a PVH entry, QEMU can boot it unpacked."""
+    image = (boot / f"vmlinuz-{release}").read_bytes()
+    config = boot / f"config-{release}"
+    if config.exists() and {"CONFIG_PVH=y", "CONFIG_KERNEL_XZ=y"} <= set(config.read_text().splitlines()):
+        return lzma.LZMADecompressor().decompress(image[image.index(XZ_MAGIC) :])
+    return image
+
+
 def build(kernel: Kernel) -> None:
     tree = kernel.folder / "packages"
     tree.mkdir(parents=True)
@@ -105,7 +115,7 @@ def build(kernel: Kernel) -> None:
         shutil.rmtree(modules / "kernel" / unused, ignore_errors=True)
     run("depmod", "--basedir", tree, release)
     collect_boot_modules(tree, release, kernel.boot_modules)
-    shutil.copyfile(tree / f"boot/vmlinuz-{release}", kernel.image)
+    kernel.image.write_bytes(quickest_image(tree / "boot", release))
     modules.parent.rename(kernel.modules)
     shutil.rmtree(tree)
 

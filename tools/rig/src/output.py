@@ -34,15 +34,15 @@ def relay(source: socket.socket, descriptor: int) -> None:
     """Returns at the end mark, or when the guest has gone."""
     source.settimeout(PARTIAL_LINE_SECONDS)
     pending = b""
-    while not pending.endswith(END_MARK):
+    while True:
         try:
             received = source.recv(READ_BYTES)
         except TimeoutError:
             ready = length_before_mark(pending)
         else:
-            if not received:
-                break
             pending += received
+            if not received or pending.endswith(END_MARK):
+                break
             ready = pending.rfind(b"\n") + 1 if len(pending) < READ_BYTES else length_before_mark(pending)
         write_all(descriptor, pending[:ready])
         pending = pending[ready:]
