@@ -1,0 +1,41 @@
+test(
+  'binding',
+  executable(
+    'test-binding',
+    ['test_binding.c', run_binding_sources],
+    include_directories: run_include,
+    dependencies: criterion,
+  ),
+  protocol: 'tap',
+  args: ['--tap'],
+  suite: 'unit',
+)
+
+launcher_python = find_program('python3')
+
+test(
+  'xylem-run',
+  launcher_python,
+  protocol: 'tap',
+  args: ['-B', files('test_run.py'), xylem_run],
+  suite: 'unit',
+  timeout: 120,
+)
+
+test(
+  'xylem-rig-without-guests',
+  launcher_python,
+  protocol: 'tap',
+  args: ['-B', files('test_rig_without_guests.py'), xylem_rig],
+  suite: 'unit',
+  timeout: 120,
+)
+
+test(
+  'xylem-rig',
+  launcher_python,
+  protocol: 'tap',
+  args: ['-B', files('test_rig.py'), xylem_rig],
+  suite: 'rig',
+  timeout: 600,
+)
