@@ -58,7 +58,8 @@ typedef struct {
     double register_seconds;                     /* to register and deregister once... */
     double register_seconds_per_byte;            /* ...plus this for each byte */
     bool pins;                                   /* registration counts against the locked-memory limit */
-    bool exclusive; /* serves one endpoint: opened before any registration, closed before the last is undone */
+    bool
+        exclusive; /* serves one endpoint: opened before any registration, closed before the last is undone */
 } xylem_device_info;
 
 /* How a peer names registered memory. */
@@ -69,9 +70,10 @@ typedef struct {
 
 typedef struct {
     size_t size;
-    void *context;  /* comes back in this link's CONNECTED and FAILED events */
-    uint32_t depth; /* the peer never has more writes on their way than this, counted until poll reports them */
-    bool active;    /* true on exactly one of the link's two ends */
+    void *context; /* comes back in this link's CONNECTED and FAILED events */
+    uint32_t
+        depth;   /* the peer never has more writes on their way than this, counted until poll reports them */
+    bool active; /* true on exactly one of the link's two ends */
 } xylem_link_request;
 
 /* The library zeroes this and sets its size; open_link fills in the rest. */
@@ -81,9 +83,9 @@ typedef struct {
     uint32_t max_inline;                       /* the longest inline write; may be 0 */
 } xylem_link_info;
 
-/* A write with a context ends in exactly one WRITTEN event, unless its link fails or closes first. One without
- * is inline: it has no region and no event, its source is free once it is accepted, and it must reach the peer
- * with no further call on this side. */
+/* A write with a context ends in exactly one WRITTEN event, unless its link fails or closes first. One
+ * without is inline: it has no region and no event, its source is free once it is accepted, and it must reach
+ * the peer with no further call on this side. */
 typedef struct {
     const void *source;
     xylem_region *region; /* holds the source */
@@ -122,14 +124,15 @@ typedef struct {
     /* Closes its links too. Once it returns, nothing reads or writes memory on their behalf. */
     void (*close_endpoint)(xylem_endpoint *endpoint);
 
-    /* Both ends open a link, the library swaps their addresses, and both connect, in either order. The library
-     * writes only after both ends have reported CONNECTED. */
+    /* Both ends open a link, the library swaps their addresses, and both connect, in either order. The
+     * library writes only after both ends have reported CONNECTED. */
     xylem_status (*open_link)(xylem_endpoint *endpoint, const xylem_link_request *request, xylem_link **link,
                               xylem_link_info *info);
     xylem_status (*connect)(xylem_link *link, const uint8_t *address);
 
-    /* Makes progress and returns the number of events. A FAILED event is the last of its batch, has its cause in
-     * the thread's last error, comes once for a link, and follows every notification that the link brought. */
+    /* Makes progress and returns the number of events. A FAILED event is the last of its batch, has its cause
+     * in the thread's last error, comes once for a link, and follows every notification that the link
+     * brought. */
     size_t (*poll)(xylem_endpoint *endpoint, xylem_event *events, size_t capacity);
     /* False if poll has work now. Otherwise *descriptor turns readable when it has; -1 asks for polling. */
     bool (*arm)(xylem_endpoint *endpoint, int *descriptor);
@@ -142,9 +145,9 @@ typedef struct {
     void (*deregister_memory)(xylem_device *device, xylem_region *region);
     size_t (*write)(xylem_link *link, const xylem_write *writes, size_t count);
 
-    /* A transport that maps has these three instead. `share` hands over a sealed memfd; from then on the peer's
-     * `map` of that id gives a read-only view, which lasts until its endpoint closes. `wake` makes the peer's
-     * armed descriptor readable. */
+    /* A transport that maps has these three instead. `share` hands over a sealed memfd; from then on the
+     * peer's `map` of that id gives a read-only view, which lasts until its endpoint closes. `wake` makes the
+     * peer's armed descriptor readable. */
     xylem_status (*share)(xylem_link *link, uint64_t id, int memfd);
     xylem_status (*map)(xylem_link *link, uint64_t id, const void **memory, size_t *bytes);
     void (*wake)(xylem_link *link);

@@ -1,0 +1,87 @@
+/* The process's open devices, shared by all communicators that ask for the same one. */
+#include "memory/device.h"
+
+#include "memory/region.h"
+#include "util/log.h"
+#include "util/text.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list devices = {&devices, &devices};
+
+static PRINTF_LIKE(2) xylem_status fail_for_transport(xylem_status status, const char *format, ...)
+{
+    char text[ERROR_TEXT_BYTES] = "";
+    va_list arguments;
+    va_start(arguments, format);
+    text_append_list(text, sizeof text, format, arguments);
+    va_end(arguments);
+    return fail(status, "%s", text);
+}
+
+static const xylem_services services = {sizeof services, fail_for_transport, log_at};
+
+static xylem_status device_open(const struct device_choice *choice, struct device **out)
+{
+    struct device *device = calloc(1, sizeof *device);
+    if (!device)
+        return fail_no_memory("a device");
+    xylem_device_request request = {.size = sizeof request,
+                                    .services = &services,
+                                    .route = (const struct sockaddr *)&choice->route,
+                                    .devices = choice->devices,
+                                    .provider = choice->provider,
+                                    .traffic_class = choice->traffic_class,
+                                    .service_level = choice->service_level,
+                                    .pkey = choice->pkey};
+    device->info.size = sizeof device->info;
+    xylem_status status = choice->transport->open_device(&request, &device->handle, &device->info);
+    if (status != XYLEM_OK) {
+        free(device);
+        return status;
+    }
+    device->transport = choice->transport;
+    memcpy(&device->choice, choice, sizeof *choice);
+    list_init(&device->pins);
+    list_append(&devices, &device->node);
+    *out = device;
+    return XYLEM_OK;
+}
+
+static bool same_choice(const struct device_choice *a, const struct device_choice *b)
+{
+    return memcmp(a, b, offsetof(struct device_choice, pkey) + sizeof a->pkey) == 0;
+}
+
+xylem_status device_acquire(const struct device_choice *choice, struct device **device)
+{
+    *device = NULL;
+    pthread_mutex_lock(&lock);
+    list_each(struct device, open, &devices)
+        if (!open->info.exclusive && same_choice(&open->choice, choice))
+            *device = open;
+    xylem_status status = *device ? XYLEM_OK : device_open(choice, device);
+    if (status == XYLEM_OK)
+        (*device)->users++;
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+void device_release(struct device *device)
+{
+    if (!device)
+        return;
+    pthread_mutex_lock(&lock);
+    bool last = --device->users == 0;
+    if (last)
+        list_remove(&device->node);
+    pthread_mutex_unlock(&lock);
+    if (!last)
+        return;
+    device_unpin_all(device);
+    device->transport->close_device(device->handle);
+    free(device);
+}

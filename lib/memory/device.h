@@ -1,0 +1,43 @@
+/* The process's open devices, shared by all communicators that ask for the same one. */
+#ifndef XYLEM_DEVICE_H
+#define XYLEM_DEVICE_H
+
+#include "util/list.h"
+#include "util/settings.h"
+
+#include <sys/socket.h>
+#include <xylem/transport.h>
+
+/* Everything that decides which device a transport opens. Zeroed first, because it is compared as bytes. */
+struct device_choice {
+    const xylem_transport *transport;
+    struct sockaddr_storage route;
+    char devices[SETTING_TEXT_BYTES];
+    char provider[SETTING_TEXT_BYTES];
+    int traffic_class, service_level, pkey;
+};
+
+/* Constant once open, but for `users` (the device list's lock) and `pins` (the pins' lock). */
+struct device {
+    struct list node;
+    const xylem_transport *transport;
+    xylem_device *handle;
+    xylem_device_info info;
+    struct device_choice choice;
+    unsigned users;
+    struct list pins;
+};
+
+/* An exclusive device is opened afresh for each caller. */
+xylem_status device_acquire(const struct device_choice *choice, struct device **device);
+void device_release(struct device *device);
+
+/* Finds a transport by its name, or by the path of its module. Modules stay loaded. */
+xylem_status transport_load(const char *name, const xylem_transport **transport);
+
+static inline bool transport_maps(const xylem_transport *transport)
+{
+    return transport->map != NULL;
+}
+
+#endif

@@ -1,0 +1,44 @@
+/* A range of memory that devices may pin, each on its first use. */
+#ifndef XYLEM_REGION_H
+#define XYLEM_REGION_H
+
+#include "memory/device.h"
+#include "memory/segment.h"
+
+enum region_kind {
+    REGION_LIBRARY, /* slots and scratch, without which nothing works */
+    REGION_USER,    /* allocated or registered by the caller */
+    REGION_CALL     /* any other buffer, for the length of one call */
+};
+
+/* Constant while in use, but for `pins`, which has a lock of its own. */
+struct region {
+    uint8_t *base;
+    size_t bytes;
+    const struct segment *segment; /* null unless the ranks of this host can map it */
+    enum region_kind kind;
+    bool source_only;
+    struct pin *pins;
+};
+
+/* What a device needs to use an address in a region. */
+struct pinned {
+    xylem_region *handle;
+    xylem_remote remote;
+};
+
+static inline struct region region_of_segment(const struct segment *segment)
+{
+    return (struct region){
+        .base = segment->base, .bytes = segment->bytes, .segment = segment, .kind = REGION_LIBRARY};
+}
+
+/* False if the memory must be staged instead. For the library's own memory that is an error, whose cause is
+ * the thread's last. Adds any registration that it makes to *registrations. */
+bool region_pin(struct region *region, struct device *device, const void *address, bool as_target,
+                struct pinned *pinned, uint64_t *registrations);
+
+void region_unpin_all(struct region *region);
+void device_unpin_all(struct device *device);
+
+#endif

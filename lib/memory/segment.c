@@ -1,0 +1,64 @@
+/* Sealed memory files: memory that the ranks of one host can map, and that leaves nothing behind. */
+#include "memory/segment.h"
+
+#include "util/numbers.h"
+#include "util/text.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+size_t page_bytes(void)
+{
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+xylem_status segment_create(struct segment *segment, size_t bytes)
+{
+    static _Atomic uint64_t last_id;
+    bytes = round_up(bytes, page_bytes());
+
+    /* Growing a file past this limit raises SIGXFSZ, which would end the process. */
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY && bytes > limit.rlim_cur)
+        return fail(XYLEM_ERR_RESOURCE,
+                    "cannot create %s of shared memory: the file-size limit is %s; raise it with `ulimit -f`",
+                    phrase_bytes(bytes).text, phrase_bytes(limit.rlim_cur).text);
+
+    int memfd = memfd_create("xylem", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    void *base = MAP_FAILED;
+    if (memfd >= 0 && ftruncate(memfd, (off_t)bytes) == 0 &&
+        fcntl(memfd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+        base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
+    if (base == MAP_FAILED) {
+        error_set_errno("cannot create %s of shared memory", phrase_bytes(bytes).text);
+        if (memfd >= 0)
+            close(memfd);
+        return XYLEM_ERR_RESOURCE;
+    }
+    *segment = (struct segment){base, bytes, ++last_id, memfd};
+    return XYLEM_OK;
+}
+
+void segment_close_file(struct segment *segment)
+{
+    if (segment->memfd >= 0)
+        close(segment->memfd);
+    segment->memfd = -1;
+}
+
+void segment_destroy(struct segment *segment)
+{
+    if (!segment->base)
+        return;
+    munmap(segment->base, segment->bytes);
+    segment_close_file(segment);
+    segment->base = NULL;
+}
+
+void segment_discard(const struct segment *segment, size_t offset, size_t bytes)
+{
+    madvise(segment->base + offset, bytes, MADV_REMOVE);
+}

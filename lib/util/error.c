@@ -1,0 +1,37 @@
+/* The calling thread's last failure. */
+#include "util/error.h"
+
+#include "util/text.h"
+
+#include <errno.h>
+#include <string.h>
+
+static _Thread_local char last_error[ERROR_TEXT_BYTES];
+
+const char *xylem_last_error(void)
+{
+    return last_error;
+}
+
+void error_set(const char *format, ...)
+{
+    char text[ERROR_TEXT_BYTES] = "";
+    va_list arguments;
+    va_start(arguments, format);
+    text_append_list(text, sizeof text, format, arguments);
+    va_end(arguments);
+    memcpy(last_error, text, sizeof text);
+}
+
+void error_set_errno(const char *format, ...)
+{
+    int cause = errno;
+    char text[ERROR_TEXT_BYTES] = "";
+    char meaning[128];
+    va_list arguments;
+    va_start(arguments, format);
+    text_append_list(text, sizeof text, format, arguments);
+    va_end(arguments);
+    error_set("%s: %s%s", text, strerror_r(cause, meaning, sizeof meaning),
+              cause == EMFILE ? "; raise the limit with `ulimit -n`" : "");
+}

@@ -1,0 +1,30 @@
+/* The calling thread's last failure. */
+#ifndef XYLEM_ERROR_H
+#define XYLEM_ERROR_H
+
+#include <xylem.h>
+
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* Returns from the calling function if the call fails. */
+#define TRY(call)                                                                                            \
+    do {                                                                                                     \
+        xylem_status tried = (call);                                                                         \
+        if (tried != XYLEM_OK)                                                                               \
+            return tried;                                                                                    \
+    } while (0)
+
+enum {
+    ERROR_TEXT_BYTES = 768
+};
+
+/* The arguments of both may include xylem_last_error(). The second appends errno's meaning. */
+__attribute__((cold)) void error_set(const char *format, ...) PRINTF_LIKE(1);
+__attribute__((cold)) void error_set_errno(const char *format, ...) PRINTF_LIKE(1);
+
+/* Macros, so that the compiler and the analyser see which status comes back. */
+#define fail(status, ...) (error_set(__VA_ARGS__), (status))
+#define fail_errno(status, ...) (error_set_errno(__VA_ARGS__), (status))
+#define fail_no_memory(what) fail(XYLEM_ERR_RESOURCE, "out of memory for %s", what)
+
+#endif

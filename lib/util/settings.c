@@ -1,0 +1,204 @@
+/* The settings: one table that serves xylem_config_set and the XYLEM_* variables. */
+#include "util/settings.h"
+
+#include "util/log.h"
+#include "util/numbers.h"
+#include "util/text.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct setting {
+    const char *name, *variable;
+    bool (*parse)(const struct setting *setting, const char *text, void *field);
+    size_t offset, bytes;
+    const char *expected; /* completes "it must be ..." */
+    const char *fallback; /* the default, if any */
+    int most;
+    const char *const *choices;
+};
+
+const char *const algorithm_names[ALGORITHM_COUNT + 1] = {"auto", "ring", "tree"};
+static const char *const log_names[] = {"error", "warn", "info", "debug", NULL};
+
+static bool as_integer(const struct setting *setting, const char *text, void *field)
+{
+    long long value;
+    if (!parse_integer(text, &value) || value < 0 || value > setting->most)
+        return false;
+    *(int *)field = (int)value;
+    return true;
+}
+
+static bool as_size(const struct setting *setting, const char *text, void *field)
+{
+    return as_integer(setting, text, field) && *(int *)field > 0;
+}
+
+static bool as_text(const struct setting *setting, const char *text, void *field)
+{
+    memset(field, 0, setting->bytes);
+    text_copy(field, setting->bytes, text);
+    return strlen(text) < setting->bytes;
+}
+
+static bool as_choice(const struct setting *setting, const char *text, void *field)
+{
+    for (int i = 0; setting->choices[i]; i++)
+        if (names_match(text, setting->choices[i])) {
+            *(int *)field = i;
+            return true;
+        }
+    return false;
+}
+
+static bool as_log_level(const struct setting *setting, const char *text, void *field)
+{
+    return as_choice(setting, names_match(text, "warning") ? "warn" : text, field);
+}
+
+static bool as_timeout(const struct setting *setting, const char *text, void *field)
+{
+    (void)setting;
+    double seconds = 0;
+    if (!names_match(text, "none") && !parse_seconds(text, &seconds))
+        return false;
+    *(double *)field = seconds > 0 ? seconds : INFINITY;
+    return true;
+}
+
+static bool as_address(const struct setting *setting, const char *text, void *field)
+{
+    (void)setting;
+    return parse_host_port(text, field);
+}
+
+static bool add_transport(struct transport_list *list, const char *item)
+{
+    static const char *const names[] = {"shm", "verbs", "libfabric"};
+    const char *name = strchr(item, '/') ? item : NULL;
+    for (size_t i = 0; i < LENGTH_OF(names); i++)
+        if (names_match(item, names[i]))
+            name = names[i];
+    for (size_t i = 0; name && i < list->count; i++)
+        if (strcmp(name, list->items[i]) == 0)
+            return true;
+    if (!name || list->count == MAX_TRANSPORTS)
+        return false;
+    text_copy(list->items[list->count++], SETTING_TEXT_BYTES, name);
+    return true;
+}
+
+static bool as_transports(const struct setting *setting, const char *text, void *field)
+{
+    (void)setting;
+    struct transport_list *list = field;
+    list->count = 0;
+    if (names_match(text, "auto"))
+        return true;
+    char items[SETTING_TEXT_BYTES], *rest = items;
+    text_copy(items, sizeof items, text);
+    for (char *item; (item = strsep(&rest, ","));)
+        if (parse_trim(item, item, strlen(item) + 1) && *item && !add_transport(list, item))
+            return false;
+    return list->count > 0;
+}
+
+#define FIELD(member)                                                                                        \
+    .offset = offsetof(struct settings, member), .bytes = sizeof((struct settings *)0)->member
+
+static const struct setting table[] = {
+    {"rank", "XYLEM_RANK", as_integer, FIELD(rank), .expected = "a number from 0 to 1048575",
+     .most = MAX_RANKS - 1},
+    {"size", "XYLEM_SIZE", as_size, FIELD(size), .expected = "a number from 1 to 1048576", .most = MAX_RANKS},
+    {"root", "XYLEM_ROOT", as_address, FIELD(root),
+     .expected = "rank 0's host:port, such as node0:29400 or [::1]:29400"},
+    {"token", "XYLEM_TOKEN", as_text, FIELD(token), .expected = "at most 255 bytes long"},
+    {"transport", "XYLEM_TRANSPORT", as_transports, FIELD(transport), .fallback = "auto",
+     .expected = "auto, or a comma list of up to four of shm, verbs, libfabric and paths of modules"},
+    {"algorithm", "XYLEM_ALGORITHM", as_choice, FIELD(algorithm), .fallback = "auto",
+     .choices = algorithm_names},
+    {"devices", "XYLEM_DEVICES", as_text, FIELD(devices), .expected = "a list such as mlx5_0:1,mlx5_1"},
+    {"provider", "XYLEM_PROVIDER", as_text, FIELD(provider), .expected = "a libfabric provider's name"},
+    {"traffic-class", "XYLEM_TRAFFIC_CLASS", as_integer, FIELD(traffic_class),
+     .expected = "a number from 0 to 255", .most = 255},
+    {"service-level", "XYLEM_SERVICE_LEVEL", as_integer, FIELD(service_level),
+     .expected = "a number from 0 to 15", .most = 15},
+    {"pkey", "XYLEM_PKEY", as_integer, FIELD(pkey), .expected = "a number from 0 to 0xffff", .most = 0xffff},
+    {"timeout", "XYLEM_TIMEOUT", as_timeout, FIELD(timeout), .fallback = "10m",
+     .expected = "a time such as 500ms, 30s or 10m, or 0 for none"},
+    {"log", "XYLEM_LOG", as_log_level, FIELD(log), .fallback = "warn", .choices = log_names},
+};
+
+/* The row that is nearest in spelling; `name` is a setting's or a variable's. */
+static const struct setting *nearest(const char *name)
+{
+    static const char prefix[] = "XYLEM_";
+    if (strncasecmp(name, prefix, strlen(prefix)) == 0)
+        name += strlen(prefix);
+    const struct setting *best = &table[0];
+    for (size_t i = 1; i < LENGTH_OF(table); i++)
+        if (names_distance(name, table[i].name) < names_distance(name, best->name))
+            best = &table[i];
+    return best;
+}
+
+static xylem_status refuse(const struct setting *setting, const char *source, const char *value)
+{
+    struct phrase expected = phrase("%s", setting->choices ? "one of" : setting->expected);
+    for (size_t i = 0; setting->choices && setting->choices[i]; i++)
+        text_append(expected.text, sizeof expected.text, "%s %s", i ? "," : "", setting->choices[i]);
+    if (setting->offset == offsetof(struct settings, token))
+        return fail(XYLEM_ERR_ARGUMENT, "%s must be %s", source, expected.text);
+    return fail(XYLEM_ERR_ARGUMENT, "%s is \"%.200s\"; it must be %s", source, value, expected.text);
+}
+
+/* `source` names the value's origin in an error. */
+static xylem_status assign(const struct setting *setting, const char *source, const char *value,
+                           struct settings *settings, bool *given)
+{
+    char text[SETTING_TEXT_BYTES];
+    if (!parse_trim(value, text, sizeof text))
+        return fail(XYLEM_ERR_ARGUMENT, "%s is longer than %zu bytes", source, sizeof text - 1);
+    *given = text[0] != '\0';
+    if (*given && !setting->parse(setting, text, (char *)settings + setting->offset))
+        return refuse(setting, source, text);
+    return XYLEM_OK;
+}
+
+xylem_status settings_set(xylem_config *config, const char *name, const char *value)
+{
+    char trimmed[64] = "";
+    parse_trim(name, trimmed, sizeof trimmed);
+    const struct setting *setting = nearest(trimmed);
+    if (!names_match(trimmed, setting->name) && !names_match(trimmed, setting->variable))
+        return fail(XYLEM_ERR_ARGUMENT, "there is no setting \"%.64s\"; the nearest is \"%s\"", name,
+                    setting->name);
+    struct settings changed = config->values;
+    bool given;
+    TRY(assign(setting, phrase("the setting %s", setting->name).text, value, &changed, &given));
+    uint32_t row = UINT32_C(1) << (setting - table);
+    config->values = changed;
+    config->explicit_rows = given ? config->explicit_rows | row : config->explicit_rows & ~row;
+    return XYLEM_OK;
+}
+
+xylem_status settings_resolve(const xylem_config *config, struct settings *settings)
+{
+    *settings = (struct settings){
+        .rank = UNSET, .size = UNSET, .traffic_class = UNSET, .service_level = UNSET, .pkey = UNSET};
+    for (size_t i = 0; i < LENGTH_OF(table); i++) {
+        const struct setting *setting = &table[i];
+        const char *variable = getenv(setting->variable);
+        bool given = config && config->explicit_rows >> i & 1;
+        if (given)
+            memcpy((char *)settings + setting->offset, (const char *)&config->values + setting->offset,
+                   setting->bytes);
+        else if (variable)
+            TRY(assign(setting, setting->variable, variable, settings, &given));
+        if (!given && setting->fallback)
+            TRY(assign(setting, setting->name, setting->fallback, settings, &given));
+    }
+    return XYLEM_OK;
+}

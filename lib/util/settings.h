@@ -1,0 +1,54 @@
+/* The settings: one table that serves xylem_config_set and the XYLEM_* variables. */
+#ifndef XYLEM_SETTINGS_H
+#define XYLEM_SETTINGS_H
+
+#include "util/parse.h"
+
+enum {
+    MAX_RANKS = 1 << 20,
+    MAX_TRANSPORTS = 4,
+    TOKEN_BYTES = 256,
+    SETTING_TEXT_BYTES = 1024,
+    UNSET = -1
+};
+
+enum algorithm {
+    ALGORITHM_AUTO,
+    ALGORITHM_RING,
+    ALGORITHM_TREE,
+    ALGORITHM_COUNT
+};
+
+extern const char *const algorithm_names[ALGORITHM_COUNT + 1];
+
+/* Names of transports or paths of modules, most preferred first. None stands for `auto`. */
+struct transport_list {
+    size_t count;
+    char items[MAX_TRANSPORTS][SETTING_TEXT_BYTES];
+};
+
+struct settings {
+    int rank, size;
+    struct host_port root;
+    char token[TOKEN_BYTES]; /* padded with zeros */
+    struct transport_list transport;
+    int algorithm;
+    char devices[SETTING_TEXT_BYTES];
+    char provider[SETTING_TEXT_BYTES];
+    int traffic_class, service_level, pkey;
+    double timeout; /* INFINITY for none */
+    int log;
+};
+
+struct xylem_config {
+    struct settings values;
+    uint32_t explicit_rows; /* a bit for each row of the table that the caller has set */
+};
+
+/* An empty value withdraws the setting. A bad one changes nothing. */
+xylem_status settings_set(xylem_config *config, const char *name, const char *value);
+
+/* Each setting comes from the config (which may be null), or else its variable, or else its default. */
+xylem_status settings_resolve(const xylem_config *config, struct settings *settings);
+
+#endif

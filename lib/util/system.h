@@ -1,0 +1,36 @@
+/* Thin wrappers over the operating system. */
+#ifndef XYLEM_SYSTEM_H
+#define XYLEM_SYSTEM_H
+
+#include "util/text.h"
+
+#include <pthread.h>
+
+struct phrase host_name(void);
+
+xylem_status random_bytes(void *out, size_t bytes);
+
+/* Takes the same time wherever the two differ. */
+bool secrets_equal(const void *a, const void *b, size_t bytes);
+
+/* The thread blocks all signals. */
+xylem_status thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+
+/* A bell is a descriptor that is readable from when it is rung until it is silenced. */
+xylem_status bell_open(int *bell);
+void bell_ring(int bell);
+void bell_silence(int bell);
+
+/* Leaves -1, and does nothing with -1. */
+void descriptor_close(int *descriptor);
+
+static inline void cpu_relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+#endif
