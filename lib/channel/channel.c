@@ -1,0 +1,187 @@
+/* A channel's life, its failure, and the polling and sleeping that cover all its links. */
+#include "channel/peer.h"
+#include "util/text.h"
+
+#include <stdlib.h>
+
+enum {
+    EVENT_BATCH = 32
+};
+
+/* Staged offers end at once, so this is what bounds a sender that runs ahead. */
+static const size_t staged_budget = 2 * MIB;
+
+xylem_status channel_create(const struct channel_owner *owner, struct channel **out)
+{
+    struct channel *channel = calloc(1, sizeof *channel);
+    if (!channel || !(channel->peer_at = calloc((size_t)owner->peer_count, sizeof(struct peer *)))) {
+        free(channel);
+        return fail_no_memory("a channel");
+    }
+    channel->owner = *owner;
+    channel->report = owner->report;
+    channel->pool.buffer_bytes = &owner->report->buffer_bytes;
+    *out = channel;
+    return XYLEM_OK;
+}
+
+void channel_destroy(struct channel *channel)
+{
+    if (!channel)
+        return;
+    for (struct peer *peer = channel->peers; peer; peer = peer->next)
+        if (peer->maps && peer->slots.base)
+            atomic_store(&own_signals(peer)->withdrawn, 1);
+    atomic_thread_fence(memory_order_seq_cst);
+    for (size_t i = 0; i < channel->open_port_count; i++)
+        channel->open_ports[i]->transport->close_endpoint(channel->open_ports[i]->endpoint);
+
+    for (struct peer *peer; (peer = channel->peers); peer_destroy(peer))
+        channel->peers = peer->next;
+    pool_destroy(&channel->pool);
+    for (size_t i = 0; i < MAX_TRANSPORTS; i++)
+        device_release(channel->ports[i].device);
+    channel->report->peers = channel->report->buffer_bytes = 0;
+    free(channel->grants);
+    free(channel->peer_at);
+    free(channel);
+}
+
+void channel_fail(struct channel *channel, const struct peer *peer, xylem_status status)
+{
+    if (channel_failed(channel))
+        return;
+    channel->report->status = status;
+    channel->report->peer = peer ? peer->rank : -1;
+    text_copy(channel->report->text, sizeof channel->report->text, xylem_last_error());
+}
+
+void channel_fail_protocol(struct channel *channel, const struct peer *peer, const char *what)
+{
+    channel_fail(channel, peer, fail(XYLEM_ERR_TRANSPORT, "%s %s", peer ? "it" : "a peer", what));
+}
+
+struct block *channel_take_block(struct channel *channel, size_t bytes)
+{
+    struct block *block = pool_take_block(&channel->pool, bytes);
+    if (!block)
+        channel_fail(channel, NULL, XYLEM_ERR_RESOURCE);
+    return block;
+}
+
+void channel_return_block(struct channel *channel, struct block *block)
+{
+    pool_return_block(&channel->pool, block);
+}
+
+struct parcel *channel_take_parcel(struct channel *channel, size_t payload_bytes)
+{
+    struct parcel *parcel = pool_take_parcel(&channel->pool, payload_bytes);
+    if (!parcel)
+        channel_fail(channel, NULL, XYLEM_ERR_RESOURCE);
+    return parcel;
+}
+
+static void take_event(struct channel *channel, struct port *port, const xylem_event *event)
+{
+    struct peer *peer = event->context;
+    switch (event->kind) {
+    case XYLEM_EVENT_WRITTEN:
+        outbox_written(channel, event->context);
+        break;
+    case XYLEM_EVENT_NOTIFIED:
+        inbox_notified(channel, port, event->notification);
+        break;
+    case XYLEM_EVENT_CONNECTED:
+        peer_connected(channel, peer);
+        break;
+    case XYLEM_EVENT_FAILED:
+        if (peer && channel->closing)
+            peer_lost(channel, peer);
+        else if (!peer || !peer->gone)
+            channel_fail(channel, peer, XYLEM_ERR_TRANSPORT);
+        break;
+    }
+}
+
+static bool poll_port(struct channel *channel, struct port *port)
+{
+    /* Polling a transport that maps is a system call, and its messages do not come that way. */
+    if (port->maps && !port->connecting && !port->woken)
+        return false;
+    port->woken = false;
+    xylem_event events[EVENT_BATCH];
+    size_t count = port->transport->poll(port->endpoint, events, EVENT_BATCH);
+    for (size_t i = 0; i < count && !channel_failed(channel); i++)
+        take_event(channel, port, &events[i]);
+    return count > 0;
+}
+
+bool channel_progress(struct channel *channel)
+{
+    bool moved = false;
+    for (size_t i = 0; i < channel->open_port_count; i++)
+        moved |= poll_port(channel, channel->open_ports[i]);
+    for (struct peer *peer = channel->peers; peer; peer = peer->next) {
+        moved |= inbox_drain(channel, peer);
+        if (peer->leaving)
+            peer_check_leaving(channel, peer);
+    }
+    return moved;
+}
+
+bool channel_has_output(const struct channel *channel)
+{
+    if (channel->output)
+        return true;
+    for (size_t i = 0; i < channel->open_port_count; i++)
+        if (channel->open_ports[i]->connecting)
+            return true;
+    return channel->peers_leaving > 0;
+}
+
+bool channel_is_backlogged(const struct channel *channel)
+{
+    return channel->staged_bytes >= staged_budget;
+}
+
+static void signal_nap(struct channel *channel, uint32_t nap)
+{
+    for (struct peer *peer = channel->peers; peer; peer = peer->next)
+        if (peer->maps && peer->slots.base)
+            atomic_store_explicit(&own_signals(peer)->nap, nap, memory_order_relaxed);
+    channel->armed = nap != 0;
+}
+
+bool channel_arm(struct channel *channel, struct nap *nap)
+{
+    *nap = (struct nap){.brief = channel->unflushed != NULL};
+    channel->naps += 2;
+    signal_nap(channel, channel->naps | 1);
+    atomic_thread_fence(memory_order_seq_cst);
+    for (struct peer *peer = channel->peers; peer; peer = peer->next)
+        if (inbox_has_message(peer))
+            return false;
+
+    for (size_t i = 0; i < channel->open_port_count; i++) {
+        struct port *port = channel->open_ports[i];
+        int descriptor = -1;
+        port->woken = true;
+        if (!port->transport->arm(port->endpoint, &descriptor))
+            return false;
+        nap->brief |= descriptor < 0;
+        nap->descriptors[nap->count++] = (struct pollfd){.fd = descriptor, .events = POLLIN};
+    }
+    return true;
+}
+
+void channel_disarm(struct channel *channel)
+{
+    if (channel->armed)
+        signal_nap(channel, 0);
+}
+
+void channel_stop_matching(struct channel *channel)
+{
+    channel->closing = true;
+}

@@ -1,0 +1,136 @@
+/* Tagged transfers between this rank and its peers, over links that open on first use.
+ *
+ * A small transfer travels in a slot. For a large one over a transport that writes, the receiver clears the
+ * sender to write straight to its memory; over one that maps, the sender offers its memory and the receiver
+ * reads it in place. One thread at a time uses a channel. No call blocks, and the first failure sticks in the
+ * report. */
+#ifndef XYLEM_CHANNEL_H
+#define XYLEM_CHANNEL_H
+
+#include "channel/route.h"
+#include "memory/region.h"
+#include "util/error.h"
+
+#include <poll.h>
+
+enum {
+    MAX_TRANSFER_BYTES = 1 << 24
+};
+
+/* What both ends of a transfer must agree on. The channel only compares it. */
+struct signature {
+    uint64_t count;
+    uint32_t shape;
+};
+
+enum transfer_flag {
+    TRANSFER_LOAN = 1,      /* receive into memory that the channel lends until channel_release */
+    TRANSFER_DETACHED = 2,  /* end this send without waiting for the receiver to use the data */
+    TRANSFER_REPEAT = 4,    /* the send just before had the same data, so a staged copy can serve both */
+    TRANSFER_STREAMING = 8, /* the destination will not be read soon */
+};
+
+/* The channel's from its start until `done`. Transfers match by peer and tag, and equal tags in order. */
+struct transfer {
+    uint8_t *data;
+    struct region *region; /* holds the data; null makes the channel stage it */
+    uint64_t tag;
+    struct signature signature;
+    uint32_t bytes;
+    int peer;
+    uint8_t flags;
+    bool done;
+
+    /* The rest is the channel's own. */
+    uint8_t offer; /* how a loan's memory was offered, if it is the peer's */
+    uint32_t remaining;
+    struct list node;
+    struct block *block;
+    struct parcel *parcel;
+};
+
+/* Link set-up and leave-taking, which the owner carries to the peer's channel: in order, and in private. */
+struct link_note {
+    uint32_t kind;
+    uint32_t sent;
+    xylem_remote slots;
+    uint8_t address[XYLEM_LINK_ADDRESS_BYTES];
+};
+
+struct channel_report {
+    xylem_status status; /* of the first failure */
+    int peer;            /* that it concerns, or -1 */
+    char text[ERROR_TEXT_BYTES];
+    uint64_t tag;                  /* of a MISMATCH... */
+    struct signature ours, theirs; /* ...and what differed */
+    uint64_t bytes_sent, bytes_copied, writes, inline_writes, registrations, buffer_bytes, peers;
+};
+
+/* What the pointers lead to outlives the channel. */
+struct channel_owner {
+    int self, peer_count;
+    const struct route *routes;
+    const uint8_t *route_of_peer;
+    struct channel_report *report;
+    void (*carry)(void *context, int peer, const struct link_note *note);
+    void *context;
+};
+
+struct channel;
+
+xylem_status channel_create(const struct channel_owner *owner, struct channel **channel);
+
+/* Once this returns, no peer's write can land, and a peer that was still reading this rank's memory will find
+ * that out. Unfinished transfers and loans are forgotten. */
+void channel_destroy(struct channel *channel);
+
+void channel_take_note(struct channel *channel, int peer, const struct link_note *note);
+
+/* The peer will send nothing more. That becomes a failure only if a transfer needs it. */
+void channel_peer_gone(struct channel *channel, int peer);
+
+void channel_send(struct channel *channel, struct transfer *transfer);
+void channel_receive(struct channel *channel, struct transfer *transfer);
+void channel_release(struct channel *channel, struct transfer *loan);
+
+/* Hands what the calls above have gathered to the transports. Call it before computing, waiting or leaving.
+ */
+void channel_flush(struct channel *channel);
+
+/* Takes in what has arrived. True if anything happened. */
+bool channel_progress(struct channel *channel);
+
+/* Whether something accepted earlier still needs channel_progress to get out. */
+bool channel_has_output(const struct channel *channel);
+
+/* Whether peers are so far behind with staged data that the owner should start nothing new. */
+bool channel_is_backlogged(const struct channel *channel);
+
+struct nap {
+    struct pollfd descriptors[MAX_TRANSPORTS];
+    size_t count;
+    bool brief; /* there is work that no descriptor will announce */
+};
+
+/* False if there is work now. Otherwise the owner may sleep on the descriptors. Disarm either way. */
+bool channel_arm(struct channel *channel, struct nap *nap);
+void channel_disarm(struct channel *channel);
+
+/* Leave-taking: stop matching, say goodbye once the output is out, and make progress until the peers have
+ * what was sent. Unfinished transfers stay the channel's until it is destroyed. */
+void channel_stop_matching(struct channel *channel);
+void channel_say_goodbye(struct channel *channel);
+bool channel_goodbye_is_heard(const struct channel *channel);
+
+/* Scratch memory that any link can use in place. */
+struct block {
+    uint8_t *data;
+    struct region *region;
+    struct block *next_free, *next_made;
+    unsigned size_class, users;
+};
+
+struct block *channel_take_block(struct channel *channel, size_t bytes); /* null after a failure */
+void channel_return_block(struct channel *channel, struct block *block);
+
+#endif

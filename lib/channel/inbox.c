@@ -1,0 +1,102 @@
+/* Takes messages from a peer's slots in order, whatever order they landed in, and checks each before use. */
+#include "channel/peer.h"
+
+#include <string.h>
+
+/* Unmatched messages kept for one peer. Past this they stay in their slots, which stops a peer that runs
+ * ahead. */
+static const size_t arrival_budget = 256 * KIB;
+
+static bool may_take_more(const struct peer *peer)
+{
+    /* Whatever this rank waits for could lie behind them. */
+    return peer->arrival_bytes < arrival_budget || peer->leaving || !list_empty(&peer->receives) ||
+           !list_empty(&peer->sends) || !list_empty(&peer->offers) || !list_empty(&peer->queue);
+}
+
+static enum arrival next_arrival(const struct peer *peer)
+{
+    if (!peer->maps)
+        return peer->arrived[peer->taken & peer->slot_mask];
+    const _Atomic uint32_t *stamp = (const void *)(peer->inbox + slot_offset(peer, peer->taken));
+    return atomic_load_explicit(stamp, memory_order_acquire) == peer->taken + 1 ? ARRIVED_MESSAGE
+                                                                                : ARRIVED_NOTHING;
+}
+
+bool inbox_has_message(const struct peer *peer)
+{
+    return peer->inbox && next_arrival(peer) != ARRIVED_NOTHING && may_take_more(peer);
+}
+
+static bool is_well_formed(const struct peer *peer, const struct header *header)
+{
+    if (header->stamp != peer->taken + 1 ||
+        (uint16_t)(header->credit - peer->credit) > peer->sent - peer->credit)
+        return false;
+    bool large = header->bytes > peer->eager_limit && header->bytes <= MAX_TRANSFER_BYTES;
+    switch (header->kind) {
+    case MESSAGE_EAGER:
+        return header->bytes <= peer->eager_limit;
+    case MESSAGE_CLEAR:
+        return !peer->maps && large;
+    case MESSAGE_OFFER:
+        return peer->maps && large;
+    default:
+        return header->kind == MESSAGE_RELEASE || header->kind == MESSAGE_CREDIT;
+    }
+}
+
+static void take_message(struct channel *channel, struct peer *peer)
+{
+    const uint8_t *slot = peer->inbox + slot_offset(peer, peer->taken);
+    struct header header;
+    memcpy(&header, slot, sizeof header);
+    if (!is_well_formed(peer, &header)) {
+        channel_fail_protocol(channel, peer, "sent a malformed message");
+        return;
+    }
+    peer->credit += (uint16_t)(header.credit - peer->credit);
+    if (header.kind == MESSAGE_RELEASE)
+        send_take_release(channel, peer, &header);
+    else if (header.kind == MESSAGE_CREDIT || channel->closing)
+        return;
+    else if (header.kind == MESSAGE_CLEAR)
+        send_take_clear(channel, peer, &header, slot + sizeof header);
+    else
+        receive_take_message(channel, peer, &header, slot + sizeof header);
+}
+
+bool inbox_drain(struct channel *channel, struct peer *peer)
+{
+    uint32_t first = peer->taken;
+    while (inbox_has_message(peer) && !channel_failed(channel) && peer->taken - first <= peer->slot_mask) {
+        uint8_t *arrived = &peer->arrived[peer->taken & peer->slot_mask];
+        if (*arrived != ARRIVED_DATA)
+            take_message(channel, peer);
+        *arrived = ARRIVED_NOTHING;
+        peer->taken++;
+    }
+    if (peer->taken == first)
+        return false;
+    outbox_pump(channel, peer);
+    return true;
+}
+
+void inbox_notified(struct channel *channel, const struct port *port, uint32_t notification)
+{
+    bool is_data = notification & NOTIFY_DATA;
+    uint32_t rank = notification >> NOTIFY_INDEX_SHIFT;
+    struct peer *peer = NULL;
+    if (is_data)
+        peer = receive_take_piece(channel, notification);
+    else if (rank < (uint32_t)channel->owner.peer_count)
+        peer = channel->peer_at[rank];
+
+    uint32_t ahead = peer ? (notification - peer->taken) & NOTIFY_SEQUENCE_MASK : 0;
+    if (!peer || peer->port != port || ahead > peer->slot_mask ||
+        peer->arrived[notification & peer->slot_mask]) {
+        channel_fail_protocol(channel, peer, "sent a notification that was never issued");
+        return;
+    }
+    peer->arrived[notification & peer->slot_mask] = is_data ? ARRIVED_DATA : ARRIVED_MESSAGE;
+}

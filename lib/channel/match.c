@@ -1,0 +1,39 @@
+/* Pairs transfers with messages, and checks that both ends mean the same transfer. */
+#include "channel/peer.h"
+
+struct transfer *match_transfer(struct list *transfers, uint64_t tag)
+{
+    list_each(struct transfer, transfer, transfers)
+        if (transfer->tag == tag) {
+            list_remove(&transfer->node);
+            return transfer;
+        }
+    return NULL;
+}
+
+struct parcel *match_parcel(struct list *parcels, uint64_t tag)
+{
+    list_each(struct parcel, parcel, parcels)
+        if (parcel->header.tag == tag) {
+            list_remove(&parcel->node);
+            return parcel;
+        }
+    return NULL;
+}
+
+bool match_agrees(struct channel *channel, const struct peer *peer, const struct transfer *transfer,
+                  const struct header *header)
+{
+    if (header->bytes == transfer->bytes && header->count == transfer->signature.count &&
+        header->shape == transfer->signature.shape)
+        return true;
+    if (!channel_failed(channel)) {
+        channel->report->tag = header->tag;
+        channel->report->ours = transfer->signature;
+        channel->report->theirs = (struct signature){header->count, header->shape};
+    }
+    channel_fail(
+        channel, peer,
+        fail(XYLEM_ERR_MISMATCH, "its transfer of %u bytes met one of %u", header->bytes, transfer->bytes));
+    return false;
+}

@@ -1,0 +1,259 @@
+/* Puts messages into a peer's slots, in order and under credit, and hands them to the transport. */
+#include "channel/peer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool has_slot(const struct peer *peer, uint32_t reserved)
+{
+    return peer->open && peer->sent - peer->credit + reserved <= peer->slot_mask &&
+           (peer->maps || !peer->flights[peer->sent & peer->slot_mask].bytes);
+}
+
+static void mark_unflushed(struct channel *channel, struct peer *peer)
+{
+    if (peer->unflushed)
+        return;
+    peer->unflushed = true;
+    peer->next_unflushed = channel->unflushed;
+    channel->unflushed = peer;
+}
+
+/* Takes the next sequence number. A write with a region becomes a flight, and holds its slot until it ends.
+ */
+static void add_write(struct channel *channel, struct peer *peer, xylem_write write,
+                      struct transfer *piece_of)
+{
+    write.notification |= peer->sent & NOTIFY_SEQUENCE_MASK;
+    if (write.region) {
+        struct flight *flight = write.context = &peer->flights[peer->sent & peer->slot_mask];
+        *flight = (struct flight){peer, piece_of, (uint32_t)write.bytes};
+        peer->flying++;
+        channel->output++;
+    }
+    peer->batch[peer->batch_count++] = write;
+    peer->sent++;
+    channel->output++;
+    channel->report->writes++;
+    channel->report->inline_writes += !write.region;
+    mark_unflushed(channel, peer);
+}
+
+static void put(struct channel *channel, struct peer *peer, struct header header, const void *body,
+                size_t bytes)
+{
+    size_t offset = slot_offset(peer, peer->sent);
+    uint8_t *slot = peer->outbox + offset;
+    header.stamp = peer->sent + 1;
+    header.credit = (uint16_t)peer->taken;
+    peer->reported = peer->taken;
+    if (bytes)
+        memcpy(slot + sizeof header, body, bytes);
+
+    if (peer->maps) {
+        memcpy(slot + sizeof header.stamp, &header.kind, sizeof header - sizeof header.stamp);
+        atomic_store_explicit((_Atomic uint32_t *)(void *)slot, header.stamp, memory_order_release);
+        peer->sent++;
+        mark_unflushed(channel, peer);
+        return;
+    }
+    memcpy(slot, &header, sizeof header);
+    bytes += sizeof header;
+    add_write(channel, peer,
+              (xylem_write){.source = slot,
+                            .region = bytes <= peer->max_inline ? NULL : peer->outbox_pinned.handle,
+                            .bytes = bytes,
+                            .target = {peer->their_inbox.address + offset, peer->their_inbox.key},
+                            .notification = (uint32_t)channel->owner.self << NOTIFY_INDEX_SHIFT},
+              NULL);
+}
+
+static void put_eager(struct channel *channel, struct peer *peer, struct transfer *transfer)
+{
+    put(channel, peer, header_for(MESSAGE_EAGER, transfer), transfer->data, transfer->bytes);
+    channel->report->bytes_copied += transfer->bytes;
+    transfer->done = true;
+}
+
+static xylem_status share_once(struct peer *peer, const struct segment *segment)
+{
+    for (size_t i = 0; i < peer->shared_count; i++)
+        if (peer->shared_segments[i] == segment->id)
+            return XYLEM_OK;
+    uint64_t *ids = reallocarray(peer->shared_segments, peer->shared_count + 1, sizeof *ids);
+    if (!ids)
+        return fail_no_memory("a shared segment");
+    peer->shared_segments = ids;
+    ids[peer->shared_count++] = segment->id;
+    return peer->port->transport->share(peer->link, segment->id, segment->memfd);
+}
+
+static void put_offer(struct channel *channel, struct peer *peer, struct parcel *parcel)
+{
+    list_append(&peer->offers, &parcel->node);
+    xylem_status status = share_once(peer, parcel->segment);
+    if (status != XYLEM_OK) {
+        channel_fail(channel, peer, status);
+        return;
+    }
+    put(channel, peer, parcel->header, &parcel->place, sizeof parcel->place);
+    if (parcel->block) {
+        parcel->transfer->done = true;
+        parcel->transfer = NULL;
+    }
+}
+
+/* The header's length counts down to what is left. */
+static void put_piece(struct channel *channel, struct peer *peer, struct parcel *parcel)
+{
+    struct transfer *transfer = parcel->transfer;
+    uint32_t offset = transfer->bytes - parcel->header.bytes;
+    uint64_t bytes = smaller(parcel->header.bytes, peer->max_write);
+    parcel->header.bytes -= (uint32_t)bytes;
+    add_write(channel, peer,
+              (xylem_write){.source = (transfer->block ? transfer->block->data : transfer->data) + offset,
+                            .region = parcel->source.handle,
+                            .bytes = bytes,
+                            .target = {parcel->place.address + offset, parcel->place.key},
+                            .notification = (uint32_t)parcel->place.ticket & ~(uint32_t)NOTIFY_SEQUENCE_MASK},
+              transfer);
+}
+
+static void put_first_queued(struct channel *channel, struct peer *peer)
+{
+    struct parcel *parcel = list_first(&peer->queue, struct parcel);
+    if (parcel->header.kind == MESSAGE_DATA) {
+        put_piece(channel, peer, parcel);
+        if (parcel->header.bytes > 0)
+            return;
+    }
+    list_remove(&parcel->node);
+    channel->output--;
+    switch (parcel->header.kind) {
+    case MESSAGE_OFFER:
+        put_offer(channel, peer, parcel);
+        return;
+    case MESSAGE_EAGER:
+        put_eager(channel, peer, parcel->transfer);
+        break;
+    case MESSAGE_CLEAR:
+        put(channel, peer, parcel->header, &parcel->place, sizeof parcel->place);
+        break;
+    case MESSAGE_RELEASE:
+        put(channel, peer, parcel->header, NULL, 0);
+        break;
+    default:
+        break;
+    }
+    pool_return_parcel(&channel->pool, parcel);
+}
+
+void outbox_pump(struct channel *channel, struct peer *peer)
+{
+    while (!list_empty(&peer->queue) && has_slot(peer, CREDIT_SLOTS))
+        put_first_queued(channel, peer);
+    if (peer->taken - peer->reported > peer->slot_mask / 2 && has_slot(peer, 0))
+        put(channel, peer, (struct header){.kind = MESSAGE_CREDIT}, NULL, 0);
+}
+
+void outbox_submit(struct channel *channel, struct peer *peer, struct parcel *parcel)
+{
+    list_append(&peer->queue, &parcel->node);
+    channel->output++;
+    if (peer->gone)
+        outbox_discard(channel, peer);
+    else
+        outbox_pump(channel, peer);
+}
+
+void outbox_send_eager(struct channel *channel, struct peer *peer, struct transfer *transfer)
+{
+    if (list_empty(&peer->queue) && has_slot(peer, CREDIT_SLOTS)) {
+        put_eager(channel, peer, transfer);
+        return;
+    }
+    struct parcel *parcel = channel_take_parcel(channel, 0);
+    if (parcel) {
+        parcel->header.kind = MESSAGE_EAGER;
+        parcel->transfer = transfer;
+        outbox_submit(channel, peer, parcel);
+    }
+}
+
+void outbox_written(struct channel *channel, struct flight *flight)
+{
+    struct peer *peer = flight->peer;
+    struct transfer *transfer = flight->transfer;
+    if (!flight->bytes)
+        return; /* discarded */
+    if (transfer && (transfer->remaining -= flight->bytes) == 0) {
+        if (transfer->block)
+            channel_return_block(channel, transfer->block);
+        transfer->done = true;
+    }
+    flight->bytes = 0;
+    peer->flying--;
+    channel->output--;
+    outbox_pump(channel, peer);
+}
+
+/* For a peer that is gone: drops the answers that it no longer needs, and fails if a transfer needed it. */
+void outbox_discard(struct channel *channel, struct peer *peer)
+{
+    bool needed = false;
+    list_each_safe(struct parcel, parcel, &peer->queue) {
+        needed |= parcel->transfer != NULL;
+        list_remove(&parcel->node);
+        pool_return_parcel(&channel->pool, parcel);
+        channel->output--;
+    }
+    list_each_safe(struct parcel, parcel, &peer->offers) {
+        needed |= parcel->transfer != NULL;
+        parcel->transfer = NULL;
+        send_take_release(channel, peer, &parcel->header);
+    }
+    for (size_t i = 0; i < MAX_SLOTS; i++) {
+        needed |= peer->flights[i].bytes && peer->flights[i].transfer;
+        peer->flights[i].bytes = 0;
+    }
+    channel->output -= peer->flying + peer->batch_count;
+    peer->flying = peer->batch_count = 0;
+    if (needed)
+        peer_fail_gone(channel, peer);
+}
+
+static void post_batch(struct channel *channel, struct peer *peer)
+{
+    size_t accepted = peer->port->transport->write(peer->link, peer->batch, peer->batch_count);
+    peer->batch_count -= (uint32_t)accepted;
+    channel->output -= accepted;
+    if (peer->batch_count) {
+        memmove(peer->batch, peer->batch + accepted, peer->batch_count * sizeof *peer->batch);
+        mark_unflushed(channel, peer);
+    }
+}
+
+static void wake_if_asleep(struct peer *peer)
+{
+    /* Pairs with the fence in channel_arm: either the sleeper sees the stamp, or this sees its nap. */
+    atomic_thread_fence(memory_order_seq_cst);
+    uint32_t nap = atomic_load_explicit(&peer->their_signals->nap, memory_order_relaxed);
+    if (nap && nap != peer->nap_rung) {
+        peer->nap_rung = nap;
+        peer->port->transport->wake(peer->link);
+    }
+}
+
+void channel_flush(struct channel *channel)
+{
+    struct peer *next = channel->unflushed;
+    channel->unflushed = NULL;
+    for (struct peer *peer; (peer = next);) {
+        next = peer->next_unflushed;
+        peer->unflushed = false;
+        if (peer->maps)
+            wake_if_asleep(peer);
+        else if (peer->batch_count && !channel_failed(channel))
+            post_batch(channel, peer);
+    }
+}

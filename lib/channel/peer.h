@@ -1,0 +1,181 @@
+/* The state that the channel's files share. Nothing outside lib/channel includes this. */
+#ifndef XYLEM_PEER_H
+#define XYLEM_PEER_H
+
+#include "channel/pool.h"
+
+enum {
+    MAX_SLOTS = 32,
+    CREDIT_SLOTS = 2 /* kept free for CREDIT messages, so that returning credit never waits for credit */
+};
+
+/* A route's endpoint, opened for the first peer that needs it. */
+struct port {
+    const xylem_transport *transport;
+    struct device *device;
+    xylem_endpoint *endpoint;
+    bool maps;
+    unsigned connecting; /* links that are not up yet */
+    bool woken;          /* it was armed, so its descriptor may have something */
+};
+
+/* A write that the transport has yet to report. */
+struct flight {
+    struct peer *peer;
+    struct transfer *transfer; /* null unless it is a piece of one */
+    uint32_t bytes;            /* 0 while there is none */
+};
+
+enum arrival {
+    ARRIVED_NOTHING,
+    ARRIVED_MESSAGE,
+    ARRIVED_DATA
+};
+
+struct peer {
+    /* The sequence in each direction. */
+    uint32_t sent, credit;    /* `credit` of the sent messages are known to be taken */
+    uint32_t taken, reported; /* `reported` of the taken ones are known to the peer */
+    uint32_t slot_mask, slot_bytes, eager_limit;
+    uint8_t *outbox;
+    const uint8_t *inbox; /* null until it can be read */
+    int rank;
+    bool maps;
+    bool open;      /* messages can be sent */
+    bool unflushed; /* it is in the channel's list of those */
+    struct peer *next, *next_unflushed;
+
+    struct list queue;    /* parcels that wait for a slot */
+    struct list receives; /* transfers that wait for the peer */
+    struct list sends;    /* transfers that wait for a CLEAR */
+    struct list arrivals; /* EAGER and OFFER parcels that wait for a receive */
+    struct list clears;   /* CLEAR parcels that wait for a send */
+    struct list offers;   /* OFFER parcels that wait for a RELEASE */
+    size_t arrival_bytes;
+
+    /* A link that maps. */
+    const struct signals *their_signals;
+    uint32_t nap_rung;
+    uint64_t their_segment, *shared_segments;
+    size_t shared_count;
+
+    /* A link that writes. */
+    struct pinned outbox_pinned;
+    xylem_remote their_inbox;
+    uint64_t max_write;
+    uint32_t max_inline, batch_count, flying;
+    uint8_t arrived[MAX_SLOTS];
+    struct flight flights[MAX_SLOTS];
+    xylem_write batch[MAX_SLOTS];
+
+    /* Set-up and leave-taking. */
+    struct port *port;
+    xylem_link *link;
+    struct segment slots;
+    struct region slots_region;
+    bool has_card, connected, ready;
+    bool leaving;  /* it has named its last message */
+    uint32_t last; /* `taken` ends here */
+    bool gone;     /* nothing more will come from it */
+    bool heard;    /* it has taken this end's last message */
+};
+
+/* A receive that a peer has been cleared to write to. */
+struct grant {
+    struct transfer *transfer; /* null while it is free */
+    uint32_t generation, next_free;
+};
+
+struct channel {
+    struct channel_owner owner;
+    struct channel_report *report;
+    struct peer **peer_at; /* by rank */
+    struct peer *peers, *unflushed;
+    struct port ports[MAX_TRANSPORTS];
+    struct port *open_ports[MAX_TRANSPORTS];
+    size_t open_port_count;
+    size_t output;       /* queued parcels, unposted writes and flights, over all peers */
+    size_t staged_bytes; /* offered copies that are not released yet */
+    struct block *last_staged;
+    struct grant *grants;
+    uint32_t grant_count, free_grant;
+    uint32_t naps;
+    unsigned peers_leaving; /* and not gone yet */
+    bool armed, closing;
+    struct pool pool;
+};
+
+/* Records the thread's last error as the channel's failure, unless it has one. `peer` may be null. */
+__attribute__((cold)) void channel_fail(struct channel *channel, const struct peer *peer,
+                                        xylem_status status);
+__attribute__((cold)) void channel_fail_protocol(struct channel *channel, const struct peer *peer,
+                                                 const char *what);
+
+static inline bool channel_failed(const struct channel *channel)
+{
+    return channel->report->status != XYLEM_OK;
+}
+
+/* Null after a failure. */
+struct parcel *channel_take_parcel(struct channel *channel, size_t payload_bytes);
+
+/* link.c: set-up and leave-taking. */
+struct peer *peer_open(struct channel *channel, int rank); /* null after a failure */
+void peer_connected(struct channel *channel, struct peer *peer);
+void peer_check_leaving(struct channel *channel, struct peer *peer);
+void peer_lost(struct channel *channel, struct peer *peer);
+void peer_fail_gone(struct channel *channel, const struct peer *peer);
+void peer_destroy(struct peer *peer);
+
+/* outbox.c: putting messages in slots, under credit. */
+void outbox_send_eager(struct channel *channel, struct peer *peer, struct transfer *transfer);
+void outbox_submit(struct channel *channel, struct peer *peer, struct parcel *parcel);
+void outbox_pump(struct channel *channel, struct peer *peer);
+void outbox_written(struct channel *channel, struct flight *flight);
+void outbox_discard(struct channel *channel, struct peer *peer);
+
+/* inbox.c: taking messages from slots, in order. */
+bool inbox_has_message(const struct peer *peer);
+bool inbox_drain(struct channel *channel, struct peer *peer);
+void inbox_notified(struct channel *channel, const struct port *port, uint32_t notification);
+
+/* send.c and receive.c: the two halves of a transfer. */
+void send_take_clear(struct channel *channel, struct peer *peer, const struct header *header,
+                     const uint8_t *body);
+void send_take_release(struct channel *channel, struct peer *peer, const struct header *header);
+void receive_take_message(struct channel *channel, struct peer *peer, const struct header *header,
+                          const uint8_t *body);
+struct peer *receive_take_piece(struct channel *channel, uint32_t notification);
+
+/* match.c: pairing transfers with messages. Both searches remove what they find. */
+struct transfer *match_transfer(struct list *transfers, uint64_t tag);
+struct parcel *match_parcel(struct list *parcels, uint64_t tag);
+bool match_agrees(struct channel *channel, const struct peer *peer, const struct transfer *transfer,
+                  const struct header *header);
+
+static inline struct header header_for(enum message_kind kind, const struct transfer *transfer)
+{
+    return (struct header){.kind = kind,
+                           .bytes = transfer->bytes,
+                           .shape = transfer->signature.shape,
+                           .count = transfer->signature.count,
+                           .tag = transfer->tag};
+}
+
+static inline struct peer *peer_for(struct channel *channel, int rank)
+{
+    struct peer *peer = channel->peer_at[rank];
+    return peer ? peer : peer_open(channel, rank);
+}
+
+static inline size_t slot_offset(const struct peer *peer, uint32_t sequence)
+{
+    return (size_t)(sequence & peer->slot_mask) * peer->slot_bytes;
+}
+
+static inline struct signals *own_signals(const struct peer *peer)
+{
+    return (struct signals *)(void *)peer->slots.base;
+}
+
+#endif

@@ -1,0 +1,233 @@
+/* The receiving half of a transfer: from a slot, from memory that the peer offers, or cleared for its writes.
+ */
+#include "channel/peer.h"
+#include "reduce/reduce.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void copy_in(struct channel *channel, struct transfer *transfer, const void *source)
+{
+    if (transfer->flags & TRANSFER_STREAMING)
+        copy_streaming(transfer->data, source, transfer->bytes);
+    else if (transfer->bytes)
+        memcpy(transfer->data, source, transfer->bytes);
+    channel->report->bytes_copied += transfer->bytes;
+}
+
+static struct parcel *keep(struct channel *channel, const struct header *header, const uint8_t *body)
+{
+    bool eager = header->kind == MESSAGE_EAGER;
+    struct parcel *parcel = channel_take_parcel(channel, eager ? header->bytes : 0);
+    if (!parcel)
+        return NULL;
+    parcel->header = *header;
+    if (eager) {
+        memcpy(parcel->payload, body, header->bytes);
+        channel->report->bytes_copied += header->bytes;
+    } else {
+        memcpy(&parcel->place, body, sizeof parcel->place);
+    }
+    return parcel;
+}
+
+static size_t weight(const struct parcel *parcel)
+{
+    return sizeof *parcel + ((size_t)1 << parcel->size_class);
+}
+
+static void release_offer(struct channel *channel, struct peer *peer, const struct transfer *transfer)
+{
+    /* The owner raises this flag before it takes its buffer back, so what was read before it is sound. */
+    atomic_thread_fence(memory_order_acquire);
+    if (transfer->offer == OFFER_IN_PLACE &&
+        atomic_load_explicit(&peer->their_signals->withdrawn, memory_order_relaxed)) {
+        channel_fail(channel, peer,
+                     fail(XYLEM_ERR_PEER_LOST, "it gave up the operation while its data was read"));
+        return;
+    }
+    struct parcel *release = channel_take_parcel(channel, 0);
+    if (release) {
+        release->header = (struct header){.kind = MESSAGE_RELEASE, .tag = transfer->tag};
+        release->transfer = NULL;
+        outbox_submit(channel, peer, release);
+    }
+}
+
+static void read_offer(struct channel *channel, struct peer *peer, struct transfer *transfer,
+                       struct place place)
+{
+    const void *view;
+    size_t view_bytes;
+    xylem_status status = peer->port->transport->map(peer->link, place.key, &view, &view_bytes);
+    if (status != XYLEM_OK) {
+        channel_fail(channel, peer, status);
+        return;
+    }
+    if (place.address > view_bytes || transfer->bytes > view_bytes - place.address) {
+        channel_fail_protocol(channel, peer, "offered memory outside its segment");
+        return;
+    }
+    const uint8_t *source = (const uint8_t *)view + place.address;
+    transfer->offer = place.ticket == OFFER_STAGED ? OFFER_STAGED : OFFER_IN_PLACE;
+    if (transfer->flags & TRANSFER_LOAN) {
+        transfer->data = (uint8_t *)source;
+    } else {
+        copy_in(channel, transfer, source);
+        release_offer(channel, peer, transfer);
+    }
+    transfer->done = true;
+}
+
+/* Uses up the parcel. */
+static void deliver(struct channel *channel, struct peer *peer, struct transfer *transfer,
+                    struct parcel *parcel)
+{
+    if (!match_agrees(channel, peer, transfer, &parcel->header))
+        return;
+    if (parcel->header.kind == MESSAGE_OFFER) {
+        read_offer(channel, peer, transfer, parcel->place);
+    } else if (transfer->flags & TRANSFER_LOAN) {
+        transfer->parcel = parcel;
+        transfer->data = parcel->payload;
+        transfer->done = true;
+        return;
+    } else {
+        copy_in(channel, transfer, parcel->payload);
+        transfer->done = true;
+    }
+    pool_return_parcel(&channel->pool, parcel);
+}
+
+void receive_take_message(struct channel *channel, struct peer *peer, const struct header *header,
+                          const uint8_t *body)
+{
+    struct transfer *transfer = match_transfer(&peer->receives, header->tag);
+    if (transfer && header->kind == MESSAGE_EAGER && !(transfer->flags & TRANSFER_LOAN)) {
+        if (match_agrees(channel, peer, transfer, header)) {
+            copy_in(channel, transfer, body);
+            transfer->done = true;
+        }
+        return;
+    }
+    struct parcel *parcel = keep(channel, header, body);
+    if (parcel && transfer) {
+        deliver(channel, peer, transfer, parcel);
+    } else if (parcel) {
+        list_append(&peer->arrivals, &parcel->node);
+        peer->arrival_bytes += weight(parcel);
+    }
+}
+
+static bool add_grants(struct channel *channel)
+{
+    uint32_t count = channel->grant_count ? 2 * channel->grant_count : 64;
+    struct grant *grants = count <= MAX_GRANTS ? reallocarray(channel->grants, count, sizeof *grants) : NULL;
+    if (!grants) {
+        channel_fail(channel, NULL,
+                     fail(XYLEM_ERR_RESOURCE, "no room for more than %u large receives at once",
+                          channel->grant_count));
+        return false;
+    }
+    for (uint32_t i = channel->grant_count; i < count; i++)
+        grants[i] = (struct grant){.next_free = i + 1};
+    channel->grants = grants;
+    channel->grant_count = count;
+    return true;
+}
+
+static bool pin_target(struct channel *channel, struct peer *peer, struct transfer *transfer,
+                       struct pinned *target)
+{
+    struct device *device = peer->port->device;
+    uint64_t *registrations = &channel->report->registrations;
+    if (!(transfer->flags & TRANSFER_LOAN) && transfer->region &&
+        region_pin(transfer->region, device, transfer->data, true, target, registrations))
+        return true;
+    struct block *block = transfer->block = channel_take_block(channel, transfer->bytes);
+    if (block && region_pin(block->region, device, block->data, true, target, registrations))
+        return true;
+    channel_fail(channel, NULL, XYLEM_ERR_RESOURCE);
+    return false;
+}
+
+static void clear_to_send(struct channel *channel, struct peer *peer, struct transfer *transfer)
+{
+    struct pinned target;
+    struct parcel *clear = channel_take_parcel(channel, 0);
+    if (!clear || !pin_target(channel, peer, transfer, &target) ||
+        (channel->free_grant == channel->grant_count && !add_grants(channel)))
+        return;
+    uint32_t index = channel->free_grant;
+    struct grant *grant = &channel->grants[index];
+    channel->free_grant = grant->next_free;
+    grant->transfer = transfer;
+    transfer->remaining = (uint32_t)divide_up(transfer->bytes, peer->max_write);
+
+    clear->header = header_for(MESSAGE_CLEAR, transfer);
+    clear->transfer = transfer;
+    clear->place = (struct place){.address = target.remote.address,
+                                  .key = target.remote.key,
+                                  .ticket = NOTIFY_DATA | grant->generation << NOTIFY_GENERATION_SHIFT |
+                                            index << NOTIFY_INDEX_SHIFT};
+    outbox_submit(channel, peer, clear);
+}
+
+/* Returns the piece's sender, or null if no such grant stands. */
+struct peer *receive_take_piece(struct channel *channel, uint32_t notification)
+{
+    uint32_t index = notification >> NOTIFY_INDEX_SHIFT & (MAX_GRANTS - 1);
+    struct grant *grant = index < channel->grant_count ? &channel->grants[index] : NULL;
+    if (!grant || !grant->transfer ||
+        grant->generation != (notification >> NOTIFY_GENERATION_SHIFT & NOTIFY_GENERATION_MASK))
+        return NULL;
+    struct transfer *transfer = grant->transfer;
+    struct peer *peer = channel->peer_at[transfer->peer];
+    if (--transfer->remaining > 0)
+        return peer;
+
+    *grant = (struct grant){.generation = (grant->generation + 1) & NOTIFY_GENERATION_MASK,
+                            .next_free = channel->free_grant};
+    channel->free_grant = index;
+    list_remove(&transfer->node);
+    if (transfer->flags & TRANSFER_LOAN) {
+        transfer->data = transfer->block->data;
+    } else if (transfer->block) {
+        copy_in(channel, transfer, transfer->block->data);
+        channel_return_block(channel, transfer->block);
+    }
+    transfer->done = true;
+    return peer;
+}
+
+void channel_receive(struct channel *channel, struct transfer *transfer)
+{
+    transfer->done = false;
+    transfer->offer = OFFER_NONE;
+    transfer->block = NULL;
+    transfer->parcel = NULL;
+    struct peer *peer = peer_for(channel, transfer->peer);
+    if (!peer)
+        return;
+    struct parcel *arrived = match_parcel(&peer->arrivals, transfer->tag);
+    if (arrived) {
+        peer->arrival_bytes -= weight(arrived);
+        deliver(channel, peer, transfer, arrived);
+    } else if (peer->gone) {
+        peer_fail_gone(channel, peer);
+    } else {
+        list_append(&peer->receives, &transfer->node);
+        if (!peer->maps && transfer->bytes > peer->eager_limit)
+            clear_to_send(channel, peer, transfer);
+    }
+}
+
+void channel_release(struct channel *channel, struct transfer *loan)
+{
+    if (loan->parcel)
+        pool_return_parcel(&channel->pool, loan->parcel);
+    else if (loan->block)
+        channel_return_block(channel, loan->block);
+    else if (loan->offer != OFFER_NONE)
+        release_offer(channel, channel->peer_at[loan->peer], loan);
+}

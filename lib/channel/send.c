@@ -1,0 +1,123 @@
+/* The sending half of a transfer: in a slot, offered for reading, or written once the receiver clears it. */
+#include "channel/peer.h"
+
+#include <string.h>
+
+static struct block *stage(struct channel *channel, const struct transfer *transfer)
+{
+    struct block *block = channel_take_block(channel, transfer->bytes);
+    if (block) {
+        memcpy(block->data, transfer->data, transfer->bytes);
+        channel->report->bytes_copied += transfer->bytes;
+    }
+    return block;
+}
+
+static void offer(struct channel *channel, struct peer *peer, struct transfer *transfer)
+{
+    struct parcel *parcel = channel_take_parcel(channel, 0);
+    if (!parcel)
+        return;
+    const uint8_t *data = transfer->data;
+    const struct region *region = transfer->region;
+    parcel->block = NULL;
+    if (!region || !region->segment || transfer->flags & TRANSFER_DETACHED) {
+        if (channel->last_staged)
+            channel->last_staged->users++;
+        else if (!(channel->last_staged = stage(channel, transfer)))
+            return;
+        parcel->block = channel->last_staged;
+        channel->staged_bytes += transfer->bytes;
+        data = parcel->block->data;
+        region = parcel->block->region;
+    }
+    parcel->header = header_for(MESSAGE_OFFER, transfer);
+    parcel->transfer = transfer;
+    parcel->segment = region->segment;
+    parcel->place = (struct place){.address = (uint64_t)(data - region->segment->base),
+                                   .key = region->segment->id,
+                                   .ticket = parcel->block ? OFFER_STAGED : OFFER_IN_PLACE};
+    outbox_submit(channel, peer, parcel);
+}
+
+void send_take_release(struct channel *channel, struct peer *peer, const struct header *header)
+{
+    struct parcel *offered = match_parcel(&peer->offers, header->tag);
+    if (!offered) {
+        channel_fail_protocol(channel, peer, "released memory that was not offered");
+        return;
+    }
+    if (offered->block) {
+        channel->staged_bytes -= offered->header.bytes;
+        channel->last_staged = NULL;
+        channel_return_block(channel, offered->block);
+    } else if (offered->transfer) {
+        offered->transfer->done = true;
+    }
+    pool_return_parcel(&channel->pool, offered);
+}
+
+/* The CLEAR's parcel becomes the one that queues the writes. */
+static void write_cleared(struct channel *channel, struct peer *peer, struct transfer *transfer,
+                          struct parcel *clear)
+{
+    if (!match_agrees(channel, peer, transfer, &clear->header))
+        return;
+    struct device *device = peer->port->device;
+    uint64_t *registrations = &channel->report->registrations;
+    transfer->block = NULL;
+    if (!transfer->region ||
+        !region_pin(transfer->region, device, transfer->data, false, &clear->source, registrations)) {
+        struct block *block = transfer->block = stage(channel, transfer);
+        if (!block || !region_pin(block->region, device, block->data, false, &clear->source, registrations)) {
+            channel_fail(channel, NULL, XYLEM_ERR_RESOURCE);
+            return;
+        }
+    }
+    transfer->remaining = transfer->bytes;
+    clear->header.kind = MESSAGE_DATA;
+    clear->transfer = transfer;
+    outbox_submit(channel, peer, clear);
+}
+
+void send_take_clear(struct channel *channel, struct peer *peer, const struct header *header,
+                     const uint8_t *body)
+{
+    struct parcel *clear = channel_take_parcel(channel, 0);
+    if (!clear)
+        return;
+    clear->header = *header;
+    memcpy(&clear->place, body, sizeof clear->place);
+    struct transfer *transfer = match_transfer(&peer->sends, header->tag);
+    if (transfer)
+        write_cleared(channel, peer, transfer, clear);
+    else
+        list_append(&peer->clears, &clear->node);
+}
+
+void channel_send(struct channel *channel, struct transfer *transfer)
+{
+    transfer->done = false;
+    struct peer *peer = peer_for(channel, transfer->peer);
+    if (!peer)
+        return;
+    if (peer->gone) {
+        peer_fail_gone(channel, peer);
+        return;
+    }
+    channel->report->bytes_sent += transfer->bytes;
+    if (!(transfer->flags & TRANSFER_REPEAT))
+        channel->last_staged = NULL;
+
+    if (transfer->bytes <= peer->eager_limit) {
+        outbox_send_eager(channel, peer, transfer);
+    } else if (peer->maps) {
+        offer(channel, peer, transfer);
+    } else {
+        struct parcel *clear = match_parcel(&peer->clears, transfer->tag);
+        if (clear)
+            write_cleared(channel, peer, transfer, clear);
+        else
+            list_append(&peer->sends, &transfer->node);
+    }
+}

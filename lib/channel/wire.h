@@ -1,0 +1,71 @@
+/* What channels exchange. Ranks share a byte order, which the rendezvous checks. */
+#ifndef XYLEM_WIRE_H
+#define XYLEM_WIRE_H
+
+#include "util/numbers.h"
+
+#include <stdatomic.h>
+
+/* Everything that a rank sends on a link takes the next number of one sequence, and with it one slot's
+ * credit. */
+enum message_kind {
+    MESSAGE_EAGER,   /* the payload follows the header */
+    MESSAGE_CLEAR,   /* write the transfer to the place that follows */
+    MESSAGE_OFFER,   /* read the transfer from the place that follows */
+    MESSAGE_RELEASE, /* the offer with this tag has been read */
+    MESSAGE_CREDIT,  /* nothing but the header's credit */
+    MESSAGE_DATA     /* a piece of a cleared transfer; it has no header, and leaves its slot empty */
+};
+
+/* Half a cache line, so that a tiny payload arrives in the same line as its stamp. */
+struct header {
+    uint32_t stamp; /* the sequence number plus one; in mapped slots it is stored last, and polled */
+    uint16_t kind;
+    uint16_t credit; /* the low bits of how many messages the sender has taken from this link */
+    uint32_t bytes;
+    uint32_t shape;
+    uint64_t count;
+    uint64_t tag;
+};
+
+enum offer_kind {
+    OFFER_NONE,
+    OFFER_STAGED,  /* a copy, which stays valid whatever happens to its sender */
+    OFFER_IN_PLACE /* the sender's own buffer, which it takes back if it fails */
+};
+
+struct place {
+    uint64_t address; /* CLEAR: a remote address; OFFER: an offset... */
+    uint64_t key;     /* ...and its key; or the segment's id */
+    uint64_t ticket;  /* CLEAR: the notification to send; OFFER: an offer_kind */
+};
+
+/* The line before a mapped link's slots. Only their sender writes it, and rarely. */
+struct signals {
+    _Alignas(2 * CACHE_LINE) _Atomic uint32_t nap; /* not 0 while it may be asleep; new for each sleep */
+    _Atomic uint32_t withdrawn;                    /* its offers in place are void */
+};
+
+/* A notification, from the top bit down:
+ *   0, the sender's rank (23 bits), sequence (8)            a message is in its slot
+ *   1, generation (7), a grant's index (16), sequence (8)   a piece of that grant has landed */
+#define NOTIFY_DATA UINT32_C(0x80000000)
+enum {
+    NOTIFY_SEQUENCE_MASK = 0xff,
+    NOTIFY_INDEX_SHIFT = 8,
+    NOTIFY_GENERATION_SHIFT = 24,
+    NOTIFY_GENERATION_MASK = 0x7f,
+    MAX_GRANTS = 1 << 16
+};
+
+/* Sequences start just below their wrap, so that every run crosses it. */
+#define FIRST_SEQUENCE (UINT32_MAX - 127)
+
+enum link_note_kind {
+    NOTE_CARD,    /* this end's address and slots */
+    NOTE_READY,   /* this end can receive */
+    NOTE_GOODBYE, /* this end has sent its last message */
+    NOTE_HEARD    /* all of them have been taken */
+};
+
+#endif
