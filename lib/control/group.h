@@ -1,0 +1,59 @@
+/* A communicator's place in the control layer: which members its ranks are, and the mail between them. */
+#ifndef XYLEM_GROUP_H
+#define XYLEM_GROUP_H
+
+#include "control/job.h"
+
+#include <stdatomic.h>
+
+enum mail_kind {
+    MAIL_LINK_NOTE = MESH_FIRST_KIND,
+    MAIL_PARTED /* from the mesh itself: the sender's process is gone */
+};
+
+struct mail {
+    struct list node;
+    uint64_t group;
+    int from; /* a rank; while the mail is early, a member */
+    uint32_t kind, bytes;
+    _Alignas(uint64_t) uint8_t body[];
+};
+
+struct group {
+    struct list node;
+    struct job *job;
+    uint64_t id;
+    int rank, size;
+    int *member_of_rank;
+    int *rank_of_member; /* -1 for those outside */
+
+    /* The job's lock guards the mailbox. `alert` is called under it, and must not block. */
+    struct list mailbox;
+    _Atomic bool has_mail, lost_mail;
+    void (*alert)(void *context);
+    void *context;
+};
+
+/* `members` is null for the whole job. The group holds on to the job. */
+xylem_status group_open(struct group *group, struct job *job, uint64_t id, const int *members, int size);
+void group_close(struct group *group);
+
+/* From now on, mail is delivered. */
+void group_listen(struct group *group, void (*alert)(void *context), void *context);
+
+void group_stop_listening(struct group *group);
+
+void group_send(const struct group *group, int rank, enum mail_kind kind, const void *body, size_t bytes);
+
+/* The caller frees it. Null if there is none. */
+struct mail *group_take_mail(struct group *group);
+
+/* "rank 5 (node07, pid 3141)" */
+struct phrase group_name_rank(const struct group *group, int rank);
+
+/* For job.c. */
+void groups_receive(void *job, int member, struct frame frame, const uint8_t *body);
+void groups_parted(void *job, int member, enum parting parting);
+void mail_free_all(struct list *mailbox);
+
+#endif

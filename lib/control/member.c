@@ -1,0 +1,96 @@
+/* What members tell each other about themselves, and what follows from it. */
+#include "control/job.h"
+
+#include "util/numbers.h"
+#include "util/system.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+static uint64_t machine_id(void)
+{
+    struct phrase id = host_name();
+    int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    ssize_t length = file >= 0 ? read(file, id.text, sizeof id.text) : 0;
+    descriptor_close(&file);
+    return hash_bytes(HASH_START, id.text, length > 0 ? (size_t)length : strlen(id.text));
+}
+
+static uint64_t cache_bytes(int name, uint64_t usual)
+{
+    long bytes = sysconf(name);
+    return bytes > 0 ? (uint64_t)bytes : usual;
+}
+
+void member_describe_self(struct member *member, const struct settings *settings)
+{
+    memset(member, 0, sizeof *member);
+    member->pid = getpid();
+    text_copy(member->host, sizeof member->host, host_name().text);
+    member->machine = machine_id();
+    if (sched_getaffinity(0, sizeof member->processors, &member->processors) != 0)
+        memset(&member->processors, 0xff, sizeof member->processors); /* more than the set can hold */
+    member->core_cache_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, MIB);
+    member->shared_cache_bytes = cache_bytes(_SC_LEVEL3_CACHE_SIZE, 32 * MIB);
+    member->algorithm = settings->algorithm;
+    text_copy(member->transports, sizeof member->transports, settings->transport.count ? "" : "auto");
+    for (size_t i = 0; i < settings->transport.count; i++)
+        text_append(member->transports, sizeof member->transports, "%s%s", i ? "," : "",
+                    basename(settings->transport.items[i]));
+}
+
+static xylem_status fail_differing(const struct job *job, int member, const char *setting, const char *theirs,
+                                   const char *first)
+{
+    return fail(
+        XYLEM_ERR_MISMATCH,
+        "start-up: the setting %s is %s on rank %d (%s), and %s on rank 0; it must be the same on all",
+        setting, theirs, member, job->members[member].host, first);
+}
+
+static xylem_status check_member(const struct job *job, int index)
+{
+    struct member *member = &job->members[index];
+    const struct member *first = &job->members[0];
+    member->host[sizeof member->host - 1] = member->transports[sizeof member->transports - 1] = '\0';
+    if (member->algorithm < 0 || member->algorithm >= ALGORITHM_COUNT)
+        return fail(XYLEM_ERR_TRANSPORT, "start-up: rank %d sent a malformed record", index);
+    if (member->algorithm != first->algorithm)
+        return fail_differing(job, index, "algorithm", algorithm_names[member->algorithm],
+                              algorithm_names[first->algorithm]);
+    if (strcmp(member->transports, first->transports) != 0)
+        return fail_differing(job, index, "transport", member->transports, first->transports);
+    return XYLEM_OK;
+}
+
+static double members_per_processor(const struct job *job, uint64_t machine)
+{
+    cpu_set_t processors;
+    CPU_ZERO(&processors);
+    int members = 0;
+    for (int i = 0; i < job->settings.size; i++)
+        if (job->members[i].machine == machine) {
+            CPU_OR(&processors, &processors, &job->members[i].processors);
+            members++;
+        }
+    return members / (double)larger((uint64_t)CPU_COUNT(&processors), 1);
+}
+
+xylem_status members_reconcile(struct job *job)
+{
+    job->core_cache_bytes = job->shared_cache_bytes = SIZE_MAX;
+    for (int i = 0; i < job->settings.size; i++) {
+        const struct member *member = &job->members[i];
+        TRY(check_member(job, i));
+        job->addresses[i] = member->address;
+        job->core_cache_bytes = smaller(job->core_cache_bytes, larger(member->core_cache_bytes, 128 * KIB));
+        job->shared_cache_bytes = smaller(job->shared_cache_bytes, member->shared_cache_bytes);
+    }
+    job->crowded = members_per_processor(job, job->members[job->settings.rank].machine) > 1;
+    /* The cost model needs a figure that all members agree on, and rank 0's machine stands for the rest. */
+    job->crowding = members_per_processor(job, job->members[0].machine);
+    if (job->crowding < 1)
+        job->crowding = 1;
+    return XYLEM_OK;
+}

@@ -1,0 +1,215 @@
+/* Finds which transport reaches each member: the first, in order of preference, whose devices reach each
+ * other.
+ *
+ * Transports are tried until one reaches everybody, so a job on one host never loads a network library. */
+#include "control/job.h"
+
+#include "util/log.h"
+#include "util/numbers.h"
+
+#include <dirent.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    NO_ROUTE = UINT8_MAX,
+    NO_DOMAIN = -1
+};
+
+/* What one member has of one transport. */
+struct offer {
+    uint32_t status;
+    uint32_t maps, pins;
+    uint64_t max_write;
+    double latency, bandwidth;
+    uint8_t address[XYLEM_DEVICE_ADDRESS_BYTES];
+    char text[320]; /* the device's name, or why there is none */
+};
+
+struct search {
+    struct job *job;
+    struct rendezvous *rendezvous;
+    const char *names[MAX_TRANSPORTS];
+    struct offer *offers[MAX_TRANSPORTS]; /* by member */
+    int32_t *domains;                     /* by member: the lowest one that its device reaches */
+};
+
+static bool host_has_rdma_device(void)
+{
+    DIR *folder = opendir("/sys/class/infiniband");
+    bool found = false;
+    for (const struct dirent *entry; folder && !found && (entry = readdir(folder));)
+        found = entry->d_name[0] != '.';
+    if (folder)
+        closedir(folder);
+    return found;
+}
+
+static xylem_status open_device(const struct search *search, const char *name, struct device **device)
+{
+    const struct settings *settings = &search->job->settings;
+    struct device_choice choice;
+    memset(&choice, 0, sizeof choice);
+    xylem_status status = transport_load(name, &choice.transport);
+    if (status != XYLEM_OK && strcmp(name, "verbs") == 0 && host_has_rdma_device())
+        return fail(XYLEM_ERR_TRANSPORT, "this host has an RDMA device, but %s; is rdma-core installed?",
+                    xylem_last_error());
+    TRY(status);
+    memcpy(&choice.route, &search->rendezvous->route, sizeof search->rendezvous->route);
+    text_copy(choice.devices, sizeof choice.devices, settings->devices);
+    text_copy(choice.provider, sizeof choice.provider, settings->provider);
+    choice.traffic_class = settings->traffic_class;
+    choice.service_level = settings->service_level;
+    choice.pkey = settings->pkey;
+    return device_acquire(&choice, device);
+}
+
+static void make_offer(const struct search *search, const char *name, struct route *route,
+                       struct offer *offer)
+{
+    memset(offer, 0, sizeof *offer);
+    offer->status = open_device(search, name, &route->device);
+    if (offer->status != XYLEM_OK) {
+        route->device = NULL;
+        text_copy(offer->text, sizeof offer->text, xylem_last_error());
+        log_at(offer->status == XYLEM_ERR_UNSUPPORTED ? XYLEM_LOG_INFO : XYLEM_LOG_WARN, "cannot use %s: %s",
+               name, xylem_last_error());
+        return;
+    }
+    const xylem_device_info *info = &route->device->info;
+    offer->maps = transport_maps(route->device->transport);
+    offer->pins = info->pins;
+    offer->max_write = info->max_write;
+    offer->latency = info->latency;
+    offer->bandwidth = info->bandwidth;
+    memcpy(offer->address, info->address, sizeof offer->address);
+    text_copy(offer->text, sizeof offer->text, info->name);
+}
+
+/* All members take the worst of each figure, so that they size slots and choose algorithms alike. */
+static xylem_status agree_on_limits(struct route *route, struct offer *offers, int size)
+{
+    route->max_write = UINT64_MAX;
+    route->bandwidth = INFINITY;
+    for (int i = 0; i < size; i++) {
+        struct offer *offer = &offers[i];
+        offer->text[sizeof offer->text - 1] = '\0';
+        if (offer->status != XYLEM_OK)
+            continue;
+        if (offer->max_write < 256 || !(offer->latency >= 0 && offer->latency < 10 && offer->bandwidth > 0))
+            return fail(XYLEM_ERR_TRANSPORT, "start-up: rank %d's device %s reports impossible limits", i,
+                        offer->text);
+        route->maps |= offer->maps != 0;
+        route->pins |= offer->pins != 0;
+        route->max_write = smaller(route->max_write, offer->max_write);
+        route->latency = fmax(route->latency, offer->latency);
+        route->bandwidth = fmin(route->bandwidth, offer->bandwidth);
+    }
+    route_size_slots(route);
+    return XYLEM_OK;
+}
+
+static int32_t own_domain(const struct device *device, const struct offer *offers, int self)
+{
+    if (!device)
+        return NO_DOMAIN;
+    for (int i = 0; i < self; i++)
+        if (offers[i].status == XYLEM_OK && device->transport->reaches(device->handle, offers[i].address))
+            return i;
+    return self;
+}
+
+static xylem_status try_transport(struct search *search, size_t index, bool *reaches_all)
+{
+    struct job *job = search->job;
+    int self = job->settings.rank, size = job->settings.size;
+    struct route *route = &job->routes[index];
+    struct offer offer, *offers = search->offers[index] = calloc((size_t)size, sizeof offer);
+    if (!offers)
+        return fail_no_memory("the rendezvous");
+    make_offer(search, search->names[index], route, &offer);
+    TRY(rendezvous_share(search->rendezvous, &offer, sizeof offer, offers));
+    TRY(agree_on_limits(route, offers, size));
+    int32_t domain = own_domain(route->device, offers, self);
+    TRY(rendezvous_share(search->rendezvous, &domain, sizeof domain, search->domains));
+
+    *reaches_all = true;
+    for (int i = 0; i < size; i++) {
+        bool valid = search->domains[i] >= 0 && search->domains[i] <= i;
+        *reaches_all &= search->domains[i] == 0;
+        if (valid && search->domains[i] == domain && job->route_of_member[i] == NO_ROUTE)
+            job->route_of_member[i] = (uint8_t)index;
+        /* Memory makes a host only as the first choice, where all of the host's ranks do use it. */
+        if (valid && route->maps && index == 0)
+            job->host_of_member[i] = search->domains[i];
+    }
+    return XYLEM_OK;
+}
+
+static xylem_status fail_unreachable(const struct search *search, int member)
+{
+    const struct job *job = search->job;
+    int self = job->settings.rank;
+    xylem_status status = XYLEM_ERR_UNSUPPORTED;
+    error_set("no transport reaches rank %d (%s)", member, job->members[member].host);
+    for (size_t i = 0; i < job->route_count; i++) {
+        const struct offer *offers = search->offers[i];
+        int lacking = offers[self].status != XYLEM_OK ? self : member;
+        if (offers[lacking].status == XYLEM_OK)
+            error_set("%s; %s: %s here and %s there do not reach each other", xylem_last_error(),
+                      search->names[i], offers[self].text, offers[member].text);
+        else
+            error_set("%s; %s on rank %d: %s", xylem_last_error(), search->names[i], lacking,
+                      offers[lacking].text);
+        if (offers[lacking].status != XYLEM_OK && offers[lacking].status < XYLEM_ERR_UNSUPPORTED)
+            status = (xylem_status)offers[lacking].status;
+    }
+    return fail(status, "%s%s", xylem_last_error(),
+                job->settings.transport.count ? " (see the setting transport)" : "");
+}
+
+/* A slower transport is never taken in silence because of what another host lacks. */
+static void warn_of_lacking_peer(const struct search *search, int member)
+{
+    const struct job *job = search->job;
+    for (size_t i = 0; i < job->route_of_member[member]; i++)
+        if (job->routes[i].device && search->offers[i][member].status != XYLEM_OK)
+            log_at(XYLEM_LOG_WARN, "rank %d (%s) is reached by %s, since it cannot use %s: %s", member,
+                   job->members[member].host, search->names[job->route_of_member[member]], search->names[i],
+                   search->offers[i][member].text);
+}
+
+static xylem_status search_transports(struct search *search, size_t transports)
+{
+    struct job *job = search->job;
+    for (bool reaches_all = false; !reaches_all && job->route_count < transports;)
+        TRY(try_transport(search, job->route_count++, &reaches_all));
+    job->route_of_member[job->settings.rank] = 0;
+    for (int i = 0; i < job->settings.size; i++)
+        if (job->route_of_member[i] == NO_ROUTE)
+            return fail_unreachable(search, i);
+    for (int i = 0; i < job->settings.size; i++)
+        if (job->settings.rank == 0 || i == 0)
+            warn_of_lacking_peer(search, i);
+    return XYLEM_OK;
+}
+
+xylem_status job_find_routes(struct job *job, struct rendezvous *rendezvous)
+{
+    const struct transport_list *listed = &job->settings.transport;
+    struct search search = {.job = job, .rendezvous = rendezvous, .names = {"shm", "verbs", "libfabric"}};
+    for (size_t i = 0; i < listed->count; i++)
+        search.names[i] = listed->items[i];
+    for (int i = 0; i < job->settings.size; i++) {
+        job->route_of_member[i] = NO_ROUTE;
+        job->host_of_member[i] = i;
+    }
+    search.domains = calloc((size_t)job->settings.size, sizeof *search.domains);
+    xylem_status status = search.domains ? search_transports(&search, listed->count ? listed->count : 3)
+                                         : fail_no_memory("the rendezvous");
+    for (size_t i = 0; i < MAX_TRANSPORTS; i++)
+        free(search.offers[i]);
+    free(search.domains);
+    return status;
+}
