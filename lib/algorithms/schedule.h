@@ -1,0 +1,105 @@
+/* The steps that one rank takes for one slice of a collective, and the primitives that algorithms write them
+ * with.
+ *
+ * A message is cut into slices that share no data, and the engine keeps several going at once. Within a
+ * slice, steps start in order. A step waits only for the loans that it reads, and for unfinished transfers
+ * whose memory it would disturb, so an algorithm reads as a sequential program. It must not deadlock even if
+ * a send ends only when its receiver has used the data. The k-th send to a peer matches that peer's k-th
+ * receive from this rank. */
+#ifndef XYLEM_SCHEDULE_H
+#define XYLEM_SCHEDULE_H
+
+#include "algorithms/call.h"
+#include "algorithms/layout.h"
+
+enum {
+    CHUNK_ALIGNMENT = 512
+};
+
+enum buffer {
+    BUFFER_IN,
+    BUFFER_OUT,
+    BUFFER_SCRATCH, /* the slice's own */
+    BUFFER_LOAN     /* what a BORROW step received; the offset is that step's index */
+};
+
+/* In elements. */
+struct span {
+    uint64_t offset;
+    uint32_t count;
+    enum buffer buffer;
+};
+
+enum step_kind {
+    STEP_SEND,
+    STEP_RECEIVE,
+    STEP_BORROW, /* receive into memory that lasts until one REDUCE has read it */
+    STEP_REDUCE,
+    STEP_COPY
+};
+
+enum step_flag {
+    STEP_DETACHED = 1, /* a send that must end without its receiver having used the data */
+    STEP_COMPLETE = 2  /* a reduction that now covers every rank, so that AVG divides */
+};
+
+struct step {
+    struct span span; /* what a send reads, and any other step writes */
+    uint8_t kind, flags;
+    uint16_t ordinal; /* among this slice's transfers to, or from, the peer */
+    int peer;
+    uint32_t first_operand, operand_count; /* what a REDUCE or COPY reads */
+};
+
+struct schedule {
+    const struct layout *layout;
+    const struct call *call;
+    uint64_t slice, slices;
+
+    struct step *steps;
+    struct span *operands;
+    uint32_t step_count, operand_count;
+    uint64_t scratch_count;
+    bool out_of_memory;
+
+    uint32_t step_capacity, operand_capacity, first_free_operand;
+    struct ordinals *ordinals; /* by peer; all zero between slices */
+};
+
+typedef void generator(struct schedule *s);
+
+/* Replaces the steps with those of this slice. False if memory ran out. A schedule starts zeroed. */
+bool schedule_generate(struct schedule *s, generator *generate, const struct layout *layout,
+                       const struct call *call, uint64_t slice, uint64_t slices);
+void schedule_destroy(struct schedule *s);
+
+/* Spans. */
+
+/* This slice's share of the `count` elements that start at `offset` in the buffer. */
+struct span slice_of(const struct schedule *s, enum buffer buffer, uint64_t offset, uint64_t count);
+
+/* Parts `first` up to `end`, of `parts` nearly equal ones. Some may be empty. */
+struct span parts_of(const struct schedule *s, struct span whole, int first, int end, int parts);
+
+static inline struct span part_of(const struct schedule *s, struct span whole, int index, int parts)
+{
+    return parts_of(s, whole, index, index + 1, parts);
+}
+
+struct span scratch(struct schedule *s, uint32_t count);
+
+/* Primitives. */
+
+void send_to(struct schedule *s, int peer, struct span data);
+void receive_from(struct schedule *s, int peer, struct span destination);
+struct span borrow_from(struct schedule *s, int peer, uint32_t count);
+void copy_to(struct schedule *s, struct span destination, struct span source);
+
+/* Reduces the operands given since the last reduction or copy, in the order given. */
+void operand(struct schedule *s, struct span data);
+void reduce_to(struct schedule *s, struct span destination, bool complete);
+
+/* destination = own op (what the peer sends) */
+void receive_reduce(struct schedule *s, int peer, struct span destination, struct span own, bool complete);
+
+#endif

@@ -1,0 +1,105 @@
+/* Creating, describing and destroying communicators. */
+#include "api/comm.h"
+
+#include "util/log.h"
+#include "util/numbers.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void describe_routes(xylem_comm *comm)
+{
+    const struct engine *engine = comm->engine;
+    const struct job *job = engine->group.job;
+    bool used[MAX_TRANSPORTS] = {false};
+    for (int rank = 0; rank < comm->size; rank++)
+        used[engine->route_of_rank[rank]] |= rank != comm->rank;
+    comm->model = (struct model){.ranks = comm->size,
+                                 .bandwidth = INFINITY,
+                                 .chunk_bytes = 256 * KIB,
+                                 .forced = (enum algorithm)job->settings.algorithm};
+    for (size_t i = 0; i < job->route_count; i++) {
+        comm->model.latency = fmax(comm->model.latency, job->routes[i].latency);
+        comm->model.bandwidth = fmin(comm->model.bandwidth, job->routes[i].bandwidth);
+        if (used[i])
+            text_append(comm->transports, sizeof comm->transports, "%s%s", comm->transports[0] ? "," : "",
+                        job->routes[i].device->transport->name);
+    }
+    if (comm->size == 1)
+        text_copy(comm->transports, sizeof comm->transports, "none");
+}
+
+static xylem_status comm_create(struct job *job, uint64_t id, const int *members, int size, xylem_comm **out)
+{
+    xylem_comm *comm = calloc(1, sizeof *comm);
+    xylem_status status =
+        comm ? engine_create(job, id, members, size, &comm->engine) : fail_no_memory("a communicator");
+    if (status != XYLEM_OK) {
+        free(comm);
+        return status;
+    }
+    comm->rank = comm->engine->group.rank;
+    comm->size = size;
+    describe_routes(comm);
+    *out = comm;
+    return XYLEM_OK;
+}
+
+xylem_status xylem_comm_create(const xylem_config *config, xylem_comm **comm)
+{
+    if (!comm)
+        return fail(XYLEM_ERR_ARGUMENT, "xylem_comm_create: comm is null");
+    *comm = NULL;
+    struct settings settings;
+    TRY(settings_resolve(config, &settings));
+    log_level = (xylem_log_level)settings.log;
+    struct job *job;
+    TRY(job_create(&settings, &job));
+    xylem_status status = comm_create(job, 0, NULL, job->settings.size, comm);
+    job_release(job);
+    return status;
+}
+
+xylem_status xylem_comm_destroy(xylem_comm *comm)
+{
+    if (!comm)
+        return XYLEM_OK;
+    xylem_status status = engine_close(comm->engine);
+    free(comm);
+    return status;
+}
+
+int xylem_comm_rank(const xylem_comm *comm)
+{
+    return comm ? comm->rank : -1;
+}
+
+int xylem_comm_size(const xylem_comm *comm)
+{
+    return comm ? comm->size : -1;
+}
+
+xylem_status xylem_comm_stats(xylem_comm *comm, xylem_stats *stats)
+{
+    if (!comm || !stats)
+        return fail(XYLEM_ERR_ARGUMENT, "xylem_comm_stats: %s is null", comm ? "stats" : "comm");
+    if (stats->size < sizeof stats->size)
+        return fail(XYLEM_ERR_ARGUMENT, "xylem_comm_stats: set stats->size to sizeof(xylem_stats) first");
+    struct engine *engine = comm->engine;
+    const struct channel_report *report = &engine->report;
+    engine_lock(engine);
+    xylem_stats all = {.size = smaller(stats->size, sizeof all),
+                       .bytes_sent = report->bytes_sent,
+                       .bytes_copied = report->bytes_copied,
+                       .writes = report->writes,
+                       .inline_writes = report->inline_writes,
+                       .registrations = report->registrations,
+                       .buffer_bytes = report->buffer_bytes,
+                       .peers = report->peers,
+                       .algorithm = engine->sequence ? algorithm_names[engine->latest_algorithm] : "none",
+                       .transports = comm->transports};
+    engine_unlock(engine);
+    memcpy(stats, &all, all.size);
+    return XYLEM_OK;
+}

@@ -1,0 +1,95 @@
+/* Runs one communicator's requests. Whoever waits drives it, and the progress thread does when nobody waits.
+ */
+#ifndef XYLEM_ENGINE_H
+#define XYLEM_ENGINE_H
+
+#include "control/group.h"
+#include "engine/request.h"
+
+/* The lock guards everything that is not atomic or constant. The structure outlives engine_close for as long
+ * as requests or the progress thread refer to it. */
+struct engine {
+    pthread_mutex_t lock;
+    _Atomic unsigned contenders; /* threads that want the lock, which a spinning driver then gives up */
+    _Atomic unsigned references;
+    _Atomic bool driven; /* a waiting thread is making progress */
+    unsigned followers;  /* other waiting threads, asleep on `turn` */
+    pthread_cond_t turn;
+    int bell;     /* wakes a sleeping driver */
+    int *sleeper; /* the bell of whoever sleeps on the channel, which other users of the channel must ring */
+
+    struct group group;
+    struct layout layout;
+    uint8_t *route_of_rank;
+    double timeout;
+    bool crowded;
+    size_t streaming_bytes;
+
+    struct channel *channel; /* null once the engine has failed or closed */
+    struct channel_report report;
+    uint64_t sequence; /* of the latest collective */
+    enum algorithm latest_algorithm;
+    struct list collectives;         /* unfinished, in order */
+    struct xylem_request *unstarted; /* the first of them with slices to start */
+    struct list lanes, spare_lanes, spare_requests;
+    unsigned lane_count; /* running */
+
+    bool closing; /* it only delivers what was sent */
+    xylem_status failure;
+    char failure_text[ERROR_TEXT_BYTES];
+
+    struct list node; /* the progress thread's, under its own lock, as is `attended` */
+    bool attended, has_progress_thread;
+};
+
+/* `members` is null for the whole job. */
+xylem_status engine_create(struct job *job, uint64_t id, const int *members, int size,
+                           struct engine **engine);
+
+/* Delivers what was sent, aborts pending requests, and drops the caller's reference. */
+xylem_status engine_close(struct engine *engine);
+
+/* `wanted` has its starter's fields and its plan. With a null `handle` this blocks. Otherwise it starts a
+ * copy. */
+xylem_status engine_run(struct engine *engine, struct xylem_request *wanted, xylem_request **handle);
+
+/* Both free a request that has ended. */
+xylem_status engine_wait(xylem_request *request);
+xylem_status engine_test(xylem_request *request, bool *done);
+
+void engine_lock(struct engine *engine);
+
+static inline void engine_unlock(struct engine *engine)
+{
+    pthread_mutex_unlock(&engine->lock);
+}
+
+void engine_release(struct engine *engine);
+
+/* The rest is for the engine's own files, with the lock held. */
+
+void engine_start(struct engine *engine, struct xylem_request *request);
+
+/* One pass over the mail, the channel and the lanes. True if anything happened. */
+bool engine_step(struct engine *engine);
+
+bool engine_has_work(const struct engine *engine);
+
+/* Fails the engine if a request has stood still for too long. Returns when to look again. */
+double engine_check_deadlines(struct engine *engine, double now);
+
+/* The cause is the thread's last error. Ends every request, once no peer can touch its buffers. */
+void engine_fail(struct engine *engine, xylem_status status);
+void engine_end_all(struct engine *engine, xylem_status status, const char *text);
+void engine_fail_from_channel(struct engine *engine);
+void engine_end_request(struct engine *engine, struct xylem_request *request, xylem_status status);
+
+/* False if there is work now. */
+bool engine_arm(struct engine *engine, struct nap *nap, int *bell);
+void engine_disarm(struct engine *engine);
+
+/* Drives the engine until the condition holds or the deadline passes. */
+void engine_drive(struct engine *engine, bool (*reached)(const void *subject), const void *subject,
+                  double deadline);
+
+#endif

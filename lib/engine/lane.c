@@ -1,0 +1,277 @@
+/* Runs the steps of one slice, and holds back any that would disturb a transfer that is under way. */
+#include "engine/lane.h"
+
+#include "engine/signature.h"
+#include "reduce/reduce.h"
+#include "util/numbers.h"
+#include "util/types.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    LOOKAHEAD_STEPS = 4
+};
+
+static void free_arrays(struct lane *lane)
+{
+    free(lane->transfers);
+    free(lane->sends.transfers);
+    free(lane->receives.transfers);
+    free(lane->inputs);
+}
+
+void lane_destroy(struct lane *lane)
+{
+    free_arrays(lane);
+    schedule_destroy(&lane->schedule);
+}
+
+static bool make_room(struct lane *lane)
+{
+    uint32_t needed = (uint32_t)larger(lane->schedule.step_capacity, lane->schedule.operand_capacity);
+    if (needed <= lane->capacity)
+        return true;
+    free_arrays(lane);
+    lane->transfers = calloc(needed, sizeof *lane->transfers);
+    lane->sends.transfers = calloc(needed, sizeof(struct transfer *));
+    lane->receives.transfers = calloc(needed, sizeof(struct transfer *));
+    lane->inputs = calloc(needed, sizeof *lane->inputs);
+    lane->capacity =
+        lane->transfers && lane->sends.transfers && lane->receives.transfers && lane->inputs ? needed : 0;
+    return lane->capacity > 0;
+}
+
+xylem_status lane_begin(struct lane *lane, struct xylem_request *request, const struct layout *layout,
+                        uint64_t slice)
+{
+    const struct plan *plan = &request->plan;
+    lane->request = request;
+    lane->tag = collective_tag(request->sequence, slice);
+    lane->next_step = lane->early_step = lane->sends.count = lane->receives.count = 0;
+    lane->awaited = NULL;
+    if (!schedule_generate(&lane->schedule, plan->generate, layout, &request->call, slice, plan->slices) ||
+        !make_room(lane))
+        return fail_no_memory("a schedule");
+    for (int buffer = 0; buffer < CALLER_BUFFERS; buffer++) {
+        lane->bases[buffer] = request->buffers[buffer];
+        lane->regions[buffer] = request->leases[buffer].region;
+    }
+    lane->scratch = NULL;
+    lane->bases[BUFFER_SCRATCH] = &request->token; /* for empty spans */
+    if (lane->schedule.scratch_count) {
+        lane->scratch =
+            channel_take_block(lane->channel, lane->schedule.scratch_count * type_bytes(request->call.type));
+        if (!lane->scratch)
+            return XYLEM_ERR_RESOURCE;
+        lane->bases[BUFFER_SCRATCH] = lane->scratch->data;
+        lane->regions[BUFFER_SCRATCH] = lane->scratch->region;
+    }
+    return XYLEM_OK;
+}
+
+static size_t bytes_of(const struct lane *lane, struct span span)
+{
+    return span.count * type_bytes(lane->request->call.type);
+}
+
+static uint8_t *address_of(const struct lane *lane, struct span span)
+{
+    if (span.buffer == BUFFER_LOAN)
+        return lane->transfers[span.offset].data;
+    return lane->bases[span.buffer] + span.offset * type_bytes(lane->request->call.type);
+}
+
+/* Whether one of the transfers still uses the span's memory. Forgets those that have ended. */
+static bool collides(struct lane *lane, struct in_flight *in_flight, struct span span)
+{
+    for (uint32_t i = 0; i < in_flight->count;) {
+        const struct transfer *transfer = in_flight->transfers[i];
+        if (transfer->done) {
+            in_flight->transfers[i] = in_flight->transfers[--in_flight->count];
+            continue;
+        }
+        uintptr_t start = (uintptr_t)address_of(lane, span), other = (uintptr_t)transfer->data;
+        if (larger(start, other) < smaller(start + bytes_of(lane, span), other + transfer->bytes)) {
+            lane->awaited = transfer;
+            return true;
+        }
+        i++;
+    }
+    return false;
+}
+
+static bool may_read(struct lane *lane, struct span span)
+{
+    if (span.buffer != BUFFER_LOAN)
+        return !collides(lane, &lane->receives, span);
+    lane->awaited = &lane->transfers[span.offset];
+    return lane->awaited->done;
+}
+
+static bool may_write(struct lane *lane, struct span span)
+{
+    return !collides(lane, &lane->receives, span) && !collides(lane, &lane->sends, span);
+}
+
+static struct transfer *prepare(struct lane *lane, uint32_t index, uint8_t flags)
+{
+    const struct step *step = &lane->schedule.steps[index];
+    struct transfer *transfer = &lane->transfers[index];
+    bool loan = step->kind == STEP_BORROW;
+    transfer->data = loan ? NULL : address_of(lane, step->span);
+    transfer->region = loan ? NULL : lane->regions[step->span.buffer];
+    transfer->tag = lane->tag | step->ordinal;
+    transfer->signature = lane->request->signature;
+    transfer->bytes = (uint32_t)bytes_of(lane, step->span);
+    transfer->peer = step->peer;
+    transfer->flags = flags;
+    return transfer;
+}
+
+static bool same_span(struct span a, struct span b)
+{
+    return a.offset == b.offset && a.count == b.count && a.buffer == b.buffer;
+}
+
+static void start_send(struct lane *lane, uint32_t index)
+{
+    const struct step *step = &lane->schedule.steps[index];
+    bool repeat = index > 0 && step[-1].kind == STEP_SEND && same_span(step[-1].span, step->span);
+    struct transfer *transfer = prepare(
+        lane, index, (step->flags & STEP_DETACHED ? TRANSFER_DETACHED : 0) | (repeat ? TRANSFER_REPEAT : 0));
+    channel_send(lane->channel, transfer);
+    if (!transfer->done)
+        lane->sends.transfers[lane->sends.count++] = transfer;
+}
+
+/* Whether the step writes output that no later step sends on. */
+static bool may_stream(const struct lane *lane, const struct step *step)
+{
+    if (!lane->request->streaming || step->span.buffer != BUFFER_OUT)
+        return false;
+    const struct step *end = lane->schedule.steps + lane->schedule.step_count;
+    return step + 1 == end || (step[1].kind == step->kind && end[-1].kind == step->kind);
+}
+
+static void start_receive(struct lane *lane, uint32_t index)
+{
+    struct transfer *transfer =
+        prepare(lane, index, may_stream(lane, &lane->schedule.steps[index]) ? TRANSFER_STREAMING : 0);
+    channel_receive(lane->channel, transfer);
+    if (!transfer->done)
+        lane->receives.transfers[lane->receives.count++] = transfer;
+}
+
+static void start_borrow(struct lane *lane, uint32_t index)
+{
+    channel_receive(lane->channel, prepare(lane, index, TRANSFER_LOAN));
+}
+
+/* A loan disturbs nothing, so the next one is asked for early, and its sender need not wait to be cleared. */
+static void borrow_ahead(struct lane *lane)
+{
+    if (lane->early_step >= lane->next_step && lane->early_step > 0)
+        return;
+    uint32_t end = (uint32_t)smaller(lane->schedule.step_count, lane->next_step + 1 + LOOKAHEAD_STEPS);
+    for (uint32_t index = lane->next_step + 1; index < end; index++)
+        if (lane->schedule.steps[index].kind == STEP_BORROW) {
+            lane->early_step = index;
+            start_borrow(lane, index);
+            return;
+        }
+}
+
+static void copy(struct lane *lane, const struct step *step, void *out)
+{
+    size_t bytes = bytes_of(lane, step->span);
+    if (may_stream(lane, step))
+        copy_streaming(out, lane->inputs[0], bytes);
+    else
+        memcpy(out, lane->inputs[0], bytes);
+    lane->report->bytes_copied += bytes;
+}
+
+static void combine(struct lane *lane, const struct step *step, void *out)
+{
+    const struct call *call = &lane->request->call;
+    bool divides = call->op == XYLEM_AVG && step->flags & STEP_COMPLETE;
+    reduce(&(struct reduction){.out = out,
+                               .in = lane->inputs,
+                               .inputs = step->operand_count,
+                               .count = step->span.count,
+                               .type = call->type,
+                               .op = call->op,
+                               .divisor = divides ? (uint32_t)lane->schedule.layout->size : 1,
+                               .streaming = may_stream(lane, step)});
+}
+
+static bool try_local_step(struct lane *lane, const struct step *step)
+{
+    const struct span *operands = &lane->schedule.operands[step->first_operand];
+    uint8_t *out = address_of(lane, step->span);
+    if (step->kind == STEP_COPY && operands->buffer != BUFFER_LOAN && address_of(lane, *operands) == out)
+        return true;
+    for (uint32_t i = 0; i < step->operand_count; i++) {
+        if (!may_read(lane, operands[i]))
+            return false;
+        lane->inputs[i] = address_of(lane, operands[i]);
+    }
+    if (!may_write(lane, step->span))
+        return false;
+
+    channel_flush(lane->channel); /* so that the wire works while the processor does */
+    if (step->span.count)
+        (step->kind == STEP_COPY ? copy : combine)(lane, step, out);
+    for (uint32_t i = 0; i < step->operand_count; i++)
+        if (operands[i].buffer == BUFFER_LOAN)
+            channel_release(lane->channel, &lane->transfers[operands[i].offset]);
+    return true;
+}
+
+static bool try_step(struct lane *lane, uint32_t index)
+{
+    const struct step *step = &lane->schedule.steps[index];
+    switch (step->kind) {
+    case STEP_SEND:
+        if (!may_read(lane, step->span))
+            return false;
+        start_send(lane, index);
+        return true;
+    case STEP_RECEIVE:
+        if (!may_write(lane, step->span))
+            return false;
+        start_receive(lane, index);
+        return true;
+    case STEP_BORROW:
+        if (index == 0 || index != lane->early_step)
+            start_borrow(lane, index);
+        return true;
+    default:
+        return try_local_step(lane, step);
+    }
+}
+
+static bool all_ended(struct lane *lane, struct in_flight *in_flight)
+{
+    for (; in_flight->count; in_flight->count--) {
+        lane->awaited = in_flight->transfers[in_flight->count - 1];
+        if (!lane->awaited->done)
+            return false;
+    }
+    return true;
+}
+
+bool lane_advance(struct lane *lane)
+{
+    for (; lane->next_step < lane->schedule.step_count; lane->next_step++)
+        if (!try_step(lane, lane->next_step)) {
+            borrow_ahead(lane);
+            return false;
+        }
+    if (!all_ended(lane, &lane->receives) || !all_ended(lane, &lane->sends))
+        return false;
+    if (lane->scratch)
+        channel_return_block(lane->channel, lane->scratch);
+    return true;
+}

@@ -1,0 +1,157 @@
+/* Builds an engine, and takes it down. */
+#include "engine/engine.h"
+
+#include "engine/lane.h"
+#include "engine/progress.h"
+#include "util/clock.h"
+#include "util/system.h"
+
+#include <stdlib.h>
+
+/* How long leaving waits for peers to take what was sent. Only a stopped or cut-off peer uses it up. */
+static const double delivery_seconds = 2;
+
+static void carry_note(void *context, int peer, const struct link_note *note)
+{
+    const struct engine *engine = context;
+    group_send(&engine->group, peer, MAIL_LINK_NOTE, note, sizeof *note);
+}
+
+static void alert(void *context)
+{
+    struct engine *engine = context;
+    bell_ring(engine->bell);
+    progress_summon(engine, true);
+}
+
+static xylem_status lay_out(struct engine *engine)
+{
+    const struct group *group = &engine->group;
+    const struct job *job = group->job;
+    int *hosts = calloc((size_t)group->size, sizeof *hosts);
+    engine->route_of_rank = calloc((size_t)group->size, sizeof *engine->route_of_rank);
+    if (!hosts || !engine->route_of_rank) {
+        free(hosts);
+        return fail_no_memory("a communicator");
+    }
+    for (int rank = 0; rank < group->size; rank++) {
+        hosts[rank] = job->host_of_member[group->member_of_rank[rank]];
+        engine->route_of_rank[rank] = job->route_of_member[group->member_of_rank[rank]];
+    }
+    xylem_status status = layout_create(&engine->layout, group->rank, group->size, hosts, job->settings.size);
+    free(hosts);
+    return status;
+}
+
+static xylem_status build(struct engine *engine, struct job *job, uint64_t id, const int *members, int size)
+{
+    TRY(group_open(&engine->group, job, id, members, size));
+    TRY(lay_out(engine));
+    TRY(bell_open(&engine->bell));
+    struct channel_owner owner = {.self = engine->group.rank,
+                                  .peer_count = size,
+                                  .routes = job->routes,
+                                  .route_of_peer = engine->route_of_rank,
+                                  .report = &engine->report,
+                                  .carry = carry_note,
+                                  .context = engine};
+    TRY(channel_create(&owner, &engine->channel));
+    /* All of a host's ranks keep an input and an output in the one cache. */
+    engine->streaming_bytes = job->shared_cache_bytes / 2 / (size_t)engine->layout.most_on_a_host;
+    TRY(progress_enrol(engine));
+    group_listen(&engine->group, alert, engine);
+    return XYLEM_OK;
+}
+
+static void free_lanes(struct list *lanes)
+{
+    list_each_safe(struct lane, lane, lanes) {
+        lane_destroy(lane);
+        free(lane);
+    }
+    list_init(lanes);
+}
+
+/* The channel is gone already. */
+static void dismantle(struct engine *engine)
+{
+    group_stop_listening(&engine->group);
+    progress_withdraw(engine);
+    engine_lock(engine);
+    group_close(&engine->group);
+    free_lanes(&engine->lanes);
+    free_lanes(&engine->spare_lanes);
+    layout_destroy(&engine->layout);
+    free(engine->route_of_rank);
+    descriptor_close(&engine->bell);
+    engine_unlock(engine);
+    engine_release(engine);
+}
+
+xylem_status engine_create(struct job *job, uint64_t id, const int *members, int size, struct engine **out)
+{
+    struct engine *engine = malloc(sizeof *engine);
+    if (!engine)
+        return fail_no_memory("a communicator");
+    *engine = (struct engine){.lock = PTHREAD_MUTEX_INITIALIZER,
+                              .references = 1,
+                              .turn = PTHREAD_COND_INITIALIZER,
+                              .bell = -1,
+                              .timeout = job->settings.timeout,
+                              .crowded = job->crowded};
+    list_init(&engine->collectives);
+    list_init(&engine->lanes);
+    list_init(&engine->spare_lanes);
+    list_init(&engine->spare_requests);
+    xylem_status status = build(engine, job, id, members, size);
+    if (status == XYLEM_OK) {
+        *out = engine;
+        return XYLEM_OK;
+    }
+    channel_destroy(engine->channel);
+    dismantle(engine);
+    return status;
+}
+
+static bool output_is_out(const void *subject)
+{
+    const struct engine *engine = subject;
+    return !engine->channel || !channel_has_output(engine->channel);
+}
+
+static bool goodbye_is_heard(const void *subject)
+{
+    const struct engine *engine = subject;
+    return !engine->channel || channel_goodbye_is_heard(engine->channel);
+}
+
+static void deliver_what_was_sent(struct engine *engine)
+{
+    double deadline = clock_now() + delivery_seconds;
+    engine->closing = true;
+    channel_stop_matching(engine->channel);
+    engine_drive(engine, output_is_out, engine, deadline);
+    if (engine->channel)
+        channel_say_goodbye(engine->channel);
+    engine_drive(engine, goodbye_is_heard, engine, deadline);
+}
+
+xylem_status engine_close(struct engine *engine)
+{
+    engine_lock(engine);
+    if (engine->channel)
+        deliver_what_was_sent(engine);
+    engine_end_all(engine, XYLEM_ERR_ABORTED, "the communicator was destroyed first");
+    engine_unlock(engine);
+    dismantle(engine);
+    return XYLEM_OK;
+}
+
+void engine_release(struct engine *engine)
+{
+    if (--engine->references > 0)
+        return;
+    list_each_safe(struct xylem_request, request, &engine->spare_requests)
+        free(request);
+    free(engine);
+}

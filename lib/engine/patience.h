@@ -1,0 +1,43 @@
+/* How a thread with nothing to do waits: it spins, then gives way, then sleeps. */
+#ifndef XYLEM_PATIENCE_H
+#define XYLEM_PATIENCE_H
+
+#include "util/clock.h"
+#include "util/system.h"
+
+#include <sched.h>
+
+/* Zeroed whenever there is progress. */
+struct patience {
+    unsigned passes;
+    double idle_since;
+};
+
+enum {
+    BRIEF_NAP_MILLISECONDS = 1,
+    PASSES_BETWEEN_CLOCKS = 64
+};
+
+/* A peer on its own core answers within this, and until then a wait makes no system call. */
+static const double spin_seconds = 100e-6;
+/* Waking from sleep costs tens of microseconds, which is small against a wait this long. */
+static const double yield_seconds = 1e-3;
+
+/* Lets a moment pass. False once it is time to sleep. */
+static inline bool patience_holds(struct patience *patience, bool crowded)
+{
+    if (!crowded && ++patience->passes % PASSES_BETWEEN_CLOCKS) {
+        cpu_relax();
+        return true;
+    }
+    double now = clock_now();
+    if (patience->idle_since == 0)
+        patience->idle_since = now;
+    if (crowded || now - patience->idle_since > spin_seconds) {
+        patience->passes = PASSES_BETWEEN_CLOCKS - 1;
+        sched_yield();
+    }
+    return now - patience->idle_since < yield_seconds;
+}
+
+#endif

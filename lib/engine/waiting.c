@@ -1,0 +1,210 @@
+/* The calling threads' side of an engine: starting, waiting, and taking turns to drive. */
+#include "engine/engine.h"
+
+#include "engine/patience.h"
+#include "engine/progress.h"
+#include "engine/signature.h"
+#include "util/numbers.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    PASSES_BETWEEN_DEADLINES = 1 << 12 /* for a request that stands still while others move */
+};
+
+/* A request this large is worth waking the progress thread for; a smaller one waits for its next round. */
+static const size_t urgent_bytes = 64 * KIB;
+
+void engine_lock(struct engine *engine)
+{
+    if (pthread_mutex_trylock(&engine->lock) == 0)
+        return;
+    engine->contenders++;
+    pthread_mutex_lock(&engine->lock);
+    engine->contenders--;
+}
+
+static void let_contenders_in(struct engine *engine)
+{
+    engine_unlock(engine);
+    for (int i = 0; i < PASSES_BETWEEN_CLOCKS && engine->contenders; i++)
+        sched_yield();
+    engine_lock(engine);
+}
+
+bool engine_arm(struct engine *engine, struct nap *nap, int *bell)
+{
+    engine->sleeper = bell;
+    return engine->channel && !engine->group.has_mail && channel_arm(engine->channel, nap);
+}
+
+void engine_disarm(struct engine *engine)
+{
+    engine->sleeper = NULL;
+    if (engine->channel)
+        channel_disarm(engine->channel);
+}
+
+/* For a thread that has used the channel, and so may have taken the very event that a sleeper waits for. */
+static void wake_sleeper(struct engine *engine)
+{
+    if (engine->sleeper) {
+        bell_ring(*engine->sleeper);
+        engine_disarm(engine);
+    }
+}
+
+static void sleep_until(struct engine *engine, double deadline)
+{
+    struct nap nap;
+    if (engine_arm(engine, &nap, &engine->bell)) {
+        struct pollfd descriptors[MAX_TRANSPORTS + 1] = {{.fd = engine->bell, .events = POLLIN}};
+        memcpy(descriptors + 1, nap.descriptors, nap.count * sizeof *descriptors);
+        engine_unlock(engine);
+        poll(descriptors, nap.count + 1, nap.brief ? BRIEF_NAP_MILLISECONDS : milliseconds_until(deadline));
+        if (descriptors[0].revents)
+            bell_silence(engine->bell);
+        engine_lock(engine);
+    }
+    engine_disarm(engine);
+}
+
+static void drive(struct engine *engine, bool (*reached)(const void *), const void *subject, double deadline)
+{
+    struct patience patience = {0};
+    for (unsigned pass = 1; !reached(subject); pass++) {
+        if (atomic_load_explicit(&engine->contenders, memory_order_relaxed)) {
+            let_contenders_in(engine);
+            if (reached(subject))
+                return;
+        }
+        bool moved = engine_step(engine), tired = false;
+        if (moved)
+            patience = (struct patience){0};
+        else
+            tired = !patience_holds(&patience, engine->crowded);
+        if (!tired && pass % PASSES_BETWEEN_DEADLINES)
+            continue;
+        double now = clock_now(), look_again = engine_check_deadlines(engine, now);
+        if (now >= deadline)
+            return;
+        if (tired && !reached(subject))
+            sleep_until(engine, fmin(deadline, look_again));
+    }
+}
+
+void engine_drive(struct engine *engine, bool (*reached)(const void *), const void *subject, double deadline)
+{
+    while (atomic_load_explicit(&engine->driven, memory_order_relaxed) && !reached(subject)) {
+        wake_sleeper(engine);
+        engine->followers++;
+        pthread_cond_wait(&engine->turn, &engine->lock);
+        engine->followers--;
+    }
+    if (reached(subject))
+        return;
+    atomic_store_explicit(&engine->driven, true, memory_order_relaxed);
+    wake_sleeper(engine);
+    drive(engine, reached, subject, deadline);
+    atomic_store_explicit(&engine->driven, false, memory_order_relaxed);
+    if (engine->followers)
+        pthread_cond_broadcast(&engine->turn);
+}
+
+/* Unlocks, and sees to it that somebody does what work is left. */
+static void leave(struct engine *engine, bool urgent)
+{
+    if (!atomic_load_explicit(&engine->driven, memory_order_relaxed) && engine_has_work(engine))
+        progress_summon(engine, urgent);
+    engine_unlock(engine);
+}
+
+static bool request_is_done(const void *request)
+{
+    return ((const struct xylem_request *)request)->done;
+}
+
+static xylem_status outcome(const struct xylem_request *request)
+{
+    if (request->status == XYLEM_OK)
+        return XYLEM_OK;
+    return fail(request->status, "%s #%" PRIu64 ": %s", operation_name(request->call.operation),
+                request->sequence, request->engine->failure_text);
+}
+
+static xylem_status start_copy(struct engine *engine, const struct xylem_request *wanted,
+                               xylem_request **handle)
+{
+    struct xylem_request *request;
+    if (!list_empty(&engine->spare_requests)) {
+        request = list_first(&engine->spare_requests, struct xylem_request);
+        list_remove(&request->node);
+    } else if (!(request = malloc(sizeof *request))) {
+        engine_fail(engine, fail_no_memory("a request"));
+        wake_sleeper(engine);
+        return XYLEM_ERR_RESOURCE;
+    }
+    memcpy(request, wanted, offsetof(struct xylem_request, node));
+    request->blocking = false;
+    engine->references++;
+    engine_start(engine, request);
+    engine_step(engine);
+    wake_sleeper(engine);
+    *handle = request;
+    return XYLEM_OK;
+}
+
+xylem_status engine_run(struct engine *engine, struct xylem_request *wanted, xylem_request **handle)
+{
+    xylem_status status;
+    engine_lock(engine);
+    if (engine->failure != XYLEM_OK) {
+        status = fail(engine->failure, "%s: the communicator has failed: %s",
+                      operation_name(wanted->call.operation), engine->failure_text);
+    } else if (handle) {
+        status = start_copy(engine, wanted, handle);
+    } else {
+        wanted->blocking = true;
+        engine_start(engine, wanted);
+        engine_drive(engine, request_is_done, wanted, INFINITY);
+        status = outcome(wanted);
+    }
+    leave(engine,
+          handle && wanted->buffer_bytes[BUFFER_OUT] + wanted->buffer_bytes[BUFFER_IN] >= urgent_bytes);
+    return status;
+}
+
+static xylem_status retire(xylem_request *request)
+{
+    struct engine *engine = request->engine;
+    xylem_status status = outcome(request);
+    list_append(&engine->spare_requests, &request->node);
+    leave(engine, false);
+    engine_release(engine);
+    return status;
+}
+
+xylem_status engine_wait(xylem_request *request)
+{
+    engine_lock(request->engine);
+    engine_drive(request->engine, request_is_done, request, INFINITY);
+    return retire(request);
+}
+
+xylem_status engine_test(xylem_request *request, bool *done)
+{
+    struct engine *engine = request->engine;
+    engine_lock(engine);
+    if (!request->done && !engine->driven) {
+        if (!engine_step(engine))
+            engine_check_deadlines(engine, clock_now());
+        wake_sleeper(engine);
+    }
+    *done = request->done;
+    if (*done)
+        return retire(request);
+    leave(engine, false);
+    return XYLEM_OK;
+}
