@@ -26,10 +26,10 @@ from harness import (
 
 WRITES = 50
 PACKETS_PER_WRITE = 16
-# Guests 1 and 2 talk, so the packets cross the hub in guest 0.
+# The long ACK timeout (-u) keeps a slow machine from causing a resend.
 WRITE_FROM_1_TO_2 = f"""
 echo "rank $XYLEM_RANK $XYLEM_SIZE $(hostname) $XYLEM_ROOT $XYLEM_TOKEN $(cat /tmp/index)"
-write="ib_write_bw -F -d rxe1 -x 1 -s 65536 -n {WRITES}"
+write="ib_write_bw -F -d rxe1 -x 1 -u 22 -s 65536 -n {WRITES}"
 case $XYLEM_RANK in
     2) until busybox nc host2 7000; do sleep 0.2; done; $write host2 >&2;;
     3) $write >&2 &
@@ -74,7 +74,7 @@ def test_a_guest_sees_the_callers_files_words_and_variables() -> None:
         assert not Path(elsewhere, "result").exists()
 
 
-def test_rdma_writes_cross_the_chosen_link_between_guests() -> None:
+def test_rdma_writes_cross_the_chosen_link_with_no_packet_resent() -> None:
     options = (
         "--hosts",
         "3",
@@ -98,8 +98,8 @@ def test_rdma_writes_cross_the_chosen_link_between_guests() -> None:
     counters = re.findall(r"^# (host\d rxe\d) sent_pkts (\d+) rcvd_pkts (\d+)$", result.stdout, re.MULTILINE)
     packets = {device: (int(sent), int(received)) for device, sent, received in counters}
     assert len(packets) == 6, result
-    assert packets.pop("host1 rxe1")[0] >= WRITES * PACKETS_PER_WRITE, result
-    assert packets.pop("host2 rxe1")[1] >= WRITES * PACKETS_PER_WRITE, result
+    assert packets.pop("host1 rxe1")[0] == WRITES * PACKETS_PER_WRITE, result
+    assert packets.pop("host2 rxe1")[1] == WRITES * PACKETS_PER_WRITE, result
     assert set(packets.values()) == {(0, 0)}, result
 
 

@@ -74,17 +74,33 @@ name_hosts() {
     } >/etc/hosts
 }
 
+# With several peers a link has a card for each, and a bridge over them takes the link's name.
+# Its ports are isolated from each other, or broadcasts would circle for ever.
+bridge_commands() {
+    local peers=$((hosts - 1)) card
+    for ((card = 0; card < links * peers; card++)); do
+        echo "link set eth$card name cable$card mtu $LINK_MTU"
+        ((card % peers)) || echo "link add eth$((card / peers)) type bridge"
+        echo "link set cable$card master eth$((card / peers)) up"
+        echo "link set cable$card type bridge_slave isolated on"
+    done
+}
+
 bring_up_links() {
     # Without duplicate detection an IPv6 address is usable at once.
     echo 0 | tee /proc/sys/net/ipv6/conf/*/accept_dad >/dev/null
     {
         echo "link set lo up"
+        ((hosts <= 2)) || bridge_commands
         for ((link = 0; link < links; link++)); do
             echo "link set eth$link mtu $LINK_MTU up"
             echo "address add $(address_of "$link" "$host")/24 dev eth$link"
             echo "address add fd77:$link::$((host + 1))/64 dev eth$link"
         done
     } | ip -batch -
+    for ((link = 0; link < links; link++)); do
+        until [[ $(<"/sys/class/net/eth$link/carrier") == 1 ]]; do sleep 0.05; done
+    done
 }
 
 make_rxe_devices() {

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import itertools
 import os
 import signal
 import socket
@@ -17,6 +18,8 @@ from system import QEMU, require
 PR_SET_PDEATHSIG = 1
 CONSOLE_LINES_SHOWN = 30
 KERNEL_ARGUMENTS = "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check cryptomgr.notests"
+FIRST_CARD_SLOT = 0x18
+FUNCTIONS_PER_SLOT = 8
 PORTS = ("control", "stdout", "stderr")
 
 # A guest's ends of the cables, link by link.
@@ -31,13 +34,12 @@ def memory_file(data: bytes = b"") -> BinaryIO:
 
 
 def lay_cables(options: Options) -> list[Cables]:
-    """Each link is a star around a hub in the QEMU of guest 0."""
+    """On each link, a cable joins every pair of guests. QEMU's hub would need fewer, but reorders packets."""
     cables: list[Cables] = [[[] for _ in range(options.links)] for _ in range(options.hosts)]
     for link in range(options.links):
-        for host in range(1, options.hosts):
-            hub_end, far_end = socket.socketpair()
-            cables[0][link].append(hub_end)
-            cables[host][link].append(far_end)
+        for pair in itertools.combinations(range(options.hosts), 2):
+            for host, end in zip(pair, socket.socketpair(), strict=True):
+                cables[host][link].append(end)
     return cables
 
 
@@ -66,14 +68,15 @@ def port_arguments(ports: dict[str, socket.socket]) -> Iterator[str]:
 
 
 def network_arguments(host: int, cables: Cables) -> Iterator[str]:
-    for link, ends in enumerate(cables):
-        mac = f"52:54:00:77:{link:02x}:{host + 1:02x}"
-        yield from ("-netdev", f"hubport,id=link{link},hubid={link}")
-        yield from ("-device", f"virtio-net-pci,netdev=link{link},mac={mac},romfile=")
-        for end in ends:
-            cable = f"cable{end.fileno()}"
-            yield from ("-netdev", f"socket,id={cable},fd={end.fileno()}")
-            yield from ("-netdev", f"hubport,id={cable}-port,hubid={link},netdev={cable}")
+    """A card for each cable, in the order in which the guest numbers them. A lone guest's lead nowhere."""
+    backends = [f"socket,fd={end.fileno()}" for ends in cables for end in ends]
+    backends = backends or [f"hubport,hubid={link}" for link in range(len(cables))]
+    for card, backend in enumerate(backends):
+        slot, function = divmod(card, FUNCTIONS_PER_SLOT)
+        place = f"addr={FIRST_CARD_SLOT + slot:x}.{function},multifunction=on"
+        mac = f"52:54:00:77:{card:02x}:{host + 1:02x}"
+        yield from ("-netdev", f"{backend},id=card{card}")
+        yield from ("-device", f"virtio-net-pci,netdev=card{card},mac={mac},{place},romfile=")
 
 
 def die_with(parent: int) -> None:

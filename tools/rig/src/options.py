@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-MAX_HOSTS = 16
-MAX_LINKS = 8
+MAX_HOSTS = 8
+MAX_LINKS = 4
 MAX_RANKS = 1024
 MAX_CPUS = 64
 MAX_DEFAULT_CPUS = 4
