@@ -1,0 +1,11 @@
+perf_include = include_directories('.')
+perf_data_sources = files('elements.c', 'data.c')
+
+xylem_perf = executable(
+  'xylem-perf',
+  perf_data_sources,
+  files('bench.c', 'collectives.c', 'json.c', 'main.c', 'measure.c', 'options.c', 'table.c', 'usage.c'),
+  dependencies: [xylem_dep, libm],
+  install: true,
+  install_rpath: '$ORIGIN/..' / get_option('libdir') + ':' + get_option('prefix') / get_option('libdir'),
+)

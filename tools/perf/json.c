@@ -1,0 +1,120 @@
+/* Writes the report as one JSON object, a result at a time. */
+#include "report.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* The length of the well-formed UTF-8 sequence of two or more bytes at `text`, or 0. */
+static size_t utf8_length(const unsigned char *text, size_t room)
+{
+    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    size_t length = 0;
+
+    while (text[0] << length & 0x80)
+        length++;
+    if (length < 2 || length > 4 || length > room)
+        return 0;
+    uint32_t code = text[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (text[i] & 0x3f);
+    }
+    bool surrogate = code >= 0xd800 && code <= 0xdfff;
+    return code >= least[length] && code <= 0x10ffff && !surrogate ? length : 0;
+}
+
+/* Host names and error messages may hold any bytes. */
+static void put_string(FILE *to, const char *text, size_t bytes)
+{
+    const unsigned char *at = (const unsigned char *)text, *end = at + bytes;
+
+    fputc('"', to);
+    while (at < end) {
+        size_t length = utf8_length(at, (size_t)(end - at));
+        if (length > 0)
+            fwrite(at, 1, length, to);
+        else if (*at < ' ' || *at > '~' || *at == '"' || *at == '\\')
+            fprintf(to, "\\u%04x", *at);
+        else
+            fputc(*at, to);
+        at += length > 0 ? length : 1;
+    }
+    fputc('"', to);
+}
+
+static void put_text_member(FILE *to, const char *name, const char *text)
+{
+    fprintf(to, "\"%s\": ", name);
+    put_string(to, text, strlen(text));
+    fputs(", ", to);
+}
+
+static void put_wrong_member(FILE *to, bool checked, uint64_t wrong)
+{
+    if (checked)
+        fprintf(to, "\"wrong\": %" PRIu64, wrong);
+    else
+        fputs("\"wrong\": null", to);
+}
+
+void json_begin(FILE *to, const struct bench *bench)
+{
+    const struct options *options = bench->options;
+
+    fputc('{', to);
+    put_text_member(to, "version", xylem_version());
+    put_text_member(to, "collective", options->collective->name);
+    put_text_member(to, "memory", memory_names[options->memory][0]);
+    put_text_member(to, "average", average_names[options->average][0]);
+    fprintf(to, "\"iters\": %d, \"warmup_iters\": %d, \"agg_iters\": %d, \"check\": %d,\n \"ranks\": [",
+            options->iterations, options->warmups, options->aggregated, options->checks);
+    for (int rank = 0; rank < bench->ranks; rank++) {
+        const struct identity *identity = &bench->identities[rank];
+        fprintf(to, "%s{\"pid\": %" PRIu64 ", \"host\": ", rank > 0 ? ", " : "", identity->pid);
+        put_string(to, identity->host, strnlen(identity->host, HOST_BYTES));
+        fputc('}', to);
+    }
+    fputs("],\n \"results\": [", to);
+}
+
+static void put_measurement(FILE *to, const char *name, const struct measurement *result, int ranks)
+{
+    fprintf(to, ",\n   \"%s\": {", name);
+    put_text_member(to, "algorithm", result->algorithm);
+    put_text_member(to, "transport", result->transports);
+    fprintf(to, "\"time_us\": %.9g, \"algbw\": %.9g, \"busbw\": %.9g, ", result->microseconds, result->algbw,
+            result->busbw);
+    put_wrong_member(to, result->checked, result->wrong);
+    fputs(", \"ranks\": [", to);
+    for (int rank = 0; rank < ranks; rank++) {
+        const struct sample *sample = &result->samples[rank];
+        fprintf(to, "%s\n    {\"time_us\": %.9g, \"sent\": %.15g, \"copied\": %.15g, ", rank > 0 ? "," : "",
+                (double)sample->nanoseconds / 1000 / result->calls,
+                (double)sample->bytes_sent / result->calls, (double)sample->bytes_copied / result->calls);
+        put_wrong_member(to, result->checked, sample->wrong);
+        fputc('}', to);
+    }
+    fputs("]}", to);
+}
+
+void json_row(FILE *to, const struct trial *trial, const struct measurement results[PLACEMENTS], bool first)
+{
+    fprintf(to, "%s\n  {\"size\": %zu, \"count\": %zu, ", first ? "" : ",", trial_bytes(trial), trial->count);
+    put_text_member(to, "type", trial_type_name(trial));
+    put_text_member(to, "redop", trial_op_name(trial));
+    fprintf(to, "\"root\": %d", trial->root);
+    put_measurement(to, "out_of_place", &results[OUT_OF_PLACE], trial->ranks);
+    put_measurement(to, "in_place", &results[IN_PLACE], trial->ranks);
+    fputc('}', to);
+    fflush(to);
+}
+
+void json_end(FILE *to, const struct totals *totals, const char *error)
+{
+    fputs("],\n ", to);
+    if (error)
+        put_text_member(to, "error", error);
+    put_wrong_member(to, totals->checked, totals->wrong);
+    fprintf(to, ", \"avg_busbw\": %.9g}\n", totals->mean_busbw);
+}

@@ -1,0 +1,184 @@
+/* xylem-perf: sweeps one collective over types, operators, roots and sizes, and reports from rank 0. */
+#include "report.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    EXIT_USAGE = 2
+};
+
+struct sweep {
+    struct bench *bench;
+    FILE *json; /* on rank 0, with -J */
+    struct measurement results[PLACEMENTS];
+    struct totals totals;
+};
+
+static bool run_trial(struct sweep *sweep, const struct trial *trial)
+{
+    struct totals *totals = &sweep->totals;
+    double busbw = 0;
+
+    for (int placement = 0; placement < PLACEMENTS; placement++) {
+        struct measurement *result = &sweep->results[placement];
+        if (!measure(sweep->bench, trial, (enum placement)placement, result))
+            return false;
+        totals->wrong += result->wrong;
+        totals->checked |= result->checked;
+        busbw += result->busbw / PLACEMENTS;
+    }
+    totals->rows++;
+    totals->mean_busbw += (busbw - totals->mean_busbw) / (double)totals->rows;
+    if (trial->rank == 0)
+        table_row(trial, sweep->results);
+    if (sweep->json)
+        json_row(sweep->json, trial, sweep->results, totals->rows == 1);
+    return true;
+}
+
+static size_t next_size(const struct options *options, size_t bytes)
+{
+    size_t factor = (size_t)options->step_factor;
+
+    if (factor == 1)
+        return bytes + options->step_bytes;
+    if (bytes == 0)
+        return 1;
+    return bytes > SIZE_MAX / factor ? SIZE_MAX : bytes * factor;
+}
+
+static bool sweep_sizes(struct sweep *sweep, struct trial trial)
+{
+    const struct options *options = sweep->bench->options;
+    size_t bytes_per_count = trial_blocks(&trial) * formats[trial.type].bytes;
+
+    for (size_t bytes = options->min_bytes; bytes <= options->max_bytes; bytes = next_size(options, bytes)) {
+        trial.count = bytes_per_count > 0 ? bytes / bytes_per_count : 0;
+        if (!run_trial(sweep, &trial))
+            return false;
+    }
+    return true;
+}
+
+static bool sweep_roots(struct sweep *sweep, struct trial trial)
+{
+    int chosen = sweep->bench->options->root;
+
+    if (!trial.collective->has_root)
+        return sweep_sizes(sweep, trial);
+    for (trial.root = 0; trial.root < trial.ranks; trial.root++) {
+        if ((chosen == ALL_RANKS || chosen == trial.root) && !sweep_sizes(sweep, trial))
+            return false;
+    }
+    return true;
+}
+
+static bool sweep_types_and_ops(struct sweep *sweep)
+{
+    const struct bench *bench = sweep->bench;
+    const struct options *options = bench->options;
+    struct trial trial = {.collective = options->collective,
+                          .comm = bench->comm,
+                          .rank = bench->rank,
+                          .ranks = bench->ranks,
+                          .root = -1};
+
+    for (int type = 0; type < TYPE_COUNT; type++) {
+        for (int op = 0; op < OP_COUNT; op++) {
+            trial.type = (xylem_type)type;
+            trial.op = (xylem_op)op;
+            bool chosen = (options->types >> type & 1) && (options->ops >> op & 1);
+            if (chosen && op_applies(trial.op, trial.type) && !sweep_roots(sweep, trial))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool sweep_cycles(struct sweep *sweep)
+{
+    size_t ranks = (size_t)sweep->bench->ranks;
+    uint64_t cycles = (uint64_t)sweep->bench->options->cycles;
+    struct sample *samples = calloc(PLACEMENTS * ranks, sizeof *samples);
+    bool ok = true;
+
+    if (!samples)
+        return complain("out of memory");
+    sweep->results[OUT_OF_PLACE].samples = samples;
+    sweep->results[IN_PLACE].samples = samples + ranks;
+    for (uint64_t cycle = 0; ok && (cycles == 0 || cycle < cycles); cycle++)
+        ok = sweep_types_and_ops(sweep);
+    free(samples);
+    return ok;
+}
+
+static bool begin_reports(struct sweep *sweep)
+{
+    const char *path = sweep->bench->options->json_path;
+
+    if (path) {
+        sweep->json = fopen(path, "we");
+        if (!sweep->json)
+            return complain("-J: cannot write '%s': %s", path, strerror(errno));
+        json_begin(sweep->json, sweep->bench);
+    }
+    table_begin(sweep->bench);
+    return true;
+}
+
+static bool end_reports(struct sweep *sweep, bool complete)
+{
+    bool written = true;
+
+    if (sweep->json) {
+        json_end(sweep->json, &sweep->totals, complete ? NULL : xylem_last_error());
+        bool lost = ferror(sweep->json);
+        if (fclose(sweep->json) != 0 || lost)
+            written =
+                complain("-J: cannot write '%s': %s", sweep->bench->options->json_path, strerror(errno));
+    }
+    if (complete)
+        table_end(&sweep->totals);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        written = complain("cannot write the table: %s", strerror(errno));
+    return written;
+}
+
+static bool run(struct bench *bench)
+{
+    struct sweep sweep = {.bench = bench};
+
+    if (bench->rank == 0 && !begin_reports(&sweep))
+        return false;
+    bool complete = sweep_cycles(&sweep);
+    bool written = bench->rank != 0 || end_reports(&sweep, complete);
+    if (bench->wrong_here > 0)
+        complain("rank %d: %" PRIu64 " wrong elements", bench->rank, bench->wrong_here);
+
+    /* A launcher ends the job when one rank fails, so none leaves before the reports are out. */
+    return complete && succeeded(bench, xylem_barrier(bench->comm, NULL)) && written &&
+           sweep.totals.wrong == 0 && bench->wrong_here == 0;
+}
+
+int main(int argc, char **argv)
+{
+    struct options options;
+    enum parse_outcome outcome = parse_options(argc, argv, &options);
+
+    if (outcome != PARSE_RUN)
+        return outcome == PARSE_ANSWERED ? EXIT_SUCCESS : EXIT_USAGE;
+
+    struct bench bench = {.options = &options};
+    xylem_config *config = NULL;
+    int status = EXIT_USAGE;
+
+    if (bench_configure(&options, &config)) {
+        bool ok = bench_open(&bench, config) && run(&bench);
+        status = bench_close(&bench) && ok ? EXIT_SUCCESS : EXIT_FAILURE;
+    }
+    xylem_config_destroy(config);
+    return status;
+}

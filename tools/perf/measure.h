@@ -1,0 +1,36 @@
+/* Times and checks one trial on all ranks. */
+#ifndef PERF_MEASURE_H
+#define PERF_MEASURE_H
+
+#include "bench.h"
+
+enum placement {
+    OUT_OF_PLACE,
+    IN_PLACE,
+    PLACEMENTS
+};
+
+enum {
+    NAME_BYTES = 64
+};
+
+/* One rank's totals over the timed calls, and the wrong elements of the checked ones. */
+struct sample {
+    uint64_t nanoseconds, bytes_sent, bytes_copied, wrong;
+};
+
+struct measurement {
+    struct sample *samples;        /* one for each rank; the caller provides the room */
+    double calls;                  /* that each sample covers */
+    double microseconds;           /* for one call, averaged over ranks as -a says */
+    double algbw, busbw;           /* GB/s */
+    double most_sent, most_copied; /* bytes for one call, on the busiest rank */
+    bool checked;
+    uint64_t wrong;                                     /* on all ranks together */
+    char algorithm[NAME_BYTES], transports[NAME_BYTES]; /* as this rank saw them */
+};
+
+bool measure(struct bench *bench, const struct trial *trial, enum placement placement,
+             struct measurement *result);
+
+#endif

@@ -1,0 +1,22 @@
+/* Rank 0's two reports: the table on standard output, and the JSON file. */
+#ifndef PERF_REPORT_H
+#define PERF_REPORT_H
+
+#include "measure.h"
+
+struct totals {
+    uint64_t rows, wrong;
+    bool checked;
+    double mean_busbw; /* over all rows and both placements */
+};
+
+void table_begin(const struct bench *bench);
+void table_row(const struct trial *trial, const struct measurement results[PLACEMENTS]);
+void table_end(const struct totals *totals);
+
+void json_begin(FILE *to, const struct bench *bench);
+void json_row(FILE *to, const struct trial *trial, const struct measurement results[PLACEMENTS], bool first);
+/* `error` is null unless a failure cut the run short. */
+void json_end(FILE *to, const struct totals *totals, const char *error);
+
+#endif

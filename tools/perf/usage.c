@@ -1,0 +1,61 @@
+/* The help text and error messages. */
+#include "options.h"
+
+#include <stdarg.h>
+
+enum {
+    MESSAGE_BYTES = 2048
+};
+
+static const char flags_and_examples[] =
+    "Sizes, such as 4096, 64K, 1.5M or 1GiB (K, M and G are powers of 1024):\n"
+    "  -b, --minbytes SIZE        the first size (32M)\n"
+    "  -e, --maxbytes SIZE        the last size (32M)\n"
+    "  -i, --stepbytes SIZE       add this for the next size (1M)\n"
+    "  -f, --stepfactor N         or multiply by this\n"
+    "Calls:\n"
+    "  -d, --datatype LIST        int8 ... uint64, half, bfloat16, float, double, or all (float)\n"
+    "  -o, --op LIST              sum, prod, min, max, avg, band, bor, bxor, or all (sum)\n"
+    "  -r, --root RANK            the root of a collective that has one, or all (0)\n"
+    "  -R, --local_register KIND  buffers: 0 malloc, 1 register, 2 alloc (alloc)\n"
+    "  -T, --timeout TIME         give up after this long without progress: 30, 500ms, 10m\n"
+    "Measurement:\n"
+    "  -n, --iters N              timed iterations (20)\n"
+    "  -w, --warmup_iters N       untimed iterations before them (5)\n"
+    "  -c, --check N              checked iterations after them; 0 checks nothing (1)\n"
+    "  -m, --agg_iters N          calls in flight in each iteration (1)\n"
+    "  -N, --run_cycles N         repeat the whole run; 0 for ever (1)\n"
+    "  -a, --average KIND         the time shown: 0 rank0, 1 mean, 2 min, 3 max (mean)\n"
+    "  -J, --output_file FILE     also write JSON, with every rank's figures\n"
+    "  -g, --ngpus 1; -t, --nthreads 1   accepted from scripts written for nccl-tests\n"
+    "  -h, --help; -V, --version\n"
+    "\n"
+    "Examples:\n"
+    "  xylem-run -n 2 -- xylem-perf allreduce -b 8 -e 128M -f 2\n"
+    "  xylem-run -n 4 -- xylem-perf allreduce -b 1M -e 1M -d bf16,float -o all -J result.json\n"
+    "  XYLEM_TRANSPORT=verbs xylem-rig --hosts 2 -n 4 -- xylem-perf allreduce -b 8 -e 4M -f 8\n"
+    "\n"
+    "Exit status: 0 if all went well, 1 for a wrong result or a failed call, 2 for bad usage.\n";
+
+void print_usage(FILE *to)
+{
+    fputs("Usage: xylem-perf COLLECTIVE [OPTION]...\n"
+          "Times a collective and checks its results. Start one copy for each rank.\n\n"
+          "Collectives:",
+          to);
+    for (const struct collective *collective = collectives; collective->name; collective++)
+        fprintf(to, " %s", collective->name);
+    fprintf(to, "\n\n%s", flags_and_examples);
+}
+
+bool complain(const char *format, ...)
+{
+    char message[MESSAGE_BYTES];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "xylem-perf: %s\n", message); /* in one write, so that ranks' lines do not mix */
+    return false;
+}
