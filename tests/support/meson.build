@@ -21,3 +21,15 @@ spmd_dep = declare_dependency(
   ),
   dependencies: [criterion, reference_dep, xylem_dep],
 )
+
+test(
+  'failures-are-seen',
+  find_program('failures-are-seen'),
+  args: [
+    xylem_run,
+    executable('misbehaving', 'misbehaving.c', dependencies: spmd_dep),
+    files('../../tools/devlib/tally.py'),
+  ],
+  protocol: 'tap',
+  suite: 'host',
+)
