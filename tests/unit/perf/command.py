@@ -1,0 +1,223 @@
+#!/usr/bin/env python3
+"""Runs xylem-perf as a user would, and reports in TAP. Arguments: the launcher, it, and its faulty build."""
+
+import json
+import math
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+from typing import Any, NamedTuple
+
+RUN, PERF, FAULTY_PERF = (os.path.abspath(path) for path in sys.argv[1:4])
+QUICK = "-n 2 -w 1"
+PLACEMENTS = ("out_of_place", "in_place")
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    def column(self, index: int) -> list[str]:
+        return [line.split()[index] for line in self.out.splitlines() if not line.startswith("#")]
+
+
+SIZE, COUNT, TYPE, REDOP, ROOT, TIME, ALGBW, BUSBW, WRONG = range(9)
+WRONG_IN_PLACE, ALGORITHM, TRANSPORT, SENT, COPIED = range(12, 17)
+
+
+def perf(arguments: str, ranks: int = 2, status: int = 0, **variables: str) -> Outcome:
+    """With no ranks, runs without the launcher. A FAULT variable selects the faulty build."""
+    launcher = [RUN, "-n", str(ranks), "--"] if ranks else []
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("XYLEM_")}
+    done = subprocess.run(
+        [*launcher, FAULTY_PERF if "FAULT" in variables else PERF, *shlex.split(arguments)],
+        env={**inherited, "XYLEM_TIMEOUT": "30s", **variables},
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        timeout=120,
+        check=False,
+    )
+    assert done.returncode == status, f"{arguments}: status {done.returncode}\n{done.stdout}{done.stderr}"
+    return Outcome(done.returncode, done.stdout, done.stderr)
+
+
+def perf_json(arguments: str, ranks: int = 2, status: int = 0, **variables: str) -> tuple[Outcome, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "a report.json")
+        outcome = perf(f"{arguments} -J {shlex.quote(str(path))}", ranks, status, **variables)
+        return outcome, json.loads(path.read_text(encoding="utf-8"))
+
+
+def test_help_needs_no_job_and_shows_examples() -> None:
+    out = perf("--help", ranks=0).out
+    assert "Collectives: allreduce" in out and "xylem-run -n 2 -- xylem-perf allreduce" in out
+
+
+def test_bad_usage_is_refused_with_its_cause() -> None:
+    for arguments, cause in {
+        "": "name a collective",
+        "allreduse": "unknown collective 'allreduse'; expected one of: allreduce",
+        "allreduce 4M": "unexpected '4M'",
+        "allreduce -b 4X": "-b (--minbytes) got '4X'",
+        "allreduce -b ''": "expected a size",
+        "allreduce -b -1": "expected a size",
+        "allreduce -b 1.5": "expected a size",
+        "allreduce -e nan": "expected a size",
+        "allreduce -e 99999999999T": "fits in memory",
+        "allreduce -b 2M -e 1M": "swap them",
+        "allreduce -i 0": "at least 1 byte",
+        "allreduce -f 1.5": "whole number",
+        "allreduce -n 0": "from 1",
+        "allreduce -w -1": "from 0",
+        "allreduce -m 99999999999": "whole number",
+        "allreduce -d float,fp8": "bfloat16 float double",
+        "allreduce -o mulsum": "sum prod min max",
+        "allreduce -d half -o band": "need an integer type",
+        "allreduce -R 3": "malloc register alloc",
+        "allreduce -a 4": "rank0 mean min max",
+        "allreduce -g 8": "xylem-run -n",
+        "allreduce -t 2": "xylem-run -n",
+        "allreduce -T soon": "soon",
+        "allreduce -b": "-b needs a value",
+        "allreduce -Zq": "unknown option '-Z'",
+        "allreduce --fast": "unknown option '--fast'",
+    }.items():
+        outcome = perf(arguments, ranks=0, status=2)
+        assert cause in outcome.err and not outcome.out, f"{arguments}: {outcome.err}"
+
+
+def test_what_the_job_cannot_do_is_refused() -> None:
+    assert "ranks are 0 to 1" in perf("allreduce -e 8 -r 2", status=1).err
+    assert "lower -e" in perf("allreduce -e 1000T", status=1).err
+    assert "cannot write '/dev/null/x'" in perf("allreduce -e 8 -J /dev/null/x", ranks=1, status=1).err
+    assert "cannot write '/dev/full'" in perf("allreduce -e 8 -J /dev/full", status=1).err
+
+
+def test_sizes_are_read_as_people_type_them() -> None:
+    for size in ("1536", "1536B", "1.5K", "1.5k", "1.5KB", "1.5KiB", "'1.5 kib'"):
+        assert perf(f"all_reduce -e {size} {QUICK}", ranks=1).column(SIZE) == ["1536"], size
+    assert perf(f"allreduce -b 4m -e 4MiB {QUICK}", ranks=1).column(SIZE) == [str(4 << 20)]
+
+
+def test_sizes_step_by_factor_or_by_bytes() -> None:
+    assert perf(f"allreduce -b 8 -e 1K -f 8 {QUICK}").column(SIZE) == ["8", "64", "512"]
+    assert perf(f"allreduce -b 0 -e 4 -f 2 -d int8 {QUICK}").column(SIZE) == ["0", "1", "2", "4"]
+    assert perf(f"allreduce -b 10 -e 30 -i 10 -N 2 {QUICK}").column(COUNT) == ["2", "5", "7"] * 2
+
+
+def test_long_names_and_aliases_select_what_they_name() -> None:
+    outcome, report = perf_json(
+        "--minbytes 64 --maxbytes=128 --stepfactor 2 --iters 3 --warmup_iters 0 --check 2 --agg_iters 4 "
+        "--datatype BF16,fp16 --op mean --root 1 --run_cycles 1 --average 3 --local_register 1 --timeout 60 "
+        "--ngpus 1 --nthreads 1 allreduce"
+    )
+    assert outcome.column(TYPE) == ["half", "half", "bfloat16", "bfloat16"]
+    assert outcome.column(REDOP) == ["avg"] * 4
+    expected = {
+        "iters": 3,
+        "warmup_iters": 0,
+        "check": 2,
+        "agg_iters": 4,
+        "average": "max",
+        "memory": "register",
+    }
+    assert {name: report[name] for name in expected} == expected
+
+
+def test_table_has_the_columns_and_footer_of_nccl_tests() -> None:
+    outcome = perf(f"allreduce -e 96K {QUICK}", ranks=3, XYLEM_ALGORITHM="ring", XYLEM_TRANSPORT="shm")
+    heads = (
+        "# size count type redop root" + " time algbw busbw #wrong" * 2 + " algorithm transport sent copied"
+    )
+    assert heads.split() in [line.split() for line in outcome.out.splitlines()]
+    row = [outcome.column(index)[0] for index in range(COPIED + 1)]
+    assert row[:TIME] == ["98304", "24576", "float", "sum", "-1"]
+    assert (row[WRONG], row[WRONG_IN_PLACE], row[ALGORITHM], row[TRANSPORT]) == ("0", "0", "ring", "shm")
+    assert int(row[SENT]) == 98304 * 4 // 3
+    assert "# Out of bounds values : 0 OK" in outcome.out and "# Avg bus bandwidth" in outcome.out
+
+
+def test_json_has_each_ranks_figures_and_agrees_with_the_table() -> None:
+    outcome, report = perf_json(f"allreduce -b 4K -e 64K -f 16 -m 2 {QUICK}", ranks=3, XYLEM_ALGORITHM="tree")
+    assert len({rank["pid"] for rank in report["ranks"]}) == 3 and report["wrong"] == 0
+    assert [result["size"] for result in report["results"]] == [4096, 65536]
+    for line, result in enumerate(report["results"]):
+        timed = result["out_of_place"]
+        assert abs(timed["time_us"] - float(outcome.column(TIME)[line])) <= 0.5
+        assert math.isclose(timed["algbw"], result["size"] / timed["time_us"] / 1000, rel_tol=1e-6)
+        assert math.isclose(timed["busbw"], timed["algbw"] * 4 / 3, rel_tol=1e-6)
+        for name, index in (("sent", SENT), ("copied", COPIED)):
+            most = max(rank[name] for placement in PLACEMENTS for rank in result[placement]["ranks"])
+            assert math.ceil(most) == int(outcome.column(index)[line])
+
+
+def test_average_flag_picks_among_the_ranks_times() -> None:
+    for average in range(4):
+        timed = perf_json(f"allreduce -e 64 -a {average} {QUICK}", ranks=3)[1]["results"][0]["in_place"]
+        times = [rank["time_us"] for rank in timed["ranks"]]
+        expected = (times[0], sum(times) / 3, min(times), max(times))[average]
+        assert math.isclose(timed["time_us"], expected, rel_tol=1e-6)
+
+
+def test_every_type_and_operator_checks_out_in_every_kind_of_memory() -> None:
+    for memory in ("0", "register", "xylem_mem_alloc"):
+        outcome = perf(f"allreduce -e 10000 -d all -o all -n 1 -w 0 -R {memory}", ranks=3)
+        assert outcome.column(WRONG) == outcome.column(WRONG_IN_PLACE) == ["0"] * (8 * 8 + 4 * 5)
+
+
+def test_barrier_is_one_line_with_nothing_to_check() -> None:
+    outcome = perf(f"barrier -b 8 -e 1M -f 2 -d all -o all {QUICK}")
+    assert (outcome.column(SIZE), outcome.column(TYPE), outcome.column(WRONG)) == (["0"], ["none"], ["N/A"])
+
+
+def test_one_wrong_bit_on_one_rank_fails_the_run() -> None:
+    outcome, report = perf_json(f"allreduce -e 64K -c 3 {QUICK}", status=1, FAULT="flipped-bit")
+    assert outcome.column(WRONG) == outcome.column(WRONG_IN_PLACE) == ["3"]
+    assert "# Out of bounds values : 6 FAILED" in outcome.out
+    assert [rank["wrong"] for rank in report["results"][0]["in_place"]["ranks"]] == [0, 3]
+
+
+def test_an_unwritten_element_or_a_changed_input_fails_the_run() -> None:
+    for fault in ("unwritten", "changed-input"):
+        outcome = perf(f"allreduce -e 64K {QUICK}", status=1, FAULT=fault)
+        assert (outcome.column(WRONG), outcome.column(WRONG_IN_PLACE)) == (["1"], ["0"]), fault
+
+
+def test_an_unchecked_run_does_not_claim_to_be_right() -> None:
+    outcome, report = perf_json(f"allreduce -e 64 -c 0 {QUICK}", FAULT="flipped-bit")
+    assert outcome.column(WRONG) == ["N/A"] and "not checked" in outcome.out and report["wrong"] is None
+
+
+def test_a_failed_call_fails_the_run_and_leaves_valid_json() -> None:
+    outcome, report = perf_json("allreduce -e 64", ranks=1, status=1, FAULT="refused")
+    assert report["error"] and report["error"] in outcome.err and "OK" not in outcome.out
+
+
+def test_any_host_name_stays_text_in_json() -> None:
+    report = perf_json(f"barrier {QUICK}", ranks=1, FAULT="odd-host")[1]
+    assert report["ranks"][0]["host"] == '"a\\\n\xe9\xff\xc3'
+
+
+def main() -> int:
+    tests = {name: test for name, test in globals().items() if name.startswith("test_")}
+    failures = 0
+    print(f"1..{len(tests)}")
+    for number, (name, test) in enumerate(tests.items(), 1):
+        try:
+            test()
+            print(f"ok {number} - {name}", flush=True)
+        except Exception:
+            failures += 1
+            traceback.print_exc()
+            print(f"not ok {number} - {name}", flush=True)
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

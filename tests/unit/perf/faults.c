@@ -1,0 +1,48 @@
+/* Stands in front of the library's all-reduce and the host's name, and spoils one of them as $FAULT says. */
+#include <xylem.h>
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef xylem_status allreduce_call(xylem_comm *, const void *, void *, size_t, xylem_type, xylem_op,
+                                    xylem_request **);
+
+static bool fault_is(const char *name)
+{
+    const char *fault = getenv("FAULT");
+    return fault && strcmp(fault, name) == 0;
+}
+
+int gethostname(char *name, size_t len)
+{
+    snprintf(name, len, "%s", fault_is("odd-host") ? "\"a\\\n\xc3\xa9\xff\xc3" : "localhost");
+    return 0;
+}
+
+/* Only the last element of the last rank's blocking float32 calls goes wrong. */
+xylem_status xylem_allreduce(xylem_comm *comm, const void *in, void *out, size_t count, xylem_type type,
+                             xylem_op op, xylem_request **request)
+{
+    allreduce_call *real = (allreduce_call *)dlsym(RTLD_NEXT, "xylem_allreduce");
+
+    if (type == XYLEM_FLOAT32 && fault_is("refused"))
+        return real(comm, in, out, count, type, XYLEM_BAND, request);
+    if (type != XYLEM_FLOAT32 || count == 0 || request || xylem_comm_rank(comm) != xylem_comm_size(comm) - 1)
+        return real(comm, in, out, count, type, op, request);
+
+    size_t last = (count - 1) * sizeof(float);
+    unsigned char before[sizeof(float)];
+    memcpy(before, (char *)out + last, sizeof before);
+    xylem_status status = real(comm, in, out, count, type, op, NULL);
+
+    if (fault_is("flipped-bit"))
+        ((unsigned char *)out)[last] ^= 1;
+    if (fault_is("unwritten") && in != out)
+        memcpy((char *)out + last, before, sizeof before);
+    if (fault_is("changed-input") && in != out)
+        ((unsigned char *)in)[last] ^= 1;
+    return status;
+}
