@@ -51,9 +51,9 @@ def launch(*arguments: str, env: Mapping[str, str] | None = None) -> subprocess.
 
 @contextmanager
 def started(*arguments: str) -> Iterator[subprocess.Popen[str]]:
-    """The launcher, running in a process group of its own."""
+    """The launcher, in a process group of its own; it dies with us if the test is killed."""
     with subprocess.Popen(
-        [LAUNCHER, *arguments],
+        ["setpriv", "--pdeathsig", "KILL", LAUNCHER, *arguments],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
