@@ -1,0 +1,90 @@
+/* Runs every rank's steps for one call on symbols, with no network, and says what is wrong with them.
+ *
+ * To check a new algorithm, add a row to the table in algorithms_test.c. To check a new collective, describe
+ * its buffers and its result in collectives.c. */
+#ifndef XYLEM_TESTS_CHECKER_H
+#define XYLEM_TESTS_CHECKER_H
+
+#include "algorithms/schedule.h"
+
+enum {
+    MOST_RANKS = 130,
+    EVERY_RANK = -1
+};
+
+/* One rank's buffers, in elements. In place, each starts at its offset in the memory that they share. */
+struct buffers {
+    uint64_t in_count, out_count;
+    uint64_t in_offset, out_offset;
+};
+
+/* An output element is input element `index` of `rank`, or the reduction of that element of EVERY_RANK. */
+struct origin {
+    int rank;
+    uint64_t index;
+    uint64_t count; /* of output elements from this one on that continue the pattern; at least 1 */
+};
+
+struct collective {
+    enum operation operation;
+    struct buffers (*buffers)(const struct call *call, int rank, int size);
+    struct origin (*origin)(const struct call *call, int rank, int size, uint64_t index);
+    bool same_on_all_ranks;
+};
+
+extern const struct collective allreduce;
+
+enum placement {
+    ONE_HOST,
+    HOST_EACH,
+    HOSTS_OF_FOUR,
+    DEALT_TO_THREE_HOSTS,
+    UNEQUAL_HOSTS, /* in no order */
+    PLACEMENT_COUNT
+};
+
+/* They differ in when a detached send ends: at once, or when its receive is posted. */
+enum link_kind {
+    LINKS_MAP,
+    LINKS_WRITE,
+    LINK_KIND_COUNT
+};
+
+struct scenario {
+    const struct collective *collective;
+    generator *generate;
+    struct call call;
+    int ranks;
+    uint64_t slices;
+    enum placement placement;
+    enum link_kind links;
+    bool ignore_collisions; /* an engine that holds back no step, to show what the rule prevents */
+};
+
+enum fault {
+    FAULT_NONE,
+    FAULT_MALFORMED, /* a step that the engine cannot run */
+    FAULT_OUT_OF_BOUNDS,
+    FAULT_INPUT_WRITTEN,
+    FAULT_UNMATCHED,
+    FAULT_LOAN, /* not read exactly once */
+    FAULT_DEADLOCK,
+    FAULT_UNINITIALISED,
+    FAULT_OVERWRITTEN, /* while a send read it */
+    FAULT_SLICES_SHARE,
+    FAULT_WRONG_VALUE,
+    FAULT_COMPLETION, /* AVG would not divide exactly once, at the end */
+    FAULT_RANKS_DIFFER
+};
+
+/* The costs hold only if there is no fault. */
+struct verdict {
+    enum fault fault; /* the first found */
+    char text[512];
+    unsigned critical_steps; /* the longest chain of messages that leads to an output element */
+    uint64_t bytes_sent[MOST_RANKS], bytes_sent_off_host[MOST_RANKS];
+};
+
+struct verdict check_schedules(const struct scenario *scenario);
+
+#endif
