@@ -1,0 +1,17 @@
+core_tests = executable(
+  'test-core',
+  files('layout_test.c', 'memory_test.c', 'parse_test.c', 'settings_test.c'),
+  dependencies: [internal_dep, criterion],
+)
+test('core', core_tests, protocol: 'tap', args: ['--tap'], suite: 'unit')
+
+if not get_option('shm').disabled()
+  test(
+    'ranks-as-threads',
+    executable('test-threads', 'threads_test.c', dependencies: [xylem_dep, criterion, threads]),
+    protocol: 'tap',
+    args: ['--tap', '--jobs=1'],
+    suite: 'threads',
+    timeout: 180,
+  )
+endif
