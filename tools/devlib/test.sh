@@ -10,12 +10,11 @@ run_suites() {
     if [[ $stage == tsan ]] && setarch --addr-no-randomize true 2>/dev/null; then
         launcher=(setarch --addr-no-randomize)
     fi
-    rm -f "$folder/meson-logs/$stage"*.json
+    rm -f "$folder/meson-logs/$stage.json"
     local status=0
     "${launcher[@]}" meson test -C "$folder" --no-rebuild --print-errorlogs --logbase "$stage" "${@:3}" ||
         status=1
-    # Meson adds the name of the test set-up to the log's.
-    mv "$folder/meson-logs/$stage"*.json "$BUILDS/results/$stage.json"
+    cp "$folder/meson-logs/$stage.json" "$BUILDS/results/$stage.json"
     return "$status"
 }
 
