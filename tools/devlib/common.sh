@@ -57,7 +57,11 @@ configure() {
     release) options+=(-Dtests=disabled) ;;
     test) options+=("${strict[@]}") ;;
     asan) options+=("${strict[@]}" "-Db_sanitize=address,undefined" -Db_lundef=false -Doptimization=1) ;;
-    tsan) options+=("${strict[@]}" -Db_sanitize=thread -Db_lundef=false -Doptimization=1) ;;
+    tsan)
+        options+=("${strict[@]}" -Db_sanitize=thread -Db_lundef=false -Doptimization=1)
+        # gcc warns that ThreadSanitizer ignores fences. That can add a report, but never hide one.
+        options+=("-Dc_args=-Wno-tsan -Wno-unknown-warning-option")
+        ;;
     esac
     if [[ -f $folder/options && $(<"$folder/options") == "${options[*]}" ]]; then
         quietly ninja -C "$folder" build.ninja
