@@ -21,7 +21,8 @@ foreach name, module : modules
   all_modules += module
 endforeach
 
-# Each set-up maps a rank count to the KiB at which its sweeps stop.
+# Each set-up maps a rank count to the KiB at which its sweeps stop. Other tests use a quarter of that, and each rank's
+# share of it must be too large for the transport's eager slots.
 host_setups = [
   {
     'name': 'hostile',
@@ -40,7 +41,7 @@ if 'libfabric' in modules
   host_setups += {
     'name': 'libfabric-tcp',
     'env': {'XYLEM_TRANSPORT': 'libfabric', 'XYLEM_PROVIDER': 'tcp'},
-    'ranks': {'2': 4096, '3': 1024, '5': 256},
+    'ranks': {'2': 4096, '3': 1024, '5': 1536},
   }
 endif
 if 'verbs' in modules
@@ -74,7 +75,7 @@ add_test_setup('portable', exclude_suites: 'native', is_default: true)
 rig_setups = []
 if 'verbs' in modules
   rig_setups += [
-    {'name': 'verbs-one-guest', 'rig': ['-n', '3'], 'env': {'XYLEM_TRANSPORT': 'verbs'}},
+    {'name': 'verbs-one-guest', 'rig': ['--cpus', '1', '-n', '3'], 'env': {'XYLEM_TRANSPORT': 'verbs'}},
     {'name': 'verbs-two-guests', 'rig': ['--hosts', '2'], 'env': {'XYLEM_TRANSPORT': 'verbs'}},
   ]
   if not get_option('shm').disabled()
@@ -85,6 +86,17 @@ if 'verbs' in modules
       'filter': without_network,
     }
   endif
+  test(
+    'perf-over-the-wire',
+    find_program('perf-over-the-wire'),
+    args: [files('../support/in-rig'), xylem_rig, xylem_perf],
+    env: stall_limit,
+    depends: all_modules,
+    protocol: 'tap',
+    suite: 'rig',
+    is_parallel: false,
+    timeout: 600,
+  )
 endif
 if 'libfabric' in modules
   rig_setups += {
