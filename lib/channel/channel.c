@@ -96,10 +96,10 @@ static void take_event(struct channel *channel, struct port *port, const xylem_e
         peer_connected(channel, peer);
         break;
     case XYLEM_EVENT_FAILED:
-        if (peer && channel->closing)
-            peer_lost(channel, peer);
-        else if (!peer || !peer->gone)
-            channel_fail(channel, peer, XYLEM_ERR_TRANSPORT);
+        if (peer)
+            peer_link_failed(channel, peer);
+        else
+            channel_fail(channel, NULL, XYLEM_ERR_TRANSPORT);
         break;
     }
 }

@@ -2,6 +2,7 @@
  *
  * Each end sends a CARD, connects when it has the other's, and then sends READY. */
 #include "channel/peer.h"
+#include "util/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -170,7 +171,11 @@ static void take_card(struct channel *channel, int rank, const struct link_note 
 
 void peer_fail_gone(struct channel *channel, const struct peer *peer)
 {
-    if (!channel->closing)
+    if (channel->closing)
+        return;
+    if (peer->link_failure[0])
+        channel_fail(channel, peer, fail(XYLEM_ERR_TRANSPORT, "%s", peer->link_failure));
+    else
         channel_fail(channel, peer, fail(XYLEM_ERR_PEER_LOST, "it has left"));
 }
 
@@ -195,11 +200,23 @@ static void close_peer(struct channel *channel, struct peer *peer)
         peer_fail_gone(channel, peer);
 }
 
-void peer_lost(struct channel *channel, struct peer *peer)
+/* For a peer whose last message is unknown, so it names one that is out of reach. */
+static void mark_vanishing(struct channel *channel, struct peer *peer)
 {
-    mark_leaving(channel, peer, peer->taken);
-    if (!peer->gone)
-        close_peer(channel, peer);
+    mark_leaving(channel, peer, peer->taken - 1);
+}
+
+/* The peer may only have left, so what has landed still counts, and this is a failure only if more is needed.
+ */
+void peer_link_failed(struct channel *channel, struct peer *peer)
+{
+    if (peer->gone)
+        return;
+    if (!peer->leaving)
+        text_copy(peer->link_failure, sizeof peer->link_failure, xylem_last_error());
+    mark_vanishing(channel, peer);
+    inbox_drain(channel, peer);
+    close_peer(channel, peer);
 }
 
 void peer_check_leaving(struct channel *channel, struct peer *peer)
@@ -216,10 +233,11 @@ void channel_peer_gone(struct channel *channel, int rank)
     struct peer *peer = channel->peer_at[rank] ? channel->peer_at[rank] : add_peer(channel, rank);
     if (!peer || peer->gone)
         return;
-    mark_leaving(channel, peer, peer->taken - 1); /* its last message is unknown, so name one out of reach */
+    mark_vanishing(channel, peer);
     for (unsigned i = 0; i < MAX_SLOTS && channel_progress(channel); i++)
         continue;
-    peer_lost(channel, peer);
+    if (!peer->gone)
+        close_peer(channel, peer);
 }
 
 void channel_take_note(struct channel *channel, int rank, const struct link_note *note)
@@ -251,7 +269,7 @@ void channel_say_goodbye(struct channel *channel)
         if (!peer->gone)
             send_note(channel, peer, NOTE_GOODBYE);
         /* What lies in mapped memory outlasts its sender. */
-        peer->heard |= peer->maps || peer->sent == FIRST_SEQUENCE;
+        peer->heard |= peer->maps || !peer->connected;
         peer->open = false;
     }
 }

@@ -74,10 +74,11 @@ struct peer {
     struct segment slots;
     struct region slots_region;
     bool has_card, connected, ready;
-    bool leaving;  /* it has named its last message */
-    uint32_t last; /* `taken` ends here */
-    bool gone;     /* nothing more will come from it */
-    bool heard;    /* it has taken this end's last message */
+    bool leaving;                            /* it has named its last message */
+    uint32_t last;                           /* `taken` ends here */
+    bool gone;                               /* nothing more will come from it */
+    bool heard;                              /* it has taken this end's last message */
+    char link_failure[ERROR_TEXT_BYTES / 2]; /* empty unless that is why it is gone */
 };
 
 /* A receive that a peer has been cleared to write to. */
@@ -123,7 +124,7 @@ struct parcel *channel_take_parcel(struct channel *channel, size_t payload_bytes
 struct peer *peer_open(struct channel *channel, int rank); /* null after a failure */
 void peer_connected(struct channel *channel, struct peer *peer);
 void peer_check_leaving(struct channel *channel, struct peer *peer);
-void peer_lost(struct channel *channel, struct peer *peer);
+void peer_link_failed(struct channel *channel, struct peer *peer);
 void peer_fail_gone(struct channel *channel, const struct peer *peer);
 void peer_destroy(struct peer *peer);
 

@@ -99,7 +99,8 @@ void channel_send(struct channel *channel, struct transfer *transfer)
 {
     transfer->done = false;
     struct peer *peer = peer_for(channel, transfer->peer);
-    if (!peer)
+    /* After a failure the data may be spoiled, by a peer that took its buffer back while it was read. */
+    if (!peer || channel_failed(channel))
         return;
     if (peer->gone) {
         peer_fail_gone(channel, peer);

@@ -17,7 +17,7 @@ static const double staging_bytes_per_second = 10e9;
 
 /* The caller's memory can be staged and the library's cannot, so the caller's leaves this much of the limit.
  */
-static const size_t library_reserve = 4 * MIB;
+static const size_t library_reserve = 3 * MIB;
 
 /* One region's registration with one device, or the record that it was refused. */
 struct pin {
@@ -31,7 +31,7 @@ struct pin {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct pin *spare_pins;
-static size_t caller_bytes_locked;
+static size_t bytes_locked;
 static bool warned_of_staging;
 
 static bool may_lock_any_amount(void)
@@ -41,16 +41,11 @@ static bool may_lock_any_amount(void)
     return syscall(SYS_capget, &header, granted) == 0 && granted[0].effective >> CAP_IPC_LOCK & 1;
 }
 
-static bool counts_against_limit(const struct pin *pin)
-{
-    return pin->device->info.pins && pin->region->kind != REGION_LIBRARY;
-}
-
 static xylem_status check_limit(const struct region *region)
 {
     struct rlimit limit;
     if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY ||
-        caller_bytes_locked + region->bytes + library_reserve <= limit.rlim_cur || may_lock_any_amount())
+        bytes_locked + region->bytes + library_reserve <= limit.rlim_cur || may_lock_any_amount())
         return XYLEM_OK;
     return fail(XYLEM_ERR_RESOURCE,
                 "cannot pin %s more: the locked-memory limit is %s; raise it with `ulimit -l`",
@@ -61,7 +56,7 @@ static xylem_status register_pin(struct pin *pin)
 {
     const struct region *region = pin->region;
     const struct device *device = pin->device;
-    if (counts_against_limit(pin))
+    if (device->info.pins && region->kind != REGION_LIBRARY)
         TRY(check_limit(region));
     pin->writable = !region->source_only;
     xylem_status status = device->transport->register_memory(
@@ -72,9 +67,36 @@ static xylem_status register_pin(struct pin *pin)
                                                     &pin->start.handle, &pin->start.remote);
     }
     pin->held = status == XYLEM_OK;
-    if (pin->held && counts_against_limit(pin))
-        caller_bytes_locked += region->bytes;
+    if (pin->held && pin->device->info.pins)
+        bytes_locked += region->bytes;
     return status;
+}
+
+static void remove_pin(struct pin *pin)
+{
+    if (pin->held) {
+        pin->device->transport->deregister_memory(pin->device->handle, pin->start.handle);
+        if (pin->device->info.pins)
+            bytes_locked -= pin->region->bytes;
+    }
+    struct pin **link = &pin->region->pins;
+    while (*link != pin)
+        link = &(*link)->next;
+    *link = pin->next;
+    list_remove(&pin->node);
+    pin->next = spare_pins;
+    spare_pins = pin;
+}
+
+static bool unpin_idle_user_memory(struct device *device)
+{
+    bool any = false;
+    list_each_safe(struct pin, pin, &device->pins)
+        if (pin->held && pin->region->kind == REGION_USER && pin->region->leases == 0) {
+            remove_pin(pin);
+            any = true;
+        }
+    return any;
 }
 
 static struct pin *add_pin(struct region *region, struct device *device)
@@ -87,7 +109,10 @@ static struct pin *add_pin(struct region *region, struct device *device)
     *pin = (struct pin){.next = region->pins, .region = region, .device = device};
     region->pins = pin;
     list_append(&device->pins, &pin->node);
-    if (register_pin(pin) != XYLEM_OK && region->kind == REGION_USER && !warned_of_staging) {
+    xylem_status status = register_pin(pin);
+    if (status != XYLEM_OK && region->kind == REGION_LIBRARY && unpin_idle_user_memory(device))
+        status = register_pin(pin);
+    if (status != XYLEM_OK && region->kind == REGION_USER && !warned_of_staging) {
         warned_of_staging = true;
         log_at(XYLEM_LOG_WARN, "%s; such memory is copied through the library's own, which is slower",
                xylem_last_error());
@@ -120,22 +145,6 @@ bool region_pin(struct region *region, struct device *device, const void *addres
     }
     pthread_mutex_unlock(&lock);
     return usable;
-}
-
-static void remove_pin(struct pin *pin)
-{
-    if (pin->held) {
-        pin->device->transport->deregister_memory(pin->device->handle, pin->start.handle);
-        if (counts_against_limit(pin))
-            caller_bytes_locked -= pin->region->bytes;
-    }
-    struct pin **link = &pin->region->pins;
-    while (*link != pin)
-        link = &(*link)->next;
-    *link = pin->next;
-    list_remove(&pin->node);
-    pin->next = spare_pins;
-    spare_pins = pin;
 }
 
 void region_unpin_all(struct region *region)

@@ -11,13 +11,14 @@ enum region_kind {
     REGION_CALL     /* any other buffer, for the length of one call */
 };
 
-/* Constant while in use, but for `pins`, which has a lock of its own. */
+/* Constant while in use, but for `leases`, and `pins`, which has a lock of its own. */
 struct region {
     uint8_t *base;
     size_t bytes;
     const struct segment *segment; /* null unless the ranks of this host can map it */
     enum region_kind kind;
     bool source_only;
+    _Atomic unsigned leases; /* operations that use it */
     struct pin *pins;
 };
 

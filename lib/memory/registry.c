@@ -16,7 +16,6 @@ struct entry {
     struct region region;
     struct allocation allocation; /* if region.segment */
     unsigned registrations;
-    _Atomic unsigned leases;
 };
 
 /* Sorted by address; of those that start together, the latest comes last. */
@@ -148,7 +147,7 @@ xylem_status registry_free(void *memory)
     if (!entry)
         status = fail(XYLEM_ERR_ARGUMENT, "cannot free %p: xylem_mem_alloc did not return it, or it is freed",
                       memory);
-    else if (entry->leases)
+    else if (entry->region.leases)
         status = fail_in_use("free", memory);
     else
         erase(&allocated, entry);
@@ -186,7 +185,7 @@ xylem_status registry_deregister(void *memory)
     struct entry *entry = find_starting_at(&registered, memory);
     if (!entry)
         status = fail(XYLEM_ERR_ARGUMENT, "cannot deregister %p: it is not registered", memory);
-    else if (entry->registrations == 1 && entry->leases)
+    else if (entry->registrations == 1 && entry->region.leases)
         status = fail_in_use("deregister", memory);
     else if (--entry->registrations == 0)
         erase(&registered, entry);
@@ -201,7 +200,7 @@ void lease_begin(struct lease *lease, const void *memory, size_t bytes, bool sou
     if (!entry)
         entry = find_covering(&registered, memory, bytes);
     if (entry)
-        entry->leases++;
+        entry->region.leases++;
     unlock_registry();
     lease->own = (struct region){
         .base = (uint8_t *)memory, .bytes = bytes, .kind = REGION_CALL, .source_only = source_only};
@@ -213,6 +212,6 @@ void lease_end(struct lease *lease)
     if (lease->region == &lease->own)
         region_unpin_all(&lease->own);
     else if (lease->region)
-        container_of(lease->region, struct entry, region)->leases--;
+        lease->region->leases--;
     lease->region = NULL;
 }
