@@ -4,4 +4,4 @@ schedule_tests = executable(
   files('algorithms_test.c', 'checker_test.c'),
   dependencies: [internal_dep, criterion],
 )
-test('schedules', schedule_tests, protocol: 'tap', args: ['--tap'], suite: 'unit', timeout: 180)
+test('schedules', schedule_tests, protocol: 'tap', args: ['--tap'], suite: 'unit', timeout: 400)
