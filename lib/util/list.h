@@ -15,11 +15,13 @@ struct list {
 #define list_first(list, type) container_of((list)->next, type, node)
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type and a name being declared */
 #define list_each(type, item, list)                                                                          \
-    for (type *item = list_first(list, type); &item->node != (list); item = list_first(&item->node, type))
+    for (type *item = list_first(list, type); item != container_of(list, type, node);                        \
+         item = list_first(&item->node, type))
 /* The body may remove the current item. */
 #define list_each_safe(type, item, list)                                                                     \
     for (type *item = list_first(list, type), *item##_next;                                                  \
-         &item->node != (list) && (item##_next = list_first(&item->node, type), true); item = item##_next)
+         item != container_of(list, type, node) && (item##_next = list_first(&item->node, type), true);      \
+         item = item##_next)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline void list_init(struct list *list)
