@@ -87,11 +87,13 @@ static double time_batch(const struct call *call, long calls)
     return library_max(now() - start) / (double)calls;
 }
 
-/* Doubles the batch until it is long enough to predict from, which also warms the library up. */
+/* Doubles the batch until it is long enough to predict from, which also warms the library up. Each is timed
+ * twice, or one interruption would pass for a slow call and leave batches too short to measure. */
 static long calls_lasting(const struct call *call, double seconds)
 {
     for (long calls = 1;; calls *= 2) {
         double each = time_batch(call, calls);
+        each = fmin(each, time_batch(call, calls));
         if (each * (double)calls >= seconds / 2)
             return (long)ceil(seconds / each);
     }
