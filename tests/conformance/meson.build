@@ -48,8 +48,14 @@ if 'verbs' in modules
   host_setups += {'name': 'verbs', 'env': {'XYLEM_TRANSPORT': 'verbs'}, 'ranks': {'2': 4096, '3': 1024}}
 endif
 
+# Sanitizers slow the reference down many times, and several chunks a rank take every path that more would.
+sanitized_largest = 1536
+
 foreach setup : host_setups
   foreach ranks, largest : setup['ranks']
+    if get_option('b_sanitize') != 'none' and largest > sanitized_largest
+      largest = sanitized_largest
+    endif
     suites = setup['name'] == 'verbs' ? ['native'] : ['host']
     filter = []
     if setup['name'] == 'shm'
