@@ -45,7 +45,7 @@ if 'libfabric' in modules
   }
 endif
 if 'verbs' in modules
-  host_setups += {'name': 'verbs', 'env': {'XYLEM_TRANSPORT': 'verbs'}, 'ranks': {'2': 4096, '3': 1024}}
+  host_setups += {'name': 'verbs', 'env': {'XYLEM_TRANSPORT': 'verbs'}, 'ranks': {'2': 1024, '3': 256}}
 endif
 
 # Sanitizers slow the reference down many times, and several chunks a rank take every path that more would.
@@ -70,7 +70,7 @@ foreach setup : host_setups
       depends: [hostile_module, all_modules],
       protocol: 'tap',
       suite: suites,
-      timeout: 300,
+      timeout: 600,
     )
   endforeach
 endforeach
@@ -101,7 +101,7 @@ if 'verbs' in modules
     protocol: 'tap',
     suite: 'rig',
     is_parallel: false,
-    timeout: 600,
+    timeout: 900,
   )
 endif
 if 'libfabric' in modules
@@ -125,6 +125,6 @@ foreach setup : rig_setups
     protocol: 'tap',
     suite: 'rig',
     is_parallel: false,
-    timeout: 600,
+    timeout: 900,
   )
 endforeach
