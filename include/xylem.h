@@ -78,6 +78,10 @@ void xylem_config_destroy(xylem_config *config);
 /* Every rank calls this. A null config takes everything from the environment. */
 xylem_status xylem_comm_create(const xylem_config *config, xylem_comm **comm);
 
+/* Every rank of the parent calls this. Those with one color form a child, ranked by key and then by their
+ * rank in the parent. A negative color gives a null communicator. A child outlives its parent. */
+xylem_status xylem_comm_split(xylem_comm *parent, int color, int key, xylem_comm **comm);
+
 /* Local and bounded: delivers what was sent, and aborts pending requests, which stay waitable. */
 xylem_status xylem_comm_destroy(xylem_comm *comm);
 
@@ -95,7 +99,7 @@ typedef struct {
     uint64_t registrations; /* made with a device on this communicator's behalf */
     uint64_t buffer_bytes;  /* the library's own slots and scratch, as they stand */
     uint64_t peers;         /* connected now */
-    const char *algorithm;  /* of the latest collective */
+    const char *algorithm;  /* of the latest operation */
     const char *transports; /* those that reach this rank's peers, as "shm" or "shm,verbs" */
 } xylem_stats;
 
@@ -115,10 +119,55 @@ xylem_status xylem_mem_deregister(void *memory);
 /* Operations. A null last argument blocks; any other receives a request. Buffers are the library's until the
  * operation ends. Collectives match in the order in which they start on a communicator. */
 
-/* In place when in == out. */
+/* A call is in place if in == out, or if the smaller buffer is this rank's share of the larger. Buffers that
+ * overlap in any other way are refused. A buffer that only the root uses is ignored on the other ranks. */
+
 xylem_status xylem_allreduce(xylem_comm *comm, const void *in, void *out, size_t count, xylem_type type,
                              xylem_op op, xylem_request **request);
+xylem_status xylem_reduce(xylem_comm *comm, const void *in, void *out, size_t count, xylem_type type,
+                          xylem_op op, int root, xylem_request **request);
+xylem_status xylem_reduce_scatter(xylem_comm *comm, const void *in, void *out, size_t count_each,
+                                  xylem_type type, xylem_op op, xylem_request **request);
+xylem_status xylem_broadcast(xylem_comm *comm, void *data, size_t count, xylem_type type, int root,
+                             xylem_request **request);
+xylem_status xylem_scatter(xylem_comm *comm, const void *in, void *out, size_t count_each, xylem_type type,
+                           int root, xylem_request **request);
+xylem_status xylem_gather(xylem_comm *comm, const void *in, void *out, size_t count_each, xylem_type type,
+                          int root, xylem_request **request);
+xylem_status xylem_allgather(xylem_comm *comm, const void *in, void *out, size_t count_each, xylem_type type,
+                             xylem_request **request);
+xylem_status xylem_alltoall(xylem_comm *comm, const void *in, void *out, size_t count_each, xylem_type type,
+                            xylem_request **request);
 xylem_status xylem_barrier(xylem_comm *comm, xylem_request **request);
+
+/* The uneven forms. Rank r's share has counts[r] elements, and starts offsets[r] elements into the divided
+ * buffer; null offsets pack the shares in rank order. The arrays are copied, so they need not outlast the
+ * call. */
+
+/* All ranks pass the same counts. */
+xylem_status xylem_reduce_scatterv(xylem_comm *comm, const void *in, void *out, const size_t *counts,
+                                   const size_t *offsets, xylem_type type, xylem_op op,
+                                   xylem_request **request);
+xylem_status xylem_allgatherv(xylem_comm *comm, const void *in, void *out, const size_t *counts,
+                              const size_t *offsets, xylem_type type, xylem_request **request);
+
+/* Only the root's counts and offsets are read. `count` is this rank's own. */
+xylem_status xylem_scatterv(xylem_comm *comm, const void *in, const size_t *counts, const size_t *offsets,
+                            void *out, size_t count, xylem_type type, int root, xylem_request **request);
+xylem_status xylem_gatherv(xylem_comm *comm, const void *in, size_t count, void *out, const size_t *counts,
+                           const size_t *offsets, xylem_type type, int root, xylem_request **request);
+
+/* In place needs the same counts and offsets on both sides. */
+xylem_status xylem_alltoallv(xylem_comm *comm, const void *in, const size_t *in_counts,
+                             const size_t *in_offsets, void *out, const size_t *out_counts,
+                             const size_t *out_offsets, xylem_type type, xylem_request **request);
+
+/* Messages between two ranks with one tag (0 or more) match in order, and must agree in count and type. A
+ * send may wait for its receive, unless it is to this rank itself. */
+xylem_status xylem_send(xylem_comm *comm, const void *data, size_t count, xylem_type type, int peer, int tag,
+                        xylem_request **request);
+xylem_status xylem_recv(xylem_comm *comm, void *data, size_t count, xylem_type type, int peer, int tag,
+                        xylem_request **request);
 
 /* Both free a request that has ended, failed or not, and return its status. */
 xylem_status xylem_wait(xylem_request *request);

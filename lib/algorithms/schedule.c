@@ -2,7 +2,6 @@
 #include "algorithms/schedule.h"
 
 #include "util/numbers.h"
-#include "util/types.h"
 
 #include <stdlib.h>
 
@@ -28,18 +27,18 @@ static void add_step(struct schedule *s, struct step step)
         s->steps[s->step_count++] = step;
 }
 
-bool schedule_generate(struct schedule *s, generator *generate, const struct layout *layout,
-                       const struct call *call, uint64_t slice, uint64_t slices)
+bool schedule_generate(struct schedule *s, const struct layout *layout, const struct call *call,
+                       const struct plan *plan, uint64_t slice)
 {
     if (!s->ordinals && !(s->ordinals = calloc((size_t)layout->size, sizeof *s->ordinals)))
         return false;
     s->layout = layout;
     s->call = call;
     s->slice = slice;
-    s->slices = slices;
+    s->plan = plan;
     s->step_count = s->operand_count = s->first_free_operand = 0;
     s->scratch_count = 0;
-    generate(s);
+    plan->generate(s);
     for (uint32_t i = 0; i < s->step_count; i++)
         s->ordinals[s->steps[i].peer] = (struct ordinals){0};
     return !s->out_of_memory;
@@ -53,28 +52,6 @@ void schedule_destroy(struct schedule *s)
     *s = (struct schedule){0};
 }
 
-/* Where part `index` starts. Cuts fall on aligned units, and the parts differ by at most one unit. */
-static uint64_t cut(const struct schedule *s, uint64_t count, uint64_t index, uint64_t parts)
-{
-    if (index == 0 || index == parts)
-        return index ? count : 0;
-    uint64_t unit = CHUNK_ALIGNMENT / type_bytes(s->call->type), units = divide_up(count, unit);
-    return smaller((units / parts * index + smaller(units % parts, index)) * unit, count);
-}
-
-struct span slice_of(const struct schedule *s, enum buffer buffer, uint64_t offset, uint64_t count)
-{
-    uint64_t start = cut(s, count, s->slice, s->slices), end = cut(s, count, s->slice + 1, s->slices);
-    return (struct span){offset + start, (uint32_t)(end - start), buffer};
-}
-
-struct span parts_of(const struct schedule *s, struct span whole, int first, int end, int parts)
-{
-    uint64_t start = cut(s, whole.count, (uint64_t)first, (uint64_t)parts);
-    uint64_t stop = cut(s, whole.count, (uint64_t)end, (uint64_t)parts);
-    return (struct span){whole.offset + start, (uint32_t)(stop - start), whole.buffer};
-}
-
 struct span scratch(struct schedule *s, uint32_t count)
 {
     struct span span = {s->scratch_count, count, BUFFER_SCRATCH};
@@ -86,6 +63,13 @@ void send_to(struct schedule *s, int peer, struct span data)
 {
     add_step(s, (struct step){
                     .span = data, .kind = STEP_SEND, .ordinal = s->ordinals[peer].sends++, .peer = peer});
+}
+
+void send_before_overwriting(struct schedule *s, int peer, struct span data, struct span result)
+{
+    send_to(s, peer, data);
+    if (s->step_count && (data.buffer == result.buffer || s->call->in_place))
+        s->steps[s->step_count - 1].flags |= STEP_DETACHED;
 }
 
 static void add_receive(struct schedule *s, enum step_kind kind, int peer, struct span destination)

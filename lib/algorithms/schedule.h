@@ -51,10 +51,22 @@ struct step {
     uint32_t first_operand, operand_count; /* what a REDUCE or COPY reads */
 };
 
+struct schedule;
+typedef void generator(struct schedule *s);
+
+/* How one call runs. All ranks arrive at the same plan, but for the number of slices in a pairwise call. */
+struct plan {
+    generator *generate;
+    uint64_t slices;
+    uint64_t chunk; /* the most of a call's count that one slice takes */
+    unsigned lanes; /* slices under way at once */
+};
+
 struct schedule {
     const struct layout *layout;
     const struct call *call;
-    uint64_t slice, slices;
+    const struct plan *plan;
+    uint64_t slice;
 
     struct step *steps;
     struct span *operands;
@@ -66,31 +78,49 @@ struct schedule {
     struct ordinals *ordinals; /* by peer; all zero between slices */
 };
 
-typedef void generator(struct schedule *s);
-
 /* Replaces the steps with those of this slice. False if memory ran out. A schedule starts zeroed. */
-bool schedule_generate(struct schedule *s, generator *generate, const struct layout *layout,
-                       const struct call *call, uint64_t slice, uint64_t slices);
+bool schedule_generate(struct schedule *s, const struct layout *layout, const struct call *call,
+                       const struct plan *plan, uint64_t slice);
 void schedule_destroy(struct schedule *s);
 
 /* Spans. */
 
-/* This slice's share of the `count` elements that start at `offset` in the buffer. */
-struct span slice_of(const struct schedule *s, enum buffer buffer, uint64_t offset, uint64_t count);
+/* This slice of a buffer that holds the call's count... */
+struct span message(const struct schedule *s, enum buffer buffer);
+/* ...of a rank's share in a buffer that holds one for each... */
+struct span share_of(const struct schedule *s, enum buffer buffer, int rank);
+/* ...and of a buffer that holds this rank's share alone. */
+struct span own_share(const struct schedule *s, enum buffer buffer);
 
-/* Parts `first` up to `end`, of `parts` nearly equal ones. Some may be empty. */
-struct span parts_of(const struct schedule *s, struct span whole, int first, int end, int parts);
+/* False once a pairwise share has run out. Even an empty one is in the first slice, so that its count is
+ * checked. */
+bool has_share(const struct schedule *s, enum buffer buffer, int rank);
 
-static inline struct span part_of(const struct schedule *s, struct span whole, int index, int parts)
+/* No slice of any share is longer. */
+uint32_t largest_slice(const struct schedule *s);
+
+/* One of `parts` nearly equal parts. Some may be empty. */
+struct span part_of(const struct schedule *s, struct span whole, int index, int parts);
+
+static inline struct span within(struct span whole, uint32_t offset, uint32_t count)
 {
-    return parts_of(s, whole, index, index + 1, parts);
+    return (struct span){whole.offset + offset, count, whole.buffer};
 }
 
 struct span scratch(struct schedule *s, uint32_t count);
 
 /* Primitives. */
 
+/* Ranks that take their peers in this order, sending at turn k and receiving at -k, never crowd one of them.
+ */
+static inline int peer_in_turn(const struct schedule *s, int turn)
+{
+    return wrap(s->layout->rank + turn, s->layout->size);
+}
+
 void send_to(struct schedule *s, int peer, struct span data);
+/* For an exchange whose result, which needs the peer's data, goes to memory that may be the data's own. */
+void send_before_overwriting(struct schedule *s, int peer, struct span data, struct span result);
 void receive_from(struct schedule *s, int peer, struct span destination);
 struct span borrow_from(struct schedule *s, int peer, uint32_t count);
 void copy_to(struct schedule *s, struct span destination, struct span source);

@@ -1,26 +1,62 @@
-/* Tree all-reduce: reduce up a binary tree, and broadcast down it. */
+/* Tree all-reduce: reduce up a binary tree, and broadcast down it. An inner rank sends the message three
+ * times and a leaf once, so the double tree sends alternate slices through two trees in which they swap
+ * roles. */
 #include "algorithms/algorithms.h"
+#include "algorithms/shapes.h"
 
-void tree_allreduce(struct schedule *s)
+#include <math.h>
+
+static void up_and_down(struct schedule *s, struct family family)
 {
-    const struct layout *layout = s->layout;
-    int n = layout->size, me = layout->position_of[layout->rank];
-    struct span in = slice_of(s, BUFFER_IN, 0, s->call->count),
-                out = slice_of(s, BUFFER_OUT, 0, s->call->count);
-    int first_child = 2 * me + 1, children_end = first_child + 2 < n ? first_child + 2 : n;
-
-    struct span partial = in;
-    if (me == 0 || first_child < n) {
-        operand(s, in);
-        for (int child = first_child; child < children_end; child++)
-            operand(s, borrow_from(s, layout->rank_at[child], in.count));
-        reduce_to(s, out, me == 0);
+    struct span partial = message(s, BUFFER_IN), out = message(s, BUFFER_OUT);
+    if (family.child_count) {
+        operand(s, partial);
+        for (int i = 0; i < family.child_count; i++)
+            operand(s, borrow_from(s, family.children[i], out.count));
+        reduce_to(s, out, family.parent == NOBODY);
         partial = out;
     }
-    if (me > 0) {
-        send_to(s, layout->rank_at[(me - 1) / 2], partial);
-        receive_from(s, layout->rank_at[(me - 1) / 2], out);
+    if (family.parent != NOBODY) {
+        send_to(s, family.parent, partial);
+        receive_from(s, family.parent, out);
     }
-    for (int child = first_child; child < children_end; child++)
-        send_to(s, layout->rank_at[child], out);
+    for (int i = 0; i < family.child_count; i++)
+        send_to(s, family.children[i], out);
 }
+
+static void one_tree(struct schedule *s)
+{
+    up_and_down(s, binary_family(s->layout, 0));
+}
+
+static void two_trees(struct schedule *s)
+{
+    up_and_down(s, binary_family(s->layout, (int)(s->slice % 2)));
+}
+
+static struct load one_tree_load(struct scale scale)
+{
+    double n = scale.ranks, steps = 2 * ceil(log2(n)), edges = fmin(n - 1, 3), mean = 2 * (n - 1) / n;
+    return (struct load){.steps = steps,
+                         .network_steps = 2 * ceil(log2(scale.hosts)) + 2,
+                         .messages = edges,
+                         .mean_messages = mean,
+                         .sent = edges,
+                         .mean_sent = mean,
+                         .host_sent = fmin(scale.hosts - 1, 3) + (scale.per_host > 1),
+                         .fill = fmax(2 * steps - 2 - edges, 1),
+                         .reduced = fmin(n - 1, 2)};
+}
+
+static struct load two_trees_load(struct scale scale)
+{
+    struct load load = one_tree_load(scale);
+    load.messages = load.sent = (load.sent + 1) / 2;
+    load.host_sent = scale.per_host > 1 ? load.host_sent : load.sent;
+    load.reduced /= 2;
+    return load;
+}
+
+const struct form tree_allreduce = {OPERATION_ALLREDUCE, ALGORITHM_TREE, one_tree, .load = one_tree_load};
+const struct form double_tree_allreduce = {OPERATION_ALLREDUCE, ALGORITHM_DOUBLE_TREE, two_trees,
+                                           two_trees_load, .slice_multiple = 2};

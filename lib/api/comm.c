@@ -4,7 +4,6 @@
 #include "util/log.h"
 #include "util/numbers.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,26 +14,20 @@ static void describe_routes(xylem_comm *comm)
     bool used[MAX_TRANSPORTS] = {false};
     for (int rank = 0; rank < comm->size; rank++)
         used[engine->route_of_rank[rank]] |= rank != comm->rank;
-    comm->model = (struct model){.ranks = comm->size,
-                                 .bandwidth = INFINITY,
-                                 .chunk_bytes = 256 * KIB,
-                                 .forced = (enum algorithm)job->settings.algorithm};
-    for (size_t i = 0; i < job->route_count; i++) {
-        comm->model.latency = fmax(comm->model.latency, job->routes[i].latency);
-        comm->model.bandwidth = fmin(comm->model.bandwidth, job->routes[i].bandwidth);
+    for (size_t i = 0; i < job->route_count; i++)
         if (used[i])
             text_append(comm->transports, sizeof comm->transports, "%s%s", comm->transports[0] ? "," : "",
                         job->routes[i].device->transport->name);
-    }
     if (comm->size == 1)
         text_copy(comm->transports, sizeof comm->transports, "none");
 }
 
-static xylem_status comm_create(struct job *job, uint64_t id, const int *members, int size, xylem_comm **out)
+xylem_status comm_create(struct job *job, uint64_t id, const int *members, int size, struct link_cost network,
+                         xylem_comm **out)
 {
     xylem_comm *comm = calloc(1, sizeof *comm);
-    xylem_status status =
-        comm ? engine_create(job, id, members, size, &comm->engine) : fail_no_memory("a communicator");
+    xylem_status status = comm ? engine_create(job, id, members, size, network, &comm->engine)
+                               : fail_no_memory("a communicator");
     if (status != XYLEM_OK) {
         free(comm);
         return status;
@@ -42,8 +35,17 @@ static xylem_status comm_create(struct job *job, uint64_t id, const int *members
     comm->rank = comm->engine->group.rank;
     comm->size = size;
     describe_routes(comm);
+    if (id != GROUP_MEASURING)
+        comm_explain(comm);
     *out = comm;
     return XYLEM_OK;
+}
+
+xylem_status comm_create_child(const xylem_comm *parent, uint64_t id, const int *members, int size,
+                               xylem_comm **comm)
+{
+    return comm_create(parent->engine->group.job, id, members, size, parent->engine->tuner.model.network,
+                       comm);
 }
 
 xylem_status xylem_comm_create(const xylem_config *config, xylem_comm **comm)
@@ -56,7 +58,10 @@ xylem_status xylem_comm_create(const xylem_config *config, xylem_comm **comm)
     log_level = (xylem_log_level)settings.log;
     struct job *job;
     TRY(job_create(&settings, &job));
-    xylem_status status = comm_create(job, 0, NULL, job->settings.size, comm);
+    struct link_cost network;
+    xylem_status status = network_find_cost(job, &network);
+    if (status == XYLEM_OK)
+        status = comm_create(job, GROUP_WHOLE_JOB, NULL, job->settings.size, network, comm);
     job_release(job);
     return status;
 }
@@ -97,7 +102,7 @@ xylem_status xylem_comm_stats(xylem_comm *comm, xylem_stats *stats)
                        .registrations = report->registrations,
                        .buffer_bytes = report->buffer_bytes,
                        .peers = report->peers,
-                       .algorithm = engine->sequence ? algorithm_names[engine->latest_algorithm] : "none",
+                       .algorithm = engine->latest_algorithm,
                        .transports = comm->transports};
     engine_unlock(engine);
     memcpy(stats, &all, all.size);

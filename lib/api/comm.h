@@ -3,13 +3,22 @@
 #define XYLEM_COMM_H
 
 #include "engine/engine.h"
-#include "tuning/choose.h"
 
 struct xylem_comm {
     struct engine *engine;
     int rank, size;
-    struct model model;
     char transports[128];
 };
+
+/* `members` is null for the whole job. */
+xylem_status comm_create(struct job *job, uint64_t id, const int *members, int size, struct link_cost network,
+                         xylem_comm **comm);
+xylem_status comm_create_child(const xylem_comm *parent, uint64_t id, const int *members, int size,
+                               xylem_comm **comm);
+
+/* Every member calls this, and all get the same figures. */
+xylem_status network_find_cost(struct job *job, struct link_cost *cost);
+
+void comm_explain(const xylem_comm *comm);
 
 #endif

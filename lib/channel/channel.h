@@ -28,6 +28,10 @@ enum transfer_flag {
     TRANSFER_DETACHED = 2,  /* end this send without waiting for the receiver to use the data */
     TRANSFER_REPEAT = 4,    /* the send just before had the same data, so a staged copy can serve both */
     TRANSFER_STREAMING = 8, /* the destination will not be read soon */
+    TRANSFER_PACED = 16,    /* end this send only when the receiver has the data, even if it was staged */
+    /* A small message whose receive may be long in coming. The receive is a loan, and learns its length and
+     * signature from the message. */
+    TRANSFER_UNASKED = 32,
 };
 
 /* The channel's from its start until `done`. Transfers match by peer and tag, and equal tags in order. */
@@ -88,6 +92,9 @@ void channel_take_note(struct channel *channel, int peer, const struct link_note
 
 /* The peer will send nothing more. That becomes a failure only if a transfer needs it. */
 void channel_peer_gone(struct channel *channel, int peer);
+
+/* Whether the payload fits a slot, and the peer's budget for unmatched UNASKED messages. */
+bool channel_may_send_unasked(struct channel *channel, int peer, size_t bytes);
 
 void channel_send(struct channel *channel, struct transfer *transfer);
 void channel_receive(struct channel *channel, struct transfer *transfer);

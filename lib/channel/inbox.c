@@ -35,7 +35,10 @@ static bool is_well_formed(const struct peer *peer, const struct header *header)
         return false;
     bool large = header->bytes > peer->eager_limit && header->bytes <= MAX_TRANSFER_BYTES;
     switch (header->kind) {
+    case MESSAGE_MATCHED:
+        return header->count <= peer->unasked_sent;
     case MESSAGE_EAGER:
+    case MESSAGE_UNASKED:
         return header->bytes <= peer->eager_limit;
     case MESSAGE_CLEAR:
         return !peer->maps && large;
@@ -58,6 +61,8 @@ static void take_message(struct channel *channel, struct peer *peer)
     peer->credit += (uint16_t)(header.credit - peer->credit);
     if (header.kind == MESSAGE_RELEASE)
         send_take_release(channel, peer, &header);
+    else if (header.kind == MESSAGE_MATCHED)
+        peer->unasked_returned = header.count;
     else if (header.kind == MESSAGE_CREDIT || channel->closing)
         return;
     else if (header.kind == MESSAGE_CLEAR)

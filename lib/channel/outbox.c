@@ -70,7 +70,9 @@ static void put(struct channel *channel, struct peer *peer, struct header header
 
 static void put_eager(struct channel *channel, struct peer *peer, struct transfer *transfer)
 {
-    put(channel, peer, header_for(MESSAGE_EAGER, transfer), transfer->data, transfer->bytes);
+    put(channel, peer,
+        header_for(transfer->flags & TRANSFER_UNASKED ? MESSAGE_UNASKED : MESSAGE_EAGER, transfer),
+        transfer->data, transfer->bytes);
     channel->report->bytes_copied += transfer->bytes;
     transfer->done = true;
 }
@@ -97,7 +99,8 @@ static void put_offer(struct channel *channel, struct peer *peer, struct parcel 
         return;
     }
     put(channel, peer, parcel->header, &parcel->place, sizeof parcel->place);
-    if (parcel->block) {
+    if (parcel->block && !(parcel->transfer->flags & TRANSFER_PACED)) {
+        channel->staged_bytes += parcel->header.bytes;
         parcel->transfer->done = true;
         parcel->transfer = NULL;
     }
@@ -140,6 +143,7 @@ static void put_first_queued(struct channel *channel, struct peer *peer)
         put(channel, peer, parcel->header, &parcel->place, sizeof parcel->place);
         break;
     case MESSAGE_RELEASE:
+    case MESSAGE_MATCHED:
         put(channel, peer, parcel->header, NULL, 0);
         break;
     default:
@@ -164,6 +168,20 @@ void outbox_submit(struct channel *channel, struct peer *peer, struct parcel *pa
         outbox_discard(channel, peer);
     else
         outbox_pump(channel, peer);
+}
+
+void outbox_answer(struct channel *channel, struct peer *peer, struct header header)
+{
+    if (list_empty(&peer->queue) && has_slot(peer, CREDIT_SLOTS)) {
+        put(channel, peer, header, NULL, 0);
+        return;
+    }
+    struct parcel *parcel = channel_take_parcel(channel, 0);
+    if (parcel) {
+        parcel->header = header;
+        parcel->transfer = NULL;
+        outbox_submit(channel, peer, parcel);
+    }
 }
 
 void outbox_send_eager(struct channel *channel, struct peer *peer, struct transfer *transfer)
@@ -208,9 +226,10 @@ void outbox_discard(struct channel *channel, struct peer *peer)
         channel->output--;
     }
     list_each_safe(struct parcel, parcel, &peer->offers) {
-        needed |= parcel->transfer != NULL;
-        parcel->transfer = NULL;
-        send_take_release(channel, peer, &parcel->header);
+        if (parcel->transfer)
+            needed = true;
+        else
+            send_end_offer(channel, parcel);
     }
     for (size_t i = 0; i < MAX_SLOTS; i++) {
         needed |= peer->flights[i].bytes && peer->flights[i].transfer;

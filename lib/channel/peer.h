@@ -53,6 +53,9 @@ struct peer {
     struct list offers;   /* OFFER parcels that wait for a RELEASE */
     size_t arrival_bytes;
 
+    /* The weight of UNASKED messages: sent and known to be matched; matched here and reported so. */
+    uint64_t unasked_sent, unasked_returned, unasked_matched, unasked_reported;
+
     /* A link that maps. */
     const struct signals *their_signals;
     uint32_t nap_rung;
@@ -131,6 +134,7 @@ void peer_destroy(struct peer *peer);
 /* outbox.c: putting messages in slots, under credit. */
 void outbox_send_eager(struct channel *channel, struct peer *peer, struct transfer *transfer);
 void outbox_submit(struct channel *channel, struct peer *peer, struct parcel *parcel);
+void outbox_answer(struct channel *channel, struct peer *peer, struct header header);
 void outbox_pump(struct channel *channel, struct peer *peer);
 void outbox_written(struct channel *channel, struct flight *flight);
 void outbox_discard(struct channel *channel, struct peer *peer);
@@ -143,6 +147,7 @@ void inbox_notified(struct channel *channel, const struct port *port, uint32_t n
 /* send.c and receive.c: the two halves of a transfer. */
 void send_take_clear(struct channel *channel, struct peer *peer, const struct header *header,
                      const uint8_t *body);
+void send_end_offer(struct channel *channel, struct parcel *offer);
 void send_take_release(struct channel *channel, struct peer *peer, const struct header *header);
 void receive_take_message(struct channel *channel, struct peer *peer, const struct header *header,
                           const uint8_t *body);
@@ -161,6 +166,16 @@ static inline struct header header_for(enum message_kind kind, const struct tran
                            .shape = transfer->signature.shape,
                            .count = transfer->signature.count,
                            .tag = transfer->tag};
+}
+
+static inline uint64_t unasked_weight(size_t bytes)
+{
+    return sizeof(struct parcel) + bytes;
+}
+
+static inline uint64_t unasked_budget(const struct peer *peer)
+{
+    return larger(256 * KIB, 16 * unasked_weight(peer->eager_limit));
 }
 
 static inline struct peer *peer_for(struct channel *channel, int rank)

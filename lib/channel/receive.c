@@ -17,7 +17,7 @@ static void copy_in(struct channel *channel, struct transfer *transfer, const vo
 
 static struct parcel *keep(struct channel *channel, const struct header *header, const uint8_t *body)
 {
-    bool eager = header->kind == MESSAGE_EAGER;
+    bool eager = header->kind != MESSAGE_OFFER;
     struct parcel *parcel = channel_take_parcel(channel, eager ? header->bytes : 0);
     if (!parcel)
         return NULL;
@@ -31,9 +31,10 @@ static struct parcel *keep(struct channel *channel, const struct header *header,
     return parcel;
 }
 
+/* Against the budget for a peer that runs ahead. */
 static size_t weight(const struct parcel *parcel)
 {
-    return sizeof *parcel + ((size_t)1 << parcel->size_class);
+    return parcel->header.kind == MESSAGE_UNASKED ? 0 : sizeof *parcel + ((size_t)1 << parcel->size_class);
 }
 
 static void release_offer(struct channel *channel, struct peer *peer, const struct transfer *transfer)
@@ -46,12 +47,19 @@ static void release_offer(struct channel *channel, struct peer *peer, const stru
                      fail(XYLEM_ERR_PEER_LOST, "it gave up the operation while its data was read"));
         return;
     }
-    struct parcel *release = channel_take_parcel(channel, 0);
-    if (release) {
-        release->header = (struct header){.kind = MESSAGE_RELEASE, .tag = transfer->tag};
-        release->transfer = NULL;
-        outbox_submit(channel, peer, release);
-    }
+    outbox_answer(channel, peer, (struct header){.kind = MESSAGE_RELEASE, .tag = transfer->tag});
+}
+
+static void adopt_unasked(struct channel *channel, struct peer *peer, struct transfer *transfer,
+                          const struct header *header)
+{
+    transfer->bytes = header->bytes;
+    transfer->signature = (struct signature){header->count, header->shape};
+    peer->unasked_matched += unasked_weight(header->bytes);
+    if (peer->unasked_matched - peer->unasked_reported < unasked_budget(peer) / 4)
+        return;
+    peer->unasked_reported = peer->unasked_matched;
+    outbox_answer(channel, peer, (struct header){.kind = MESSAGE_MATCHED, .count = peer->unasked_matched});
 }
 
 static void read_offer(struct channel *channel, struct peer *peer, struct transfer *transfer,
@@ -83,6 +91,8 @@ static void read_offer(struct channel *channel, struct peer *peer, struct transf
 static void deliver(struct channel *channel, struct peer *peer, struct transfer *transfer,
                     struct parcel *parcel)
 {
+    if (transfer->flags & TRANSFER_UNASKED && parcel->header.kind == MESSAGE_UNASKED)
+        adopt_unasked(channel, peer, transfer, &parcel->header);
     if (!match_agrees(channel, peer, transfer, &parcel->header))
         return;
     if (parcel->header.kind == MESSAGE_OFFER) {
@@ -203,6 +213,8 @@ struct peer *receive_take_piece(struct channel *channel, uint32_t notification)
 void channel_receive(struct channel *channel, struct transfer *transfer)
 {
     transfer->done = false;
+    if (transfer->flags & TRANSFER_UNASKED)
+        transfer->flags |= TRANSFER_LOAN;
     transfer->offer = OFFER_NONE;
     transfer->block = NULL;
     transfer->parcel = NULL;

@@ -9,6 +9,7 @@ struct route {
     uint64_t max_write;
     double latency, bandwidth;
     bool maps, pins;
+    bool needed;          /* two members or more can talk through it */
     uint32_t slots;       /* in each direction of a link; a power of two */
     uint32_t eager_limit; /* the longest payload that travels in a slot */
 };

@@ -27,7 +27,6 @@ static void offer(struct channel *channel, struct peer *peer, struct transfer *t
         else if (!(channel->last_staged = stage(channel, transfer)))
             return;
         parcel->block = channel->last_staged;
-        channel->staged_bytes += transfer->bytes;
         data = parcel->block->data;
         region = parcel->block->region;
     }
@@ -40,21 +39,27 @@ static void offer(struct channel *channel, struct peer *peer, struct transfer *t
     outbox_submit(channel, peer, parcel);
 }
 
+void send_end_offer(struct channel *channel, struct parcel *offer)
+{
+    if (offer->transfer)
+        offer->transfer->done = true;
+    else
+        channel->staged_bytes -= offer->header.bytes;
+    if (offer->block)
+        channel_return_block(channel, offer->block);
+    channel->last_staged = NULL;
+    list_remove(&offer->node);
+    pool_return_parcel(&channel->pool, offer);
+}
+
 void send_take_release(struct channel *channel, struct peer *peer, const struct header *header)
 {
-    struct parcel *offered = match_parcel(&peer->offers, header->tag);
-    if (!offered) {
-        channel_fail_protocol(channel, peer, "released memory that was not offered");
-        return;
-    }
-    if (offered->block) {
-        channel->staged_bytes -= offered->header.bytes;
-        channel->last_staged = NULL;
-        channel_return_block(channel, offered->block);
-    } else if (offered->transfer) {
-        offered->transfer->done = true;
-    }
-    pool_return_parcel(&channel->pool, offered);
+    list_each(struct parcel, offered, &peer->offers)
+        if (offered->header.tag == header->tag) {
+            send_end_offer(channel, offered);
+            return;
+        }
+    channel_fail_protocol(channel, peer, "released memory that was not offered");
 }
 
 /* The CLEAR's parcel becomes the one that queues the writes. */
@@ -95,6 +100,21 @@ void send_take_clear(struct channel *channel, struct peer *peer, const struct he
         list_append(&peer->clears, &clear->node);
 }
 
+static bool within_budget(const struct peer *peer, size_t bytes)
+{
+    return peer->unasked_sent - peer->unasked_returned + unasked_weight(bytes) <= unasked_budget(peer);
+}
+
+bool channel_may_send_unasked(struct channel *channel, int rank, size_t bytes)
+{
+    const struct peer *peer = peer_for(channel, rank);
+    if (!peer || bytes > peer->eager_limit)
+        return false;
+    if (!within_budget(peer, bytes))
+        channel_progress(channel);
+    return within_budget(peer, bytes);
+}
+
 void channel_send(struct channel *channel, struct transfer *transfer)
 {
     transfer->done = false;
@@ -107,6 +127,8 @@ void channel_send(struct channel *channel, struct transfer *transfer)
         return;
     }
     channel->report->bytes_sent += transfer->bytes;
+    if (transfer->flags & TRANSFER_UNASKED)
+        peer->unasked_sent += unasked_weight(transfer->bytes);
     if (!(transfer->flags & TRANSFER_REPEAT))
         channel->last_staged = NULL;
 

@@ -10,6 +10,8 @@
  * credit. */
 enum message_kind {
     MESSAGE_EAGER,   /* the payload follows the header */
+    MESSAGE_UNASKED, /* the same, under a budget of its own */
+    MESSAGE_MATCHED, /* the count is the weight of all UNASKED messages matched so far */
     MESSAGE_CLEAR,   /* write the transfer to the place that follows */
     MESSAGE_OFFER,   /* read the transfer from the place that follows */
     MESSAGE_RELEASE, /* the offer with this tag has been read */

@@ -1,6 +1,8 @@
 /* Sorts a job's mail to its communicators. */
 #include "control/group.h"
 
+#include "util/numbers.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -42,6 +44,21 @@ static void deliver_parting(struct group *group, int member)
     deliver(group, make_mail(member, (struct frame){.kind = MAIL_PARTED}, ""));
 }
 
+static bool has_closed(const struct job *job, uint64_t id)
+{
+    for (size_t at = 0; at < job->closed_groups.count; at += sizeof id)
+        if (memcmp(job->closed_groups.data + at, &id, sizeof id) == 0)
+            return true;
+    return false;
+}
+
+/* So that its sender does not wait for a group that has gone. */
+static void bounce(struct job *job, uint64_t id, int member, uint32_t kind)
+{
+    if (kind != MAIL_PARTED)
+        mesh_send(job->mesh, member, (struct frame){.kind = MAIL_PARTED, .subject = id}, NULL);
+}
+
 void groups_receive(void *context, int member, struct frame frame, const uint8_t *body)
 {
     struct job *job = context;
@@ -51,10 +68,14 @@ void groups_receive(void *context, int member, struct frame frame, const uint8_t
     list_each(struct group, group, &job->groups)
         if (group->id == frame.subject)
             addressee = group;
-    if (addressee)
+    if (addressee) {
         deliver(addressee, mail);
-    else if (mail)
+    } else if (has_closed(job, frame.subject)) {
+        bounce(job, frame.subject, member, frame.kind);
+        free(mail);
+    } else if (mail) {
         list_append(&job->early_mail, &mail->node);
+    }
     pthread_mutex_unlock(&job->lock);
 }
 
@@ -89,6 +110,12 @@ xylem_status group_open(struct group *group, struct job *job, uint64_t id, const
     return XYLEM_OK;
 }
 
+uint64_t group_child_id(const struct group *parent, uint64_t occasion, uint64_t which)
+{
+    uint64_t lineage[] = {parent->id, occasion, which};
+    return hash_bytes(HASH_START, lineage, sizeof lineage);
+}
+
 void group_listen(struct group *group, void (*alert)(void *context), void *context)
 {
     struct job *job = group->job;
@@ -113,6 +140,9 @@ void group_stop_listening(struct group *group)
         return;
     pthread_mutex_lock(&group->job->lock);
     list_remove(&group->node);
+    bytes_append(&group->job->closed_groups, &group->id, sizeof group->id);
+    list_each(struct mail, mail, &group->mailbox)
+        bounce(group->job, group->id, group->member_of_rank[mail->from], mail->kind);
     mail_free_all(&group->mailbox);
     group->has_mail = false;
     pthread_mutex_unlock(&group->job->lock);

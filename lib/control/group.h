@@ -8,7 +8,12 @@
 
 enum mail_kind {
     MAIL_LINK_NOTE = MESH_FIRST_KIND,
-    MAIL_PARTED /* from the mesh itself: the sender's process is gone */
+    MAIL_PARTED /* from the mesh itself: the sender has no such group any more */
+};
+
+enum {
+    GROUP_WHOLE_JOB,
+    GROUP_MEASURING
 };
 
 struct mail {
@@ -37,6 +42,9 @@ struct group {
 /* `members` is null for the whole job. The group holds on to the job. */
 xylem_status group_open(struct group *group, struct job *job, uint64_t id, const int *members, int size);
 void group_close(struct group *group);
+
+/* An id that the child's ranks work out alike, from what sets it apart from the parent's other children. */
+uint64_t group_child_id(const struct group *parent, uint64_t occasion, uint64_t which);
 
 /* From now on, mail is delivered. */
 void group_listen(struct group *group, void (*alert)(void *context), void *context);

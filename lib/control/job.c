@@ -96,6 +96,7 @@ void job_release(struct job *job)
         return;
     mesh_destroy(job->mesh);
     mail_free_all(&job->early_mail);
+    bytes_free(&job->closed_groups);
     for (size_t i = 0; i < job->route_count; i++)
         device_release(job->routes[i].device);
     free(job->members);

@@ -17,7 +17,7 @@ struct member {
     uint64_t machine; /* equal where members share a kernel, and so its processors */
     cpu_set_t processors;
     uint64_t core_cache_bytes, shared_cache_bytes;
-    int32_t algorithm;
+    int32_t algorithm, reproducible;
     char transports[96];
 };
 
@@ -41,8 +41,9 @@ struct job {
     pthread_mutex_t lock;
 
     struct list groups;
-    struct list early_mail; /* for groups that this member has not made yet */
-    uint8_t *partings;      /* by member */
+    struct list early_mail;     /* for groups that this member has not made yet */
+    struct bytes closed_groups; /* their ids */
+    uint8_t *partings;          /* by member */
 };
 
 xylem_status job_create(const struct settings *settings, struct job **job);

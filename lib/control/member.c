@@ -34,6 +34,7 @@ void member_describe_self(struct member *member, const struct settings *settings
     member->core_cache_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, MIB);
     member->shared_cache_bytes = cache_bytes(_SC_LEVEL3_CACHE_SIZE, 32 * MIB);
     member->algorithm = settings->algorithm;
+    member->reproducible = settings->reproducible;
     text_copy(member->transports, sizeof member->transports, settings->transport.count ? "" : "auto");
     for (size_t i = 0; i < settings->transport.count; i++)
         text_append(member->transports, sizeof member->transports, "%s%s", i ? "," : "",
@@ -59,6 +60,9 @@ static xylem_status check_member(const struct job *job, int index)
     if (member->algorithm != first->algorithm)
         return fail_differing(job, index, "algorithm", algorithm_names[member->algorithm],
                               algorithm_names[first->algorithm]);
+    if (member->reproducible != first->reproducible)
+        return fail_differing(job, index, "reproducible", member->reproducible ? "1" : "0",
+                              first->reproducible ? "1" : "0");
     if (strcmp(member->transports, first->transports) != 0)
         return fail_differing(job, index, "transport", member->transports, first->transports);
     return XYLEM_OK;

@@ -138,6 +138,7 @@ static xylem_status try_transport(struct search *search, size_t index, bool *rea
     for (int i = 0; i < size; i++) {
         bool valid = search->domains[i] >= 0 && search->domains[i] <= i;
         *reaches_all &= search->domains[i] == 0;
+        route->needed |= valid && search->domains[i] < i;
         if (valid && search->domains[i] == domain && job->route_of_member[i] == NO_ROUTE)
             job->route_of_member[i] = (uint8_t)index;
         /* Memory makes a host only as the first choice, where all of the host's ranks do use it. */

@@ -3,40 +3,95 @@
 
 #include "engine/lane.h"
 #include "engine/signature.h"
+#include "util/clock.h"
+#include "util/log.h"
+#include "util/numbers.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* Below this, every transfer of a call goes through a slot or is staged, whatever memory it is in. */
 static const size_t smallest_leased_bytes = 512;
 
-static void lease_buffers(struct xylem_request *request, bool blocking)
+static void lease_buffers(const struct engine *engine, struct xylem_request *request)
 {
+    bool only_read =
+        request->call.operation == OPERATION_BROADCAST && request->call.root == engine->group.rank;
     for (int buffer = 0; buffer < CALLER_BUFFERS; buffer++) {
         size_t bytes = request->buffer_bytes[buffer];
         request->leases[buffer].region = NULL;
         if (bytes == 0)
             request->buffers[buffer] = &request->token;
-        else if (bytes >= smallest_leased_bytes || !blocking)
-            lease_begin(&request->leases[buffer], request->buffers[buffer], bytes, buffer == BUFFER_IN);
+        else if (bytes >= smallest_leased_bytes || !request->blocking)
+            lease_begin(&request->leases[buffer], request->buffers[buffer], bytes,
+                        buffer == BUFFER_IN || only_read);
     }
+}
+
+xylem_status engine_take_table(struct engine *engine, struct share **table)
+{
+    *table = atomic_exchange(&engine->spare_table, NULL);
+    if (!*table && !(*table = calloc(3 * (size_t)engine->group.size, sizeof **table)))
+        return engine_break(engine, fail_no_memory("an uneven call's counts"));
+    return XYLEM_OK;
+}
+
+void engine_return_table(struct engine *engine, struct share *table)
+{
+    if (table)
+        free(atomic_exchange(&engine->spare_table, table));
+}
+
+static void start_collective(struct engine *engine, struct xylem_request *request)
+{
+    request->signature = signature_of(&request->call);
+    if (operations[request->call.operation].uneven)
+        request->signature.count = signature_uneven_count(&request->call, engine->group.size);
+    request->sequence = ++engine->sequence;
+    request->base_tag = collective_tag(request->sequence);
+    list_append(&engine->collectives, &request->node);
+    if (!engine->unstarted)
+        engine->unstarted = request;
 }
 
 void engine_start(struct engine *engine, struct xylem_request *request)
 {
     request->engine = engine;
-    request->signature = signature_of(&request->call);
-    request->sequence = ++engine->sequence;
+    request->algorithm = ALGORITHM_DIRECT;
+    if (!request->plan.generate) {
+        const struct choice *choice = tuner_choose(&engine->tuner, &request->call);
+        request->plan = choice->plan;
+        request->algorithm = choice->algorithm;
+    }
+    engine->latest_algorithm = algorithm_names[request->algorithm];
     request->next_slice = request->lanes = 0;
     request->streaming = request->buffer_bytes[BUFFER_OUT] >= engine->streaming_bytes;
     request->moved = true;
     request->done = false;
     request->token = 0;
-    engine->latest_algorithm = request->plan.algorithm;
-    lease_buffers(request, request->blocking);
-    list_append(&engine->collectives, &request->node);
-    if (!engine->unstarted)
-        engine->unstarted = request;
+    request->started = log_shows(XYLEM_LOG_DEBUG) ? clock_now() : 0;
+    lease_buffers(engine, request);
+    (request_is_message(request) ? message_start : start_collective)(engine, request);
+}
+
+struct phrase request_name(const struct xylem_request *request)
+{
+    const struct call *call = &request->call;
+    if (request_is_message(request))
+        return phrase("%s %s rank %d, tag %d", operations[call->operation].name,
+                      call->operation == OPERATION_SEND ? "to" : "from", call->root, request->tag);
+    return phrase("%s #%" PRIu64, operations[call->operation].name, request->sequence);
+}
+
+static void log_timing(const struct engine *engine, const struct xylem_request *request)
+{
+    double seconds = clock_now() - request->started;
+    uint64_t bytes = larger(request->buffer_bytes[BUFFER_IN], request->buffer_bytes[BUFFER_OUT]);
+    log_at(XYLEM_LOG_DEBUG, "rank %d: %s: %s by %s in %" PRIu64 " slice(s), %s, %.3g GB/s",
+           engine->group.rank, request_name(request).text, phrase_bytes(bytes).text,
+           algorithm_names[request->algorithm], request->plan.slices, phrase_seconds(seconds).text,
+           (double)bytes / seconds * 1e-9);
 }
 
 void engine_end_request(struct engine *engine, struct xylem_request *request, xylem_status status)
@@ -45,6 +100,11 @@ void engine_end_request(struct engine *engine, struct xylem_request *request, xy
     for (int buffer = 0; buffer < CALLER_BUFFERS; buffer++)
         if (request->leases[buffer].region)
             lease_end(&request->leases[buffer]);
+    engine_return_table(engine, request->table);
+    if (request->call.operation == OPERATION_RECV && request->phase == PHASE_BODY)
+        engine->bodies--;
+    if (request->started > 0 && status == XYLEM_OK)
+        log_timing(engine, request);
     request->status = status;
     request->done = true;
     if (engine->followers)
@@ -64,7 +124,6 @@ static struct lane *take_lane(struct engine *engine)
         return NULL;
     }
     list_append(&engine->lanes, &lane->node);
-    engine->lane_count++;
     return lane;
 }
 
@@ -77,31 +136,37 @@ static void advance(struct engine *engine, struct lane *lane)
         return;
     list_remove(&lane->node);
     list_append(engine->spare_lanes.next, &lane->node);
-    engine->lane_count--;
+    engine->lane_count -= !request_is_message(request);
     if (--request->lanes == 0 && request->next_slice == request->plan.slices)
         engine_end_request(engine, request, XYLEM_OK);
 }
 
+void engine_start_slice(struct engine *engine, struct xylem_request *request)
+{
+    struct lane *lane = take_lane(engine);
+    xylem_status status =
+        lane ? lane_begin(lane, request, &engine->layout, request->next_slice++) : fail_no_memory("a lane");
+    if (status != XYLEM_OK) {
+        engine_fail(engine, status);
+        return;
+    }
+    request->lanes++;
+    advance(engine, lane);
+}
+
 /* Slices start in the same order on all ranks, so the earliest unfinished one is under way everywhere. */
-static bool start_slice(struct engine *engine)
+static bool start_next_slice(struct engine *engine)
 {
     struct xylem_request *request = engine->unstarted;
     if (!request || engine->closing || engine->lane_count >= request->plan.lanes ||
         channel_is_backlogged(engine->channel))
         return false;
-    struct lane *lane = take_lane(engine);
-    xylem_status status =
-        lane ? lane_begin(lane, request, &engine->layout, request->next_slice) : fail_no_memory("a lane");
-    if (status != XYLEM_OK) {
-        engine_fail(engine, status);
-        return false;
-    }
-    request->lanes++;
-    if (++request->next_slice == request->plan.slices)
+    if (request->next_slice + 1 == request->plan.slices)
         engine->unstarted = request->node.next == &engine->collectives
                                 ? NULL
                                 : list_first(&request->node, struct xylem_request);
-    advance(engine, lane);
+    engine->lane_count++;
+    engine_start_slice(engine, request);
     return true;
 }
 
@@ -128,7 +193,7 @@ bool engine_step(struct engine *engine)
         return moved;
 
     /* New work goes out before the first poll, which may be a system call. */
-    if (!start_slice(engine) && engine->channel)
+    if (!start_next_slice(engine) && engine->channel)
         moved |= channel_progress(engine->channel);
     else
         moved = true;
@@ -139,6 +204,10 @@ bool engine_step(struct engine *engine)
             advance(engine, lane);
             moved = true;
         }
+    if (!list_empty(&engine->messages) && !engine->closing)
+        moved |= messages_advance(engine);
+    if (!engine->channel)
+        return true;
     channel_flush(engine->channel);
     if (engine->report.status != XYLEM_OK) {
         engine_fail_from_channel(engine);
@@ -149,6 +218,6 @@ bool engine_step(struct engine *engine)
 
 bool engine_has_work(const struct engine *engine)
 {
-    return engine->group.has_mail || !list_empty(&engine->collectives) ||
+    return engine->group.has_mail || !list_empty(&engine->collectives) || !list_empty(&engine->messages) ||
            (engine->channel && channel_has_output(engine->channel));
 }

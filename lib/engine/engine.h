@@ -5,6 +5,7 @@
 
 #include "control/group.h"
 #include "engine/request.h"
+#include "tuning/model.h"
 
 /* The lock guards everything that is not atomic or constant. The structure outlives engine_close for as long
  * as requests or the progress thread refer to it. */
@@ -28,11 +29,16 @@ struct engine {
     struct channel *channel; /* null once the engine has failed or closed */
     struct channel_report report;
     uint64_t sequence; /* of the latest collective */
-    enum algorithm latest_algorithm;
+    const char *latest_algorithm;
     struct list collectives;         /* unfinished, in order */
     struct xylem_request *unstarted; /* the first of them with slices to start */
     struct list lanes, spare_lanes, spare_requests;
-    unsigned lane_count; /* running */
+    unsigned lane_count; /* running slices of collectives */
+    struct list messages, kept_messages;
+    uint64_t serial; /* of the latest message announced */
+    unsigned bodies; /* of messages, being received */
+    struct share *_Atomic spare_table;
+    struct tuner tuner;
 
     bool closing; /* it only delivers what was sent */
     xylem_status failure;
@@ -44,14 +50,21 @@ struct engine {
 
 /* `members` is null for the whole job. */
 xylem_status engine_create(struct job *job, uint64_t id, const int *members, int size,
-                           struct engine **engine);
+                           struct link_cost network, struct engine **engine);
 
 /* Delivers what was sent, aborts pending requests, and drops the caller's reference. */
 xylem_status engine_close(struct engine *engine);
 
-/* `wanted` has its starter's fields and its plan. With a null `handle` this blocks. Otherwise it starts a
+/* `wanted` has its starter's fields. With a null `handle` this blocks. Otherwise it starts a
  * copy. */
 xylem_status engine_run(struct engine *engine, struct xylem_request *wanted, xylem_request **handle);
+
+/* Fails the engine with the thread's last error, and returns the status. */
+xylem_status engine_break(struct engine *engine, xylem_status status);
+
+/* Room for three shares for each rank. Failing to get it breaks the engine. */
+xylem_status engine_take_table(struct engine *engine, struct share **table);
+void engine_return_table(struct engine *engine, struct share *table);
 
 /* Both free a request that has ended. */
 xylem_status engine_wait(xylem_request *request);
@@ -69,6 +82,12 @@ void engine_release(struct engine *engine);
 /* The rest is for the engine's own files, with the lock held. */
 
 void engine_start(struct engine *engine, struct xylem_request *request);
+
+void engine_start_slice(struct engine *engine, struct xylem_request *request);
+
+void message_start(struct engine *engine, struct xylem_request *request);
+bool messages_advance(struct engine *engine);
+void messages_forget_kept(struct engine *engine);
 
 /* One pass over the mail, the channel and the lanes. True if anything happened. */
 bool engine_step(struct engine *engine);

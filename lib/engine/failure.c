@@ -18,6 +18,9 @@ void engine_end_all(struct engine *engine, xylem_status status, const char *text
     engine->unstarted = NULL;
     list_each_safe(struct xylem_request, request, &engine->collectives)
         engine_end_request(engine, request, status);
+    list_each_safe(struct xylem_request, request, &engine->messages)
+        engine_end_request(engine, request, status);
+    messages_forget_kept(engine);
 }
 
 void engine_fail(struct engine *engine, xylem_status status)
@@ -40,22 +43,35 @@ void engine_fail_from_channel(struct engine *engine)
     engine_fail(engine, report->status);
 }
 
-double engine_check_deadlines(struct engine *engine, double now)
+static double deadline_of(const struct engine *engine, struct xylem_request *request, double now)
 {
-    if (list_empty(&engine->collectives))
-        return INFINITY;
-    /* Later collectives may only be waiting for their turn. */
-    struct xylem_request *request = list_first(&engine->collectives, struct xylem_request);
     if (request->moved)
         request->still_since = now;
     request->moved = false;
-    if (now < request->still_since + engine->timeout)
-        return request->still_since + engine->timeout;
+    return request->still_since + engine->timeout;
+}
 
-    const struct lane *lane = list_empty(&engine->lanes) ? NULL : list_first(&engine->lanes, struct lane);
-    error_set("no progress for %s, waiting for %s", phrase_seconds(engine->timeout).text,
-              lane && lane->awaited ? group_name_rank(&engine->group, lane->awaited->peer).text
-                                    : "its peers");
-    engine_fail(engine, XYLEM_ERR_TIMEOUT);
+double engine_check_deadlines(struct engine *engine, double now)
+{
+    if (!engine->channel)
+        return INFINITY;
+    double deadline = INFINITY;
+    int awaited = -1;
+    /* Later collectives may only be waiting for their turn. */
+    if (!list_empty(&engine->collectives))
+        deadline = deadline_of(engine, list_first(&engine->collectives, struct xylem_request), now);
+    list_each(struct lane, lane, &engine->lanes)
+        if (awaited < 0 && lane_is_held_up(lane))
+            awaited = lane->awaited->peer;
+    list_each(struct xylem_request, request, &engine->messages)
+        if (deadline_of(engine, request, now) < deadline) {
+            deadline = deadline_of(engine, request, now);
+            awaited = request->call.root;
+        }
+    if (now < deadline)
+        return deadline;
+    engine_fail(engine, fail(XYLEM_ERR_TIMEOUT, "no progress for %s, waiting for %s",
+                             phrase_seconds(engine->timeout).text,
+                             awaited >= 0 ? group_name_rank(&engine->group, awaited).text : "its peers"));
     return now;
 }

@@ -45,12 +45,11 @@ static bool make_room(struct lane *lane)
 xylem_status lane_begin(struct lane *lane, struct xylem_request *request, const struct layout *layout,
                         uint64_t slice)
 {
-    const struct plan *plan = &request->plan;
     lane->request = request;
-    lane->tag = collective_tag(request->sequence, slice);
+    lane->tag = request->base_tag | (slice & TAG_SLICE_MASK) << TAG_SLICE_SHIFT;
     lane->next_step = lane->early_step = lane->sends.count = lane->receives.count = 0;
     lane->awaited = NULL;
-    if (!schedule_generate(&lane->schedule, plan->generate, layout, &request->call, slice, plan->slices) ||
+    if (!schedule_generate(&lane->schedule, layout, &request->call, &request->plan, slice) ||
         !make_room(lane))
         return fail_no_memory("a schedule");
     for (int buffer = 0; buffer < CALLER_BUFFERS; buffer++) {
@@ -118,11 +117,16 @@ static struct transfer *prepare(struct lane *lane, uint32_t index, uint8_t flags
 {
     const struct step *step = &lane->schedule.steps[index];
     struct transfer *transfer = &lane->transfers[index];
+    const struct call *call = &lane->request->call;
     bool loan = step->kind == STEP_BORROW;
     transfer->data = loan ? NULL : address_of(lane, step->span);
     transfer->region = loan ? NULL : lane->regions[step->span.buffer];
     transfer->tag = lane->tag | step->ordinal;
     transfer->signature = lane->request->signature;
+    if (operations[call->operation].pairwise) {
+        const struct share *shares = call->shares[step->kind == STEP_SEND ? BUFFER_IN : BUFFER_OUT];
+        transfer->signature.count = shares ? shares[step->peer].count : call->count;
+    }
     transfer->bytes = (uint32_t)bytes_of(lane, step->span);
     transfer->peer = step->peer;
     transfer->flags = flags;
@@ -138,8 +142,10 @@ static void start_send(struct lane *lane, uint32_t index)
 {
     const struct step *step = &lane->schedule.steps[index];
     bool repeat = index > 0 && step[-1].kind == STEP_SEND && same_span(step[-1].span, step->span);
-    struct transfer *transfer = prepare(
-        lane, index, (step->flags & STEP_DETACHED ? TRANSFER_DETACHED : 0) | (repeat ? TRANSFER_REPEAT : 0));
+    struct transfer *transfer =
+        prepare(lane, index,
+                (step->flags & STEP_DETACHED ? TRANSFER_DETACHED : 0) | (repeat ? TRANSFER_REPEAT : 0) |
+                    (request_is_message(lane->request) ? TRANSFER_PACED : 0));
     channel_send(lane->channel, transfer);
     if (!transfer->done)
         lane->sends.transfers[lane->sends.count++] = transfer;

@@ -43,6 +43,24 @@ static xylem_status lay_out(struct engine *engine)
     return status;
 }
 
+static void complete_model(struct engine *engine)
+{
+    const struct job *job = engine->group.job;
+    const struct layout *layout = &engine->layout;
+    struct model *model = &engine->tuner.model;
+    model->scale = (struct scale){layout->size, layout->hosts, layout->most_on_a_host};
+    model->local = shared_memory_cost;
+    model->crowding = job->crowding;
+    model->core_cache_bytes = job->core_cache_bytes;
+    model->forced = (enum algorithm)job->settings.algorithm;
+    model->reproducible = job->settings.reproducible;
+    for (size_t i = 0; i < job->route_count; i++)
+        if (job->routes[i].needed && !job->routes[i].maps)
+            model->eager_limit = job->routes[i].eager_limit;
+    /* All of a host's ranks keep an input and an output in the one cache. */
+    engine->streaming_bytes = job->shared_cache_bytes / 2 / (size_t)layout->most_on_a_host;
+}
+
 static xylem_status build(struct engine *engine, struct job *job, uint64_t id, const int *members, int size)
 {
     TRY(group_open(&engine->group, job, id, members, size));
@@ -56,8 +74,7 @@ static xylem_status build(struct engine *engine, struct job *job, uint64_t id, c
                                   .carry = carry_note,
                                   .context = engine};
     TRY(channel_create(&owner, &engine->channel));
-    /* All of a host's ranks keep an input and an output in the one cache. */
-    engine->streaming_bytes = job->shared_cache_bytes / 2 / (size_t)engine->layout.most_on_a_host;
+    complete_model(engine);
     TRY(progress_enrol(engine));
     group_listen(&engine->group, alert, engine);
     return XYLEM_OK;
@@ -88,7 +105,8 @@ static void dismantle(struct engine *engine)
     engine_release(engine);
 }
 
-xylem_status engine_create(struct job *job, uint64_t id, const int *members, int size, struct engine **out)
+xylem_status engine_create(struct job *job, uint64_t id, const int *members, int size,
+                           struct link_cost network, struct engine **out)
 {
     struct engine *engine = malloc(sizeof *engine);
     if (!engine)
@@ -98,7 +116,11 @@ xylem_status engine_create(struct job *job, uint64_t id, const int *members, int
                               .turn = PTHREAD_COND_INITIALIZER,
                               .bell = -1,
                               .timeout = job->settings.timeout,
-                              .crowded = job->crowded};
+                              .crowded = job->crowded,
+                              .latest_algorithm = "none",
+                              .tuner.model.network = network};
+    list_init(&engine->messages);
+    list_init(&engine->kept_messages);
     list_init(&engine->collectives);
     list_init(&engine->lanes);
     list_init(&engine->spare_lanes);
@@ -153,5 +175,6 @@ void engine_release(struct engine *engine)
         return;
     list_each_safe(struct xylem_request, request, &engine->spare_requests)
         free(request);
+    free(engine->spare_table);
     free(engine);
 }

@@ -5,32 +5,66 @@
 #include "algorithms/algorithms.h"
 #include "channel/channel.h"
 #include "memory/registry.h"
+#include "util/text.h"
 
 enum {
     CALLER_BUFFERS = 2 /* BUFFER_IN and BUFFER_OUT */
 };
 
+enum phase {
+    PHASE_OWN,       /* a receive from this very rank, which waits for the send */
+    PHASE_HEAD,      /* the message, or its announcement, is on its way */
+    PHASE_ANNOUNCED, /* the receiver has not said go yet */
+    PHASE_BODY
+};
+
 /* From engine_start until `done`, only the holder of the engine's lock touches it. */
 struct xylem_request {
-    /* The starter fills in these. */
+    /* The starter fills in these, after request_init. */
     struct call call;
     uint8_t *buffers[CALLER_BUFFERS];
     size_t buffer_bytes[CALLER_BUFFERS];
-    struct plan plan;
+    struct plan plan;    /* with no generator, the engine chooses */
+    struct share *table; /* holds the call's shares, and passes to the engine */
+    int tag;
 
     struct list node;
     struct engine *engine;
+    enum algorithm algorithm;
     struct signature signature;
     uint64_t sequence; /* among the communicator's collectives, from 1 */
+    uint64_t base_tag;
     struct lease leases[CALLER_BUFFERS];
     uint64_t next_slice;
     unsigned lanes; /* running its slices now */
     bool streaming; /* its output is too large to stay in the cache */
     bool moved;     /* since the last look at its deadline */
-    double still_since;
+    double started, still_since;
     uint8_t token; /* what a barrier reduces */
     bool blocking, done;
     xylem_status status;
+
+    /* A send or a receive. */
+    enum phase phase;
+    uint64_t serial;
+    struct transfer head, go;
 };
+
+static inline void request_init(struct xylem_request *request, struct call call)
+{
+    request->call = call;
+    request->buffer_bytes[BUFFER_IN] = request->buffer_bytes[BUFFER_OUT] = 0;
+    request->plan.generate = NULL;
+    request->table = NULL;
+    request->tag = 0;
+}
+
+/* "allreduce #412", or "send to rank 3, tag 7" */
+struct phrase request_name(const struct xylem_request *request);
+
+static inline bool request_is_message(const struct xylem_request *request)
+{
+    return request->call.operation >= OPERATION_SEND;
+}
 
 #endif

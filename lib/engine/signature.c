@@ -1,14 +1,26 @@
-/* Puts signatures into words. */
+/* Digests uneven calls, and puts signatures into words. */
 #include "engine/signature.h"
 
+#include "util/numbers.h"
 #include "util/types.h"
 
 #include <inttypes.h>
 
-const char *operation_name(enum operation operation)
+enum {
+    TOTAL_BITS = 36
+};
+
+uint64_t signature_uneven_count(const struct call *call, int ranks)
 {
-    static const char *const names[OPERATION_COUNT] = {"allreduce", "barrier"};
-    return (unsigned)operation < OPERATION_COUNT ? names[operation] : "unknown";
+    if (operations[call->operation].pairwise)
+        return 0;
+    const struct share *shares = call->shares[0] ? call->shares[0] : call->shares[1];
+    uint64_t digest = HASH_START, total = 0;
+    for (int rank = 0; rank < ranks; rank++) {
+        digest = hash_bytes(digest, &shares[rank].count, sizeof shares[rank].count);
+        total += shares[rank].count;
+    }
+    return digest << TOTAL_BITS ^ total;
 }
 
 static unsigned field(struct signature signature, unsigned shift, unsigned next_shift)
@@ -16,12 +28,32 @@ static unsigned field(struct signature signature, unsigned shift, unsigned next_
     return (signature.shape & ((1U << next_shift) - 1)) >> shift;
 }
 
+struct phrase signature_amount(struct signature signature)
+{
+    return phrase("%" PRIu64 " x %s", signature.count,
+                  type_name(field(signature, SHAPE_TYPE_SHIFT, SHAPE_OP_SHIFT)));
+}
+
 struct phrase signature_text(struct signature signature)
 {
-    enum operation operation = field(signature, 0, SHAPE_TYPE_SHIFT);
-    if (operation == OPERATION_BARRIER)
-        return phrase("barrier");
-    return phrase("%s of %" PRIu64 " x %s %s", operation_name(operation), signature.count,
-                  type_name(field(signature, SHAPE_TYPE_SHIFT, SHAPE_OP_SHIFT)),
-                  op_name(field(signature, SHAPE_OP_SHIFT, SHAPE_ROOT_SHIFT)));
+    unsigned operation = field(signature, 0, SHAPE_TYPE_SHIFT);
+    if (operation >= OPERATION_COUNT)
+        return phrase("an unknown operation");
+    const struct operation_facts *facts = &operations[operation];
+    struct phrase text = phrase("%s", facts->name);
+    if (operation == OPERATION_BARRIER || operation == OPERATION_SPLIT)
+        return text;
+    uint64_t digest = signature.count >> TOTAL_BITS;
+    bool digested = facts->uneven && !facts->pairwise;
+    if (digested)
+        signature.count -= digest << TOTAL_BITS;
+    text_append(text.text, sizeof text.text, " of %s", signature_amount(signature).text);
+    if (facts->reduces)
+        text_append(text.text, sizeof text.text, " %s",
+                    op_name(field(signature, SHAPE_OP_SHIFT, SHAPE_ROOT_SHIFT)));
+    if (digested)
+        text_append(text.text, sizeof text.text, " in all (the counts' digest is %07" PRIx64 ")", digest);
+    if (facts->rooted)
+        text_append(text.text, sizeof text.text, " with root %u", signature.shape >> SHAPE_ROOT_SHIFT);
+    return text;
 }

@@ -12,6 +12,9 @@ enum {
     SHAPE_ROOT_SHIFT = 12
 };
 
+/* A message has no root, and this bit of it marks an announcement. */
+#define SHAPE_ANNOUNCED (UINT32_C(1) << SHAPE_ROOT_SHIFT)
+
 static inline struct signature signature_of(const struct call *call)
 {
     return (struct signature){
@@ -19,10 +22,12 @@ static inline struct signature signature_of(const struct call *call)
                          (uint32_t)call->op << SHAPE_OP_SHIFT | (uint32_t)call->root << SHAPE_ROOT_SHIFT};
 }
 
-/* "allreduce of 512 x float32 sum" */
-struct phrase signature_text(struct signature signature);
+/* What stands for an uneven form's count: its total with a digest of the shares, or 0 if no rank knows them
+ * all. */
+uint64_t signature_uneven_count(const struct call *call, int ranks);
 
-const char *operation_name(enum operation operation);
+struct phrase signature_text(struct signature signature);   /* "reduce of 512 x float32 sum, root 2" */
+struct phrase signature_amount(struct signature signature); /* "512 x float32" */
 
 /* A tag, from the top bit down: 0, the collective's sequence number (27 bits), the slice (20), the ordinal
  * (16). Each field may wrap, since transfers that far apart are never under way together. The sequence number
@@ -35,10 +40,23 @@ enum {
     TAG_SEQUENCES_BEFORE_WRAP = 64
 };
 
-static inline uint64_t collective_tag(uint64_t sequence, uint64_t slice)
+static inline uint64_t collective_tag(uint64_t sequence)
 {
-    return ((sequence - TAG_SEQUENCES_BEFORE_WRAP) & TAG_SEQUENCE_MASK) << TAG_SEQUENCE_SHIFT |
-           (slice & TAG_SLICE_MASK) << TAG_SLICE_SHIFT;
+    return ((sequence - TAG_SEQUENCES_BEFORE_WRAP) & TAG_SEQUENCE_MASK) << TAG_SEQUENCE_SHIFT;
+}
+
+/* A message's tags start with 1 and their kind (2 bits). A head's then has the caller's tag, and the others
+ * have the sender's serial number where a collective has its sequence number. */
+enum message_tag_kind {
+    TAG_HEAD = 4,
+    TAG_GO,
+    TAG_BODY
+};
+
+static inline uint64_t message_tag(enum message_tag_kind kind, uint64_t number)
+{
+    return (uint64_t)kind << 61 |
+           (kind == TAG_HEAD ? number : (number & TAG_SEQUENCE_MASK >> 2) << TAG_SEQUENCE_SHIFT);
 }
 
 #endif

@@ -6,7 +6,6 @@
 #include "engine/signature.h"
 #include "util/numbers.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -130,8 +129,7 @@ static xylem_status outcome(const struct xylem_request *request)
 {
     if (request->status == XYLEM_OK)
         return XYLEM_OK;
-    return fail(request->status, "%s #%" PRIu64 ": %s", operation_name(request->call.operation),
-                request->sequence, request->engine->failure_text);
+    return fail(request->status, "%s: %s", request_name(request).text, request->engine->failure_text);
 }
 
 static xylem_status start_copy(struct engine *engine, const struct xylem_request *wanted,
@@ -142,6 +140,7 @@ static xylem_status start_copy(struct engine *engine, const struct xylem_request
         request = list_first(&engine->spare_requests, struct xylem_request);
         list_remove(&request->node);
     } else if (!(request = malloc(sizeof *request))) {
+        engine_return_table(engine, wanted->table);
         engine_fail(engine, fail_no_memory("a request"));
         wake_sleeper(engine);
         return XYLEM_ERR_RESOURCE;
@@ -162,7 +161,8 @@ xylem_status engine_run(struct engine *engine, struct xylem_request *wanted, xyl
     engine_lock(engine);
     if (engine->failure != XYLEM_OK) {
         status = fail(engine->failure, "%s: the communicator has failed: %s",
-                      operation_name(wanted->call.operation), engine->failure_text);
+                      operations[wanted->call.operation].name, engine->failure_text);
+        engine_return_table(engine, wanted->table);
     } else if (handle) {
         status = start_copy(engine, wanted, handle);
     } else {
@@ -173,6 +173,15 @@ xylem_status engine_run(struct engine *engine, struct xylem_request *wanted, xyl
     }
     leave(engine,
           handle && wanted->buffer_bytes[BUFFER_OUT] + wanted->buffer_bytes[BUFFER_IN] >= urgent_bytes);
+    return status;
+}
+
+xylem_status engine_break(struct engine *engine, xylem_status status)
+{
+    engine_lock(engine);
+    engine_fail(engine, status);
+    wake_sleeper(engine);
+    engine_unlock(engine);
     return status;
 }
 

@@ -19,7 +19,9 @@ struct setting {
     const char *const *choices;
 };
 
-const char *const algorithm_names[ALGORITHM_COUNT + 1] = {"auto", "ring", "tree"};
+const char *const algorithm_names[ALGORITHM_COUNT + 1] = {
+    "auto",   "naive",       "ring", "tree", "double-tree", "recursive-doubling", "halving-doubling",
+    "direct", "hierarchical"};
 static const char *const log_names[] = {"error", "warn", "info", "debug", NULL};
 
 static bool as_integer(const struct setting *setting, const char *text, void *field)
@@ -66,6 +68,12 @@ static bool as_timeout(const struct setting *setting, const char *text, void *fi
         return false;
     *(double *)field = seconds > 0 ? seconds : INFINITY;
     return true;
+}
+
+static bool as_switch(const struct setting *setting, const char *text, void *field)
+{
+    (void)setting;
+    return parse_switch(text, field);
 }
 
 static bool as_address(const struct setting *setting, const char *text, void *field)
@@ -128,6 +136,8 @@ static const struct setting table[] = {
     {"pkey", "XYLEM_PKEY", as_integer, FIELD(pkey), .expected = "a number from 0 to 0xffff", .most = 0xffff},
     {"timeout", "XYLEM_TIMEOUT", as_timeout, FIELD(timeout), .fallback = "10m",
      .expected = "a time such as 500ms, 30s or 10m, or 0 for none"},
+    {"reproducible", "XYLEM_REPRODUCIBLE", as_switch, FIELD(reproducible), .fallback = "0",
+     .expected = "0 or 1"},
     {"log", "XYLEM_LOG", as_log_level, FIELD(log), .fallback = "warn", .choices = log_names},
 };
 

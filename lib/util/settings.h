@@ -14,8 +14,14 @@ enum {
 
 enum algorithm {
     ALGORITHM_AUTO,
+    ALGORITHM_NAIVE,
     ALGORITHM_RING,
     ALGORITHM_TREE,
+    ALGORITHM_DOUBLE_TREE,
+    ALGORITHM_RECURSIVE_DOUBLING,
+    ALGORITHM_HALVING_DOUBLING,
+    ALGORITHM_DIRECT,
+    ALGORITHM_HIERARCHICAL,
     ALGORITHM_COUNT
 };
 
@@ -37,6 +43,7 @@ struct settings {
     char provider[SETTING_TEXT_BYTES];
     int traffic_class, service_level, pkey;
     double timeout; /* INFINITY for none */
+    bool reproducible;
     int log;
 };
 

@@ -9,11 +9,11 @@
 static const struct subject {
     const char *name;
     const struct collective *collective;
-    generator *generate;
+    const struct form *form;
     int fewest_ranks;
 } subjects[] = {
-    {"ring all-reduce", &allreduce, ring_allreduce, 2},
-    {"tree all-reduce", &allreduce, tree_allreduce, 1},
+    {"ring all-reduce", &allreduce, &ring_allreduce, 2},
+    {"tree all-reduce", &allreduce, &tree_allreduce, 2},
 };
 
 enum count_kind {
@@ -54,7 +54,7 @@ static unsigned choose(unsigned *variant, unsigned choices)
 static void check_variant(const struct subject *subject, int ranks, unsigned variant)
 {
     struct scenario scenario = {
-        .collective = subject->collective, .generate = subject->generate, .ranks = ranks};
+        .collective = subject->collective, .generate = subject->form->generate, .ranks = ranks};
     struct call *call = &scenario.call;
     call->operation = subject->collective->operation;
     call->type = (xylem_type)(variant % TYPE_COUNT);
@@ -112,7 +112,7 @@ Test(costs, ring_takes_two_turns_and_sends_the_least_possible)
 {
     for (size_t i = 0; i < LENGTH_OF(costed_ranks); i++) {
         unsigned n = (unsigned)costed_ranks[i];
-        struct verdict cost = cost_of(ring_allreduce, costed_ranks[i], HOST_EACH);
+        struct verdict cost = cost_of(ring_allreduce.generate, costed_ranks[i], HOST_EACH);
         cr_assert_eq(cost.critical_steps, 2 * (n - 1), "%u steps on %u ranks", cost.critical_steps, n);
         for (unsigned rank = 0; rank < n; rank++)
             cr_assert_eq(cost.bytes_sent[rank], 2 * (n - 1) * CHUNK_ALIGNMENT, "rank %u of %u", rank, n);
@@ -121,7 +121,7 @@ Test(costs, ring_takes_two_turns_and_sends_the_least_possible)
 
 Test(costs, ring_leaves_each_host_once_whatever_the_order_of_ranks)
 {
-    struct verdict cost = cost_of(ring_allreduce, 20, DEALT_TO_THREE_HOSTS);
+    struct verdict cost = cost_of(ring_allreduce.generate, 20, DEALT_TO_THREE_HOSTS);
     int crossings = 0;
     for (int rank = 0; rank < 20; rank++)
         crossings += cost.bytes_sent_off_host[rank] > 0;
@@ -132,8 +132,8 @@ Test(costs, tree_takes_logarithmic_steps_and_sends_at_most_three_messages)
 {
     for (size_t i = 0; i < LENGTH_OF(costed_ranks); i++) {
         unsigned n = (unsigned)costed_ranks[i];
-        struct verdict cost = cost_of(tree_allreduce, costed_ranks[i], HOST_EACH);
-        cr_assert_eq(cost.critical_steps, 2 * log2_down(n), "%u steps on %u ranks", cost.critical_steps, n);
+        struct verdict cost = cost_of(tree_allreduce.generate, costed_ranks[i], HOST_EACH);
+        cr_assert_eq(cost.critical_steps, 2 * log2_up(n), "%u steps on %u ranks", cost.critical_steps, n);
         for (unsigned rank = 0; rank < n; rank++)
             cr_assert_leq(cost.bytes_sent[rank], 3 * n * CHUNK_ALIGNMENT, "rank %u of %u", rank, n);
     }

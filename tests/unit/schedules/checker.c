@@ -94,8 +94,8 @@ static void set_up_rank(struct model *model, int number, const struct layout *la
 static void generate_slice(struct model *model, struct rank *rank)
 {
     const struct scenario *scenario = model->scenario;
-    if (!schedule_generate(&rank->schedule, scenario->generate, &rank->layout, &scenario->call,
-                           (uint64_t)model->slice, scenario->slices))
+    struct plan plan = {.generate = scenario->generate, .slices = scenario->slices};
+    if (!schedule_generate(&rank->schedule, &rank->layout, &scenario->call, &plan, (uint64_t)model->slice))
         abort();
     rank->bases[BUFFER_SCRATCH] = (AREA_SCRATCH + (uint64_t)model->slice) * buffer_spacing;
     rank->transfers = reallocarray(rank->transfers, rank->schedule.step_count + 1, sizeof *rank->transfers);

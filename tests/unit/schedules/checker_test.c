@@ -31,12 +31,12 @@ static void expect(enum fault fault, struct scenario scenario)
 
 static struct span input(const struct schedule *s)
 {
-    return slice_of(s, BUFFER_IN, 0, s->call->count);
+    return message(s, BUFFER_IN);
 }
 
 static struct span output(const struct schedule *s)
 {
-    return slice_of(s, BUFFER_OUT, 0, s->call->count);
+    return message(s, BUFFER_OUT);
 }
 
 static int other(const struct schedule *s)
@@ -142,13 +142,13 @@ Test(checker, finds_an_input_counted_twice)
 
 static void ring_without_last_step(struct schedule *s)
 {
-    ring_allreduce(s);
+    ring_allreduce.generate(s);
     s->step_count -= 2;
 }
 
 static void exchanges_one_half(struct schedule *s)
 {
-    s->slices = 2;
+    s->plan = &(struct plan){.slices = 2};
     exchange(s);
 }
 
@@ -183,7 +183,7 @@ Test(checker, finds_elements_at_the_wrong_index)
 
 static void writes_input(struct schedule *s)
 {
-    tree_allreduce(s);
+    tree_allreduce.generate(s);
     copy_to(s, input(s), output(s));
 }
 
@@ -269,7 +269,7 @@ static void never_completes(struct schedule *s)
 
 static void completes_everywhere(struct schedule *s)
 {
-    tree_allreduce(s);
+    tree_allreduce.generate(s);
     for (uint32_t i = 0; i < s->step_count; i++)
         if (s->steps[i].kind == STEP_REDUCE)
             s->steps[i].flags |= STEP_COMPLETE;
@@ -313,7 +313,7 @@ Test(checker, lets_operands_commute_but_not_associate)
 static void ignores_slices(struct schedule *s)
 {
     s->slice = 0;
-    s->slices = 1;
+    s->plan = &(struct plan){.slices = 1};
     exchange(s);
 }
 
@@ -331,7 +331,7 @@ static void sends_to_itself(struct schedule *s)
 
 static void copies_onto_its_source(struct schedule *s)
 {
-    copy_to(s, parts_of(s, output(s), 0, 2, 4), parts_of(s, output(s), 1, 3, 4));
+    copy_to(s, within(output(s), 0, 2), within(output(s), 1, 2));
 }
 
 static void reduces_unequal_lengths(struct schedule *s)
@@ -362,9 +362,9 @@ static struct origin gathered_origin(const struct call *call, int rank, int size
 
 static void gather_from_peer(struct schedule *s, int own_place)
 {
-    copy_to(s, slice_of(s, BUFFER_OUT, (uint64_t)own_place * COUNT, COUNT), input(s));
+    copy_to(s, share_of(s, BUFFER_OUT, own_place), input(s));
     send_to(s, other(s), input(s));
-    receive_from(s, other(s), slice_of(s, BUFFER_OUT, (uint64_t)(1 - own_place) * COUNT, COUNT));
+    receive_from(s, other(s), share_of(s, BUFFER_OUT, 1 - own_place));
 }
 
 static void gathers_in_rank_order(struct schedule *s)

@@ -1,0 +1,58 @@
+/* The list of forms. Of two that the model cannot tell apart, the earlier is used. */
+#include "algorithms/algorithms.h"
+
+#include <math.h>
+
+const struct form *const forms[] = {&direct_allreduce_whole,
+                                    &direct_allreduce,
+                                    &ring_allreduce,
+                                    &recursive_doubling_allreduce,
+                                    &halving_doubling_allreduce,
+                                    &tree_allreduce,
+                                    &double_tree_allreduce,
+                                    &hierarchical_allreduce,
+                                    &naive_allreduce,
+
+                                    &naive_reduce,
+                                    &direct_reduce,
+                                    &binomial_reduce,
+                                    &chain_reduce,
+                                    &direct_reduce_scatter,
+                                    &ring_reduce_scatter,
+                                    &bruck_reduce_scatter,
+                                    &direct_broadcast,
+                                    &binomial_broadcast,
+                                    &chain_broadcast,
+                                    &direct_allgather,
+                                    &ring_allgather,
+                                    &bruck_allgather,
+                                    &pairwise_scatter,
+                                    &binomial_scatter,
+                                    &pairwise_gather,
+                                    &binomial_gather,
+                                    &pairwise_alltoall,
+                                    &bruck_alltoall,
+                                    &pairwise_scatterv,
+                                    &pairwise_gatherv,
+                                    &pairwise_alltoallv,
+                                    &pairwise_send,
+                                    &pairwise_recv,
+                                    NULL};
+
+static double or_else(double value, double fallback)
+{
+    return value > 0 ? value : fallback;
+}
+
+struct load form_load(const struct form *form, struct scale scale)
+{
+    struct load load = scale.ranks > 1 ? form->load(scale) : (struct load){0};
+    load.network_steps = scale.hosts > 1 ? fmin(or_else(load.network_steps, load.steps), load.steps) : 0;
+    load.messages = or_else(load.messages, load.steps);
+    load.mean_messages = or_else(load.mean_messages, load.messages);
+    load.mean_sent = or_else(load.mean_sent, load.sent);
+    load.host_sent = scale.hosts > 1 ? or_else(load.host_sent, load.sent * scale.per_host) : 0;
+    load.pieces = or_else(load.pieces, 1);
+    load.fan = fmax(load.fan, 2);
+    return load;
+}

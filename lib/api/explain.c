@@ -1,0 +1,67 @@
+/* Tells the log what a new communicator has chosen, and why. */
+#include "api/comm.h"
+
+#include "algorithms/shapes.h"
+#include "util/log.h"
+
+static struct phrase neighbour(const struct engine *engine, int rank)
+{
+    if (rank == NOBODY)
+        return phrase("none");
+    const struct route *route = &engine->group.job->routes[engine->route_of_rank[rank]];
+    return phrase("%d by %s", rank, route->device->transport->name);
+}
+
+static void explain_routes(const xylem_comm *comm)
+{
+    const struct engine *engine = comm->engine;
+    const struct job *job = engine->group.job;
+    for (size_t i = 0; i < job->route_count; i++) {
+        const struct route *route = &job->routes[i];
+        int peers = 0;
+        for (int rank = 0; rank < comm->size; rank++)
+            peers += rank != comm->rank && engine->route_of_rank[rank] == i;
+        if (peers)
+            log_at(XYLEM_LOG_INFO,
+                   "rank %d: %s on device %s for %d of its peers, as the first of %s that reaches them; "
+                   "slots hold %s",
+                   comm->rank, route->device->transport->name, route->device->info.name, peers,
+                   job->settings.transport.count ? job->members[0].transports : "shm,verbs,libfabric",
+                   phrase_bytes(route->eager_limit).text);
+    }
+}
+
+static void explain_neighbours(const xylem_comm *comm)
+{
+    const struct engine *engine = comm->engine;
+    struct ring ring = ring_of(&engine->layout);
+    log_at(XYLEM_LOG_INFO,
+           "rank %d: ring: from %s, to %s; a host's ranks are adjacent, so the ring enters each host once",
+           comm->rank, neighbour(engine, ring.previous).text, neighbour(engine, ring.next).text);
+    for (int tree = 0; tree < 2; tree++) {
+        struct family family = binary_family(&engine->layout, tree);
+        log_at(XYLEM_LOG_INFO, "rank %d: tree %d: parent %s; children %s, %s; %s", comm->rank, tree,
+               neighbour(engine, family.parent).text,
+               neighbour(engine, family.child_count > 0 ? family.children[0] : NOBODY).text,
+               neighbour(engine, family.child_count > 1 ? family.children[1] : NOBODY).text,
+               tree ? "shifted by one, so that leaves and inner ranks swap"
+                    : "in ring order, so that most edges stay on a host");
+    }
+}
+
+void comm_explain(const xylem_comm *comm)
+{
+    if (!log_shows(XYLEM_LOG_INFO) || comm->size == 1)
+        return;
+    const struct model *model = &comm->engine->tuner.model;
+    if (comm->rank == 0)
+        log_at(XYLEM_LOG_INFO, "%d ranks on %.0f host(s), %.3g to a processor; algorithm %s%s", comm->size,
+               model->scale.hosts, model->crowding, algorithm_names[model->forced],
+               model->reproducible ? ", reproducible" : "");
+    if (comm->rank == 0 && model->scale.hosts > 1)
+        log_at(XYLEM_LOG_INFO, "network: latency %s, overhead %s, rate %.4g Gbit/s",
+               phrase_seconds(model->network.latency).text, phrase_seconds(model->network.overhead).text,
+               model->network.bandwidth * 8e-9);
+    explain_routes(comm);
+    explain_neighbours(comm);
+}

@@ -1,0 +1,105 @@
+/* Finds what the network costs. An adapter reports its rate; an ordinary interface says nothing of what lies
+ * behind it, so the ranks time it, on a communicator of their own that leaves no trace in the caller's. */
+#include "api/check.h"
+
+#include "algorithms/shapes.h"
+#include "util/clock.h"
+#include "util/numbers.h"
+
+#include <stdlib.h>
+
+enum {
+    HOPS = 8,
+    TRIES = 3
+};
+
+/* A transfer that takes this long has outlasted any burst allowance, and the next size would delay start-up.
+ */
+static const double long_enough_seconds = 0.02;
+static const size_t first_bytes = 256 * KIB, last_bytes = 4 * MIB;
+
+/* Far enough round the ring to leave the host. */
+static void hop_between_hosts(struct schedule *s)
+{
+    const struct layout *layout = s->layout;
+    for (int hop = 0; hop < HOPS; hop++) {
+        send_to(s, rank_after(layout, layout->rank, layout->most_on_a_host), message(s, BUFFER_IN));
+        copy_to(s, message(s, BUFFER_OUT),
+                borrow_from(s, rank_after(layout, layout->rank, -layout->most_on_a_host), 1));
+    }
+}
+
+static void shift_round_ring(struct schedule *s)
+{
+    struct ring ring = ring_of(s->layout);
+    send_to(s, ring.next, message(s, BUFFER_IN));
+    receive_from(s, ring.previous, message(s, BUFFER_OUT));
+}
+
+/* Gives every rank the mean time. */
+static xylem_status time_together(xylem_comm *comm, generator *generate, uint8_t *memory, size_t bytes,
+                                  double *seconds)
+{
+    struct xylem_request wanted;
+    request_init(&wanted, (struct call){OPERATION_ALLTOALL, XYLEM_UINT8, .count = bytes});
+    wanted.plan = (struct plan){generate, divide_up(bytes, first_bytes), first_bytes, .lanes = 4};
+    TRY(attach(&wanted, BUFFER_IN, memory, bytes, 1));
+    TRY(attach(&wanted, BUFFER_OUT, memory + last_bytes, bytes, 1));
+    double start = clock_now();
+    TRY(engine_run(comm->engine, &wanted, NULL));
+    *seconds = clock_now() - start;
+    return xylem_allreduce(comm, seconds, seconds, 1, XYLEM_FLOAT64, XYLEM_AVG, NULL);
+}
+
+static xylem_status measure(xylem_comm *comm, uint8_t *memory, double crowding, struct link_cost *cost)
+{
+    double seconds, hop = INFINITY;
+    TRY(time_together(comm, shift_round_ring, memory, 1, &seconds)); /* opens the links */
+    for (int i = 0; i <= TRIES; i++) {
+        TRY(time_together(comm, hop_between_hosts, memory, 1, &seconds));
+        hop = fmin(hop, seconds / HOPS);
+    }
+    /* Ranks that share a processor took turns, and the model charges for that itself. */
+    cost->latency = hop / crowding;
+    cost->overhead = crowding > 1 ? cost->latency : fmin(cost->overhead, cost->latency);
+
+    seconds = 0;
+    for (size_t bytes = first_bytes; bytes <= last_bytes && seconds < long_enough_seconds; bytes *= 4) {
+        TRY(time_together(comm, shift_round_ring, memory, bytes, &seconds));
+        cost->bandwidth = (double)bytes / seconds;
+    }
+    return XYLEM_OK;
+}
+
+xylem_status network_find_cost(struct job *job, struct link_cost *cost)
+{
+    bool trusted = true;
+    *cost = (struct link_cost){.bandwidth = INFINITY};
+    for (size_t i = 0; i < job->route_count; i++) {
+        const struct route *route = &job->routes[i];
+        if (route->maps || !route->needed)
+            continue;
+        trusted &= route->pins;
+        cost->latency = fmax(cost->latency, route->latency);
+        /* Through the kernel a message's time is nearly all processor time; through an adapter, little of it.
+         */
+        cost->overhead = fmax(cost->overhead, route->pins ? route->latency / 4 : route->latency);
+        cost->bandwidth = fmin(cost->bandwidth, route->bandwidth);
+    }
+    /* Two ranks have nothing to choose between. */
+    if (trusted || job->settings.size <= 2)
+        return XYLEM_OK;
+
+    xylem_comm *comm;
+    TRY(comm_create(job, GROUP_MEASURING, NULL, job->settings.size, *cost, &comm));
+    uint8_t *memory = calloc(2, last_bytes);
+    xylem_status status = memory ? measure(comm, memory, job->crowding, cost)
+                                 : engine_break(comm->engine, fail_no_memory("timing the network"));
+    struct {
+        char text[ERROR_TEXT_BYTES];
+    } cause;
+    text_copy(cause.text, sizeof cause.text, xylem_last_error());
+    xylem_comm_destroy(comm);
+    free(memory);
+    return status == XYLEM_OK ? status : fail(status, "start-up, while timing the network: %s", cause.text);
+}

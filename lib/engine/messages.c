@@ -1,0 +1,208 @@
+/* Sends and receives. A small message goes out unasked. A large one is announced, waits for its receiver to
+ * say go, and then runs in slices like a collective, so unmatched messages take bounded memory and hold
+ * nothing up. */
+#include "engine/engine.h"
+
+#include "engine/signature.h"
+#include "util/types.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MOST_BODIES = 8 /* being received at once */
+};
+
+/* What a rank has sent to itself and not yet received. */
+struct kept_message {
+    struct list node;
+    struct signature signature;
+    int tag;
+    uint8_t data[];
+};
+
+static struct transfer *prepare(struct xylem_request *request, struct transfer *transfer, uint64_t tag,
+                                void *data, size_t bytes)
+{
+    *transfer = (struct transfer){.data = data,
+                                  .tag = tag,
+                                  .signature = request->signature,
+                                  .bytes = (uint32_t)bytes,
+                                  .peer = request->call.root,
+                                  .flags = transfer == &request->head ? TRANSFER_UNASKED : 0};
+    return transfer;
+}
+
+static struct transfer *prepare_go(struct xylem_request *request)
+{
+    return prepare(request, &request->go, message_tag(TAG_GO, request->serial), NULL, 0);
+}
+
+static bool agrees(struct engine *engine, const struct xylem_request *receive, struct signature sent)
+{
+    if (sent.count == receive->signature.count && sent.shape == receive->signature.shape)
+        return true;
+    engine_fail(engine,
+                fail(XYLEM_ERR_MISMATCH, "with tag %d, %s sent %s, and rank %d expected %s", receive->tag,
+                     group_name_rank(&engine->group, receive->call.root).text, signature_amount(sent).text,
+                     engine->group.rank, signature_amount(receive->signature).text));
+    return false;
+}
+
+static void receive_whole(struct engine *engine, struct xylem_request *receive, struct signature sent,
+                          const void *data)
+{
+    if (!agrees(engine, receive, sent))
+        return;
+    memmove(receive->buffers[BUFFER_OUT], data, receive->buffer_bytes[BUFFER_OUT]);
+    engine->report.bytes_copied += receive->buffer_bytes[BUFFER_OUT];
+    engine_end_request(engine, receive, XYLEM_OK);
+}
+
+static bool hand_to_waiting_receive(struct engine *engine, const struct xylem_request *send)
+{
+    list_each(struct xylem_request, receive, &engine->messages)
+        if (receive->phase == PHASE_OWN && receive->tag == send->tag) {
+            receive_whole(engine, receive, send->signature, send->buffers[BUFFER_IN]);
+            return true;
+        }
+    return false;
+}
+
+static void send_to_self(struct engine *engine, struct xylem_request *send)
+{
+    size_t bytes = send->buffer_bytes[BUFFER_IN];
+    if (!hand_to_waiting_receive(engine, send)) {
+        struct kept_message *kept = malloc(sizeof *kept + bytes);
+        if (!kept) {
+            engine_fail(engine, fail_no_memory("a message to oneself"));
+            return;
+        }
+        *kept = (struct kept_message){.signature = send->signature, .tag = send->tag};
+        memcpy(kept->data, send->buffers[BUFFER_IN], bytes);
+        engine->report.bytes_copied += bytes;
+        list_append(&engine->kept_messages, &kept->node);
+    }
+    if (!send->done)
+        engine_end_request(engine, send, XYLEM_OK);
+}
+
+static void receive_from_self(struct engine *engine, struct xylem_request *receive)
+{
+    receive->phase = PHASE_OWN;
+    list_each(struct kept_message, kept, &engine->kept_messages)
+        if (kept->tag == receive->tag) {
+            list_remove(&kept->node);
+            receive_whole(engine, receive, kept->signature, kept->data);
+            free(kept);
+            return;
+        }
+}
+
+void messages_forget_kept(struct engine *engine)
+{
+    list_each_safe(struct kept_message, kept, &engine->kept_messages)
+        free(kept);
+    list_init(&engine->kept_messages);
+}
+
+static void send_head(struct engine *engine, struct xylem_request *send)
+{
+    uint64_t tag = message_tag(TAG_HEAD, (uint64_t)send->tag);
+    size_t bytes = send->buffer_bytes[BUFFER_IN];
+    if (channel_may_send_unasked(engine->channel, send->call.root, bytes)) {
+        channel_send(engine->channel, prepare(send, &send->head, tag, send->buffers[BUFFER_IN], bytes));
+        return;
+    }
+    send->phase = PHASE_ANNOUNCED;
+    send->serial = ++engine->serial;
+    prepare(send, &send->head, tag, &send->serial, sizeof send->serial)->signature.shape |= SHAPE_ANNOUNCED;
+    channel_send(engine->channel, &send->head);
+    channel_receive(engine->channel, prepare_go(send));
+}
+
+void message_start(struct engine *engine, struct xylem_request *request)
+{
+    bool sends = request->call.operation == OPERATION_SEND;
+    request->signature = signature_of(&(struct call){
+        .operation = OPERATION_SEND, .type = request->call.type, .count = request->call.count});
+    request->phase = PHASE_HEAD;
+    list_append(&engine->messages, &request->node);
+    if (request->call.root == engine->group.rank)
+        (sends ? send_to_self : receive_from_self)(engine, request);
+    else if (sends)
+        send_head(engine, request);
+    else
+        channel_receive(engine->channel, prepare(request, &request->head,
+                                                 message_tag(TAG_HEAD, (uint64_t)request->tag), NULL, 0));
+}
+
+static void read_head(struct engine *engine, struct xylem_request *receive)
+{
+    struct transfer *head = &receive->head;
+    struct signature sent = {head->signature.count, head->signature.shape & ~SHAPE_ANNOUNCED};
+    bool announced = head->signature.shape & SHAPE_ANNOUNCED;
+    if (!agrees(engine, receive, sent))
+        return;
+    if (head->bytes != (announced ? sizeof receive->serial : receive->buffer_bytes[BUFFER_OUT])) {
+        engine_fail(engine, fail(XYLEM_ERR_TRANSPORT, "%s sent a malformed message",
+                                 group_name_rank(&engine->group, head->peer).text));
+        return;
+    }
+    memcpy(announced ? (void *)&receive->serial : receive->buffers[BUFFER_OUT], head->data, head->bytes);
+    channel_release(engine->channel, head);
+    receive->phase = PHASE_ANNOUNCED;
+    if (!announced)
+        engine_end_request(engine, receive, XYLEM_OK);
+}
+
+/* Only receivers hold bodies back. A sender that did could wait for one that its receiver has not let
+ * through. */
+static bool begin_body(struct engine *engine, struct xylem_request *request)
+{
+    if (request->call.operation == OPERATION_SEND ? !request->go.done : engine->bodies == MOST_BODIES)
+        return false;
+    if (request->call.operation == OPERATION_RECV) {
+        engine->bodies++;
+        channel_send(engine->channel, prepare_go(request));
+    }
+    request->base_tag = message_tag(TAG_BODY, request->serial);
+    request->phase = PHASE_BODY;
+    return true;
+}
+
+/* One step of one message. True if it took it. */
+static bool advance(struct engine *engine, struct xylem_request *request)
+{
+    switch (request->phase) {
+    case PHASE_HEAD:
+        if (!request->head.done)
+            return false;
+        if (request->call.operation == OPERATION_SEND)
+            engine_end_request(engine, request, XYLEM_OK);
+        else
+            read_head(engine, request);
+        return true;
+    case PHASE_ANNOUNCED:
+        return begin_body(engine, request);
+    case PHASE_BODY:
+        if (request->next_slice == request->plan.slices || request->lanes >= request->plan.lanes)
+            return false;
+        engine_start_slice(engine, request);
+        return true;
+    default:
+        return false;
+    }
+}
+
+bool messages_advance(struct engine *engine)
+{
+    bool moved = false;
+    list_each_safe(struct xylem_request, request, &engine->messages) {
+        while (!request->done && engine->report.status == XYLEM_OK && advance(engine, request))
+            moved = request->moved = true;
+        if (!engine->channel)
+            return true;
+    }
+    return moved;
+}

@@ -1,0 +1,126 @@
+/* Cuts a call into slices for each algorithm, predicts its time, and picks the quickest. */
+#include "tuning/model.h"
+
+#include "util/numbers.h"
+#include "util/types.h"
+
+#include <math.h>
+
+enum {
+    FEWEST_LANES = 4,
+    MOST_LANES = 16
+};
+
+const struct link_cost shared_memory_cost = {.latency = 0.15e-6, .overhead = 0.1e-6, .bandwidth = 10e9};
+
+static const double smallest_chunk = 4 * KIB;
+/* Four lanes of this keep 1 MiB on its way: twice what fills 400 Gbit/s at 10 us. */
+static const double network_chunk = 256 * KIB;
+/* What it costs to hand a processor from one rank to another. */
+static const double switch_seconds = 1.5e-6;
+
+static const struct link_cost *slowest_link(const struct model *model)
+{
+    return model->scale.hosts > 1 ? &model->network : &model->local;
+}
+
+static double largest_chunk(const struct model *model, const struct load *load)
+{
+    /* On one host, a chunk's source, its staged copy and its result should all stay in a core's own cache. */
+    double chunk =
+        model->scale.hosts > 1 ? network_chunk : fmin((double)model->core_cache_bytes / 4, network_chunk);
+    return fmax(chunk * 2 / load->fan, smallest_chunk);
+}
+
+static struct plan cut_into_slices(const struct model *model, const struct form *form,
+                                   const struct load *load, const struct call *call)
+{
+    const struct link_cost *link = slowest_link(model);
+    double element = (double)type_bytes(call->type), bytes = (double)call->count * element;
+    double chunk = largest_chunk(model, load), limit = chunk;
+    if (load->fill > 0) {
+        /* More slices fill a pipeline sooner, and each costs its messages: this is where the two balance. */
+        double slice_seconds = load->messages * link->overhead * model->crowding;
+        double balanced = sqrt(bytes * slice_seconds * link->bandwidth / load->fill) / load->pieces;
+        chunk = fmax(fmin(chunk, balanced), smallest_chunk);
+    }
+    struct plan plan = {.generate = model->scale.ranks > 1 ? form->generate : run_alone,
+                        .chunk =
+                            round_up((uint64_t)ceil(chunk * load->pieces), CACHE_LINE) / (uint64_t)element};
+    plan.slices = round_up(larger(divide_up(call->count, plan.chunk), 1), larger(form->slice_multiple, 1));
+    double deep = load->fill > 0 ? fmin(2 * load->steps, FEWEST_LANES * limit / chunk) : 0;
+    plan.lanes = (unsigned)fmin(fmax(deep, FEWEST_LANES), MOST_LANES);
+    return plan;
+}
+
+static double predict(const struct model *model, const struct load *load, const struct plan *plan,
+                      double bytes)
+{
+    const struct link_cost *link = slowest_link(model);
+    bool networked = model->scale.hosts > 1;
+    double slices = (double)plan->slices;
+    bool cleared = networked && bytes / slices / load->pieces > (double)model->eager_limit;
+    double overhead = link->overhead * (cleared ? 2 : 1);
+
+    double local_step = model->local.latency + (model->crowding > 1 ? switch_seconds * model->crowding : 0);
+    double path = (load->network_steps + cleared) * model->network.latency +
+                  (load->steps - load->network_steps) * local_step;
+    double handling = fmax(slices * load->messages - load->steps, 0) * overhead;
+    double fill = load->fill / slices;
+    /* An adapter moves what crosses the network; on a host, the receiver's processor reads it. */
+    double touched = load->packed + (model->scale.per_host > 1 ? load->sent + fill : load->reduced);
+    double busiest = path + handling + bytes * touched / model->local.bandwidth;
+
+    /* Ranks that share a processor wait for each other's work too. */
+    double mean = slices * load->mean_messages * overhead +
+                  bytes * (load->mean_sent + load->packed) / model->local.bandwidth;
+    double all = model->crowding > 1 ? model->crowding * mean + (networked ? 0 : path) : 0;
+
+    double wire = networked ? bytes * (load->host_sent + fill) / model->network.bandwidth : 0;
+    return fmax(busiest, all) + wire;
+}
+
+struct estimate model_estimate(const struct model *model, const struct form *form, const struct call *call)
+{
+    struct estimate estimate = {.form = form, .load = form_load(form, model->scale)};
+    estimate.plan = cut_into_slices(model, form, &estimate.load, call);
+    estimate.seconds =
+        predict(model, &estimate.load, &estimate.plan, (double)call->count * (double)type_bytes(call->type));
+    return estimate;
+}
+
+/* Minimum and maximum are exact, and integers wrap alike in any order. */
+static bool order_matters(const struct call *call)
+{
+    return operations[call->operation].reduces && type_is_float(call->type) && call->op != XYLEM_MIN &&
+           call->op != XYLEM_MAX;
+}
+
+struct estimate model_choose(const struct model *model, const struct call *call)
+{
+    struct estimate best = {.seconds = INFINITY}, forced = best;
+    for (const struct form *const *form = forms; *form; form++) {
+        if ((*form)->operation != operations[call->operation].runs_as ||
+            (model->reproducible && order_matters(call) && !(*form)->in_rank_order))
+            continue;
+        struct estimate estimate = model_estimate(model, *form, call);
+        if (!best.form || estimate.seconds < best.seconds)
+            best = estimate;
+        if ((*form)->algorithm == model->forced && estimate.seconds < forced.seconds)
+            forced = estimate;
+    }
+    return forced.form ? forced : best;
+}
+
+const struct choice *tuner_choose(struct tuner *tuner, const struct call *call)
+{
+    uint32_t kind = 1 + ((uint32_t)call->operation * TYPE_COUNT + call->type) * OP_COUNT + call->op;
+    const uint64_t scrambler = UINT64_C(0x9e3779b97f4a7c15);
+    struct choice *choice =
+        &tuner->choices[((call->count + kind) * scrambler >> 32) % LENGTH_OF(tuner->choices)];
+    if (choice->kind != kind || choice->count != call->count) {
+        struct estimate best = model_choose(&tuner->model, call);
+        *choice = (struct choice){call->count, kind, best.form->algorithm, best.plan};
+    }
+    return choice;
+}

@@ -1,0 +1,51 @@
+/* What a call costs under each algorithm, from a few figures that all ranks share. */
+#ifndef XYLEM_MODEL_H
+#define XYLEM_MODEL_H
+
+#include "algorithms/algorithms.h"
+
+struct link_cost {
+    double latency;   /* seconds for a small message to take effect */
+    double overhead;  /* processor seconds for one message, at both ends together */
+    double bandwidth; /* bytes a second */
+};
+
+struct model {
+    struct scale scale;
+    struct link_cost local, network;
+    uint64_t eager_limit; /* beyond it, a network transfer first waits to be cleared */
+    double crowding;      /* ranks for each processor, and at least 1 */
+    uint64_t core_cache_bytes;
+    enum algorithm forced;
+    bool reproducible;
+};
+
+/* One core's copy, and a cache line's trip between two. */
+extern const struct link_cost shared_memory_cost;
+
+struct estimate {
+    const struct form *form;
+    struct plan plan;
+    struct load load;
+    double seconds;
+};
+
+struct estimate model_estimate(const struct model *model, const struct form *form, const struct call *call);
+
+/* The quickest form that the settings allow. */
+struct estimate model_choose(const struct model *model, const struct call *call);
+
+/* Remembers recent choices, since a training step makes the same calls again and again. Starts zeroed. */
+struct tuner {
+    struct model model;
+    struct choice {
+        uint64_t count;
+        uint32_t kind; /* 0 while empty */
+        enum algorithm algorithm;
+        struct plan plan;
+    } choices[64];
+};
+
+const struct choice *tuner_choose(struct tuner *tuner, const struct call *call);
+
+#endif
