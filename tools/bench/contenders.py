@@ -7,16 +7,20 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from cases import Case, Medium
+from cases import CLUSTER_MEGABITS, Case, Medium
 
 SOURCES = Path(__file__).resolve().parent
 RUN_LIMIT_SECONDS = 600
+TIME_LINE = re.compile(r"^time (\d+) ([\d.]+) (\S+)$", re.MULTILINE)
 
 XYLEM_SETTINGS: dict[Medium, list[str]] = {
     "shm": ["XYLEM_TRANSPORT=shm"],
     "tcp": ["XYLEM_TRANSPORT=libfabric", "XYLEM_PROVIDER=tcp"],
+    "cluster": ["XYLEM_TRANSPORT=libfabric", "XYLEM_PROVIDER=tcp"],
 }
 # Open MPI 5 still takes vader, its old name for sm.
 OPEN_MPI_FLAGS: dict[Medium, str] = {
@@ -48,6 +52,11 @@ class Mpi:
     loop: Path
 
 
+class Timing(NamedTuple):
+    microseconds: float
+    algorithm: str
+
+
 def run(command: list[str]) -> str:
     """Gives the standard output. Launchers get SIGTERM and not SIGKILL, so that they end their ranks."""
     pipe = subprocess.PIPE
@@ -60,6 +69,25 @@ def run(command: list[str]) -> str:
     if process.returncode != 0:
         raise BenchError(f"`{shlex.join(command)}` failed:\n{output}{errors}")
     return output
+
+
+def run_once(contender: Contender, case: Case) -> dict[int, Timing]:
+    arguments = [case.collective, case.element, case.memory, str(case.seconds), *map(str, case.sizes)]
+    output = run([*contender.command, *arguments])
+    timings = {int(size): Timing(float(time), used) for size, time, used in TIME_LINE.findall(output)}
+    if tuple(timings) != case.sizes:
+        raise BenchError(f"{contender.name} did not time every size:\n{output}")
+    return timings
+
+
+def run_in_turn(entries: list[tuple[Contender, Case]], rounds: int) -> dict[str, list[dict[int, Timing]]]:
+    """Each round starts with another contender, so that a drift in the machine's speed favours none."""
+    timings: dict[str, list[dict[int, Timing]]] = {contender.name: [] for contender, _ in entries}
+    for first in range(rounds):
+        for turn in range(len(entries)):
+            contender, case = entries[(first + turn) % len(entries)]
+            timings[contender.name].append(run_once(contender, case))
+    return timings
 
 
 def build_loop(program: Path, adapter: str, flags: list[str]) -> Path:
@@ -117,21 +145,36 @@ def mpich(mpi: Mpi, case: Case) -> Contender:
     return Contender(mpi.name, [mpi.launcher, "-n", str(case.ranks), "-bind-to", placement, str(mpi.loop)])
 
 
+def cluster(case: Case) -> list[str]:
+    return [str(SOURCES / "cluster"), "-n", str(case.ranks), "--rate", f"{CLUSTER_MEGABITS}mbit", "--"]
+
+
 class Field:
-    """Every library that this machine has or can get, ready to run."""
+    """Every library that this machine has or can get. A peer is installed when a case first needs it."""
 
     def __init__(self, build: Path, cache: Path) -> None:
-        loops = build / "bench"
+        self.build = build
+        self.cache = cache
+        self.loops = build / "bench"
         flags = link_flags(SOURCES.parents[1] / "include", build, "xylem")
-        self.launcher = build / "tools/run/xylem-run"
-        self.loop = build_loop(loops / "xylem", "with_xylem.c", flags)
-        self.system_open_mpi = system_open_mpi(loops)
-        self.conda_open_mpi = conda_mpi("Open MPI", cache / "openmpi", loops)
-        self.mpich = conda_mpi("MPICH", cache / "mpich", loops)
+        self.loop = build_loop(self.loops / "xylem", "with_xylem.c", flags)
 
-    def xylem(self, case: Case) -> Contender:
-        launch = [str(self.launcher), "-n", str(case.ranks), "--", str(self.loop)]
-        return Contender("xylem", ["env", *XYLEM_SETTINGS[case.medium], *launch])
+    @cached_property
+    def system_open_mpi(self) -> Mpi:
+        return system_open_mpi(self.loops)
+
+    @cached_property
+    def conda_open_mpi(self) -> Mpi | None:
+        return conda_mpi("Open MPI", self.cache / "openmpi", self.loops)
+
+    @cached_property
+    def mpich(self) -> Mpi | None:
+        return conda_mpi("MPICH", self.cache / "mpich", self.loops)
+
+    def xylem(self, case: Case, name: str = "xylem", *settings: str) -> Contender:
+        local = [str(self.build / "tools/run/xylem-run"), "-n", str(case.ranks), "--"]
+        launch = cluster(case) if case.medium == "cluster" else local
+        return Contender(name, ["env", *XYLEM_SETTINGS[case.medium], *settings, *launch, str(self.loop)])
 
     def peers(self, case: Case) -> list[Contender]:
         peers = [open_mpi(self.system_open_mpi, case, OPEN_MPI_FLAGS[case.medium])]

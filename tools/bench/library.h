@@ -34,6 +34,9 @@ void library_free(void *memory);
 
 void library_call(const struct call *call);
 
+/* The algorithm of the latest call, as one word. */
+const char *library_algorithm(void);
+
 /* The largest of all ranks' values. No rank returns before all have called. */
 double library_max(double value);
 

@@ -1,4 +1,4 @@
-/* The one timing loop that every library runs: for each size, rank 0 prints `time BYTES MICROSECONDS`. */
+/* The one timing loop that every library runs: rank 0 prints `time BYTES MICROSECONDS ALGORITHM` a size. */
 #include "library.h"
 
 #include <math.h>
@@ -14,6 +14,10 @@ enum {
     FIRST_SIZE = 5, /* its place among the arguments */
     VALUE_BITS = 12 /* so that sums over 4,096 ranks are exact in float32 */
 };
+
+/* Interruptions hardly touch calls this slow, so they are repeated only until they have taken LONG_SECONDS.
+ */
+static const double SLOW_CALL_SECONDS = 0.25, LONG_SECONDS = 0.75;
 
 struct job {
     enum collective collective;
@@ -109,11 +113,20 @@ static int by_value(const void *a, const void *b)
 static double median_seconds(const struct call *call, double budget)
 {
     double times[BATCHES];
-    long calls = calls_lasting(call, budget / BATCHES);
-    for (int i = 0; i < BATCHES; i++)
-        times[i] = time_batch(call, calls);
-    qsort(times, BATCHES, sizeof *times, by_value);
-    return times[BATCHES / 2];
+    size_t taken = 0;
+    double first = time_batch(call, 1);
+
+    if (first >= SLOW_CALL_SECONDS) {
+        double spent = times[taken++] = first;
+        while (taken < BATCHES && spent < LONG_SECONDS)
+            spent += times[taken++] = time_batch(call, 1);
+    } else {
+        long calls = calls_lasting(call, budget / BATCHES);
+        while (taken < BATCHES)
+            times[taken++] = time_batch(call, calls);
+    }
+    qsort(times, taken, sizeof *times, by_value);
+    return times[(taken - 1) / 2];
 }
 
 static void *allocate(const struct job *job, size_t bytes)
@@ -125,7 +138,7 @@ static void *allocate(const struct job *job, size_t bytes)
 }
 
 /* The first call and the timed ones get different data, so the last check cannot pass on a stale result. */
-static double measure(const struct job *job, size_t bytes)
+static void measure(const struct job *job, size_t bytes)
 {
     size_t count = bytes / element_bytes[job->element];
     void *in = allocate(job, bytes);
@@ -134,15 +147,17 @@ static double measure(const struct job *job, size_t bytes)
 
     fill(job, in, count, 0);
     library_call(&call);
+    const char *algorithm = library_algorithm();
     check(job, out, count, 0);
     fill(job, in, count, 1);
     double seconds = median_seconds(&call, job->seconds);
     check(job, out, count, 1);
+    if (job->rank == 0)
+        printf("time %zu %.4f %s\n", bytes, seconds * 1e6, algorithm);
 
     void (*release)(void *) = job->library_memory ? library_free : free;
     release(in);
     release(out);
-    return seconds;
 }
 
 static int choice(const char *name, const char *const *names, int count)
@@ -173,12 +188,8 @@ int main(int argc, char **argv)
         .seconds = positive(argv[4]),
     };
     library_start(&job.rank, &job.ranks);
-    for (int i = FIRST_SIZE; i < argc; i++) {
-        size_t bytes = (size_t)positive(argv[i]);
-        double seconds = measure(&job, bytes);
-        if (job.rank == 0)
-            printf("time %zu %.4f\n", bytes, seconds * 1e6);
-    }
+    for (int i = FIRST_SIZE; i < argc; i++)
+        measure(&job, (size_t)positive(argv[i]));
     library_max(0);
     library_stop();
     return EXIT_SUCCESS;

@@ -3,9 +3,10 @@
 from statistics import geometric_mean, median
 
 from cases import KIB, MIB
+from contenders import Timing
 
-# Microseconds at each size, for each round.
-Rounds = list[dict[int, float]]
+# The timing at each size, for each round.
+Rounds = list[dict[int, Timing]]
 
 
 def size_label(size: int) -> str:
@@ -20,13 +21,14 @@ def time_label(microseconds: float) -> str:
 
 
 def median_at(rounds: Rounds, size: int) -> float:
-    return median(times[size] for times in rounds)
+    return median(times[size].microseconds for times in rounds)
 
 
 def ratios_at(xylem: Rounds, peers: list[Rounds], size: int) -> list[float]:
     """The peer is chosen by its median, so that noise does not pick a new winner in each round."""
     fastest = min(peers, key=lambda rounds: median_at(rounds, size))
-    return [theirs[size] / ours[size] for theirs, ours in zip(fastest, xylem, strict=True)]
+    pairs = zip(fastest, xylem, strict=True)
+    return [theirs[size].microseconds / ours[size].microseconds for theirs, ours in pairs]
 
 
 def table(rows: list[list[str]]) -> str:

@@ -39,6 +39,11 @@ void library_call(const struct call *call)
     }
 }
 
+const char *library_algorithm(void)
+{
+    return "unknown";
+}
+
 double library_max(double value)
 {
     MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);

@@ -52,6 +52,13 @@ void library_call(const struct call *call)
     }
 }
 
+const char *library_algorithm(void)
+{
+    xylem_stats stats = {.size = sizeof stats};
+    check(xylem_comm_stats(world, &stats));
+    return stats.algorithm;
+}
+
 double library_max(double value)
 {
     check(xylem_allreduce(world, &value, &value, 1, XYLEM_FLOAT64, XYLEM_MAX, NULL));
