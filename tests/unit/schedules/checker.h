@@ -1,7 +1,6 @@
 /* Runs every rank's steps for one call on symbols, with no network, and says what is wrong with them.
  *
- * To check a new algorithm, add a row to the table in algorithms_test.c. To check a new collective, describe
- * its buffers and its result in collectives.c. */
+ * Every entry of forms[] is checked. A new collective needs a row in collectives.c. */
 #ifndef XYLEM_TESTS_CHECKER_H
 #define XYLEM_TESTS_CHECKER_H
 
@@ -9,7 +8,8 @@
 
 enum {
     MOST_RANKS = 130,
-    EVERY_RANK = -1
+    EVERY_RANK = -1,
+    NO_RANK = -2
 };
 
 /* One rank's buffers, in elements. In place, each starts at its offset in the memory that they share. */
@@ -18,7 +18,8 @@ struct buffers {
     uint64_t in_offset, out_offset;
 };
 
-/* An output element is input element `index` of `rank`, or the reduction of that element of EVERY_RANK. */
+/* An output element is input element `index` of `rank`, or the reduction of that element of EVERY_RANK.
+ * One that comes from NO_RANK lies between shares, and must be left alone. */
 struct origin {
     int rank;
     uint64_t index;
@@ -26,13 +27,15 @@ struct origin {
 };
 
 struct collective {
-    enum operation operation;
     struct buffers (*buffers)(const struct call *call, int rank, int size);
     struct origin (*origin)(const struct call *call, int rank, int size, uint64_t index);
-    bool same_on_all_ranks;
+    /* The call as this rank makes it, with room for its shares. Null if all make the same call. */
+    struct call (*own_call)(const struct call *call, int rank, int size, struct share shares[2][MOST_RANKS]);
 };
 
-extern const struct collective allreduce;
+/* What call->operation is documented to do. In an uneven call, shares differ and lie in reverse order with
+ * gaps between them. In a send or a receive, each even rank sends to the next. */
+extern const struct collective as_documented;
 
 enum placement {
     ONE_HOST,
@@ -54,6 +57,7 @@ struct scenario {
     const struct collective *collective;
     generator *generate;
     struct call call;
+    bool some_out_of_place; /* though the call is in place */
     int ranks;
     uint64_t slices;
     enum placement placement;
@@ -81,9 +85,13 @@ enum fault {
 struct verdict {
     enum fault fault; /* the first found */
     char text[512];
+    bool in_rank_order;      /* each reduced element is one fold over all ranks in order */
     unsigned critical_steps; /* the longest chain of messages that leads to an output element */
     uint64_t bytes_sent[MOST_RANKS], bytes_sent_off_host[MOST_RANKS];
 };
+
+/* The caller destroys it. */
+struct layout lay_out_ranks(enum placement placement, int ranks);
 
 struct verdict check_schedules(const struct scenario *scenario);
 

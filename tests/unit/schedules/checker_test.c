@@ -10,7 +10,7 @@ enum {
 
 static struct scenario job(generator *generate, int ranks)
 {
-    return (struct scenario){.collective = &allreduce,
+    return (struct scenario){.collective = &as_documented,
                              .generate = generate,
                              .call = {.type = XYLEM_FLOAT32, .count = COUNT},
                              .ranks = ranks,
@@ -95,7 +95,7 @@ Test(checker, holds_a_detached_send_on_a_writing_link_until_its_receive_is_poste
     expect(FAULT_DEADLOCK, scenario);
 }
 
-static void needs_two_credits(struct schedule *s)
+static void holds_two_loans(struct schedule *s)
 {
     struct span loans[2];
     for (int half = 0; half < 2; half++) {
@@ -109,9 +109,9 @@ static void needs_two_credits(struct schedule *s)
     }
 }
 
-Test(checker, gives_a_link_one_credit)
+Test(checker, lets_a_message_pass_an_unread_loan)
 {
-    expect(FAULT_DEADLOCK, job(needs_two_credits, 2));
+    expect(FAULT_NONE, job(holds_two_loans, 2));
 }
 
 Test(checker, sees_data_change_under_a_send_if_nothing_holds_steps_back)
@@ -310,6 +310,40 @@ Test(checker, lets_operands_commute_but_not_associate)
     expect(FAULT_RANKS_DIFFER, job(reduces_itself_first, 3));
 }
 
+static void reduces_from_the_second(struct schedule *s)
+{
+    reduce_all_from(s, 1);
+}
+
+static bool keeps_rank_order(generator *generate)
+{
+    struct scenario scenario = job(generate, 3);
+    expect(FAULT_NONE, scenario);
+    return check_schedules(&scenario).in_rank_order;
+}
+
+static void reduces_in_two_steps(struct schedule *s)
+{
+    struct span sum = scratch(s, COUNT);
+    for (int turn = 1; turn < 3; turn++)
+        send_to(s, peer_in_turn(s, turn), input(s));
+    for (int rank = 0; rank < 3; rank++) {
+        if (rank == 2) {
+            reduce_to(s, sum, false);
+            operand(s, sum);
+        }
+        operand(s, rank == s->layout->rank ? input(s) : borrow_from(s, rank, COUNT));
+    }
+    reduce_to(s, output(s), true);
+}
+
+Test(checker, tells_one_fold_in_rank_order_from_other_reductions)
+{
+    cr_expect(keeps_rank_order(reduces_in_rank_order));
+    cr_expect_not(keeps_rank_order(reduces_from_the_second));
+    cr_expect_not(keeps_rank_order(reduces_in_two_steps));
+}
+
 static void ignores_slices(struct schedule *s)
 {
     s->slice = 0;
@@ -347,19 +381,6 @@ Test(checker, finds_steps_that_the_engine_cannot_run)
     expect(FAULT_MALFORMED, job(reduces_unequal_lengths, 2));
 }
 
-static struct buffers gathered_buffers(const struct call *call, int rank, int size)
-{
-    return (struct buffers){call->count, call->count * (uint64_t)size, call->count * (uint64_t)rank, 0};
-}
-
-static struct origin gathered_origin(const struct call *call, int rank, int size, uint64_t index)
-{
-    (void)rank;
-    (void)size;
-    return (struct origin){(int)(index / call->count), index % call->count,
-                           call->count - index % call->count};
-}
-
 static void gather_from_peer(struct schedule *s, int own_place)
 {
     copy_to(s, share_of(s, BUFFER_OUT, own_place), input(s));
@@ -379,12 +400,24 @@ static void gathers_itself_first(struct schedule *s)
 
 Test(checker, follows_a_collective_whose_input_is_a_slice_of_its_output)
 {
-    const struct collective gathering = {.buffers = gathered_buffers, .origin = gathered_origin};
     struct scenario scenario = job(gathers_in_rank_order, 2);
-    scenario.collective = &gathering;
+    scenario.call.operation = OPERATION_ALLGATHER;
     scenario.slices = 3;
     expect(FAULT_NONE, scenario);
     expect(FAULT_NONE, in_place(scenario));
     scenario.generate = gathers_itself_first;
     expect(FAULT_WRONG_VALUE, scenario);
+}
+
+static void writes_between_shares(struct schedule *s)
+{
+    direct_allgather.generate(s);
+    copy_to(s, (struct span){COUNT, 1, BUFFER_OUT}, (struct span){COUNT + 1, 1, BUFFER_OUT});
+}
+
+Test(checker, finds_a_write_between_uneven_shares)
+{
+    struct scenario scenario = job(writes_between_shares, 2);
+    scenario.call.operation = OPERATION_ALLGATHERV;
+    expect(FAULT_OUT_OF_BOUNDS, scenario);
 }

@@ -1,9 +1,9 @@
 /* Runs one slice on all ranks, under the harshest timing that the engine allows.
  *
  * Steps start in order, and wait only as in engine/lane.c. Nothing is buffered: a send's data is read when
- * its receiver copies it or reduces the loan, and only then does the send end. A link has one credit, so its
- * next message arrives only once the send before it has ended. No event disables another, so a schedule that
- * finishes in this order of events finishes in all of them. */
+ * its receiver copies it or reduces the loan, and only then does the send end. A message is taken off its
+ * link on arrival, which returns its credit, and is matched by its tag, so none waits behind another. No
+ * event disables another, so a schedule that finishes in this order of events finishes in all of them. */
 #include "model.h"
 #include "util/numbers.h"
 
@@ -93,26 +93,20 @@ static void detach(struct model *model, struct transfer *send)
     finish(send);
 }
 
-static bool may_arrive(const struct transfer *send)
-{
-    return send->started && send->partner->started && !send->partner->done &&
-           (!send->earlier || send->earlier->done);
-}
-
-/* Delivers this message if it can go, and then those that waited for its credit. */
+/* Does nothing until both ends have started. */
 static void deliver(struct model *model, struct transfer *send)
 {
-    for (; send && may_arrive(send); send = send->later) {
-        struct transfer *receive = send->partner;
-        if (is_detached(send) && !send->done)
-            detach(model, send);
-        if (receive->step->kind == STEP_RECEIVE) {
-            check_undisturbed(model, send);
-            copy(model, receive, receive->address, (struct source){send->rank, send->address});
-            finish(send);
-        }
-        finish(receive);
+    struct transfer *receive = send->partner;
+    if (!send->started || !receive->started)
+        return;
+    if (is_detached(send) && !send->done)
+        detach(model, send);
+    if (receive->step->kind == STEP_RECEIVE) {
+        check_undisturbed(model, send);
+        copy(model, receive, receive->address, (struct source){send->rank, send->address});
+        finish(send);
     }
+    finish(receive);
 }
 
 /* Forgets the transfers that have ended. */
@@ -199,15 +193,6 @@ static struct value reduce_run(struct model *model, const struct transfer *user,
     return result;
 }
 
-static void return_loan(struct model *model, const struct transfer *loan)
-{
-    struct transfer *send = loan->partner;
-    if (is_detached(send))
-        return;
-    finish(send);
-    deliver(model, send->later);
-}
-
 static bool try_local_step(struct model *model, struct rank *rank, const struct transfer *user)
 {
     const struct step *step = user->step;
@@ -234,7 +219,7 @@ static bool try_local_step(struct model *model, struct rank *rank, const struct 
     }
     for (uint32_t i = 0; i < step->operand_count; i++)
         if (operands[i].buffer == BUFFER_LOAN)
-            return_loan(model, &rank->transfers[operands[i].offset]);
+            finish(rank->transfers[operands[i].offset].partner);
     return true;
 }
 

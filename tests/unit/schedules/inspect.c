@@ -79,7 +79,6 @@ static bool check_step(struct model *model, struct rank *rank, const struct step
 
 static void queue_send(struct model *model, struct link *link, struct transfer *send)
 {
-    send->earlier = link->last;
     *(link->last ? &link->last->later : &link->unmatched) = send;
     link->last = send;
 

@@ -10,8 +10,8 @@
 struct transfer {
     struct rank *rank;
     const struct step *step;
-    struct transfer *partner;         /* the other end */
-    struct transfer *earlier, *later; /* sends on the same link */
+    struct transfer *partner; /* the other end */
+    struct transfer *later;   /* the next send on the same link */
     struct transfer *next_in_flight;
     uint64_t address;
     uint64_t digest; /* of a send's data when it started */
@@ -22,6 +22,9 @@ struct transfer {
 struct rank {
     int number;
     struct layout layout;
+    struct call call;
+    struct share (*shares)[MOST_RANKS];
+    struct plan plan;
     struct buffers buffers;
     struct memory memory;
     uint64_t bases[BUFFER_LOAN];
@@ -39,6 +42,7 @@ struct model {
     const struct scenario *scenario;
     struct verdict *verdict;
     int size, slice;
+    uint64_t every_weight, fold_in_rank_order; /* of a reduction over all ranks */
     struct rank ranks[MOST_RANKS];
 };
 

@@ -1,0 +1,80 @@
+/* The plans that the model makes keep transfers and scratch memory small, however large the message. */
+#include "channel/channel.h"
+#include "tuning/model.h"
+#include "util/numbers.h"
+#include "util/text.h"
+#include "util/types.h"
+
+#include <criterion/criterion.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+static const struct {
+    int ranks, hosts;
+} jobs[] = {{1, 1},  {2, 1},   {2, 2},    {3, 2},      {8, 1},      {8, 8},
+            {31, 5}, {130, 1}, {130, 65}, {1024, 128}, {4099, 4099}};
+
+static const uint64_t largest_message = UINT64_C(1) << 40;
+
+/* Packed forms keep a cache line or two of every rank's share for each of their steps. */
+static uint64_t scratch_allowed(int ranks)
+{
+    return MIB + (uint64_t)ranks * log2_up((uint64_t)ranks) * 2 * CACHE_LINE;
+}
+
+static void check_slice(const struct schedule *s, const struct form *form)
+{
+    uint64_t element = type_bytes(s->call->type), longest = 0;
+    for (uint32_t i = 0; i < s->step_count; i++)
+        if (s->steps[i].kind <= STEP_BORROW)
+            longest = larger(longest, s->steps[i].span.count * element);
+    uint64_t scratch_bytes = s->scratch_count * element;
+    /* A span counts in 32 bits, and a slice may exceed the plan's chunk by its alignment. */
+    bool fits_a_span = smaller(s->plan->chunk, s->call->count) <= UINT32_MAX - CHUNK_ALIGNMENT;
+    if (longest > MAX_TRANSFER_BYTES || scratch_bytes > scratch_allowed(s->layout->size) || !fits_a_span)
+        cr_assert_fail("%s %s of %" PRIu64 " x %s, rank %d of %d: chunk %" PRIu64 ", transfer %s, scratch %s",
+                       algorithm_names[form->algorithm], operations[form->operation].name, s->call->count,
+                       type_name(s->call->type), s->layout->rank, s->layout->size, s->plan->chunk,
+                       phrase_bytes(longest).text, phrase_bytes(scratch_bytes).text);
+}
+
+/* The first slice is the longest, and the first ranks have the most to do. */
+static void check_plan(const struct model *model, struct layout *layout, const struct form *form,
+                       const struct call *call)
+{
+    struct plan plan = model_estimate(model, form, call).plan;
+    struct schedule schedule = {0};
+    const int ranks[] = {0, 1 % layout->size, layout->size - 1};
+    for (size_t i = 0; i < LENGTH_OF(ranks); i++) {
+        layout->rank = ranks[i];
+        if (!schedule_generate(&schedule, layout, call, &plan, 0))
+            cr_assert_fail("out of memory");
+        check_slice(&schedule, form);
+    }
+    schedule_destroy(&schedule);
+}
+
+Test(plans, bound_transfers_and_scratch_whatever_the_size_of_the_message)
+{
+    for (size_t i = 0; i < LENGTH_OF(jobs); i++) {
+        int *hosts = calloc((size_t)jobs[i].ranks, sizeof *hosts);
+        cr_assert_not_null(hosts);
+        for (int rank = 0; rank < jobs[i].ranks; rank++)
+            hosts[rank] = rank % jobs[i].hosts;
+        struct layout layout;
+        cr_assert_eq(layout_create(&layout, 0, jobs[i].ranks, hosts, jobs[i].hosts), XYLEM_OK);
+        struct model model = {.scale = {layout.size, layout.hosts, layout.most_on_a_host},
+                              .local = shared_memory_cost,
+                              .network = {.latency = 5e-6, .overhead = 1e-6, .bandwidth = 25e9},
+                              .eager_limit = 8 * KIB,
+                              .crowding = 1,
+                              .core_cache_bytes = 2 * MIB};
+        for (const struct form *const *form = forms; *form; form++)
+            for (uint64_t bytes = 8; bytes <= largest_message; bytes = bytes * 7 + 8)
+                for (xylem_type type = XYLEM_UINT8; type <= XYLEM_UINT64; type += XYLEM_UINT64 - XYLEM_UINT8)
+                    check_plan(&model, &layout, *form,
+                               &(struct call){(*form)->operation, type, .count = bytes / type_bytes(type)});
+        layout_destroy(&layout);
+        free(hosts);
+    }
+}
