@@ -4,6 +4,8 @@
 #include "algorithms/shapes.h"
 #include "util/log.h"
 
+#include <math.h>
+
 static struct phrase neighbour(const struct engine *engine, int rank)
 {
     if (rank == NOBODY)
@@ -59,9 +61,10 @@ void comm_explain(const xylem_comm *comm)
                model->scale.hosts, model->crowding, algorithm_names[model->forced],
                model->reproducible ? ", reproducible" : "");
     if (comm->rank == 0 && model->scale.hosts > 1)
-        log_at(XYLEM_LOG_INFO, "network: latency %s, overhead %s, rate %.4g Gbit/s",
+        log_at(XYLEM_LOG_INFO, "network: latency %s, overhead %s, rate %.4g Gbit/s, or %.4g in a burst",
                phrase_seconds(model->network.latency).text, phrase_seconds(model->network.overhead).text,
-               model->network.bandwidth * 8e-9);
+               model->network.bandwidth * 8e-9,
+               fmax(model->network.burst_bandwidth, model->network.bandwidth) * 8e-9);
     explain_routes(comm);
     explain_neighbours(comm);
 }

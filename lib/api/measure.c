@@ -6,6 +6,7 @@
 #include "util/clock.h"
 #include "util/numbers.h"
 
+#include <poll.h>
 #include <stdlib.h>
 
 enum {
@@ -16,7 +17,7 @@ enum {
 /* A transfer that takes this long has outlasted any burst allowance, and the next size would delay start-up.
  */
 static const double long_enough_seconds = 0.02;
-static const size_t first_bytes = 256 * KIB, last_bytes = 4 * MIB;
+static const size_t first_bytes = 256 * KIB, last_bytes = 4 * MIB, burst_bytes = 16 * KIB;
 
 /* Far enough round the ring to leave the host. */
 static void hop_between_hosts(struct schedule *s)
@@ -51,6 +52,21 @@ static xylem_status time_together(xylem_comm *comm, generator *generate, uint8_t
     return xylem_allreduce(comm, seconds, seconds, 1, XYLEM_FLOAT64, XYLEM_AVG, NULL);
 }
 
+/* A rate limiter lets a short burst through at once, so a small message's hops cost less than the rate
+ * suggests. */
+static xylem_status measure_burst(xylem_comm *comm, uint8_t *memory, double hop, struct link_cost *cost)
+{
+    double at_rate = (double)burst_bytes / cost->bandwidth, seconds, quickest = at_rate;
+    for (int i = 0; i < TRIES && at_rate > 2 * hop && at_rate < long_enough_seconds; i++) {
+        poll(NULL, 0, milliseconds_until(clock_now() + 2 * at_rate));
+        TRY(xylem_barrier(comm, NULL));
+        TRY(time_together(comm, shift_round_ring, memory, burst_bytes, &seconds));
+        quickest = fmin(quickest, fmax(seconds - hop, hop));
+    }
+    cost->burst_bandwidth = (double)burst_bytes / quickest;
+    return XYLEM_OK;
+}
+
 static xylem_status measure(xylem_comm *comm, uint8_t *memory, double crowding, struct link_cost *cost)
 {
     double seconds, hop = INFINITY;
@@ -67,8 +83,13 @@ static xylem_status measure(xylem_comm *comm, uint8_t *memory, double crowding, 
     for (size_t bytes = first_bytes; bytes <= last_bytes && seconds < long_enough_seconds; bytes *= 4) {
         TRY(time_together(comm, shift_round_ring, memory, bytes, &seconds));
         cost->bandwidth = (double)bytes / seconds;
+        if (seconds < long_enough_seconds)
+            continue;
+        /* It may have been slow only because a rank was interrupted. */
+        TRY(time_together(comm, shift_round_ring, memory, bytes, &seconds));
+        cost->bandwidth = fmax(cost->bandwidth, (double)bytes / seconds);
     }
-    return XYLEM_OK;
+    return measure_burst(comm, memory, hop, cost);
 }
 
 xylem_status network_find_cost(struct job *job, struct link_cost *cost)

@@ -16,6 +16,8 @@ const struct link_cost shared_memory_cost = {.latency = 0.15e-6, .overhead = 0.1
 static const double smallest_chunk = 4 * KIB;
 /* Four lanes of this keep 1 MiB on its way: twice what fills 400 Gbit/s at 10 us. */
 static const double network_chunk = 256 * KIB;
+/* On a slow link, the clear-to-send for the next chunk queues behind this one, so none may take longer. */
+static const double chunk_seconds = 2e-3;
 /* What it costs to hand a processor from one rank to another. */
 static const double switch_seconds = 1.5e-6;
 
@@ -27,8 +29,8 @@ static const struct link_cost *slowest_link(const struct model *model)
 static double largest_chunk(const struct model *model, const struct load *load)
 {
     /* On one host, a chunk's source, its staged copy and its result should all stay in a core's own cache. */
-    double chunk =
-        model->scale.hosts > 1 ? network_chunk : fmin((double)model->core_cache_bytes / 4, network_chunk);
+    double chunk = model->scale.hosts > 1 ? fmin(model->network.bandwidth * chunk_seconds, network_chunk)
+                                          : fmin((double)model->core_cache_bytes / 4, network_chunk);
     return fmax(chunk * 2 / load->fan, smallest_chunk);
 }
 
@@ -76,8 +78,11 @@ static double predict(const struct model *model, const struct load *load, const 
                   bytes * (load->mean_sent + load->packed) / model->local.bandwidth;
     double all = model->crowding > 1 ? model->crowding * mean + (networked ? 0 : path) : 0;
 
-    double wire = networked ? bytes * (load->host_sent + fill) / model->network.bandwidth : 0;
-    return fmax(busiest, all) + wire;
+    if (!networked)
+        return fmax(busiest, all);
+    double alone =
+        fmax(busiest, all) + bytes * (load->host_sent + fill) / fmax(link->burst_bandwidth, link->bandwidth);
+    return fmax(alone, bytes * load->host_sent / link->bandwidth);
 }
 
 struct estimate model_estimate(const struct model *model, const struct form *form, const struct call *call)

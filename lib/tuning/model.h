@@ -5,9 +5,10 @@
 #include "algorithms/algorithms.h"
 
 struct link_cost {
-    double latency;   /* seconds for a small message to take effect */
-    double overhead;  /* processor seconds for one message, at both ends together */
-    double bandwidth; /* bytes a second */
+    double latency;         /* seconds for a small message to take effect */
+    double overhead;        /* processor seconds for one message, at both ends together */
+    double bandwidth;       /* bytes a second */
+    double burst_bandwidth; /* for a short burst on an idle link, where a shaper makes that higher; or 0 */
 };
 
 struct model {
