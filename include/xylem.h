@@ -82,7 +82,12 @@ xylem_status xylem_comm_create(const xylem_config *config, xylem_comm **comm);
  * rank in the parent. A negative color gives a null communicator. A child outlives its parent. */
 xylem_status xylem_comm_split(xylem_comm *parent, int color, int key, xylem_comm **comm);
 
-/* Local and bounded: delivers what was sent, and aborts pending requests, which stay waitable. */
+/* From any thread. Pending and later calls fail with XYLEM_ERR_ABORTED, here at once and then on every rank.
+ */
+void xylem_comm_abort(xylem_comm *comm);
+
+/* Local and bounded: delivers what was sent, and aborts pending requests, which stay waitable. It frees the
+ * communicator even when it returns XYLEM_ERR_MISMATCH, for a mismatch that no call has reported. */
 xylem_status xylem_comm_destroy(xylem_comm *comm);
 
 /* Both give -1 for a null communicator. */

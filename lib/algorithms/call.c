@@ -21,3 +21,14 @@ const struct operation_facts operations[OPERATION_COUNT] = {
     [OPERATION_SEND] = {"send", OPERATION_SEND},
     [OPERATION_RECV] = {"recv", OPERATION_RECV},
 };
+
+uint64_t call_pair_count(const struct call *call, bool sends, int rank, int peer)
+{
+    if (!operations[call->operation].pairwise)
+        return 0;
+    const struct share *shares = call->shares[sends ? 0 : 1];
+    if (shares)
+        return shares[peer].count;
+    bool with_root = rank != call->root && peer == call->root;
+    return with_root && sends == (call->operation == OPERATION_GATHERV) ? call->count : 0;
+}

@@ -44,6 +44,9 @@ struct call {
     const struct share *shares[2];
 };
 
+/* In a pairwise call, what a rank sends to a peer, or receives from it. */
+uint64_t call_pair_count(const struct call *call, bool sends, int rank, int peer);
+
 struct operation_facts {
     const char *name;
     enum operation runs_as; /* the operation whose algorithms it uses */

@@ -56,6 +56,7 @@ xylem_status xylem_comm_create(const xylem_config *config, xylem_comm **comm)
     struct settings settings;
     TRY(settings_resolve(config, &settings));
     log_level = (xylem_log_level)settings.log;
+    settings_warn_of_strays();
     struct job *job;
     TRY(job_create(&settings, &job));
     struct link_cost network;
@@ -73,6 +74,16 @@ xylem_status xylem_comm_destroy(xylem_comm *comm)
     xylem_status status = engine_close(comm->engine);
     free(comm);
     return status;
+}
+
+void xylem_comm_abort(xylem_comm *comm)
+{
+    if (!comm)
+        return;
+    char kept[ERROR_TEXT_BYTES];
+    text_copy(kept, sizeof kept, xylem_last_error());
+    engine_break(comm->engine, fail(XYLEM_ERR_ABORTED, "it aborted the communicator"));
+    error_set("%s", kept);
 }
 
 int xylem_comm_rank(const xylem_comm *comm)
@@ -93,6 +104,7 @@ xylem_status xylem_comm_stats(xylem_comm *comm, xylem_stats *stats)
         return fail(XYLEM_ERR_ARGUMENT, "xylem_comm_stats: set stats->size to sizeof(xylem_stats) first");
     struct engine *engine = comm->engine;
     const struct channel_report *report = &engine->report;
+    TRY(engine_check_owner(engine));
     engine_lock(engine);
     xylem_stats all = {.size = smaller(stats->size, sizeof all),
                        .bytes_sent = report->bytes_sent,

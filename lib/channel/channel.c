@@ -145,6 +145,22 @@ bool channel_is_backlogged(const struct channel *channel)
     return channel->staged_bytes >= staged_budget;
 }
 
+int channel_backlogged_peer(const struct channel *channel)
+{
+    const struct peer *slowest = NULL;
+    size_t most = 0;
+    for (const struct peer *peer = channel->peers; peer; peer = peer->next) {
+        size_t held = 0;
+        list_each(struct parcel, offer, &peer->offers)
+            held += offer->header.bytes;
+        if (held > most) {
+            most = held;
+            slowest = peer;
+        }
+    }
+    return slowest ? slowest->rank : -1;
+}
+
 static void signal_nap(struct channel *channel, uint32_t nap)
 {
     for (struct peer *peer = channel->peers; peer; peer = peer->next)

@@ -113,6 +113,13 @@ bool channel_has_output(const struct channel *channel);
 /* Whether peers are so far behind with staged data that the owner should start nothing new. */
 bool channel_is_backlogged(const struct channel *channel);
 
+int channel_backlogged_peer(const struct channel *channel); /* one that is behind, or -1 */
+
+/* Shows `wanted` the oldest message from each peer that no transfer has matched, until it returns true. */
+bool channel_find_unmatched(const struct channel *channel,
+                            bool (*wanted)(void *context, int peer, uint64_t tag, struct signature signature),
+                            void *context);
+
 struct nap {
     struct pollfd descriptors[MAX_TRANSPORTS];
     size_t count;

@@ -40,8 +40,8 @@ static struct peer *add_peer(struct channel *channel, int rank)
                           .next = channel->peers,
                           .max_write = route->max_write,
                           .port = &channel->ports[route_index]};
-    struct list *lists[] = {&peer->queue,    &peer->receives, &peer->sends,
-                            &peer->arrivals, &peer->clears,   &peer->offers};
+    struct list *lists[] = {&peer->queue,   &peer->receives, &peer->sends, &peer->arrivals,
+                            &peer->unasked, &peer->clears,   &peer->offers};
     for (size_t i = 0; i < LENGTH_OF(lists); i++)
         list_init(lists[i]);
     return channel->peers = channel->peer_at[rank] = peer;

@@ -37,3 +37,20 @@ bool match_agrees(struct channel *channel, const struct peer *peer, const struct
         fail(XYLEM_ERR_MISMATCH, "its transfer of %u bytes met one of %u", header->bytes, transfer->bytes));
     return false;
 }
+
+bool channel_find_unmatched(const struct channel *channel,
+                            bool (*wanted)(void *context, int peer, uint64_t tag, struct signature signature),
+                            void *context)
+{
+    for (const struct peer *peer = channel->peers; peer; peer = peer->next) {
+        const struct list *lists[] = {&peer->arrivals, &peer->clears};
+        for (size_t i = 0; i < LENGTH_OF(lists); i++) {
+            const struct header *oldest =
+                list_empty(lists[i]) ? NULL : &list_first(lists[i], struct parcel)->header;
+            if (oldest &&
+                wanted(context, peer->rank, oldest->tag, (struct signature){oldest->count, oldest->shape}))
+                return true;
+        }
+    }
+    return false;
+}

@@ -49,6 +49,7 @@ struct peer {
     struct list receives; /* transfers that wait for the peer */
     struct list sends;    /* transfers that wait for a CLEAR */
     struct list arrivals; /* EAGER and OFFER parcels that wait for a receive */
+    struct list unasked;  /* UNASKED parcels that do */
     struct list clears;   /* CLEAR parcels that wait for a send */
     struct list offers;   /* OFFER parcels that wait for a RELEASE */
     size_t arrival_bytes;

@@ -124,7 +124,7 @@ void receive_take_message(struct channel *channel, struct peer *peer, const stru
     if (parcel && transfer) {
         deliver(channel, peer, transfer, parcel);
     } else if (parcel) {
-        list_append(&peer->arrivals, &parcel->node);
+        list_append(header->kind == MESSAGE_UNASKED ? &peer->unasked : &peer->arrivals, &parcel->node);
         peer->arrival_bytes += weight(parcel);
     }
 }
@@ -221,7 +221,8 @@ void channel_receive(struct channel *channel, struct transfer *transfer)
     struct peer *peer = peer_for(channel, transfer->peer);
     if (!peer)
         return;
-    struct parcel *arrived = match_parcel(&peer->arrivals, transfer->tag);
+    struct parcel *arrived =
+        match_parcel(transfer->flags & TRANSFER_UNASKED ? &peer->unasked : &peer->arrivals, transfer->tag);
     if (arrived) {
         peer->arrival_bytes -= weight(arrived);
         deliver(channel, peer, transfer, arrived);

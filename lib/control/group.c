@@ -41,7 +41,8 @@ static void deliver(struct group *group, struct mail *mail)
 
 static void deliver_parting(struct group *group, int member)
 {
-    deliver(group, make_mail(member, (struct frame){.kind = MAIL_PARTED}, ""));
+    deliver(group, make_mail(member, (struct frame){.bytes = 1, .kind = MAIL_PARTED},
+                             &group->job->partings[member]));
 }
 
 static bool has_closed(const struct job *job, uint64_t id)
@@ -55,13 +56,15 @@ static bool has_closed(const struct job *job, uint64_t id)
 /* So that its sender does not wait for a group that has gone. */
 static void bounce(struct job *job, uint64_t id, int member, uint32_t kind)
 {
-    if (kind != MAIL_PARTED)
+    if (kind != MAIL_PARTED && kind != MAIL_LEAVING)
         mesh_send(job->mesh, member, (struct frame){.kind = MAIL_PARTED, .subject = id}, NULL);
 }
 
 void groups_receive(void *context, int member, struct frame frame, const uint8_t *body)
 {
     struct job *job = context;
+    if (frame.kind == MAIL_GREETING)
+        return;
     struct mail *mail = make_mail(member, frame, body);
     struct group *addressee = NULL;
     pthread_mutex_lock(&job->lock);
@@ -75,6 +78,8 @@ void groups_receive(void *context, int member, struct frame frame, const uint8_t
         free(mail);
     } else if (mail) {
         list_append(&job->early_mail, &mail->node);
+    } else {
+        job->lost_early_mail = true;
     }
     pthread_mutex_unlock(&job->lock);
 }
@@ -123,6 +128,9 @@ void group_listen(struct group *group, void (*alert)(void *context), void *conte
     group->alert = alert;
     group->context = context;
     list_append(&job->groups, &group->node);
+    if (job->lost_early_mail)
+        deliver(group, NULL);
+    job->lost_early_mail = false;
     list_each_safe(struct mail, mail, &job->early_mail)
         if (mail->group == group->id) {
             list_remove(&mail->node);
@@ -132,6 +140,9 @@ void group_listen(struct group *group, void (*alert)(void *context), void *conte
         if (job->partings[group->member_of_rank[rank]] != PARTING_NONE)
             deliver_parting(group, group->member_of_rank[rank]);
     pthread_mutex_unlock(&job->lock);
+    for (int rank = 0; rank < group->size; rank++)
+        if (group_is_neighbour(group, rank) && !mesh_is_linked(job->mesh, group->member_of_rank[rank]))
+            group_send(group, rank, MAIL_GREETING, NULL, 0);
 }
 
 void group_stop_listening(struct group *group)
@@ -161,6 +172,26 @@ void group_send(const struct group *group, int rank, enum mail_kind kind, const 
 {
     mesh_send(group->job->mesh, group->member_of_rank[rank], (struct frame){(uint32_t)bytes, kind, group->id},
               body);
+}
+
+bool group_is_neighbour(const struct group *group, int rank)
+{
+    unsigned ahead = (unsigned)(rank - group->rank + group->size) % (unsigned)group->size;
+    return ahead &&
+           (__builtin_popcount(ahead) == 1 || __builtin_popcount((unsigned)group->size - ahead) == 1);
+}
+
+bool group_is_in_touch(const struct group *group, int rank)
+{
+    return rank != group->rank &&
+           (group_is_neighbour(group, rank) || mesh_is_linked(group->job->mesh, group->member_of_rank[rank]));
+}
+
+bool mail_read(const struct mail *mail, void *body, size_t bytes)
+{
+    if (mail->bytes == bytes)
+        memcpy(body, mail->body, bytes);
+    return mail->bytes == bytes;
 }
 
 struct mail *group_take_mail(struct group *group)

@@ -8,7 +8,15 @@
 
 enum mail_kind {
     MAIL_LINK_NOTE = MESH_FIRST_KIND,
-    MAIL_PARTED /* from the mesh itself: the sender has no such group any more */
+    MAIL_PARTED,   /* the sender has no such group any more; from the mesh itself, the body is an enum parting
+                    */
+    MAIL_GREETING, /* only opens the link to a neighbour */
+    MAIL_LEAVING,
+    MAIL_FATE,
+    MAIL_FAILURE,
+    MAIL_QUESTION,
+    MAIL_ANSWER,
+    MAIL_AGREEMENT
 };
 
 enum {
@@ -52,6 +60,16 @@ void group_listen(struct group *group, void (*alert)(void *context), void *conte
 void group_stop_listening(struct group *group);
 
 void group_send(const struct group *group, int rank, enum mail_kind kind, const void *body, size_t bytes);
+
+/* Ranks a power of two apart keep a link, so that each death is seen, and news gets round any few that fail.
+ */
+bool group_is_neighbour(const struct group *group, int rank);
+
+/* A neighbour, or another rank whose process has a link to this one. */
+bool group_is_in_touch(const struct group *group, int rank);
+
+/* False, with nothing copied, unless the body has exactly this length. */
+bool mail_read(const struct mail *mail, void *body, size_t bytes);
 
 /* The caller frees it. Null if there is none. */
 struct mail *group_take_mail(struct group *group);

@@ -41,7 +41,8 @@ struct job {
     pthread_mutex_t lock;
 
     struct list groups;
-    struct list early_mail;     /* for groups that this member has not made yet */
+    struct list early_mail; /* for groups that this member has not made yet */
+    bool lost_early_mail;
     struct bytes closed_groups; /* their ids */
     uint8_t *partings;          /* by member */
 };

@@ -42,6 +42,7 @@ struct contact {
 };
 
 struct mesh {
+    struct list node;
     pthread_mutex_t lock; /* guards what changes, below */
     pthread_t thread;
     bool started, stopping;
@@ -55,6 +56,9 @@ struct mesh {
     double retry_at; /* when to call again those that could not be reached, and to accept again */
     bool has_errors, has_partings;
 };
+
+static pthread_mutex_t meshes_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list meshes = {&meshes, &meshes};
 
 static bool watch(struct mesh *mesh, int operation, int descriptor, uint32_t events, void *subject)
 {
@@ -189,6 +193,14 @@ void mesh_send(struct mesh *mesh, int member, struct frame frame, const void *bo
     if (contact->primary && !mesh->stopping)
         queue(mesh, contact->primary, frame, body);
     pthread_mutex_unlock(&mesh->lock);
+}
+
+bool mesh_is_linked(struct mesh *mesh, int member)
+{
+    pthread_mutex_lock(&mesh->lock);
+    bool linked = mesh->contacts[member].primary != NULL;
+    pthread_mutex_unlock(&mesh->lock);
+    return linked;
 }
 
 static void take_frame(struct mesh *mesh, struct link *link, struct frame frame, const uint8_t *body)
@@ -386,8 +398,11 @@ xylem_status mesh_create(union address *address, const uint8_t *key, int self, i
                           .retry_at = INFINITY};
     memcpy(mesh->key, key, sizeof mesh->key);
     list_init(&mesh->links);
+    pthread_mutex_lock(&meshes_lock);
+    list_append(&meshes, &mesh->node);
     xylem_status status =
         mesh->contacts ? open_descriptors(mesh, address) : fail_no_memory("the control links");
+    pthread_mutex_unlock(&meshes_lock);
     if (status == XYLEM_OK)
         *out = mesh;
     else
@@ -415,11 +430,45 @@ void mesh_destroy(struct mesh *mesh)
         pthread_mutex_unlock(&mesh->lock);
         pthread_join(mesh->thread, NULL);
     }
+    pthread_mutex_lock(&meshes_lock);
+    list_remove(&mesh->node);
     descriptor_close(&mesh->listener);
     list_each_safe(struct link, link, &mesh->links)
         remove_link(mesh, link);
+    pthread_mutex_unlock(&meshes_lock);
     descriptor_close(&mesh->epoll);
     descriptor_close(&mesh->bell);
     free(mesh->contacts);
     free(mesh);
+}
+
+static void before_fork(void)
+{
+    pthread_mutex_lock(&meshes_lock);
+    list_each(struct mesh, mesh, &meshes)
+        pthread_mutex_lock(&mesh->lock);
+}
+
+static void after_fork_in_parent(void)
+{
+    list_each(struct mesh, mesh, &meshes)
+        pthread_mutex_unlock(&mesh->lock);
+    pthread_mutex_unlock(&meshes_lock);
+}
+
+/* A child that kept these sockets open would make its dead parent look alive. */
+static void after_fork_in_child(void)
+{
+    list_each(struct mesh, mesh, &meshes) {
+        descriptor_close(&mesh->listener);
+        list_each(struct link, link, &mesh->links)
+            descriptor_close(&link->connection.socket);
+    }
+    after_fork_in_parent();
+    list_init(&meshes);
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void)
+{
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }

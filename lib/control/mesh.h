@@ -35,6 +35,8 @@ xylem_status mesh_start(struct mesh *mesh, const union address *addresses, struc
 /* From any thread; never blocks. A member's frames arrive in order, unless it parts. */
 void mesh_send(struct mesh *mesh, int member, struct frame frame, const void *body);
 
+bool mesh_is_linked(struct mesh *mesh, int member);
+
 /* Says goodbye, and waits briefly for what was sent to be read. */
 void mesh_destroy(struct mesh *mesh);
 

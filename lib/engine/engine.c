@@ -53,6 +53,9 @@ static void start_collective(struct engine *engine, struct xylem_request *reques
     list_append(&engine->collectives, &request->node);
     if (!engine->unstarted)
         engine->unstarted = request;
+    engine->trouble.history[request->sequence % REMEMBERED_CALLS] = request->signature;
+    if (engine->trouble.ahead.sequence == request->sequence)
+        mismatch_check_claim(engine, engine->trouble.ahead);
 }
 
 void engine_start(struct engine *engine, struct xylem_request *request)
@@ -137,7 +140,10 @@ static void advance(struct engine *engine, struct lane *lane)
     list_remove(&lane->node);
     list_append(engine->spare_lanes.next, &lane->node);
     engine->lane_count -= !request_is_message(request);
-    if (--request->lanes == 0 && request->next_slice == request->plan.slices)
+    if (--request->lanes > 0 || request->next_slice < request->plan.slices)
+        return;
+    mismatch_check_unmatched(engine);
+    if (!request->done)
         engine_end_request(engine, request, XYLEM_OK);
 }
 
@@ -147,7 +153,7 @@ void engine_start_slice(struct engine *engine, struct xylem_request *request)
     xylem_status status =
         lane ? lane_begin(lane, request, &engine->layout, request->next_slice++) : fail_no_memory("a lane");
     if (status != XYLEM_OK) {
-        engine_fail(engine, status);
+        engine_fail_here(engine, status);
         return;
     }
     request->lanes++;
@@ -170,54 +176,56 @@ static bool start_next_slice(struct engine *engine)
     return true;
 }
 
-static void read_mail(struct engine *engine)
+const struct xylem_request *engine_find_collective(const struct engine *engine, uint64_t sequence)
 {
-    for (struct mail *mail; (mail = group_take_mail(&engine->group)); free(mail)) {
-        if (!engine->channel)
-            continue;
-        if (mail->kind == MAIL_LINK_NOTE && mail->bytes == sizeof(struct link_note))
-            channel_take_note(engine->channel, mail->from, (const struct link_note *)(void *)mail->body);
-        else if (mail->kind == MAIL_PARTED)
-            channel_peer_gone(engine->channel, mail->from);
-    }
-    if (engine->group.lost_mail)
-        engine_fail(engine, fail_no_memory("a control message"));
+    list_each(struct xylem_request, request, &engine->collectives)
+        if (request->sequence == sequence)
+            return request;
+    return NULL;
+}
+
+static bool advance_requests(struct engine *engine)
+{
+    bool moved = false;
+    list_each_safe(struct lane, lane, &engine->lanes)
+        if (!lane_is_held_up(lane) && engine_is_running(engine)) {
+            advance(engine, lane);
+            moved = true;
+        }
+    return (!list_empty(&engine->messages) && messages_advance(engine)) || moved;
 }
 
 bool engine_step(struct engine *engine)
 {
     bool moved = atomic_load_explicit(&engine->group.has_mail, memory_order_relaxed);
     if (moved)
-        read_mail(engine);
-    if (!engine->channel)
-        return moved;
-
-    /* New work goes out before the first poll, which may be a system call. */
-    if (!start_next_slice(engine) && engine->channel)
-        moved |= channel_progress(engine->channel);
-    else
-        moved = true;
-    if (!engine->channel)
-        return true;
-    list_each_safe(struct lane, lane, &engine->lanes)
-        if (!lane_is_held_up(lane) && !engine->closing) {
-            advance(engine, lane);
-            moved = true;
-        }
-    if (!list_empty(&engine->messages) && !engine->closing)
-        moved |= messages_advance(engine);
-    if (!engine->channel)
-        return true;
-    channel_flush(engine->channel);
-    if (engine->report.status != XYLEM_OK) {
-        engine_fail_from_channel(engine);
-        return true;
+        engine_read_mail(engine);
+    if (engine_is_running(engine)) {
+        /* New work goes out before the first poll, which may be a system call. */
+        moved |= start_next_slice(engine) || channel_progress(engine->channel);
+        moved |= !engine->closing && advance_requests(engine);
+        if (engine_is_running(engine))
+            channel_flush(engine->channel);
     }
+    if (engine->channel && engine->report.status != XYLEM_OK)
+        failure_from_channel(engine);
+    else if (engine->trouble.verdict.status != XYLEM_OK)
+        failure_check_verdict(engine, clock_now());
     return moved;
+}
+
+double engine_check_deadlines(struct engine *engine, double now)
+{
+    mismatch_check_unmatched(engine);
+    failure_check_verdict(engine, now);
+    if (engine->trouble.verdict.status != XYLEM_OK)
+        return engine->trouble.verdict.due;
+    return engine_is_running(engine) && !engine->closing ? inquiry_check_deadlines(engine, now) : INFINITY;
 }
 
 bool engine_has_work(const struct engine *engine)
 {
     return engine->group.has_mail || !list_empty(&engine->collectives) || !list_empty(&engine->messages) ||
+           engine->trouble.verdict.status != XYLEM_OK ||
            (engine->channel && channel_has_output(engine->channel));
 }

@@ -5,7 +5,9 @@
 
 #include "control/group.h"
 #include "engine/request.h"
+#include "engine/trouble.h"
 #include "tuning/model.h"
+#include "util/fork.h"
 
 /* The lock guards everything that is not atomic or constant. The structure outlives engine_close for as long
  * as requests or the progress thread refer to it. */
@@ -24,6 +26,7 @@ struct engine {
     uint8_t *route_of_rank;
     double timeout;
     bool crowded;
+    unsigned fork_depth; /* of the process that owns it */
     size_t streaming_bytes;
 
     struct channel *channel; /* null once the engine has failed or closed */
@@ -43,6 +46,8 @@ struct engine {
     bool closing; /* it only delivers what was sent */
     xylem_status failure;
     char failure_text[ERROR_TEXT_BYTES];
+    bool failure_is_known; /* a call has returned it */
+    struct trouble trouble;
 
     struct list node; /* the progress thread's, under its own lock, as is `attended` */
     bool attended, has_progress_thread;
@@ -52,7 +57,8 @@ struct engine {
 xylem_status engine_create(struct job *job, uint64_t id, const int *members, int size,
                            struct link_cost network, struct engine **engine);
 
-/* Delivers what was sent, aborts pending requests, and drops the caller's reference. */
+/* Delivers what was sent, aborts pending requests, and drops the caller's reference. Returns a mismatch that
+ * no call has returned. */
 xylem_status engine_close(struct engine *engine);
 
 /* `wanted` has its starter's fields. With a null `handle` this blocks. Otherwise it starts a
@@ -70,6 +76,19 @@ void engine_return_table(struct engine *engine, struct share *table);
 xylem_status engine_wait(xylem_request *request);
 xylem_status engine_test(xylem_request *request, bool *done);
 
+static inline bool engine_is_inherited(const struct engine *engine)
+{
+    return engine->fork_depth != fork_depth;
+}
+
+static inline xylem_status engine_check_owner(const struct engine *engine)
+{
+    return engine_is_inherited(engine)
+               ? fail(XYLEM_ERR_ARGUMENT,
+                      "this communicator belongs to the process that forked this one; create another")
+               : XYLEM_OK;
+}
+
 void engine_lock(struct engine *engine);
 
 static inline void engine_unlock(struct engine *engine)
@@ -80,6 +99,12 @@ static inline void engine_unlock(struct engine *engine)
 void engine_release(struct engine *engine);
 
 /* The rest is for the engine's own files, with the lock held. */
+
+/* False also while a failed channel waits for its verdict. */
+static inline bool engine_is_running(const struct engine *engine)
+{
+    return engine->channel && engine->report.status == XYLEM_OK;
+}
 
 void engine_start(struct engine *engine, struct xylem_request *request);
 
@@ -94,13 +119,10 @@ bool engine_step(struct engine *engine);
 
 bool engine_has_work(const struct engine *engine);
 
-/* Fails the engine if a request has stood still for too long. Returns when to look again. */
+/* Does what time has made due. Returns when to look again. */
 double engine_check_deadlines(struct engine *engine, double now);
 
-/* The cause is the thread's last error. Ends every request, once no peer can touch its buffers. */
-void engine_fail(struct engine *engine, xylem_status status);
-void engine_end_all(struct engine *engine, xylem_status status, const char *text);
-void engine_fail_from_channel(struct engine *engine);
+const struct xylem_request *engine_find_collective(const struct engine *engine, uint64_t sequence);
 void engine_end_request(struct engine *engine, struct xylem_request *request, xylem_status status);
 
 /* False if there is work now. */

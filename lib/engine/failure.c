@@ -1,11 +1,22 @@
-/* Notices that a communicator has failed, says why, and ends its requests. */
+/* Settles why a communicator has failed, ends its requests, and tells the other ranks the first cause. */
 #include "engine/engine.h"
 
-#include "engine/lane.h"
-#include "engine/signature.h"
 #include "util/clock.h"
 
-#include <inttypes.h>
+#include <string.h>
+
+/* A broken link, or a peer that has gone, is often only the effect of a failure whose news is still on its
+ * way. */
+static const double suspicion_seconds = 0.3;
+
+/* A process may exit without destroying its communicator. Calls that need nothing more of it get time to end.
+ */
+static const double mourning_seconds = 0.2;
+
+struct failure_news {
+    uint32_t status;
+    char text[ERROR_TEXT_BYTES];
+};
 
 void engine_end_all(struct engine *engine, xylem_status status, const char *text)
 {
@@ -13,6 +24,7 @@ void engine_end_all(struct engine *engine, xylem_status status, const char *text
         return;
     engine->failure = status;
     text_copy(engine->failure_text, sizeof engine->failure_text, text);
+    engine->trouble.verdict.status = XYLEM_OK;
     channel_destroy(engine->channel);
     engine->channel = NULL;
     engine->unstarted = NULL;
@@ -23,55 +35,126 @@ void engine_end_all(struct engine *engine, xylem_status status, const char *text
     messages_forget_kept(engine);
 }
 
+static void send_news(struct engine *engine, int rank, xylem_status status, const char *text)
+{
+    struct rank_news *news = &engine->trouble.ranks[rank];
+    if (news->told || news->fate != FATE_PRESENT)
+        return;
+    news->told = true;
+    struct failure_news failure = {.status = status};
+    text_copy(failure.text, sizeof failure.text, text);
+    group_send(&engine->group, rank, MAIL_FAILURE, &failure, sizeof failure);
+}
+
+void failure_tell(struct engine *engine, int rank)
+{
+    send_news(engine, rank, engine->failure, engine->failure_text);
+}
+
+/* The news goes out before the links close, and to every rank that would see this process exit. */
+static void fail_with(struct engine *engine, xylem_status status, const char *cause)
+{
+    if (engine->failure != XYLEM_OK)
+        return;
+    char text[ERROR_TEXT_BYTES];
+    text_copy(text, sizeof text, cause);
+    for (int rank = 0; rank < engine->group.size; rank++)
+        if (group_is_in_touch(&engine->group, rank))
+            send_news(engine, rank, status, text);
+    engine_end_all(engine, status, text);
+    error_set("%s", text);
+}
+
 void engine_fail(struct engine *engine, xylem_status status)
 {
-    if (engine->channel)
-        channel_say_goodbye(engine->channel);
-    engine_end_all(engine, status, xylem_last_error());
+    fail_with(engine, status, xylem_last_error());
 }
 
-void engine_fail_from_channel(struct engine *engine)
+void engine_fail_here(struct engine *engine, xylem_status status)
+{
+    if (engine->failure == XYLEM_OK)
+        engine_fail(engine, fail(status, "%s: %s", group_name_rank(&engine->group, engine->group.rank).text,
+                                 xylem_last_error()));
+}
+
+void failure_take_news(struct engine *engine, const struct mail *mail)
+{
+    struct failure_news failure;
+    if (!mail_read(mail, &failure, sizeof failure) || failure.status < XYLEM_ERR_MISMATCH ||
+        failure.status > XYLEM_ERR_TRANSPORT)
+        return;
+    failure.text[sizeof failure.text - 1] = '\0';
+    engine->trouble.ranks[mail->from].told = true;
+    fail_with(engine, failure.status, failure.text);
+}
+
+static void set_verdict(struct engine *engine, xylem_status status, double delay, bool is_death)
+{
+    struct verdict *verdict = &engine->trouble.verdict;
+    *verdict = (struct verdict){.status = status, .due = clock_now() + delay, .is_death = is_death};
+    text_copy(verdict->text, sizeof verdict->text, xylem_last_error());
+}
+
+void failure_check_verdict(struct engine *engine, double now)
+{
+    const struct verdict *verdict = &engine->trouble.verdict;
+    if (verdict->status != XYLEM_OK &&
+        (now >= verdict->due || (verdict->is_death && engine->report.status != XYLEM_OK)))
+        fail_with(engine, verdict->status, verdict->text);
+}
+
+static void suspect(struct engine *engine)
 {
     const struct channel_report *report = &engine->report;
-    if (report->peer < 0)
-        error_set("%s", report->text);
-    else if (report->status == XYLEM_ERR_MISMATCH)
-        error_set("%s called %s, and rank %d called %s", group_name_rank(&engine->group, report->peer).text,
-                  signature_text(report->theirs).text, engine->group.rank, signature_text(report->ours).text);
-    else
-        error_set("%s: %s", group_name_rank(&engine->group, report->peer).text, report->text);
-    engine_fail(engine, report->status);
+    struct phrase peer = group_name_rank(&engine->group, report->peer);
+    if (report->status == XYLEM_ERR_PEER_LOST || engine->trouble.ranks[report->peer].fate == FATE_LEFT) {
+        error_set("%s has left the communicator, while rank %d still needed it", peer.text,
+                  engine->group.rank);
+        set_verdict(engine, XYLEM_ERR_PEER_LOST, suspicion_seconds, false);
+    } else {
+        error_set("the link from %s to %s failed: %s",
+                  group_name_rank(&engine->group, engine->group.rank).text, peer.text, report->text);
+        set_verdict(engine, report->status, suspicion_seconds, false);
+    }
+    inquiry_knock(engine, report->peer);
 }
 
-static double deadline_of(const struct engine *engine, struct xylem_request *request, double now)
+void failure_from_channel(struct engine *engine)
 {
-    if (request->moved)
-        request->still_since = now;
-    request->moved = false;
-    return request->still_since + engine->timeout;
+    const struct channel_report *report = &engine->report;
+    if (report->status == XYLEM_ERR_MISMATCH) {
+        mismatch_fail(engine, report->tag, report->peer, report->theirs, report->ours);
+        return;
+    }
+    if (report->peer < 0 || report->status == XYLEM_ERR_RESOURCE) {
+        engine_fail_here(engine, fail(report->status, "%s", report->text));
+        return;
+    }
+    mismatch_check_unmatched(engine);
+    if (engine->failure == XYLEM_OK && engine->trouble.verdict.status == XYLEM_OK)
+        suspect(engine);
+    failure_check_verdict(engine, clock_now());
 }
 
-double engine_check_deadlines(struct engine *engine, double now)
+void failure_take_fate(struct engine *engine, int rank, enum fate fate)
 {
-    if (!engine->channel)
-        return INFINITY;
-    double deadline = INFINITY;
-    int awaited = -1;
-    /* Later collectives may only be waiting for their turn. */
-    if (!list_empty(&engine->collectives))
-        deadline = deadline_of(engine, list_first(&engine->collectives, struct xylem_request), now);
-    list_each(struct lane, lane, &engine->lanes)
-        if (awaited < 0 && lane_is_held_up(lane))
-            awaited = lane->awaited->peer;
-    list_each(struct xylem_request, request, &engine->messages)
-        if (deadline_of(engine, request, now) < deadline) {
-            deadline = deadline_of(engine, request, now);
-            awaited = request->call.root;
-        }
-    if (now < deadline)
-        return deadline;
-    engine_fail(engine, fail(XYLEM_ERR_TIMEOUT, "no progress for %s, waiting for %s",
-                             phrase_seconds(engine->timeout).text,
-                             awaited >= 0 ? group_name_rank(&engine->group, awaited).text : "its peers"));
-    return now;
+    struct rank_news *news = &engine->trouble.ranks[rank];
+    /* What becomes of a rank after it has left is no concern of this communicator's. */
+    if (fate <= news->fate || news->fate == FATE_LEFT || rank == engine->group.rank)
+        return;
+    news->fate = (uint8_t)fate;
+    if (fate == FATE_LEFT)
+        return;
+    struct fate_news gossip = {rank, fate};
+    for (int other = 0; other < engine->group.size; other++)
+        if (group_is_neighbour(&engine->group, other) && engine->trouble.ranks[other].fate == FATE_PRESENT)
+            group_send(&engine->group, other, MAIL_FATE, &gossip, sizeof gossip);
+    if (engine->failure != XYLEM_OK || engine->trouble.verdict.is_death)
+        return;
+    error_set("%s %s", group_name_rank(&engine->group, rank).text,
+              fate == FATE_DEAD
+                  ? "is lost: its process ended without destroying the communicator; look at its output and "
+                    "its host's log"
+                  : "is lost: it no longer accepts connections; look at its output and its host's log");
+    set_verdict(engine, XYLEM_ERR_PEER_LOST, mourning_seconds, true);
 }

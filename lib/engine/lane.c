@@ -123,10 +123,9 @@ static struct transfer *prepare(struct lane *lane, uint32_t index, uint8_t flags
     transfer->region = loan ? NULL : lane->regions[step->span.buffer];
     transfer->tag = lane->tag | step->ordinal;
     transfer->signature = lane->request->signature;
-    if (operations[call->operation].pairwise) {
-        const struct share *shares = call->shares[step->kind == STEP_SEND ? BUFFER_IN : BUFFER_OUT];
-        transfer->signature.count = shares ? shares[step->peer].count : call->count;
-    }
+    if (operations[call->operation].pairwise)
+        transfer->signature.count =
+            call_pair_count(call, step->kind == STEP_SEND, lane->schedule.layout->rank, step->peer);
     transfer->bytes = (uint32_t)bytes_of(lane, step->span);
     transfer->peer = step->peer;
     transfer->flags = flags;

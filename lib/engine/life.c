@@ -30,7 +30,8 @@ static xylem_status lay_out(struct engine *engine)
     const struct job *job = group->job;
     int *hosts = calloc((size_t)group->size, sizeof *hosts);
     engine->route_of_rank = calloc((size_t)group->size, sizeof *engine->route_of_rank);
-    if (!hosts || !engine->route_of_rank) {
+    engine->trouble.ranks = calloc((size_t)group->size, sizeof *engine->trouble.ranks);
+    if (!hosts || !engine->route_of_rank || !engine->trouble.ranks) {
         free(hosts);
         return fail_no_memory("a communicator");
     }
@@ -100,6 +101,7 @@ static void dismantle(struct engine *engine)
     free_lanes(&engine->spare_lanes);
     layout_destroy(&engine->layout);
     free(engine->route_of_rank);
+    free(engine->trouble.ranks);
     descriptor_close(&engine->bell);
     engine_unlock(engine);
     engine_release(engine);
@@ -117,6 +119,7 @@ xylem_status engine_create(struct job *job, uint64_t id, const int *members, int
                               .bell = -1,
                               .timeout = job->settings.timeout,
                               .crowded = job->crowded,
+                              .fork_depth = fork_depth,
                               .latest_algorithm = "none",
                               .tuner.model.network = network};
     list_init(&engine->messages);
@@ -138,13 +141,13 @@ xylem_status engine_create(struct job *job, uint64_t id, const int *members, int
 static bool output_is_out(const void *subject)
 {
     const struct engine *engine = subject;
-    return !engine->channel || !channel_has_output(engine->channel);
+    return !engine_is_running(engine) || !channel_has_output(engine->channel);
 }
 
 static bool goodbye_is_heard(const void *subject)
 {
     const struct engine *engine = subject;
-    return !engine->channel || channel_goodbye_is_heard(engine->channel);
+    return !engine_is_running(engine) || channel_goodbye_is_heard(engine->channel);
 }
 
 static void deliver_what_was_sent(struct engine *engine)
@@ -152,21 +155,34 @@ static void deliver_what_was_sent(struct engine *engine)
     double deadline = clock_now() + delivery_seconds;
     engine->closing = true;
     channel_stop_matching(engine->channel);
+    engine_announce_leaving(engine);
     engine_drive(engine, output_is_out, engine, deadline);
-    if (engine->channel)
+    if (engine_is_running(engine))
         channel_say_goodbye(engine->channel);
     engine_drive(engine, goodbye_is_heard, engine, deadline);
 }
 
 xylem_status engine_close(struct engine *engine)
 {
+    if (engine_is_inherited(engine))
+        return XYLEM_OK;
     engine_lock(engine);
+    engine_step(engine);
+    mismatch_check_unmatched(engine);
+    /* Leaving in silence would hide the failure that is about to be declared. */
+    if (engine->report.status != XYLEM_OK)
+        failure_check_verdict(engine, INFINITY);
     if (engine->channel)
         deliver_what_was_sent(engine);
+    else
+        engine_announce_leaving(engine);
     engine_end_all(engine, XYLEM_ERR_ABORTED, "the communicator was destroyed first");
+    xylem_status status = XYLEM_OK;
+    if (engine->failure == XYLEM_ERR_MISMATCH && !engine->failure_is_known)
+        status = fail(XYLEM_ERR_MISMATCH, "%s", engine->failure_text);
     engine_unlock(engine);
     dismantle(engine);
-    return XYLEM_OK;
+    return status;
 }
 
 void engine_release(struct engine *engine)

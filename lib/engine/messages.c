@@ -75,7 +75,7 @@ static void send_to_self(struct engine *engine, struct xylem_request *send)
     if (!hand_to_waiting_receive(engine, send)) {
         struct kept_message *kept = malloc(sizeof *kept + bytes);
         if (!kept) {
-            engine_fail(engine, fail_no_memory("a message to oneself"));
+            engine_fail_here(engine, fail_no_memory("a message to oneself"));
             return;
         }
         *kept = (struct kept_message){.signature = send->signature, .tag = send->tag};
@@ -199,7 +199,7 @@ bool messages_advance(struct engine *engine)
 {
     bool moved = false;
     list_each_safe(struct xylem_request, request, &engine->messages) {
-        while (!request->done && engine->report.status == XYLEM_OK && advance(engine, request))
+        while (!request->done && engine_is_running(engine) && advance(engine, request))
             moved = request->moved = true;
         if (!engine->channel)
             return true;

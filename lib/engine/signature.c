@@ -28,6 +28,13 @@ static unsigned field(struct signature signature, unsigned shift, unsigned next_
     return (signature.shape & ((1U << next_shift) - 1)) >> shift;
 }
 
+bool signatures_agree(struct signature a, struct signature b)
+{
+    unsigned operation = field(a, 0, SHAPE_TYPE_SHIFT);
+    return a.shape == b.shape &&
+           (a.count == b.count || (operation < OPERATION_COUNT && operations[operation].pairwise));
+}
+
 struct phrase signature_amount(struct signature signature)
 {
     return phrase("%" PRIu64 " x %s", signature.count,

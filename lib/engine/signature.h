@@ -26,6 +26,9 @@ static inline struct signature signature_of(const struct call *call)
  * all. */
 uint64_t signature_uneven_count(const struct call *call, int ranks);
 
+/* As far as a third rank could tell: a pairwise call's counts are each pair's own. */
+bool signatures_agree(struct signature a, struct signature b);
+
 struct phrase signature_text(struct signature signature);   /* "reduce of 512 x float32 sum, root 2" */
 struct phrase signature_amount(struct signature signature); /* "512 x float32" */
 
@@ -43,6 +46,11 @@ enum {
 static inline uint64_t collective_tag(uint64_t sequence)
 {
     return ((sequence - TAG_SEQUENCES_BEFORE_WRAP) & TAG_SEQUENCE_MASK) << TAG_SEQUENCE_SHIFT;
+}
+
+static inline bool tag_is_collective(uint64_t tag)
+{
+    return tag >> 63 == 0;
 }
 
 /* A message's tags start with 1 and their kind (2 bits). A head's then has the caller's tag, and the others

@@ -36,7 +36,9 @@ static void let_contenders_in(struct engine *engine)
 bool engine_arm(struct engine *engine, struct nap *nap, int *bell)
 {
     engine->sleeper = bell;
-    return engine->channel && !engine->group.has_mail && channel_arm(engine->channel, nap);
+    *nap = (struct nap){0};
+    /* With no sound channel, only mail and time can change anything. */
+    return !engine->group.has_mail && (!engine_is_running(engine) || channel_arm(engine->channel, nap));
 }
 
 void engine_disarm(struct engine *engine)
@@ -129,6 +131,7 @@ static xylem_status outcome(const struct xylem_request *request)
 {
     if (request->status == XYLEM_OK)
         return XYLEM_OK;
+    request->engine->failure_is_known = true;
     return fail(request->status, "%s: %s", request_name(request).text, request->engine->failure_text);
 }
 
@@ -141,7 +144,7 @@ static xylem_status start_copy(struct engine *engine, const struct xylem_request
         list_remove(&request->node);
     } else if (!(request = malloc(sizeof *request))) {
         engine_return_table(engine, wanted->table);
-        engine_fail(engine, fail_no_memory("a request"));
+        engine_fail_here(engine, fail_no_memory("a request"));
         wake_sleeper(engine);
         return XYLEM_ERR_RESOURCE;
     }
@@ -157,9 +160,11 @@ static xylem_status start_copy(struct engine *engine, const struct xylem_request
 
 xylem_status engine_run(struct engine *engine, struct xylem_request *wanted, xylem_request **handle)
 {
+    TRY(engine_check_owner(engine));
     xylem_status status;
     engine_lock(engine);
     if (engine->failure != XYLEM_OK) {
+        engine->failure_is_known = true;
         status = fail(engine->failure, "%s: the communicator has failed: %s",
                       operations[wanted->call.operation].name, engine->failure_text);
         engine_return_table(engine, wanted->table);
@@ -178,8 +183,10 @@ xylem_status engine_run(struct engine *engine, struct xylem_request *wanted, xyl
 
 xylem_status engine_break(struct engine *engine, xylem_status status)
 {
+    if (engine_is_inherited(engine))
+        return status;
     engine_lock(engine);
-    engine_fail(engine, status);
+    engine_fail_here(engine, status);
     wake_sleeper(engine);
     engine_unlock(engine);
     return status;
@@ -197,6 +204,7 @@ static xylem_status retire(xylem_request *request)
 
 xylem_status engine_wait(xylem_request *request)
 {
+    TRY(engine_check_owner(request->engine));
     engine_lock(request->engine);
     engine_drive(request->engine, request_is_done, request, INFINITY);
     return retire(request);
@@ -205,9 +213,11 @@ xylem_status engine_wait(xylem_request *request)
 xylem_status engine_test(xylem_request *request, bool *done)
 {
     struct engine *engine = request->engine;
+    TRY(engine_check_owner(engine));
     engine_lock(engine);
     if (!request->done && !engine->driven) {
-        if (!engine_step(engine))
+        engine_step(engine);
+        if (!request->done)
             engine_check_deadlines(engine, clock_now());
         wake_sleeper(engine);
     }

@@ -8,6 +8,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct setting {
     const char *name, *variable;
@@ -141,10 +142,11 @@ static const struct setting table[] = {
     {"log", "XYLEM_LOG", as_log_level, FIELD(log), .fallback = "warn", .choices = log_names},
 };
 
+static const char prefix[] = "XYLEM_";
+
 /* The row that is nearest in spelling; `name` is a setting's or a variable's. */
 static const struct setting *nearest(const char *name)
 {
-    static const char prefix[] = "XYLEM_";
     if (strncasecmp(name, prefix, strlen(prefix)) == 0)
         name += strlen(prefix);
     const struct setting *best = &table[0];
@@ -211,4 +213,20 @@ xylem_status settings_resolve(const xylem_config *config, struct settings *setti
             TRY(assign(setting, setting->name, setting->fallback, settings, &given));
     }
     return XYLEM_OK;
+}
+
+void settings_warn_of_strays(void)
+{
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    if (atomic_flag_test_and_set(&warned))
+        return;
+    for (char **entry = environ; entry && *entry; entry++) {
+        if (strncasecmp(*entry, prefix, strlen(prefix)) != 0)
+            continue;
+        struct phrase name = phrase("%.*s", (int)strcspn(*entry, "="), *entry);
+        const char *variable = nearest(name.text)->variable;
+        if (strcmp(name.text, variable) != 0)
+            log_at(XYLEM_LOG_WARN, "ignoring %s, which is no setting; the nearest is %s", name.text,
+                   variable);
+    }
 }

@@ -1,0 +1,101 @@
+/* Hands each piece of a communicator's control mail to the part that it is for. */
+#include "engine/engine.h"
+
+#include <stdlib.h>
+
+static enum fate fate_after(const struct engine *engine, const struct mail *mail)
+{
+    uint8_t parting = PARTING_GOODBYE;
+    mail_read(mail, &parting, sizeof parting);
+    if (parting == PARTING_DIED)
+        return FATE_DEAD;
+    if (parting == PARTING_CUT_OFF)
+        return FATE_LOST;
+    /* A neighbour would have said goodbye. Any other rank's neighbours will tell if it died. */
+    if (parting == PARTING_ABSENT)
+        return group_is_neighbour(&engine->group, mail->from) ? FATE_LOST : FATE_PRESENT;
+    return FATE_LEFT;
+}
+
+static void take_parting(struct engine *engine, const struct mail *mail)
+{
+    failure_take_fate(engine, mail->from, fate_after(engine, mail));
+    if (engine_is_running(engine))
+        channel_peer_gone(engine->channel, mail->from);
+}
+
+static void take_gossip(struct engine *engine, const struct mail *mail)
+{
+    struct fate_news news;
+    if (mail_read(mail, &news, sizeof news) && news.rank >= 0 && news.rank < engine->group.size &&
+        (news.fate == FATE_LOST || news.fate == FATE_DEAD))
+        failure_take_fate(engine, news.rank, news.fate);
+}
+
+static void take_leave(struct engine *engine, const struct mail *mail)
+{
+    struct claim last;
+    if (mail_read(mail, &last, sizeof last)) {
+        last.rank = mail->from;
+        mismatch_check_claim(engine, last);
+    }
+    failure_take_fate(engine, mail->from, FATE_LEFT);
+}
+
+static void take_link_note(struct engine *engine, const struct mail *mail)
+{
+    struct link_note note;
+    if (engine_is_running(engine) && mail_read(mail, &note, sizeof note))
+        channel_take_note(engine->channel, mail->from, &note);
+}
+
+static void take(struct engine *engine, const struct mail *mail)
+{
+    if (engine->failure != XYLEM_OK && (mail->kind == MAIL_LINK_NOTE || mail->kind == MAIL_QUESTION)) {
+        failure_tell(engine, mail->from);
+        return;
+    }
+    switch (mail->kind) {
+    case MAIL_LINK_NOTE:
+        take_link_note(engine, mail);
+        break;
+    case MAIL_PARTED:
+        take_parting(engine, mail);
+        break;
+    case MAIL_LEAVING:
+        take_leave(engine, mail);
+        break;
+    case MAIL_FATE:
+        take_gossip(engine, mail);
+        break;
+    case MAIL_FAILURE:
+        failure_take_news(engine, mail);
+        break;
+    case MAIL_QUESTION:
+        inquiry_take_question(engine, mail);
+        break;
+    case MAIL_ANSWER:
+        inquiry_take_answer(engine, mail);
+        break;
+    default:
+        break;
+    }
+}
+
+void engine_read_mail(struct engine *engine)
+{
+    for (struct mail *mail; (mail = group_take_mail(&engine->group)); free(mail))
+        take(engine, mail);
+    if (engine->group.lost_mail && engine->failure == XYLEM_OK)
+        engine_fail_here(engine, fail_no_memory("a control message"));
+}
+
+/* With its last call, since a rank that only sent cannot be asked about it later. */
+void engine_announce_leaving(struct engine *engine)
+{
+    struct signature signature = engine->trouble.history[engine->sequence % REMEMBERED_CALLS];
+    struct claim last = {engine->sequence, signature.count, signature.shape, engine->group.rank};
+    for (int rank = 0; rank < engine->group.size; rank++)
+        if (group_is_in_touch(&engine->group, rank) && engine->trouble.ranks[rank].fate == FATE_PRESENT)
+            group_send(&engine->group, rank, MAIL_LEAVING, &last, sizeof last);
+}
