@@ -1,4 +1,4 @@
-/* Opens and closes the communicator and the three kinds of buffer. */
+/* Opens and closes the communicators and the three kinds of buffer. */
 #include "bench.h"
 
 #include <stdlib.h>
@@ -68,7 +68,7 @@ static bool open_buffers(struct bench *bench)
         return complain("the buffers need %.0f bytes a rank, and this host has %.0f; lower -e or -m", needed,
                         installed);
     bench->capacity = slot * (size_t)options->aggregated;
-    bench->requests = calloc((size_t)options->aggregated, sizeof(xylem_request *));
+    bench->requests = calloc((size_t)options->aggregated * REQUESTS_PER_CALL, sizeof(xylem_request *));
     if (!bench->requests)
         return complain("cannot allocate %d requests; lower -m", options->aggregated);
     return open_buffer(bench, &bench->in) && open_buffer(bench, &bench->out);
@@ -94,9 +94,30 @@ bool bench_configure(const struct options *options, xylem_config **config)
     return true;
 }
 
-bool bench_open(struct bench *bench, const xylem_config *config)
+static bool add_entrant(struct bench *bench, xylem_config *config, const char *name, bool forced)
 {
-    if (!succeeded(bench, xylem_comm_create(config, &bench->comm)))
+    if ((name && !succeeded(bench, xylem_config_set(config, "algorithm", name))) ||
+        !succeeded(bench, xylem_comm_create(config, &bench->comm)))
+        return false;
+    bench->entrants[bench->entrant_count++] = (struct entrant){name, forced, bench->comm};
+    return true;
+}
+
+static bool add_entrants(struct bench *bench, xylem_config *config)
+{
+    if (!bench->options->algorithms)
+        return add_entrant(bench, config, NULL, false);
+    for (int i = 0; i < ALGORITHMS; i++) {
+        bool chosen = bench->options->algorithms >> i & 1;
+        if (chosen && !add_entrant(bench, config, algorithm_choices[i][0], i != ALGORITHM_AUTO))
+            return false;
+    }
+    return true;
+}
+
+bool bench_open(struct bench *bench, xylem_config *config)
+{
+    if (!add_entrants(bench, config))
         return false;
     bench->rank = xylem_comm_rank(bench->comm);
     bench->ranks = xylem_comm_size(bench->comm);
@@ -108,8 +129,10 @@ bool bench_open(struct bench *bench, const xylem_config *config)
 
 bool bench_close(struct bench *bench)
 {
-    bool closed = !bench->comm || succeeded(bench, xylem_comm_destroy(bench->comm));
+    bool closed = true;
 
+    for (int i = 0; i < bench->entrant_count; i++)
+        closed &= succeeded(bench, xylem_comm_destroy(bench->entrants[i].comm));
     closed &= close_buffer(bench, &bench->in);
     closed &= close_buffer(bench, &bench->out);
     free((void *)bench->requests);

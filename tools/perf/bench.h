@@ -1,4 +1,4 @@
-/* One rank's communicator and buffers, from start-up to exit. */
+/* One rank's communicators and buffers, from start-up to exit. */
 #ifndef PERF_BENCH_H
 #define PERF_BENCH_H
 
@@ -19,14 +19,23 @@ struct buffer {
     bool registered;
 };
 
+/* A communicator's algorithm is fixed, so each one compared has its own. */
+struct entrant {
+    const char *name; /* null when nothing is compared */
+    bool forced;
+    xylem_comm *comm;
+};
+
 struct bench {
     const struct options *options;
-    xylem_comm *comm;
+    struct entrant entrants[ALGORITHMS];
+    int entrant_count;
+    xylem_comm *comm; /* that of the entrant now running */
     int rank, ranks;
     struct identity *identities; /* one for each rank */
     struct buffer in, out;
     size_t capacity;          /* of each buffer */
-    xylem_request **requests; /* one for each aggregated call */
+    xylem_request **requests; /* REQUESTS_PER_CALL for each aggregated call; null when idle */
     uint64_t datasets;        /* made so far; the same on all ranks */
     uint64_t wrong_here;      /* kept apart from the gathered counts, which a faulty library could lose */
 };
@@ -37,7 +46,7 @@ struct bench {
 bool bench_configure(const struct options *options, xylem_config **config);
 
 /* The bench starts zeroed but for its options. Close it whether or not it opened. */
-bool bench_open(struct bench *bench, const xylem_config *config);
+bool bench_open(struct bench *bench, xylem_config *config);
 bool bench_close(struct bench *bench);
 
 bool succeeded(const struct bench *bench, xylem_status status);

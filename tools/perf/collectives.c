@@ -1,29 +1,152 @@
 /* The table of collectives. A new one needs a row here, and nothing elsewhere. */
 #include "collectives.h"
 
-static xylem_status call_allreduce(const struct trial *trial, const void *in, void *out,
-                                   xylem_request **request)
+static xylem_status call_allreduce(const struct trial *t, const void *in, void *out, xylem_request **request)
 {
-    return xylem_allreduce(trial->comm, in, out, trial->count, trial->type, trial->op, request);
+    return xylem_allreduce(t->comm, in, out, t->count, t->type, t->op, request);
 }
 
-static xylem_status call_barrier(const struct trial *trial, const void *in, void *out,
-                                 xylem_request **request)
+static xylem_status call_reduce(const struct trial *t, const void *in, void *out, xylem_request **request)
+{
+    return xylem_reduce(t->comm, in, out, t->count, t->type, t->op, t->root, request);
+}
+
+static xylem_status call_reduce_scatter(const struct trial *t, const void *in, void *out,
+                                        xylem_request **request)
+{
+    return xylem_reduce_scatter(t->comm, in, out, t->count, t->type, t->op, request);
+}
+
+static xylem_status call_broadcast(const struct trial *t, const void *in, void *out, xylem_request **request)
+{
+    return xylem_broadcast(t->comm, t->rank == t->root ? (void *)in : out, t->count, t->type, t->root,
+                           request);
+}
+
+static xylem_status call_scatter(const struct trial *t, const void *in, void *out, xylem_request **request)
+{
+    return xylem_scatter(t->comm, in, out, t->count, t->type, t->root, request);
+}
+
+static xylem_status call_gather(const struct trial *t, const void *in, void *out, xylem_request **request)
+{
+    return xylem_gather(t->comm, in, out, t->count, t->type, t->root, request);
+}
+
+static xylem_status call_allgather(const struct trial *t, const void *in, void *out, xylem_request **request)
+{
+    return xylem_allgather(t->comm, in, out, t->count, t->type, request);
+}
+
+static xylem_status call_alltoall(const struct trial *t, const void *in, void *out, xylem_request **request)
+{
+    return xylem_alltoall(t->comm, in, out, t->count, t->type, request);
+}
+
+static xylem_status call_reduce_scatterv(const struct trial *t, const void *in, void *out,
+                                         xylem_request **request)
+{
+    return xylem_reduce_scatterv(t->comm, in, out, t->counts, t->offsets, t->type, t->op, request);
+}
+
+static xylem_status call_scatterv(const struct trial *t, const void *in, void *out, xylem_request **request)
+{
+    return xylem_scatterv(t->comm, in, t->counts, t->offsets, out, t->counts[t->rank], t->type, t->root,
+                          request);
+}
+
+static xylem_status call_gatherv(const struct trial *t, const void *in, void *out, xylem_request **request)
+{
+    return xylem_gatherv(t->comm, in, t->counts[t->rank], out, t->counts, t->offsets, t->type, t->root,
+                         request);
+}
+
+static xylem_status call_allgatherv(const struct trial *t, const void *in, void *out, xylem_request **request)
+{
+    return xylem_allgatherv(t->comm, in, out, t->counts, t->offsets, t->type, request);
+}
+
+static xylem_status call_alltoallv(const struct trial *t, const void *in, void *out, xylem_request **request)
+{
+    return xylem_alltoallv(t->comm, in, t->counts, t->offsets, out, t->counts, t->offsets, t->type, request);
+}
+
+static int previous_rank(const struct trial *t)
+{
+    return (t->rank + t->ranks - 1) % t->ranks;
+}
+
+/* Round a ring. The receive starts first, because a send may wait for it. */
+static xylem_status call_sendrecv(const struct trial *t, const void *in, void *out, xylem_request **requests)
+{
+    xylem_request *receive = NULL;
+    xylem_status status =
+        xylem_recv(t->comm, out, t->count, t->type, previous_rank(t), 0, requests ? &requests[1] : &receive);
+
+    if (status != XYLEM_OK)
+        return status;
+    status = xylem_send(t->comm, in, t->count, t->type, (t->rank + 1) % t->ranks, 0, requests);
+    xylem_status received = receive ? xylem_wait(receive) : XYLEM_OK;
+    return status != XYLEM_OK ? status : received;
+}
+
+static xylem_status call_barrier(const struct trial *t, const void *in, void *out, xylem_request **request)
 {
     (void)in;
     (void)out;
-    return xylem_barrier(trial->comm, request);
+    return xylem_barrier(t->comm, request);
 }
 
-static bool expect_whole_reduction(const struct trial *trial, size_t block, struct origin *origin)
+static struct origin whole_reduction(const struct trial *t, int share)
 {
-    *origin = (struct origin){ALL_RANKS, block * trial->count};
-    return true;
+    (void)t;
+    (void)share;
+    return (struct origin){ALL_RANKS, 0};
+}
+
+static struct origin own_share_of_reduction(const struct trial *t, int share)
+{
+    (void)share;
+    return (struct origin){ALL_RANKS, t->offsets[t->rank]};
+}
+
+static struct origin input_of_root(const struct trial *t, int share)
+{
+    (void)share;
+    return (struct origin){t->root, 0};
+}
+
+static struct origin own_share_of_root(const struct trial *t, int share)
+{
+    (void)share;
+    return (struct origin){t->root, t->offsets[t->rank]};
+}
+
+static struct origin input_of_each(const struct trial *t, int share)
+{
+    (void)t;
+    return (struct origin){share, 0};
+}
+
+static struct origin own_share_of_each(const struct trial *t, int share)
+{
+    return (struct origin){share, trial_share(t, share, t->rank).offset};
+}
+
+static struct origin input_of_previous(const struct trial *t, int share)
+{
+    (void)share;
+    return (struct origin){previous_rank(t), 0};
+}
+
+static double all_but_own_share(int ranks)
+{
+    return (ranks - 1.0) / ranks;
 }
 
 static double twice_all_but_own_share(int ranks)
 {
-    return 2.0 * (ranks - 1) / ranks;
+    return 2 * all_but_own_share(ranks);
 }
 
 static double whole_message(int ranks)
@@ -33,46 +156,100 @@ static double whole_message(int ranks)
 }
 
 const struct collective collectives[] = {
-    {
-        .name = "allreduce",
-        .input = ONE_BLOCK,
-        .output = ONE_BLOCK,
-        .reduces = true,
-        .call = call_allreduce,
-        .expect = expect_whole_reduction,
-        .bus_factor = twice_all_but_own_share,
-    },
-    {
-        .name = "barrier",
-        .call = call_barrier,
-        .bus_factor = whole_message,
-    },
+    {.name = "allreduce",
+     .input = {OWN_SHARE, EVERY_RANK},
+     .output = {OWN_SHARE, EVERY_RANK},
+     .reduces = true,
+     .call = call_allreduce,
+     .expect = whole_reduction,
+     .bus_factor = twice_all_but_own_share},
+    {.name = "reduce",
+     .input = {OWN_SHARE, EVERY_RANK},
+     .output = {OWN_SHARE, ROOT_ONLY},
+     .reduces = true,
+     .call = call_reduce,
+     .expect = whole_reduction,
+     .bus_factor = whole_message},
+    {.name = "reduce_scatter",
+     .input = {SHARE_PER_RANK, EVERY_RANK},
+     .output = {OWN_SHARE, EVERY_RANK},
+     .reduces = true,
+     .call = call_reduce_scatter,
+     .expect = own_share_of_reduction,
+     .bus_factor = all_but_own_share},
+    {.name = "broadcast",
+     .input = {OWN_SHARE, ROOT_ONLY},
+     .output = {OWN_SHARE, ALL_BUT_ROOT},
+     .call = call_broadcast,
+     .expect = input_of_root,
+     .bus_factor = whole_message},
+    {.name = "scatter",
+     .input = {SHARE_PER_RANK, ROOT_ONLY},
+     .output = {OWN_SHARE, EVERY_RANK},
+     .call = call_scatter,
+     .expect = own_share_of_root,
+     .bus_factor = all_but_own_share},
+    {.name = "gather",
+     .input = {OWN_SHARE, EVERY_RANK},
+     .output = {SHARE_PER_RANK, ROOT_ONLY},
+     .call = call_gather,
+     .expect = input_of_each,
+     .bus_factor = all_but_own_share},
+    {.name = "allgather",
+     .input = {OWN_SHARE, EVERY_RANK},
+     .output = {SHARE_PER_RANK, EVERY_RANK},
+     .call = call_allgather,
+     .expect = input_of_each,
+     .bus_factor = all_but_own_share},
+    {.name = "alltoall",
+     .input = {SHARE_PER_RANK, EVERY_RANK},
+     .output = {SHARE_PER_RANK, EVERY_RANK},
+     .call = call_alltoall,
+     .expect = own_share_of_each,
+     .bus_factor = all_but_own_share},
+    {.name = "reduce_scatterv",
+     .input = {SHARE_PER_RANK, EVERY_RANK},
+     .output = {OWN_SHARE, EVERY_RANK},
+     .reduces = true,
+     .uneven = true,
+     .call = call_reduce_scatterv,
+     .expect = own_share_of_reduction,
+     .bus_factor = all_but_own_share},
+    {.name = "scatterv",
+     .input = {SHARE_PER_RANK, ROOT_ONLY},
+     .output = {OWN_SHARE, EVERY_RANK},
+     .uneven = true,
+     .call = call_scatterv,
+     .expect = own_share_of_root,
+     .bus_factor = all_but_own_share},
+    {.name = "gatherv",
+     .input = {OWN_SHARE, EVERY_RANK},
+     .output = {SHARE_PER_RANK, ROOT_ONLY},
+     .uneven = true,
+     .call = call_gatherv,
+     .expect = input_of_each,
+     .bus_factor = all_but_own_share},
+    {.name = "allgatherv",
+     .input = {OWN_SHARE, EVERY_RANK},
+     .output = {SHARE_PER_RANK, EVERY_RANK},
+     .uneven = true,
+     .call = call_allgatherv,
+     .expect = input_of_each,
+     .bus_factor = all_but_own_share},
+    {.name = "alltoallv",
+     .input = {SHARE_PER_RANK, EVERY_RANK},
+     .output = {SHARE_PER_RANK, EVERY_RANK},
+     .uneven = true,
+     .call = call_alltoallv,
+     .expect = own_share_of_each,
+     .bus_factor = all_but_own_share},
+    {.name = "sendrecv",
+     .input = {OWN_SHARE, EVERY_RANK},
+     .output = {OWN_SHARE, EVERY_RANK},
+     .never_in_place = true,
+     .call = call_sendrecv,
+     .expect = input_of_previous,
+     .bus_factor = whole_message},
+    {.name = "barrier", .call = call_barrier, .bus_factor = whole_message},
     {.name = NULL},
 };
-
-size_t extent_blocks(enum extent extent, int ranks)
-{
-    return extent == BLOCK_PER_RANK ? (size_t)ranks : extent == ONE_BLOCK;
-}
-
-size_t trial_blocks(const struct trial *trial)
-{
-    const struct collective *collective = trial->collective;
-    return extent_blocks(collective->input > collective->output ? collective->input : collective->output,
-                         trial->ranks);
-}
-
-size_t trial_bytes(const struct trial *trial)
-{
-    return trial_blocks(trial) * trial->count * formats[trial->type].bytes;
-}
-
-const char *trial_type_name(const struct trial *trial)
-{
-    return trial_blocks(trial) > 0 ? type_names[trial->type][0] : "none";
-}
-
-const char *trial_op_name(const struct trial *trial)
-{
-    return trial->collective->reduces ? op_names[trial->op][0] : "none";
-}

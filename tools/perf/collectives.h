@@ -1,34 +1,56 @@
-/* What the benchmark must know of each collective. */
+/* What the benchmark must know of each collective, and how a trial lays out its buffers. */
 #ifndef PERF_COLLECTIVES_H
 #define PERF_COLLECTIVES_H
 
 #include "data.h"
+
+enum {
+    REQUESTS_PER_CALL = 2 /* sendrecv starts two */
+};
 
 /* One line of the report, as one rank runs it. */
 struct trial {
     const struct collective *collective;
     xylem_comm *comm;
     int rank, ranks;
-    size_t count; /* elements in one block */
+    size_t count;             /* elements in one share; their mean where shares are uneven */
+    size_t *counts, *offsets; /* of the shares of this rank's divided buffer; the sweep owns them */
     xylem_type type;
     xylem_op op;
     int root; /* -1 for a collective without one */
 };
 
-/* A buffer's size, in blocks of the call's count. */
+/* A buffer's size. */
 enum extent {
-    NO_BLOCKS,
-    ONE_BLOCK,
-    BLOCK_PER_RANK
+    NO_SHARES,
+    OWN_SHARE,
+    SHARE_PER_RANK
+};
+
+enum holders {
+    EVERY_RANK,
+    ROOT_ONLY,
+    ALL_BUT_ROOT
+};
+
+struct side {
+    enum extent extent;
+    enum holders holders;
+};
+
+/* In elements. */
+struct span {
+    size_t offset, count;
 };
 
 struct collective {
     const char *name;
-    enum extent input, output;
-    bool reduces, has_root;
-    xylem_status (*call)(const struct trial *trial, const void *in, void *out, xylem_request **request);
-    /* What a block of this rank's output must hold. False where the collective leaves it undefined. */
-    bool (*expect)(const struct trial *trial, size_t block, struct origin *origin);
+    struct side input, output;
+    bool reduces, uneven, never_in_place;
+    /* `requests` is null for a blocking call, and otherwise has room for REQUESTS_PER_CALL. */
+    xylem_status (*call)(const struct trial *trial, const void *in, void *out, xylem_request **requests);
+    /* What a share of this rank's output must hold. */
+    struct origin (*expect)(const struct trial *trial, int share);
     /* Bus bandwidth over algorithm bandwidth, as nccl-tests defines it. */
     double (*bus_factor)(int ranks);
 };
@@ -36,10 +58,20 @@ struct collective {
 /* Ends with a null name. */
 extern const struct collective collectives[];
 
-size_t extent_blocks(enum extent extent, int ranks);
+bool has_root(const struct collective *collective);
+
+/* Sets the counts and offsets for a message of at most this many bytes. */
+void trial_resize(struct trial *trial, size_t bytes);
+
+/* Where a share lies in the divided buffer of rank `holder`. */
+struct span trial_share(const struct trial *trial, int holder, int share);
+
+/* This rank's input or output: how many shares it has, where each lies, and their elements in all. */
+int side_shares(const struct trial *trial, struct side side);
+struct span side_share(const struct trial *trial, struct side side, int share);
+size_t side_count(const struct trial *trial, struct side side);
 
 /* Of the larger buffer, which is the one that sizes and bandwidths refer to. */
-size_t trial_blocks(const struct trial *trial);
 size_t trial_bytes(const struct trial *trial);
 
 /* "none" where the collective has none. */

@@ -80,7 +80,9 @@ void json_begin(FILE *to, const struct bench *bench)
 
 static void put_measurement(FILE *to, const char *name, const struct measurement *result, int ranks)
 {
-    fprintf(to, ",\n   \"%s\": {", name);
+    fprintf(to, "\n   \"%s\": %s", name, result->taken ? "{" : "null");
+    if (!result->taken)
+        return;
     put_text_member(to, "algorithm", result->algorithm);
     put_text_member(to, "transport", result->transports);
     fprintf(to, "\"time_us\": %.9g, \"algbw\": %.9g, \"busbw\": %.9g, ", result->microseconds, result->algbw,
@@ -98,14 +100,44 @@ static void put_measurement(FILE *to, const char *name, const struct measurement
     fputs("]}", to);
 }
 
-void json_row(FILE *to, const struct trial *trial, const struct measurement results[PLACEMENTS], bool first)
+static void put_placements(FILE *to, const struct measurement results[PLACEMENTS], int ranks)
+{
+    put_measurement(to, "out_of_place", &results[OUT_OF_PLACE], ranks);
+    fputc(',', to);
+    put_measurement(to, "in_place", &results[IN_PLACE], ranks);
+}
+
+static void put_comparison(FILE *to, const struct bench *bench, const struct row *row)
+{
+    if (row->best.entrant)
+        put_text_member(to, "best", row->best.entrant->name);
+    else
+        fputs("\"best\": null, ", to);
+    if (row_is_crossover(row))
+        fprintf(to, "\"overtakes\": {\"algorithm\": \"%s\", \"size\": %zu}, ", row->earlier.entrant->name,
+                row->earlier.bytes);
+    else
+        fputs("\"overtakes\": null, ", to);
+    fputs("\"algorithms\": {", to);
+    for (int i = 0; i < bench->entrant_count; i++) {
+        fprintf(to, "%s\n  \"%s\": {", i > 0 ? "," : "", bench->entrants[i].name);
+        put_placements(to, row->results[i], bench->ranks);
+        fputc('}', to);
+    }
+    fputc('}', to);
+}
+
+void json_row(FILE *to, const struct bench *bench, const struct trial *trial, const struct row *row,
+              bool first)
 {
     fprintf(to, "%s\n  {\"size\": %zu, \"count\": %zu, ", first ? "" : ",", trial_bytes(trial), trial->count);
     put_text_member(to, "type", trial_type_name(trial));
     put_text_member(to, "redop", trial_op_name(trial));
-    fprintf(to, "\"root\": %d", trial->root);
-    put_measurement(to, "out_of_place", &results[OUT_OF_PLACE], trial->ranks);
-    put_measurement(to, "in_place", &results[IN_PLACE], trial->ranks);
+    fprintf(to, "\"root\": %d, ", trial->root);
+    if (bench->options->algorithms)
+        put_comparison(to, bench, row);
+    else
+        put_placements(to, row->results[0], trial->ranks);
     fputc('}', to);
     fflush(to);
 }

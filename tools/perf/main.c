@@ -13,29 +13,40 @@ enum {
 struct sweep {
     struct bench *bench;
     FILE *json; /* on rank 0, with -J */
-    struct measurement results[PLACEMENTS];
+    struct row row;
+    size_t *counts, *offsets; /* lent to each trial */
     struct totals totals;
 };
 
-static bool run_trial(struct sweep *sweep, const struct trial *trial)
+static void add_to_totals(struct totals *totals, const struct measurement *result)
 {
-    struct totals *totals = &sweep->totals;
-    double busbw = 0;
+    if (!result->taken)
+        return;
+    totals->wrong += result->wrong;
+    totals->checked |= result->checked;
+    totals->measurements++;
+    totals->mean_busbw += (result->busbw - totals->mean_busbw) / (double)totals->measurements;
+}
 
-    for (int placement = 0; placement < PLACEMENTS; placement++) {
-        struct measurement *result = &sweep->results[placement];
-        if (!measure(sweep->bench, trial, (enum placement)placement, result))
-            return false;
-        totals->wrong += result->wrong;
-        totals->checked |= result->checked;
-        busbw += result->busbw / PLACEMENTS;
+static bool run_trial(struct sweep *sweep, struct trial *trial)
+{
+    struct bench *bench = sweep->bench;
+
+    for (int i = 0; i < bench->entrant_count; i++) {
+        trial->comm = bench->comm = bench->entrants[i].comm;
+        for (int placement = 0; placement < PLACEMENTS; placement++) {
+            struct measurement *result = &sweep->row.results[i][placement];
+            if (!measure(bench, trial, (enum placement)placement, result))
+                return false;
+            add_to_totals(&sweep->totals, result);
+        }
     }
-    totals->rows++;
-    totals->mean_busbw += (busbw - totals->mean_busbw) / (double)totals->rows;
+    row_judge(&sweep->row, bench, trial_bytes(trial));
     if (trial->rank == 0)
-        table_row(trial, sweep->results);
+        table_row(bench, trial, &sweep->row);
     if (sweep->json)
-        json_row(sweep->json, trial, sweep->results, totals->rows == 1);
+        json_row(sweep->json, bench, trial, &sweep->row, sweep->totals.rows == 0);
+    sweep->totals.rows++;
     return true;
 }
 
@@ -53,10 +64,10 @@ static size_t next_size(const struct options *options, size_t bytes)
 static bool sweep_sizes(struct sweep *sweep, struct trial trial)
 {
     const struct options *options = sweep->bench->options;
-    size_t bytes_per_count = trial_blocks(&trial) * formats[trial.type].bytes;
 
+    sweep->row.best.entrant = NULL;
     for (size_t bytes = options->min_bytes; bytes <= options->max_bytes; bytes = next_size(options, bytes)) {
-        trial.count = bytes_per_count > 0 ? bytes / bytes_per_count : 0;
+        trial_resize(&trial, bytes);
         if (!run_trial(sweep, &trial))
             return false;
     }
@@ -67,7 +78,7 @@ static bool sweep_roots(struct sweep *sweep, struct trial trial)
 {
     int chosen = sweep->bench->options->root;
 
-    if (!trial.collective->has_root)
+    if (!has_root(trial.collective))
         return sweep_sizes(sweep, trial);
     for (trial.root = 0; trial.root < trial.ranks; trial.root++) {
         if ((chosen == ALL_RANKS || chosen == trial.root) && !sweep_sizes(sweep, trial))
@@ -81,7 +92,8 @@ static bool sweep_types_and_ops(struct sweep *sweep)
     const struct bench *bench = sweep->bench;
     const struct options *options = bench->options;
     struct trial trial = {.collective = options->collective,
-                          .comm = bench->comm,
+                          .counts = sweep->counts,
+                          .offsets = sweep->offsets,
                           .rank = bench->rank,
                           .ranks = bench->ranks,
                           .root = -1};
@@ -102,16 +114,21 @@ static bool sweep_cycles(struct sweep *sweep)
 {
     size_t ranks = (size_t)sweep->bench->ranks;
     uint64_t cycles = (uint64_t)sweep->bench->options->cycles;
-    struct sample *samples = calloc(PLACEMENTS * ranks, sizeof *samples);
-    bool ok = true;
+    size_t results = (size_t)sweep->bench->entrant_count * PLACEMENTS;
+    struct sample *samples = calloc(results * ranks, sizeof *samples);
 
-    if (!samples)
-        return complain("out of memory");
-    sweep->results[OUT_OF_PLACE].samples = samples;
-    sweep->results[IN_PLACE].samples = samples + ranks;
+    sweep->counts = calloc(ranks, sizeof *sweep->counts);
+    sweep->offsets = calloc(ranks, sizeof *sweep->offsets);
+    bool ok = samples && sweep->counts && sweep->offsets;
+    if (!ok)
+        complain("out of memory");
+    for (size_t i = 0; ok && i < results; i++)
+        sweep->row.results[i / PLACEMENTS][i % PLACEMENTS].samples = samples + i * ranks;
     for (uint64_t cycle = 0; ok && (cycles == 0 || cycle < cycles); cycle++)
         ok = sweep_types_and_ops(sweep);
     free(samples);
+    free(sweep->counts);
+    free(sweep->offsets);
     return ok;
 }
 

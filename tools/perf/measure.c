@@ -10,7 +10,8 @@ struct run {
     const struct trial *trial;
     bool in_place;
     size_t stride, slots, next_slot;
-    size_t block_bytes, in_blocks, out_blocks;
+    size_t width, in_count; /* bytes in an element; elements in this rank's input */
+    int out_shares;
     char *in, *out; /* of slot 0 */
 };
 
@@ -21,9 +22,9 @@ static struct run plan_run(struct bench *bench, const struct trial *trial, enum 
         .trial = trial,
         .in_place = placement == IN_PLACE,
         .stride = slot_bytes(trial_bytes(trial)),
-        .block_bytes = trial->count * formats[trial->type].bytes,
-        .in_blocks = extent_blocks(trial->collective->input, trial->ranks),
-        .out_blocks = extent_blocks(trial->collective->output, trial->ranks),
+        .width = formats[trial->type].bytes,
+        .in_count = side_count(trial, trial->collective->input),
+        .out_shares = side_shares(trial, trial->collective->output),
         .in = bench->in.memory,
         .out = bench->out.memory,
     };
@@ -33,9 +34,10 @@ static struct run plan_run(struct bench *bench, const struct trial *trial, enum 
     run.slots = calls < bench->capacity / run.stride ? calls : bench->capacity / run.stride;
     if (run.in_place) {
         /* The smaller buffer is this rank's slice of the larger. */
-        size_t own_slice = (size_t)trial->rank * run.block_bytes;
-        run.in = bench->out.memory + (run.in_blocks < run.out_blocks ? own_slice : 0);
-        run.out = bench->out.memory + (run.out_blocks < run.in_blocks ? own_slice : 0);
+        size_t own_slice = trial->offsets[trial->rank] * run.width;
+        enum extent input = trial->collective->input.extent, output = trial->collective->output.extent;
+        run.in = bench->out.memory + (input < output ? own_slice : 0);
+        run.out = bench->out.memory + (output < input ? own_slice : 0);
     }
     return run;
 }
@@ -53,14 +55,15 @@ static bool run_aggregated_calls(struct run *run)
 {
     struct bench *bench = run->bench;
     bool ok = true;
-    int started = 0;
+    size_t room = (size_t)bench->options->aggregated * REQUESTS_PER_CALL;
 
-    while (ok && started < bench->options->aggregated) {
-        ok = succeeded(bench, call_next(run, &bench->requests[started]));
-        started += ok;
-    }
-    for (int i = 0; i < started; i++) {
+    for (size_t i = 0; ok && i < room; i += REQUESTS_PER_CALL)
+        ok = succeeded(bench, call_next(run, &bench->requests[i]));
+    for (size_t i = 0; i < room; i++) {
+        if (!bench->requests[i])
+            continue;
         xylem_status status = xylem_wait(bench->requests[i]); /* also after a failure, to free the request */
+        bench->requests[i] = NULL;
         ok = ok && succeeded(bench, status);
     }
     return ok;
@@ -122,32 +125,30 @@ static void prepare_slot(const struct run *run, size_t slot)
     const struct trial *trial = run->trial;
     struct dataset data = dataset_of(trial, run->bench->datasets + slot);
     size_t offset = slot * run->stride;
-    struct origin origin;
 
-    for (size_t block = 0; block < run->out_blocks; block++) {
-        if (trial->collective->expect(trial, block, &origin))
-            data_poison(&data, origin, run->out + offset + block * run->block_bytes, trial->count);
+    for (int share = 0; share < run->out_shares; share++) {
+        struct span span = side_share(trial, trial->collective->output, share);
+        data_poison(&data, trial->collective->expect(trial, share),
+                    run->out + offset + span.offset * run->width, span.count);
     }
-    data_fill(&data, (struct origin){trial->rank, 0}, run->in + offset, run->in_blocks * trial->count);
+    data_fill(&data, (struct origin){trial->rank, 0}, run->in + offset, run->in_count);
 }
 
-/* Out of place, a changed input counts as wrong too. */
+/* A changed input counts as wrong too, unless an output shares its memory. */
 static uint64_t count_wrong_in_slot(const struct run *run, size_t slot)
 {
     const struct trial *trial = run->trial;
     struct dataset data = dataset_of(trial, run->bench->datasets + slot);
     size_t offset = slot * run->stride;
-    struct origin origin;
     uint64_t wrong = 0;
 
-    for (size_t block = 0; block < run->out_blocks; block++) {
-        if (trial->collective->expect(trial, block, &origin))
-            wrong +=
-                data_count_wrong(&data, origin, run->out + offset + block * run->block_bytes, trial->count);
+    for (int share = 0; share < run->out_shares; share++) {
+        struct span span = side_share(trial, trial->collective->output, share);
+        wrong += data_count_wrong(&data, trial->collective->expect(trial, share),
+                                  run->out + offset + span.offset * run->width, span.count);
     }
-    if (!run->in_place)
-        wrong += data_count_wrong(&data, (struct origin){trial->rank, 0}, run->in + offset,
-                                  run->in_blocks * trial->count);
+    if (!run->in_place || run->out_shares == 0)
+        wrong += data_count_wrong(&data, (struct origin){trial->rank, 0}, run->in + offset, run->in_count);
     return wrong;
 }
 
@@ -204,8 +205,11 @@ bool measure(struct bench *bench, const struct trial *trial, enum placement plac
     struct run run = plan_run(bench, trial, placement);
     struct sample mine = {0};
 
-    *result = (struct measurement){.samples = result->samples,
-                                   .checked = bench->options->checks > 0 && run.out_blocks > 0};
+    *result = (struct measurement){.samples = result->samples};
+    if (run.in_place && trial->collective->never_in_place)
+        return true;
+    result->taken = true;
+    result->checked = bench->options->checks > 0 && trial->collective->expect;
     if (!time_calls(&run, &mine, result) || !check_calls(&run, &mine) ||
         !bench_gather(bench, &mine, result->samples, sizeof mine))
         return false;

@@ -21,6 +21,7 @@ struct sample {
 
 struct measurement {
     struct sample *samples;        /* one for each rank; the caller provides the room */
+    bool taken;                    /* false for a placement that the collective lacks */
     double calls;                  /* that each sample covers */
     double microseconds;           /* for one call, averaged over ranks as -a says */
     double algbw, busbw;           /* GB/s */

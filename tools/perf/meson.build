@@ -4,7 +4,8 @@ perf_data_sources = files('elements.c', 'data.c')
 xylem_perf = executable(
   'xylem-perf',
   perf_data_sources,
-  files('bench.c', 'collectives.c', 'json.c', 'main.c', 'measure.c', 'options.c', 'table.c', 'usage.c'),
+  files('bench.c', 'collectives.c', 'json.c', 'main.c', 'measure.c', 'options.c'),
+  files('row.c', 'table.c', 'trial.c', 'usage.c'),
   dependencies: [xylem_dep, libm],
   install: true,
   install_rpath: '$ORIGIN/..' / get_option('libdir') + ':' + get_option('prefix') / get_option('libdir'),

@@ -24,9 +24,21 @@ names memory_names[MEMORY_KINDS] = {
     {"alloc", "2", "allocated", "xylem_mem_alloc"},
 };
 
+names algorithm_choices[ALGORITHMS] = {
+    {"auto"},
+    {"naive"},
+    {"ring"},
+    {"tree"},
+    {"double-tree"},
+    {"recursive-doubling"},
+    {"halving-doubling"},
+    {"direct"},
+    {"hierarchical"},
+};
+
 names average_names[AVERAGE_KINDS] = {{"rank0", "0"}, {"mean", "1", "avg"}, {"min", "2"}, {"max", "3"}};
 
-static const char short_flags[] = ":b:e:i:f:n:w:c:m:N:d:o:r:a:R:T:J:g:t:hV";
+static const char short_flags[] = ":b:e:i:f:n:w:c:m:N:d:o:r:a:R:T:J:A:g:t:hV";
 
 static const struct option long_flags[] = {
     {"minbytes", required_argument, NULL, 'b'},
@@ -51,6 +63,7 @@ static const struct option long_flags[] = {
     {"output_file", required_argument, NULL, 'J'},
     {"output-file", required_argument, NULL, 'J'},
     {"json", required_argument, NULL, 'J'},
+    {"algorithms", required_argument, NULL, 'A'},
     {"ngpus", required_argument, NULL, 'g'},
     {"nthreads", required_argument, NULL, 't'},
     {"help", no_argument, NULL, 'h'},
@@ -113,11 +126,24 @@ static void append_name(char list[LIST_BYTES], const char *name)
     snprintf(list + used, LIST_BYTES - used, " %s", name);
 }
 
+/* all_reduce, all-reduce and AllReduce all spell allreduce. */
+static bool spells(const char *name, const char *word, size_t length)
+{
+    for (size_t i = 0; i < length; i++) {
+        if (i > 0 && strchr("-_", word[i]))
+            continue;
+        name += strspn(name, "-_");
+        if (*name++ != tolower((unsigned char)word[i]))
+            return false;
+    }
+    return !*name;
+}
+
 static int find_name(names *choices, int count, const char *word, size_t length)
 {
     for (int choice = 0; choice < count; choice++) {
         for (int i = 0; i < MAX_NAMES && choices[choice][i]; i++) {
-            if (strlen(choices[choice][i]) == length && strncasecmp(choices[choice][i], word, length) == 0)
+            if (spells(choices[choice][i], word, length))
                 return choice;
         }
     }
@@ -192,6 +218,8 @@ static bool parse_argument(struct argument argument, struct options *options)
         return parse_set(argument, type_names, TYPE_COUNT, &options->types);
     case 'o':
         return parse_set(argument, op_names, OP_COUNT, &options->ops);
+    case 'A':
+        return parse_set(argument, algorithm_choices, ALGORITHMS, &options->algorithms);
     case 'r':
         options->root = ALL_RANKS;
         return strcasecmp(argument.text, "all") == 0 || parse_count(argument, ALL_RANKS, &options->root);
@@ -215,17 +243,11 @@ static bool parse_argument(struct argument argument, struct options *options)
     }
 }
 
-/* all_reduce, all-reduce and AllReduce all name allreduce. */
-static bool same_letters(const char *a, const char *b)
+/* nccl-tests' programs have names such as all_reduce_perf. */
+static size_t name_length(const char *word)
 {
-    for (;; a++, b++) {
-        a += strspn(a, "-_");
-        b += strspn(b, "-_");
-        if (tolower((unsigned char)*a) != tolower((unsigned char)*b))
-            return false;
-        if (!*a)
-            return true;
-    }
+    const char *last = strrchr(word, '_');
+    return last && strcmp(last, "_perf") == 0 ? (size_t)(last - word) : strlen(word);
 }
 
 static bool parse_collective(int count, char **words, struct options *options)
@@ -234,7 +256,7 @@ static bool parse_collective(int count, char **words, struct options *options)
 
     for (const struct collective *collective = collectives; collective->name; collective++) {
         append_name(known, collective->name);
-        if (count > 0 && same_letters(words[0], collective->name))
+        if (count > 0 && spells(collective->name, words[0], name_length(words[0])))
             options->collective = collective;
     }
     if (count == 0)
@@ -255,7 +277,7 @@ static bool settle_sizes(struct options *options)
     if (options->min_bytes > options->max_bytes)
         return complain("-b (%zu bytes) is above -e (%zu bytes); swap them", options->min_bytes,
                         options->max_bytes);
-    if (options->collective->input == NO_BLOCKS)
+    if (options->collective->input.extent == NO_SHARES)
         options->min_bytes = options->max_bytes = 0;
     return true;
 }
@@ -263,7 +285,7 @@ static bool settle_sizes(struct options *options)
 /* Drops the choices that the collective has no use for, so that each line is run once. */
 static bool settle_types_and_ops(struct options *options)
 {
-    if (options->collective->input == NO_BLOCKS)
+    if (options->collective->input.extent == NO_SHARES)
         options->types = 1U << XYLEM_UINT8;
     if (!options->collective->reduces)
         options->ops = 1U << XYLEM_SUM;

@@ -22,6 +22,12 @@ enum average {
     AVERAGE_KINDS
 };
 
+enum {
+    ALGORITHM_AUTO = 0,
+    ALGORITHMS = 9
+};
+
+extern names algorithm_choices[ALGORITHMS];
 extern names memory_names[MEMORY_KINDS];
 extern names average_names[AVERAGE_KINDS];
 
@@ -33,6 +39,7 @@ struct options {
     int aggregated;      /* calls in flight in each iteration */
     int cycles;          /* 0 for no end */
     unsigned types, ops; /* a bit for each one chosen */
+    unsigned algorithms; /* likewise, of those to compare; 0 leaves the setting alone */
     int root;            /* or ALL_RANKS */
     enum average average;
     enum memory_kind memory;

@@ -2,20 +2,21 @@
 #ifndef PERF_REPORT_H
 #define PERF_REPORT_H
 
-#include "measure.h"
+#include "row.h"
 
 struct totals {
-    uint64_t rows, wrong;
+    uint64_t rows, measurements, wrong;
     bool checked;
-    double mean_busbw; /* over all rows and both placements */
+    double mean_busbw; /* over all measurements */
 };
 
 void table_begin(const struct bench *bench);
-void table_row(const struct trial *trial, const struct measurement results[PLACEMENTS]);
+void table_row(const struct bench *bench, const struct trial *trial, const struct row *row);
 void table_end(const struct totals *totals);
 
 void json_begin(FILE *to, const struct bench *bench);
-void json_row(FILE *to, const struct trial *trial, const struct measurement results[PLACEMENTS], bool first);
+void json_row(FILE *to, const struct bench *bench, const struct trial *trial, const struct row *row,
+              bool first);
 /* `error` is null unless a failure cut the run short. */
 void json_end(FILE *to, const struct totals *totals, const char *error);
 

@@ -4,7 +4,8 @@
 #include <stdarg.h>
 
 enum {
-    MESSAGE_BYTES = 2048
+    MESSAGE_BYTES = 2048,
+    NAMES_PER_LINE = 8
 };
 
 static const char flags_and_examples[] =
@@ -26,6 +27,7 @@ static const char flags_and_examples[] =
     "  -m, --agg_iters N          calls in flight in each iteration (1)\n"
     "  -N, --run_cycles N         repeat the whole run; 0 for ever (1)\n"
     "  -a, --average KIND         the time shown: 0 rank0, 1 mean, 2 min, 3 max (mean)\n"
+    "  -A, --algorithms LIST      compare these side by side: auto, ring, tree ..., or all\n"
     "  -J, --output_file FILE     also write JSON, with every rank's figures\n"
     "  -g, --ngpus 1; -t, --nthreads 1   accepted from scripts written for nccl-tests\n"
     "  -h, --help; -V, --version\n"
@@ -33,6 +35,7 @@ static const char flags_and_examples[] =
     "Examples:\n"
     "  xylem-run -n 2 -- xylem-perf allreduce -b 8 -e 128M -f 2\n"
     "  xylem-run -n 4 -- xylem-perf allreduce -b 1M -e 1M -d bf16,float -o all -J result.json\n"
+    "  xylem-run -n 4 -- xylem-perf all_gather -b 1K -e 16M -f 4 --algorithms all\n"
     "  XYLEM_TRANSPORT=verbs xylem-rig --hosts 2 -n 4 -- xylem-perf allreduce -b 8 -e 4M -f 8\n"
     "\n"
     "Exit status: 0 if all went well, 1 for a wrong result or a failed call, 2 for bad usage.\n";
@@ -44,7 +47,8 @@ void print_usage(FILE *to)
           "Collectives:",
           to);
     for (const struct collective *collective = collectives; collective->name; collective++)
-        fprintf(to, " %s", collective->name);
+        fprintf(to, "%s %s", collective - collectives == NAMES_PER_LINE ? "\n            " : "",
+                collective->name);
     fprintf(to, "\n\n%s", flags_and_examples);
 }
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Runs xylem-perf as a user would, and reports in TAP. Arguments: the launcher, it, and its faulty build."""
 
+import itertools
 import json
 import math
 import os
@@ -79,6 +80,7 @@ def test_bad_usage_is_refused_with_its_cause() -> None:
         "allreduce -d float,fp8": "bfloat16 float double",
         "allreduce -o mulsum": "sum prod min max",
         "allreduce -d half -o band": "need an integer type",
+        "allreduce --algorithms ring,star": "auto naive ring tree double-tree",
         "allreduce -R 3": "malloc register alloc",
         "allreduce -a 4": "rank0 mean min max",
         "allreduce -g 8": "xylem-run -n",
@@ -169,6 +171,82 @@ def test_every_type_and_operator_checks_out_in_every_kind_of_memory() -> None:
     for memory in ("0", "register", "xylem_mem_alloc"):
         outcome = perf(f"allreduce -e 10000 -d all -o all -n 1 -w 0 -R {memory}", ranks=3)
         assert outcome.column(WRONG) == outcome.column(WRONG_IN_PLACE) == ["0"] * (8 * 8 + 4 * 5)
+
+
+def test_every_collective_checks_out_with_the_sizes_and_bus_factor_of_nccl_tests() -> None:
+    whole, even, uneven = [(8, 4), (40000, 20000)], [(0, 0), (39984, 6664)], [(6, 1), (39996, 6666)]
+    for names, sizes, factor in (
+        ("all_reduce_perf", whole, 4 / 3),
+        ("reduce broadcast sendrecv", whole, 1),
+        ("reduce_scatter scatter gather all_gather alltoall", even, 2 / 3),
+        ("reduce_scatterv scatterv gatherv AllGatherV all-to-allv", uneven, 2 / 3),
+    ):
+        for name, in_flight in itertools.product(names.split(), (1, 2)):
+            _, report = perf_json(
+                f"{name} -b 8 -e 40000 -f 5000 -d bf16 -r 1 -m {in_flight} {QUICK}", ranks=3
+            )
+            assert [(result["size"], result["count"]) for result in report["results"]] == sizes, name
+            timed = report["results"][1]["out_of_place"]
+            assert report["wrong"] == 0 and math.isclose(
+                timed["busbw"], timed["algbw"] * factor, rel_tol=1e-6
+            )
+
+
+def test_a_collective_that_does_nothing_is_wrong_in_every_element_that_it_owes() -> None:
+    for name, owed in {
+        "reduce": [0, 120, 0],
+        "broadcast": [120, 0, 120],
+        "allgather": [120, 120, 120],
+        "scatterv": [20, 40, 60],
+        "alltoallv": [120, 120, 120],
+    }.items():
+        result = perf_json(f"{name} -e 480 -r 1 {QUICK}", ranks=3, status=1, FAULT="idle")[1]["results"][0]
+        assert [rank["wrong"] for rank in result["out_of_place"]["ranks"]] == owed, name
+        assert name == "reduce" or result["in_place"]["wrong"] > 0, name
+
+
+def test_root_all_runs_each_root() -> None:
+    assert perf(f"gather -e 96 -r all {QUICK}", ranks=3).column(ROOT) == ["0", "1", "2"]
+
+
+def test_sendrecv_reports_no_figures_in_place() -> None:
+    outcome, report = perf_json(f"sendrecv -e 64 {QUICK}", ranks=1)
+    assert (outcome.column(WRONG), outcome.column(WRONG_IN_PLACE)) == (["0"], ["N/A"])
+    assert report["results"][0]["in_place"] is None
+
+
+def test_comparison_marks_the_quickest_and_names_each_change_of_lead() -> None:
+    outcome, report = perf_json(f"allreduce -b 8 -e 8K -f 2 -d int32,float --algorithms all {QUICK}")
+    rows = [line.split() for line in outcome.out.splitlines() if not line.startswith("#")]
+    crossovers = []
+    for earlier, result, row in zip([None, *report["results"]], report["results"], rows, strict=False):
+        timed = {name: each["out_of_place"] for name, each in result["algorithms"].items()}
+        assert len(timed) == 9 and row[-1] == timed["auto"]["algorithm"]
+        forced = {name: each["time_us"] for name, each in timed.items() if each["algorithm"] == name}
+        assert {"ring", "tree"} <= forced.keys() and forced[result["best"]] == min(forced.values())
+        assert [name for name, cell in zip(timed, row[TIME:], strict=False) if "*" in cell] == [
+            result["best"]
+        ]
+        if earlier and earlier["type"] == result["type"] and earlier["best"] != result["best"]:
+            assert result["overtakes"] == {"algorithm": earlier["best"], "size": earlier["size"]}
+            between = f"between {earlier['size']} and {result['size']} bytes"
+            crossovers.append(f"# crossover: {result['best']} overtakes {earlier['best']} {between}")
+        else:
+            assert result["overtakes"] is None
+    assert (
+        len(rows) == 22 and [line for line in outcome.out.splitlines() if "crossover" in line] == crossovers
+    )
+
+
+def test_an_algorithm_that_the_collective_lacks_gets_no_time_and_cannot_win() -> None:
+    outcome, report = perf_json(f"allgather -e 1K -A Double_Tree,ring {QUICK}", XYLEM_ALGORITHM="direct")
+    assert outcome.column(TIME)[0].endswith("*") and outcome.column(TIME + 1) == ["-"]
+    assert report["results"][0]["best"] == "ring"
+
+
+def test_a_wrong_result_fails_a_comparison() -> None:
+    outcome = perf(f"allreduce -e 64 -A ring,tree {QUICK}", status=1, FAULT="flipped-bit")
+    assert outcome.column(TIME + 2) == ["4"]
 
 
 def test_barrier_is_one_line_with_nothing_to_check() -> None:

@@ -1,4 +1,4 @@
-/* Stands in front of the library's all-reduce and the host's name, and spoils one of them as $FAULT says. */
+/* Stands in front of the library's collectives and the host's name, and spoils one of them as $FAULT says. */
 #include <xylem.h>
 
 #include <dlfcn.h>
@@ -45,4 +45,40 @@ xylem_status xylem_allreduce(xylem_comm *comm, const void *in, void *out, size_t
     if (fault_is("changed-input") && in != out)
         ((unsigned char *)in)[last] ^= 1;
     return status;
+}
+
+/* Under FAULT=idle these succeed without doing anything. */
+#define REAL_UNLESS_IDLE(name, ...)                                                                          \
+    (fault_is("idle") ? XYLEM_OK : ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))(__VA_ARGS__))
+
+xylem_status xylem_reduce(xylem_comm *comm, const void *in, void *out, size_t count, xylem_type type,
+                          xylem_op op, int root, xylem_request **request)
+{
+    return REAL_UNLESS_IDLE(xylem_reduce, comm, in, out, count, type, op, root, request);
+}
+
+xylem_status xylem_broadcast(xylem_comm *comm, void *data, size_t count, xylem_type type, int root,
+                             xylem_request **request)
+{
+    return REAL_UNLESS_IDLE(xylem_broadcast, comm, data, count, type, root, request);
+}
+
+xylem_status xylem_allgather(xylem_comm *comm, const void *in, void *out, size_t count_each, xylem_type type,
+                             xylem_request **request)
+{
+    return REAL_UNLESS_IDLE(xylem_allgather, comm, in, out, count_each, type, request);
+}
+
+xylem_status xylem_scatterv(xylem_comm *comm, const void *in, const size_t *counts, const size_t *offsets,
+                            void *out, size_t count, xylem_type type, int root, xylem_request **request)
+{
+    return REAL_UNLESS_IDLE(xylem_scatterv, comm, in, counts, offsets, out, count, type, root, request);
+}
+
+xylem_status xylem_alltoallv(xylem_comm *comm, const void *in, const size_t *in_counts,
+                             const size_t *in_offsets, void *out, const size_t *out_counts,
+                             const size_t *out_offsets, xylem_type type, xylem_request **request)
+{
+    return REAL_UNLESS_IDLE(xylem_alltoallv, comm, in, in_counts, in_offsets, out, out_counts, out_offsets,
+                            type, request);
 }
