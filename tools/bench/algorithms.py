@@ -30,7 +30,9 @@ def choice_report(sizes: tuple[int, ...], timings: dict[str, Rounds]) -> str:
         best = min(ran, key=times.__getitem__)
         ratios[size] = times["auto"] / times[best]
         cells = [time_label(times[name]) if name in times else "-" for name in ("auto", *FORCED)]
-        rows.append([size_label(size), *cells, best, choices_at(timings["auto"], size), f"{ratios[size]:.2f}"])
+        rows.append(
+            [size_label(size), *cells, best, choices_at(timings["auto"], size), f"{ratios[size]:.2f}"]
+        )
     worst = max(sizes, key=ratios.__getitem__)
     return f"{table(rows)}\n\nauto / best is at most {ratios[worst]:.2f}, at {size_label(worst)}"
 

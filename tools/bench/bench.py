@@ -3,20 +3,32 @@
 import argparse
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from algorithms import against_algorithms
 from cases import CASES, Case
 from contenders import BenchError, Field, run_in_turn
-from report import report
+from report import link_use_report, report, variant_report
 
 
 def against_peers(field: Field, case: Case, rounds: int) -> str:
     timings = run_in_turn([(each, case) for each in (field.xylem(case), *field.peers(case))], rounds)
-    return report(case.sizes, timings.pop("xylem"), timings)
+    link_use = f"\n\n{link_use_report(case, timings)}" if case.medium == "cluster" else ""
+    return report(case.sizes, timings.pop("xylem"), timings) + link_use
 
 
-COMPARISONS = {"peers": against_peers, "algorithms": against_algorithms}
+def against_variants(field: Field, case: Case, rounds: int) -> str:
+    entries = [(field.xylem(case), case)]
+    for variant in case.variants:
+        entries.append(
+            (field.xylem(case, variant.name, *variant.settings), replace(case, element=variant.element))
+        )
+    timings = run_in_turn(entries, rounds)
+    return variant_report(case.sizes, timings.pop("xylem"), timings)
+
+
+COMPARISONS = {"peers": against_peers, "algorithms": against_algorithms, "variants": against_variants}
 
 
 def parse_arguments() -> argparse.Namespace:

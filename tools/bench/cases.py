@@ -6,11 +6,23 @@ from typing import Literal
 KIB = 1 << 10
 MIB = 1 << 20
 SIZES = (8, KIB, 16 * KIB, 256 * KIB, MIB, 16 * MIB, 128 * MIB)
+FROM_1_MIB = tuple(size for size in SIZES if size >= MIB)
+UP_TO_16_MIB = tuple(size for size in SIZES if size <= 16 * MIB)
 
 CLUSTER_HOSTS = 8
+CLUSTER_SUBNET = "10.77.0"  # as in the script `cluster`
 CLUSTER_MEGABITS = 200
 
 Medium = Literal["shm", "tcp", "cluster"]
+
+
+@dataclass(frozen=True)
+class Variant:
+    """Another way to run xylem, to be held against the case's own."""
+
+    name: str
+    element: str = "float32"
+    settings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -19,18 +31,51 @@ class Case:
     medium: Medium
     memory: Literal["malloc", "library"] = "malloc"
     ranks: int = 2
+    cores: int | None = None  # that the ranks must share, however many the machine has
     collective: str = "allreduce"
     element: str = "float32"
     sizes: tuple[int, ...] = SIZES
     seconds: float = 0.05  # for the timed batches of one size
     rounds: int = 5
-    against: Literal["peers", "algorithms"] = "peers"
+    against: Literal["peers", "algorithms", "variants"] = "peers"
+    variants: tuple[Variant, ...] = ()
 
 
 CASES = {
     "shm": Case("2 ranks on one host, malloc memory", "shm"),
     "shm-alloc": Case("2 ranks on one host, xylem_mem_alloc against MPI_Alloc_mem", "shm", memory="library"),
     "tcp": Case("2 ranks, libfabric on TCP against Open MPI on TCP, malloc memory", "tcp"),
+    **{
+        f"shm-{ranks}": Case(
+            f"{ranks} ranks on two cores, peers set to yield", "shm", ranks=ranks, sizes=UP_TO_16_MIB, cores=2
+        )
+        for ranks in (4, 8)
+    },
+    **{
+        name: Case("2 ranks on one host, malloc memory", "shm", collective=name)
+        for name in ("broadcast", "allgather", "reduce_scatter", "alltoall")
+    },
+    "half": Case(
+        "bfloat16 and float16 against float32 at equal bytes, 2 ranks on one host",
+        "shm",
+        sizes=FROM_1_MIB,
+        against="variants",
+        variants=(Variant("bfloat16", "bfloat16"), Variant("float16", "float16")),
+    ),
+    "reproducible": Case(
+        "reproducible mode against the default, 2 ranks on one host",
+        "shm",
+        sizes=FROM_1_MIB,
+        against="variants",
+        variants=(Variant("reproducible", settings=("XYLEM_REPRODUCIBLE=1",)),),
+    ),
+    "cluster": Case(
+        f"libfabric against Open MPI, both on TCP, on {CLUSTER_HOSTS} namespaces at {CLUSTER_MEGABITS} Mbit/s",
+        "cluster",
+        ranks=CLUSTER_HOSTS,
+        sizes=(4 * MIB,),
+        rounds=3,
+    ),
     "cluster-algorithms": Case(
         f"auto against each forced algorithm, on {CLUSTER_HOSTS} namespaces at {CLUSTER_MEGABITS} Mbit/s",
         "cluster",

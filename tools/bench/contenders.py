@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from cases import CLUSTER_MEGABITS, Case, Medium
+from cases import CLUSTER_MEGABITS, CLUSTER_SUBNET, Case, Medium
 
 SOURCES = Path(__file__).resolve().parent
 RUN_LIMIT_SECONDS = 600
@@ -26,11 +26,13 @@ XYLEM_SETTINGS: dict[Medium, list[str]] = {
 OPEN_MPI_FLAGS: dict[Medium, str] = {
     "shm": "--mca pml ob1 --mca btl self,vader",
     "tcp": "--mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo",
+    "cluster": "--mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include eth0",
 }
 UCC_FLAGS = (
     "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any -x UCX_TLS=sm,self "
     "--mca coll_ucc_enable 1 --mca coll_ucc_priority 100"
 )
+RING_FLAGS = "--mca coll_tuned_use_dynamic_rules 1 --mca coll_tuned_allreduce_algorithm 4"
 CROWDED_FLAGS = "--oversubscribe --bind-to none --mca mpi_yield_when_idle 1"
 CONDA_PACKAGES = {"openmpi": ["openmpi>=5", "ucx", "ucc"], "mpich": ["mpich"]}
 
@@ -73,7 +75,7 @@ def run(command: list[str]) -> str:
 
 def run_once(contender: Contender, case: Case) -> dict[int, Timing]:
     arguments = [case.collective, case.element, case.memory, str(case.seconds), *map(str, case.sizes)]
-    output = run([*contender.command, *arguments])
+    output = run([*confinement(case), *contender.command, *arguments])
     timings = {int(size): Timing(float(time), used) for size, time, used in TIME_LINE.findall(output)}
     if tuple(timings) != case.sizes:
         raise BenchError(f"{contender.name} did not time every size:\n{output}")
@@ -128,10 +130,19 @@ def conda_mpi(title: str, prefix: Path, loops: Path) -> Mpi | None:
     return Mpi(f"{title} {version_of(str(launcher))}", str(launcher), loop)
 
 
-def is_crowded(case: Case) -> bool:
-    """Whether ranks outnumber cores. Two threads of one core count once, as they do for the launchers."""
+def one_cpu_per_core() -> list[int]:
+    """Two threads of one core count once, as they do for the launchers."""
     siblings = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings"
-    return case.ranks > len({Path(siblings.format(cpu)).read_text() for cpu in os.sched_getaffinity(0)})
+    cores = {Path(siblings.format(cpu)).read_text(): cpu for cpu in os.sched_getaffinity(0)}
+    return sorted(cores.values())
+
+
+def is_crowded(case: Case) -> bool:
+    return case.ranks > len(one_cpu_per_core()[: case.cores])
+
+
+def confinement(case: Case) -> list[str]:
+    return ["taskset", "-c", ",".join(map(str, one_cpu_per_core()[: case.cores]))] if case.cores else []
 
 
 def open_mpi(mpi: Mpi, case: Case, flags: str, suffix: str = "") -> Contender:
@@ -147,6 +158,18 @@ def mpich(mpi: Mpi, case: Case) -> Contender:
 
 def cluster(case: Case) -> list[str]:
     return [str(SOURCES / "cluster"), "-n", str(case.ranks), "--rate", f"{CLUSTER_MEGABITS}mbit", "--"]
+
+
+def open_mpi_on_cluster(mpi: Mpi, case: Case, flags: str = "", suffix: str = "") -> Contender:
+    """The first host runs mpirun, which starts the ranks on all."""
+    hosts = ",".join(f"{CLUSTER_SUBNET}.{rank + 1}" for rank in range(case.ranks))
+    options = (
+        f"--allow-run-as-root --host {hosts} {CROWDED_FLAGS} {OPEN_MPI_FLAGS['cluster']} {flags}".split()
+    )
+    # Open MPI splits its agent's name at spaces, so that is found through PATH.
+    first_host = ["sh", "-c", '[ "$XYLEM_RANK" != 0 ] || PATH="$0:$PATH" exec "$@"', str(SOURCES)]
+    mpirun = [mpi.launcher, "--mca", "plm_rsh_agent", "cluster-shell", *options, str(mpi.loop)]
+    return Contender(mpi.name + suffix, [*cluster(case), *first_host, *mpirun])
 
 
 class Field:
@@ -177,6 +200,12 @@ class Field:
         return Contender(name, ["env", *XYLEM_SETTINGS[case.medium], *settings, *launch, str(self.loop)])
 
     def peers(self, case: Case) -> list[Contender]:
+        if case.medium == "cluster":
+            mpi = self.system_open_mpi
+            return [
+                open_mpi_on_cluster(mpi, case),
+                open_mpi_on_cluster(mpi, case, RING_FLAGS, ", ring forced"),
+            ]
         peers = [open_mpi(self.system_open_mpi, case, OPEN_MPI_FLAGS[case.medium])]
         if self.conda_open_mpi:
             peers.append(open_mpi(self.conda_open_mpi, case, OPEN_MPI_FLAGS[case.medium]))

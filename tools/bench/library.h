@@ -7,22 +7,28 @@
 
 enum collective {
     COLLECTIVE_ALLREDUCE,
+    COLLECTIVE_BROADCAST,
+    COLLECTIVE_ALLGATHER,
+    COLLECTIVE_REDUCE_SCATTER,
+    COLLECTIVE_ALLTOALL,
     COLLECTIVE_COUNT
 };
 
 enum element {
     ELEMENT_FLOAT32,
     ELEMENT_FLOAT64,
+    ELEMENT_BFLOAT16,
+    ELEMENT_FLOAT16,
     ELEMENT_COUNT
 };
 
-/* Out of place; reductions are sums. */
+/* Out of place; reductions are sums. A broadcast is from rank 0, and uses `out` alone. */
 struct call {
     enum collective collective;
     enum element element;
     const void *in;
     void *out;
-    size_t count;
+    size_t count; /* of one rank's share, where a buffer is divided */
 };
 
 void library_start(int *rank, int *ranks);

@@ -10,9 +10,10 @@
 #include <time.h>
 
 enum {
-    BATCHES = 5,    /* a size's time is that of its median batch */
-    FIRST_SIZE = 5, /* its place among the arguments */
-    VALUE_BITS = 12 /* so that sums over 4,096 ranks are exact in float32 */
+    BATCHES = 5,               /* a size's time is that of its median batch */
+    FIRST_SIZE = 5,            /* its place among the arguments */
+    FLOAT32_EXTRA_DIGITS = 13, /* over float16 */
+    FLOAT32_EXTRA_BIAS = 112
 };
 
 /* Interruptions hardly touch calls this slow, so they are repeated only until they have taken LONG_SECONDS.
@@ -25,12 +26,17 @@ struct job {
     bool library_memory;
     double seconds; /* for the batches of one size */
     int rank, ranks;
+    uint32_t value_limit; /* inputs are below it */
 };
 
-static const char *const collective_names[COLLECTIVE_COUNT] = {"allreduce"};
-static const char *const element_names[ELEMENT_COUNT] = {"float32", "float64"};
+static const char *const collective_names[COLLECTIVE_COUNT] = {"allreduce", "broadcast", "allgather",
+                                                               "reduce_scatter", "alltoall"};
+static const char *const element_names[ELEMENT_COUNT] = {"float32", "float64", "bfloat16", "float16"};
 static const char *const memory_names[] = {"malloc", "library"};
-static const size_t element_bytes[ELEMENT_COUNT] = {sizeof(float), sizeof(double)};
+static const size_t element_bytes[ELEMENT_COUNT] = {4, 8, 2, 2};
+
+/* Every whole number up to this is exact, and fits a float32 on its way. */
+static const uint32_t exact_up_to[ELEMENT_COUNT] = {1 << 24, 1 << 24, 1 << 8, 1 << 11};
 
 static _Noreturn void fail(const char *problem, const char *subject)
 {
@@ -45,37 +51,87 @@ static double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
-static double input_value(int rank, size_t index, unsigned round)
+/* Small enough that no sum over the ranks rounds. */
+static uint32_t input_value(const struct job *job, int rank, size_t index, unsigned round)
 {
     uint32_t mixed = ((uint32_t)index + 7919U * (uint32_t)rank + 104729U * round) * 2654435761U;
-    return mixed >> (32 - VALUE_BITS);
+    return (uint32_t)((uint64_t)mixed * job->value_limit >> 32);
 }
 
-static double expected_value(const struct job *job, size_t index, unsigned round)
+static uint32_t sum_at(const struct job *job, size_t index, unsigned round)
 {
-    double sum = 0;
+    uint32_t sum = 0;
     for (int rank = 0; rank < job->ranks; rank++)
-        sum += input_value(rank, index, round);
+        sum += input_value(job, rank, index, round);
     return sum;
+}
+
+static uint32_t expected_value(const struct job *job, size_t count, size_t index, unsigned round)
+{
+    size_t own_share = (size_t)job->rank * count;
+
+    switch (job->collective) {
+    case COLLECTIVE_BROADCAST:
+        return input_value(job, 0, index, round);
+    case COLLECTIVE_ALLGATHER:
+        return input_value(job, (int)(index / count), index % count, round);
+    case COLLECTIVE_ALLTOALL:
+        return input_value(job, (int)(index / count), own_share + index % count, round);
+    case COLLECTIVE_REDUCE_SCATTER:
+        return sum_at(job, own_share + index, round);
+    default:
+        return sum_at(job, index, round);
+    }
+}
+
+static void store(enum element element, void *array, size_t index, uint32_t value)
+{
+    float single = (float)value;
+    uint32_t bits;
+
+    memcpy(&bits, &single, sizeof bits);
+    if (element == ELEMENT_FLOAT32)
+        ((float *)array)[index] = single;
+    else if (element == ELEMENT_FLOAT64)
+        ((double *)array)[index] = value;
+    else if (element == ELEMENT_BFLOAT16 || value == 0)
+        ((uint16_t *)array)[index] = (uint16_t)(bits >> 16);
+    else
+        ((uint16_t *)array)[index] = (uint16_t)((bits - (FLOAT32_EXTRA_BIAS << 23)) >> FLOAT32_EXTRA_DIGITS);
+}
+
+static size_t input_shares(const struct job *job)
+{
+    bool divided = job->collective == COLLECTIVE_REDUCE_SCATTER || job->collective == COLLECTIVE_ALLTOALL;
+    return divided ? (size_t)job->ranks : 1;
+}
+
+static size_t output_shares(const struct job *job)
+{
+    bool divided = job->collective == COLLECTIVE_ALLGATHER || job->collective == COLLECTIVE_ALLTOALL;
+    return divided ? (size_t)job->ranks : 1;
 }
 
 static void fill(const struct job *job, void *in, size_t count, unsigned round)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (job->element == ELEMENT_FLOAT32)
-            ((float *)in)[i] = (float)input_value(job->rank, i, round);
-        else
-            ((double *)in)[i] = input_value(job->rank, i, round);
-    }
+    for (size_t i = 0; i < input_shares(job) * count; i++)
+        store(job->element, in, i, input_value(job, job->rank, i, round));
 }
 
-static void check(const struct job *job, const void *out, size_t count, unsigned round)
+static void check(const struct job *job, const char *out, size_t count, unsigned round)
 {
-    for (size_t i = 0; i < count; i++) {
-        double got = job->element == ELEMENT_FLOAT32 ? ((const float *)out)[i] : ((const double *)out)[i];
-        if (got != expected_value(job, i, round)) {
-            fprintf(stderr, "bench: wrong result on rank %d: element %zu of %zu is %g, not %g\n", job->rank,
-                    i, count, got, expected_value(job, i, round));
+    size_t width = element_bytes[job->element];
+    union {
+        double widest;
+        float single;
+        uint16_t half;
+    } expected;
+
+    for (size_t i = 0; i < output_shares(job) * count; i++) {
+        uint32_t value = expected_value(job, count, i, round);
+        store(job->element, &expected, 0, value);
+        if (memcmp(out + i * width, (const char *)&expected, width) != 0) {
+            fprintf(stderr, "bench: wrong result on rank %d: element %zu is not %u\n", job->rank, i, value);
             exit(EXIT_FAILURE);
         }
     }
@@ -140,16 +196,18 @@ static void *allocate(const struct job *job, size_t bytes)
 /* The first call and the timed ones get different data, so the last check cannot pass on a stale result. */
 static void measure(const struct job *job, size_t bytes)
 {
-    size_t count = bytes / element_bytes[job->element];
+    size_t shares = input_shares(job) > 1 ? input_shares(job) : output_shares(job);
+    size_t count = bytes / element_bytes[job->element] / shares; /* a size is that of the larger buffer */
     void *in = allocate(job, bytes);
     void *out = allocate(job, bytes);
+    void *source = job->collective == COLLECTIVE_BROADCAST ? out : in;
     struct call call = {job->collective, job->element, in, out, count};
 
-    fill(job, in, count, 0);
+    fill(job, source, count, 0);
     library_call(&call);
     const char *algorithm = library_algorithm();
     check(job, out, count, 0);
-    fill(job, in, count, 1);
+    fill(job, source, count, 1);
     double seconds = median_seconds(&call, job->seconds);
     check(job, out, count, 1);
     if (job->rank == 0)
@@ -188,6 +246,7 @@ int main(int argc, char **argv)
         .seconds = positive(argv[4]),
     };
     library_start(&job.rank, &job.ranks);
+    job.value_limit = exact_up_to[job.element] / (uint32_t)job.ranks + 1;
     for (int i = FIRST_SIZE; i < argc; i++)
         measure(&job, (size_t)positive(argv[i]));
     library_max(0);

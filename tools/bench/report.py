@@ -2,7 +2,7 @@
 
 from statistics import geometric_mean, median
 
-from cases import KIB, MIB
+from cases import CLUSTER_MEGABITS, KIB, MIB, Case
 from contenders import Timing
 
 # The timing at each size, for each round.
@@ -53,3 +53,23 @@ def report(sizes: tuple[int, ...], xylem: Rounds, peers: dict[str, Rounds]) -> s
     by_round = [geometric_mean(one_round) for one_round in zip(*ratios, strict=True)]
     spread = f"rounds gave {min(by_round):.2f} to {max(by_round):.2f}"
     return f"{table(rows)}\n\nahead: {ahead:.2f}x (geometric mean over the sizes; {spread})"
+
+
+def variant_report(sizes: tuple[int, ...], plain: Rounds, variants: dict[str, Rounds]) -> str:
+    rows = [["microseconds", *map(size_label, sizes)]]
+    for name, rounds in {"default": plain, **variants}.items():
+        rows.append([name, *(time_label(median_at(rounds, size)) for size in sizes)])
+    for name, rounds in variants.items():
+        ratios = [ratios_at(plain, [rounds], size) for size in sizes]
+        rows.append([f"{name} / default", *(f"{median(each):.2f}" for each in ratios)])
+        rows.append(["its range over rounds", *(f"{min(each):.2f}-{max(each):.2f}" for each in ratios)])
+    return table(rows)
+
+
+def link_use_report(case: Case, timings: dict[str, Rounds]) -> str:
+    """An all-reduce puts at least 2(n-1)/n of its message on each link. 1 Mbit/s is a bit a microsecond."""
+    least = {size: 2 * (case.ranks - 1) / case.ranks * size * 8 / CLUSTER_MEGABITS for size in case.sizes}
+    rows = [["bus bandwidth / link rate", *map(size_label, case.sizes)]]
+    for name, rounds in timings.items():
+        rows.append([name, *(f"{least[size] / median_at(rounds, size):.0%}" for size in case.sizes)])
+    return table(rows)

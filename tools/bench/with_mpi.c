@@ -29,10 +29,26 @@ void library_free(void *memory)
 
 void library_call(const struct call *call)
 {
-    MPI_Datatype type = call->element == ELEMENT_FLOAT32 ? MPI_FLOAT : MPI_DOUBLE;
+    /* MPI has no 16-bit floats, and refuses the null type. */
+    MPI_Datatype types[ELEMENT_COUNT] = {MPI_FLOAT, MPI_DOUBLE, MPI_DATATYPE_NULL, MPI_DATATYPE_NULL};
+    MPI_Datatype type = types[call->element];
+    int count = (int)call->count;
+
     switch (call->collective) {
     case COLLECTIVE_ALLREDUCE:
-        MPI_Allreduce(call->in, call->out, (int)call->count, type, MPI_SUM, MPI_COMM_WORLD);
+        MPI_Allreduce(call->in, call->out, count, type, MPI_SUM, MPI_COMM_WORLD);
+        break;
+    case COLLECTIVE_BROADCAST:
+        MPI_Bcast(call->out, count, type, 0, MPI_COMM_WORLD);
+        break;
+    case COLLECTIVE_ALLGATHER:
+        MPI_Allgather(call->in, count, type, call->out, count, type, MPI_COMM_WORLD);
+        break;
+    case COLLECTIVE_REDUCE_SCATTER:
+        MPI_Reduce_scatter_block(call->in, call->out, count, type, MPI_SUM, MPI_COMM_WORLD);
+        break;
+    case COLLECTIVE_ALLTOALL:
+        MPI_Alltoall(call->in, count, type, call->out, count, type, MPI_COMM_WORLD);
         break;
     case COLLECTIVE_COUNT:
         break;

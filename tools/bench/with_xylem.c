@@ -41,11 +41,25 @@ void library_free(void *memory)
 
 void library_call(const struct call *call)
 {
-    static const xylem_type types[ELEMENT_COUNT] = {XYLEM_FLOAT32, XYLEM_FLOAT64};
+    static const xylem_type types[ELEMENT_COUNT] = {XYLEM_FLOAT32, XYLEM_FLOAT64, XYLEM_BFLOAT16,
+                                                    XYLEM_FLOAT16};
+    xylem_type type = types[call->element];
+
     switch (call->collective) {
     case COLLECTIVE_ALLREDUCE:
-        check(
-            xylem_allreduce(world, call->in, call->out, call->count, types[call->element], XYLEM_SUM, NULL));
+        check(xylem_allreduce(world, call->in, call->out, call->count, type, XYLEM_SUM, NULL));
+        break;
+    case COLLECTIVE_BROADCAST:
+        check(xylem_broadcast(world, call->out, call->count, type, 0, NULL));
+        break;
+    case COLLECTIVE_ALLGATHER:
+        check(xylem_allgather(world, call->in, call->out, call->count, type, NULL));
+        break;
+    case COLLECTIVE_REDUCE_SCATTER:
+        check(xylem_reduce_scatter(world, call->in, call->out, call->count, type, XYLEM_SUM, NULL));
+        break;
+    case COLLECTIVE_ALLTOALL:
+        check(xylem_alltoall(world, call->in, call->out, call->count, type, NULL));
         break;
     case COLLECTIVE_COUNT:
         break;
