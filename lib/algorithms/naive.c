@@ -42,5 +42,6 @@ static struct load allreduce_load(struct scale scale)
 
 const struct form naive_reduce = {OPERATION_REDUCE, ALGORITHM_NAIVE, reduce, reduce_load,
                                   .in_rank_order = true};
+/* It does reduce in rank order, but reproducible mode also promises to send no more than the ring does. */
 const struct form naive_allreduce = {OPERATION_ALLREDUCE, ALGORITHM_NAIVE, allreduce, allreduce_load,
-                                     .in_rank_order = true};
+                                     .in_rank_order = false};
