@@ -6,35 +6,26 @@
 #include <math.h>
 #include <string.h>
 
-static void every_type_and_operator(xylem_comm *comm)
+Case(arithmetic, every_type_and_operator_matches_the_reference, ON_MAIN_ALGORITHMS)
 {
     for (xylem_type type = XYLEM_INT8; type <= XYLEM_FLOAT64; type++) {
         for (xylem_op op = XYLEM_SUM; op <= XYLEM_BXOR; op++) {
             if (!reference_is_defined(type, op))
                 continue;
             struct shape shape = {.type = type, .op = op, .count = 131, .in_place = (type + op) % 2};
-            check_allreduce(comm, shape);
+            check_collective(comm, shape);
             shape.count = largest_bytes() / 64 / reference_bytes(type) + 5;
             shape.in_place = !shape.in_place;
-            check_allreduce(comm, shape);
+            check_collective(comm, shape);
         }
     }
 }
 
-Test(arithmetic, every_type_and_operator_matches_the_reference)
-{
-    with_each_algorithm(every_type_and_operator);
-}
-
-/* Values of all magnitudes, whose sum depends on the order of the additions. */
 static struct buffer inexact_input(xylem_comm *comm, xylem_type type, size_t count)
 {
     struct buffer in = buffer_create(MEMORY_MALLOC, count * reference_bytes(type), 0);
-    for (size_t i = 0; i < count; i++) {
-        uint64_t random = reference_random(count, xylem_comm_rank(comm), i);
-        double value = ldexp((double)(int64_t)random, (int)(random % 16) - 72);
-        reference_store(type, in.data, i, reference_float_bits(type, value));
-    }
+    for (size_t i = 0; i < count; i++)
+        reference_store(type, in.data, i, inexact_bits(type, xylem_comm_rank(comm), i));
     return in;
 }
 
@@ -48,11 +39,11 @@ static void assert_same_on_all_ranks(xylem_comm *comm, const struct buffer *mine
     buffer_destroy(&common);
 }
 
-static void inexact_sums(xylem_comm *comm)
+Case(arithmetic, all_ranks_get_the_same_bits_when_sums_round, ON_EVERY_ALGORITHM)
 {
     const size_t counts[] = {61, largest_bytes() / 64 + 1};
     for (xylem_type type = XYLEM_FLOAT16; type <= XYLEM_FLOAT64; type++) {
-        for (size_t i = 0; i < sizeof counts / sizeof *counts; i++) {
+        for (size_t i = 0; i < LENGTH_OF(counts); i++) {
             struct buffer sum = inexact_input(comm, type, counts[i]);
             assert_ok(xylem_allreduce(comm, sum.data, sum.data, counts[i], type, XYLEM_SUM, NULL));
             assert_same_on_all_ranks(comm, &sum, type);
@@ -61,12 +52,7 @@ static void inexact_sums(xylem_comm *comm)
     }
 }
 
-Test(arithmetic, all_ranks_get_the_same_bits_when_sums_round)
-{
-    with_each_algorithm(inexact_sums);
-}
-
-static void rounding_modes(xylem_comm *comm)
+Case(arithmetic, the_callers_rounding_mode_changes_nothing, ON_AUTO)
 {
     enum {
         COUNT = 1001
@@ -81,11 +67,6 @@ static void rounding_modes(xylem_comm *comm)
     cr_assert(memcmp(nearest.data, upward.data, nearest.bytes) == 0, "the rounding mode changed the result");
     buffer_destroy(&nearest);
     buffer_destroy(&upward);
-}
-
-Test(arithmetic, the_callers_rounding_mode_changes_nothing)
-{
-    with_each_algorithm(rounding_modes);
 }
 
 /* In element i, rank i holds `odd` and the others hold `usual`. */
@@ -105,7 +86,7 @@ static void check_odd_one_out(xylem_comm *comm, xylem_type type, xylem_op op, ui
     buffer_destroy(&values);
 }
 
-static void special_values(xylem_comm *comm)
+Case(arithmetic, nan_spreads_in_canonical_form_and_minus_zero_is_below_zero, ON_EVERY_ALGORITHM)
 {
     for (xylem_type type = XYLEM_FLOAT16; type <= XYLEM_FLOAT64; type++) {
         uint64_t minus_zero = reference_float_bits(type, -0.0);
@@ -116,9 +97,4 @@ static void special_values(xylem_comm *comm)
         check_odd_one_out(comm, type, XYLEM_MIN, minus_zero, 0, minus_zero);
         check_odd_one_out(comm, type, XYLEM_MAX, 0, minus_zero, 0);
     }
-}
-
-Test(arithmetic, nan_spreads_in_canonical_form_and_minus_zero_is_below_zero)
-{
-    with_each_algorithm(special_values);
 }

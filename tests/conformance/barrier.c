@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 enum {
-    LATE_MICROSECONDS = 40000,
+    LATE_MICROSECONDS = 10000,
     POLLS = 20
 };
 
@@ -18,7 +18,7 @@ static double microseconds(void)
 
 /* The late rank cannot start its sleep before this rank meets it, so the bound holds however slow the
  * machine. */
-static void each_rank_late(xylem_comm *comm)
+Case(barrier, blocks_until_the_last_rank_comes, ON_EVERY_ALGORITHM)
 {
     for (int late = 0; late < xylem_comm_size(comm); late++) {
         double start = microseconds();
@@ -32,11 +32,6 @@ static void each_rank_late(xylem_comm *comm)
     }
 }
 
-Test(barrier, blocks_until_the_last_rank_comes)
-{
-    with_each_algorithm(each_rank_late);
-}
-
 static void assert_stays_pending(xylem_request *request, int late)
 {
     for (int i = 0; i < POLLS; i++) {
@@ -47,10 +42,9 @@ static void assert_stays_pending(xylem_request *request, int late)
     }
 }
 
-Test(barrier, request_stays_pending_until_the_last_rank_comes)
+Case(barrier, request_stays_pending_until_the_last_rank_comes, ON_AUTO)
 {
-    xylem_comm *comm = join(NULL);
-    xylem_comm *side = join(NULL);
+    xylem_comm *side = case_side();
     for (int late = 0; late < xylem_comm_size(comm); late++) {
         xylem_request *request = NULL;
         if (xylem_comm_rank(comm) != late) {
@@ -62,20 +56,13 @@ Test(barrier, request_stays_pending_until_the_last_rank_comes)
             assert_ok(xylem_barrier(comm, &request));
         assert_ok(xylem_wait(request));
     }
-    leave(side);
-    leave(comm);
 }
 
-static void barriers_between_calls(xylem_comm *comm)
+Case(barrier, leaves_the_calls_around_it_right, ON_EVERY_ALGORITHM)
 {
     for (size_t round = 0; round < 10; round++) {
         for (size_t i = 0; i < round; i++)
             assert_ok(xylem_barrier(comm, NULL));
-        check_allreduce(comm, plain_shape(round));
+        check_collective(comm, plain_shape(round));
     }
-}
-
-Test(barrier, leaves_the_calls_around_it_right)
-{
-    with_each_algorithm(barriers_between_calls);
 }

@@ -20,31 +20,21 @@ static void check_kinds(xylem_comm *comm, int stride)
             shape.in_kind = (enum memory_kind)((in + shift) % MEMORY_KINDS);
             shape.out_kind = (enum memory_kind)((out + shift) % MEMORY_KINDS);
             shape.in_place = out == MEMORY_KINDS;
-            check_allreduce(comm, shape);
+            check_collective(comm, shape);
             shape.count = large_count();
-            check_allreduce(comm, shape);
+            check_collective(comm, shape);
         }
     }
 }
 
-static void same_kinds(xylem_comm *comm)
+Case(memory, input_and_output_may_be_of_any_kinds, ON_MAIN_ALGORITHMS)
 {
     check_kinds(comm, 0);
 }
 
-static void different_kinds(xylem_comm *comm)
+Case(memory, ranks_may_use_different_kinds, ON_MAIN_ALGORITHMS)
 {
     check_kinds(comm, 1);
-}
-
-Test(memory, input_and_output_may_be_of_any_kinds)
-{
-    with_each_algorithm(same_kinds);
-}
-
-Test(memory, ranks_may_use_different_kinds)
-{
-    with_each_algorithm(different_kinds);
 }
 
 static void check_between(xylem_comm *comm, void *in, void *out, const char *description)
@@ -55,7 +45,7 @@ static void check_between(xylem_comm *comm, void *in, void *out, const char *des
     assert_reduced(&data, out, large_count(), description);
 }
 
-static void overlapping_registrations(xylem_comm *comm)
+Case(memory, registrations_may_overlap, ON_AUTO)
 {
     size_t bytes = large_count() * sizeof(float);
     struct buffer whole = buffer_create(MEMORY_MALLOC, 3 * bytes, 0);
@@ -74,14 +64,8 @@ static void overlapping_registrations(xylem_comm *comm)
     buffer_destroy(&whole);
 }
 
-Test(memory, registrations_may_overlap)
+Case(memory, registrations_are_counted, ON_AUTO)
 {
-    with_each_algorithm(overlapping_registrations);
-}
-
-Test(memory, registrations_are_counted)
-{
-    xylem_comm *comm = join(NULL);
     struct buffer buffer = buffer_create(MEMORY_MALLOC, large_count() * sizeof(float), 0);
     assert_ok(xylem_mem_register(buffer.data, buffer.bytes));
     assert_ok(xylem_mem_register(buffer.data, buffer.bytes));
@@ -91,7 +75,6 @@ Test(memory, registrations_are_counted)
     assert_ok(xylem_mem_deregister(buffer.data));
     assert_status(xylem_mem_deregister(buffer.data), XYLEM_ERR_ARGUMENT);
     buffer_destroy(&buffer);
-    leave(comm);
 }
 
 static void *map_pages(void *address, size_t bytes)
@@ -102,7 +85,7 @@ static void *map_pages(void *address, size_t bytes)
     return pages;
 }
 
-static void read_only_input(xylem_comm *comm)
+Case(memory, the_input_may_be_read_only, ON_EVERY_ALGORITHM)
 {
     for (int registered = 0; registered < 2; registered++) {
         struct dataset data = fresh_dataset(comm, XYLEM_FLOAT32, XYLEM_SUM);
@@ -121,15 +104,9 @@ static void read_only_input(xylem_comm *comm)
     }
 }
 
-Test(memory, the_input_may_be_read_only)
-{
-    with_each_algorithm(read_only_input);
-}
-
 /* A registration that outlived the caller's would make the adapter use the old pages. */
-Test(memory, new_pages_at_an_old_address_are_the_ones_used)
+Case(memory, new_pages_at_an_old_address_are_the_ones_used, ON_AUTO)
 {
-    xylem_comm *comm = join(NULL);
     size_t bytes = large_count() * sizeof(float);
     void *pages = NULL;
     for (int round = 0; round < 4; round++) {
@@ -142,18 +119,16 @@ Test(memory, new_pages_at_an_old_address_are_the_ones_used)
             assert_ok(xylem_mem_deregister(pages));
     }
     munmap(pages, bytes);
-    leave(comm);
 }
 
-Test(memory, is_page_aligned_and_serves_communicators_made_later)
+Case(memory, is_page_aligned_and_serves_communicators_made_later, ON_AUTO)
 {
     void *memory = NULL;
     assert_ok(xylem_mem_alloc(large_count() * sizeof(float), &memory));
     cr_assert_eq((uintptr_t)memory % (uintptr_t)sysconf(_SC_PAGESIZE), 0, "%p is not page-aligned", memory);
-    for (int round = 0; round < 2; round++) {
-        xylem_comm *comm = join(NULL);
-        check_between(comm, memory, memory, "on memory older than the communicator");
-        leave(comm);
-    }
+    xylem_comm *later = join(NULL);
+    check_between(later, memory, memory, "on memory older than the communicator");
+    leave(later);
+    check_between(comm, memory, memory, "on memory that outlived a communicator");
     assert_ok(xylem_mem_free(memory));
 }

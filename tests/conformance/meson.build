@@ -4,75 +4,96 @@ conformance = executable(
   'arguments.c',
   'arithmetic.c',
   'barrier.c',
+  'concurrency.c',
+  'log.c',
   'memory.c',
+  'messages.c',
+  'property.c',
+  'reproducible.c',
   'requests.c',
+  'scale.c',
+  'split.c',
   'statistics.c',
   'trial.c',
-  dependencies: spmd_dep,
+  dependencies: [cases_dep, dependency('threads')],
 )
 
-# Tests that cannot apply to a set-up are left out, so that a skip always means that something is missing.
-without_network = ['--filter', '!(network/*)']
-without_peers = ['--filter', '!(network/*|with_peers/*)']
+# Patterns for SPMD_CASES. Cases that cannot apply to a set-up are left out, so that a skip always means that
+# something is missing.
+special = 'huge/*|short_writes/*|crowd/*|counts/*|one_host/*'
+on_shm = '!(@0@|network/*)'.format(special)
+# Where communicators and bytes are dear: the property test for every algorithm, and the rest for `auto` alone.
+light = '@(property/*|network/*|!(@0@)/@(auto|reproducible-auto))'.format(special)
+
 # A stalled call then fails with the library's own account, before the harness kills it.
 stall_limit = {'XYLEM_TIMEOUT': '60s'}
 all_modules = []
 foreach name, module : modules
   all_modules += module
 endforeach
+sanitized = get_option('b_sanitize') != 'none'
 
-# Each set-up maps a rank count to the KiB at which its sweeps stop. Other tests use a quarter of that, and each rank's
-# share of it must be too large for the transport's eager slots.
+# Sweeps stop at `kib`. Other cases use a quarter of that, and each rank's share of it must be too large for the
+# transport's eager slots.
+hostile = {'XYLEM_TRANSPORT': hostile_module.full_path(), 'CONFORMANCE_TRANSPORTS': 'hostile'}
 host_setups = [
+  {'name': 'hostile-3', 'env': hostile, 'ranks': 3, 'kib': 256, 'cases': '!(@0@)'.format(special)},
+  {'name': 'hostile-6', 'env': hostile, 'ranks': 6, 'kib': 256, 'cases': '@(property/*|counts/*/auto)'},
   {
-    'name': 'hostile',
-    'env': {'XYLEM_TRANSPORT': hostile_module.full_path(), 'CONFORMANCE_TRANSPORTS': 'hostile'},
-    'ranks': {'2': 512, '3': 256, '5': 64},
+    'name': 'short-writes',
+    'env': hostile + {'HOSTILE_MAX_WRITE': '65536'},
+    'ranks': 2,
+    'kib': 1024,
+    'cases': '@(short_writes/*|property/*/auto)',
   },
 ]
 if not get_option('shm').disabled()
-  host_setups += {
-    'name': 'shm',
-    'env': {'XYLEM_TRANSPORT': 'shm'},
-    'ranks': {'1': 256, '2': 8192, '3': 4096, '5': 512, '8': 64},
-  }
+  shm = {'XYLEM_TRANSPORT': 'shm'}
+  host_setups += [
+    {'name': 'shm-1', 'env': shm, 'ranks': 1, 'kib': 64, 'cases': '!(@0@|network/*|with_peers/*)'.format(special)},
+    {'name': 'shm-2', 'env': shm, 'ranks': 2, 'kib': 4096, 'cases': on_shm},
+    {'name': 'shm-3', 'env': shm, 'ranks': 3, 'kib': 1024, 'cases': '@(@0@|one_host/*)'.format(on_shm), 'suite': 'threads'},
+    {'name': 'shm-9', 'env': shm, 'ranks': 9, 'kib': 256, 'cases': '@(property/*|counts/*|reproducible/*|split/*)'},
+  ]
+  # Sanitizers would multiply the gigabytes that these take.
+  if not sanitized
+    host_setups += [
+      {'name': 'shm-64', 'env': shm, 'ranks': 64, 'kib': 64, 'cases': 'crowd/*', 'suite': 'large'},
+      {'name': 'shm-2-gib', 'env': shm, 'ranks': 2, 'kib': 64, 'cases': 'huge/*', 'suite': 'large'},
+    ]
+  endif
 endif
 if 'libfabric' in modules
-  host_setups += {
-    'name': 'libfabric-tcp',
-    'env': {'XYLEM_TRANSPORT': 'libfabric', 'XYLEM_PROVIDER': 'tcp'},
-    'ranks': {'2': 4096, '3': 1024, '5': 1536},
-  }
+  tcp = {'XYLEM_TRANSPORT': 'libfabric', 'XYLEM_PROVIDER': 'tcp'}
+  host_setups += {'name': 'libfabric-tcp-3', 'env': tcp, 'ranks': 3, 'kib': 1024, 'cases': light}
 endif
 if 'verbs' in modules
-  host_setups += {'name': 'verbs', 'env': {'XYLEM_TRANSPORT': 'verbs'}, 'ranks': {'2': 1024, '3': 256}}
+  host_setups += {
+    'name': 'verbs-3',
+    'env': {'XYLEM_TRANSPORT': 'verbs'},
+    'ranks': 3,
+    'kib': 1024,
+    'cases': '!(@0@)'.format(special),
+    'suite': 'native',
+  }
 endif
 
 # Sanitizers slow the reference down many times, and several chunks a rank take every path that more would.
-sanitized_largest = 1536
+sanitized_kib = 1024
 
 foreach setup : host_setups
-  foreach ranks, largest : setup['ranks']
-    if get_option('b_sanitize') != 'none' and largest > sanitized_largest
-      largest = sanitized_largest
-    endif
-    suites = setup['name'] == 'verbs' ? ['native'] : ['host']
-    filter = []
-    if setup['name'] == 'shm'
-      suites += ranks in ['2', '5'] ? ['threads'] : []
-      filter = ranks == '1' ? without_peers : without_network
-    endif
-    test(
-      'conformance-@0@-@1@'.format(setup['name'], ranks),
-      xylem_run,
-      args: ['-n', ranks, '--', conformance, filter],
-      env: setup['env'] + stall_limit + {'SPMD_LARGEST_BYTES': '@0@'.format(largest * 1024)},
-      depends: [hostile_module, all_modules],
-      protocol: 'tap',
-      suite: suites,
-      timeout: 600,
-    )
-  endforeach
+  kib = sanitized and setup['kib'] > sanitized_kib ? sanitized_kib : setup['kib']
+  suites = setup.get('suite', '') == 'native' ? [] : ['host']
+  test(
+    'conformance-' + setup['name'],
+    xylem_run,
+    args: ['-n', setup['ranks'].to_string(), '--', conformance],
+    env: setup['env'] + stall_limit + {'SPMD_LARGEST_BYTES': (kib * 1024).to_string(), 'SPMD_CASES': setup['cases']},
+    depends: [hostile_module, all_modules],
+    protocol: 'tap',
+    suite: suites + setup.get('suite', []),
+    timeout: 600,
+  )
 endforeach
 
 # The suite `native` needs an RDMA device on this host, and so runs only when asked for by name.
@@ -80,16 +101,18 @@ add_test_setup('portable', exclude_suites: 'native', is_default: true)
 
 rig_setups = []
 if 'verbs' in modules
-  rig_setups += [
-    {'name': 'verbs-one-guest', 'rig': ['--cpus', '1', '-n', '3'], 'env': {'XYLEM_TRANSPORT': 'verbs'}},
-    {'name': 'verbs-two-guests', 'rig': ['--hosts', '2'], 'env': {'XYLEM_TRANSPORT': 'verbs'}},
-  ]
+  rig_setups += {
+    'name': 'verbs-two-guests',
+    'rig': ['--hosts', '2', '-n', '3'],
+    'env': {'XYLEM_TRANSPORT': 'verbs'},
+    'cases': light,
+  }
   if not get_option('shm').disabled()
     rig_setups += {
       'name': 'auto-two-guests',
       'rig': ['--hosts', '2', '-n', '4'],
       'env': {'XYLEM_TRANSPORT': 'auto', 'CONFORMANCE_TRANSPORTS': 'shm,verbs'},
-      'filter': without_network,
+      'cases': '@(property/*|@(reproducible|split|concurrency|with_peers)/*/?(reproducible-)auto)',
     }
   endif
   test(
@@ -109,6 +132,7 @@ if 'libfabric' in modules
     'name': 'libfabric-verbs',
     'rig': ['--hosts', '2'],
     'env': {'XYLEM_TRANSPORT': 'libfabric', 'XYLEM_PROVIDER': 'verbs'},
+    'cases': '@(network/*|property/*/@(auto|ring|direct)|@(memory|messages|reproducible|with_peers)/*/?(reproducible-)auto)',
   }
 endif
 
@@ -117,8 +141,9 @@ foreach setup : rig_setups
     'conformance-' + setup['name'],
     find_program('../support/in-rig'),
     args: [
-      xylem_rig, setup['rig'], '--env', 'SPMD_LARGEST_BYTES=262144', '--env', 'CONFORMANCE_TRANSPORTS',
-      '--', conformance, '--tap', setup.get('filter', []),
+      xylem_rig, setup['rig'], '--env', 'SPMD_LARGEST_BYTES=262144', '--env', 'SPMD_DRAWS=60',
+      '--env', 'SPMD_ROUNDS=600', '--env', 'SPMD_CASES=' + setup['cases'], '--env', 'CONFORMANCE_TRANSPORTS',
+      '--', conformance, '--tap',
     ],
     env: setup['env'] + stall_limit,
     depends: all_modules,

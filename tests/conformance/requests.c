@@ -25,7 +25,7 @@ static void start_many(xylem_comm *comm, struct trial *trials, xylem_request **r
         trial_start(&trials[i], comm, &requests[i]);
 }
 
-static void wait_in_opposite_orders(xylem_comm *comm)
+Case(requests, many_in_flight_may_be_waited_for_in_any_order, ON_EVERY_ALGORITHM)
 {
     struct trial trials[IN_FLIGHT];
     xylem_request *requests[IN_FLIGHT];
@@ -37,12 +37,7 @@ static void wait_in_opposite_orders(xylem_comm *comm)
     }
 }
 
-Test(requests, many_in_flight_may_be_waited_for_in_any_order)
-{
-    with_each_algorithm(wait_in_opposite_orders);
-}
-
-static void test_until_done(xylem_comm *comm)
+Case(requests, testing_alone_brings_them_to_an_end, ON_AUTO)
 {
     struct trial trials[IN_FLIGHT];
     xylem_request *requests[IN_FLIGHT];
@@ -60,12 +55,7 @@ static void test_until_done(xylem_comm *comm)
     }
 }
 
-Test(requests, testing_alone_brings_them_to_an_end)
-{
-    with_each_algorithm(test_until_done);
-}
-
-static void blocking_behind_pending(xylem_comm *comm)
+Case(requests, a_blocking_call_may_follow_pending_ones, ON_MAIN_ALGORITHMS)
 {
     struct trial trial;
     xylem_request *reduction = NULL;
@@ -73,20 +63,14 @@ static void blocking_behind_pending(xylem_comm *comm)
     trial_prepare(&trial, comm, plain_shape(largest_bytes() / 16));
     trial_start(&trial, comm, &reduction);
     assert_ok(xylem_barrier(comm, &barrier));
-    check_allreduce(comm, plain_shape(3));
+    check_collective(comm, plain_shape(3));
     assert_ok(xylem_wait(barrier));
     assert_ok(xylem_wait(reduction));
     trial_check(&trial);
 }
 
-Test(requests, a_blocking_call_may_follow_pending_ones)
+Case(requests, match_blocking_calls_on_other_ranks, ON_AUTO)
 {
-    with_each_algorithm(blocking_behind_pending);
-}
-
-Test(requests, match_blocking_calls_on_other_ranks)
-{
-    xylem_comm *comm = join(NULL);
     for (size_t i = 0; i < 10; i++) {
         struct trial trial;
         xylem_request *request = NULL;
@@ -97,54 +81,32 @@ Test(requests, match_blocking_calls_on_other_ranks)
             assert_ok(xylem_wait(request));
         trial_check(&trial);
     }
-    leave(comm);
 }
 
-Test(requests, on_two_communicators_may_start_in_either_order)
+Case(with_peers, destroy_aborts_a_pending_request_which_stays_waitable, ON_AUTO)
 {
-    xylem_comm *comms[] = {join("ring"), NULL};
-    comms[1] = join("tree");
-    struct trial trials[2];
-    xylem_request *requests[2];
-    int first = xylem_comm_rank(comms[0]) % 2;
-    for (int i = 0; i < 2; i++)
-        trial_prepare(&trials[i], comms[i], plain_shape(largest_bytes() / 16));
-    trial_start(&trials[first], comms[first], &requests[first]);
-    trial_start(&trials[!first], comms[!first], &requests[!first]);
-    assert_ok(xylem_wait(requests[first]));
-    assert_ok(xylem_wait(requests[!first]));
-    for (int i = 0; i < 2; i++) {
-        trial_check(&trials[i]);
-        leave(comms[i]);
-    }
-}
-
-Test(with_peers, destroy_aborts_a_pending_request_which_stays_waitable)
-{
-    xylem_comm *side = join(NULL);
-    xylem_comm *comm = join(NULL);
     if (xylem_comm_size(comm) == 1)
-        cr_skip_test("a lone rank's requests never stay pending");
+        skip_case("a lone rank's requests never stay pending");
+    xylem_comm *doomed = twin_of(comm);
     struct trial trial;
-    trial_prepare(&trial, comm, plain_shape(largest_bytes() / 16));
+    trial_prepare(&trial, doomed, plain_shape(largest_bytes() / 16));
+    meet(doomed);
     meet(comm);
-    meet(side);
 
     bool alone_in_the_call = xylem_comm_rank(comm) == 0;
     if (alone_in_the_call) {
         xylem_request *reduction = NULL;
         xylem_request *barrier = NULL;
         bool done = false;
-        trial_start(&trial, comm, &reduction);
-        assert_ok(xylem_barrier(comm, &barrier));
-        assert_ok(xylem_comm_destroy(comm));
+        trial_start(&trial, doomed, &reduction);
+        assert_ok(xylem_barrier(doomed, &barrier));
+        assert_ok(xylem_comm_destroy(doomed));
         assert_status(xylem_wait(reduction), XYLEM_ERR_ABORTED);
         assert_status(xylem_test(barrier, &done), XYLEM_ERR_ABORTED);
         cr_assert(done, "an aborted request is not done");
     }
-    meet(side);
+    meet(comm);
     if (!alone_in_the_call)
-        assert_ok(xylem_comm_destroy(comm));
+        assert_ok(xylem_comm_destroy(doomed));
     trial_release(&trial);
-    leave(side);
 }

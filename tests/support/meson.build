@@ -22,6 +22,9 @@ spmd_dep = declare_dependency(
   dependencies: [criterion, reference_dep, xylem_dep],
 )
 
+# Adds cases, which share a process and its communicators; see cases.h.
+cases_dep = declare_dependency(sources: files('cases.c'), dependencies: spmd_dep)
+
 test(
   'failures-are-seen',
   find_program('failures-are-seen'),

@@ -11,8 +11,6 @@ enum {
     DEFAULT_LARGEST_BYTES = 4 << 20
 };
 
-static const char *const algorithms[] = {"ring", "tree", "auto"};
-
 /* These belong to the runner; each test has a process of its own. */
 static long runner_rank;
 static int tests_reported, tests_failed;
@@ -24,18 +22,32 @@ void spmd_assert_status(xylem_status status, xylem_status wanted, const char *ca
                  xylem_status_name(status), xylem_status_name(wanted), xylem_last_error());
 }
 
-xylem_comm *join(const char *algorithm)
+xylem_comm *join_with(const char *algorithm, const char *setting, const char *value)
 {
     xylem_config *config = NULL;
-    if (algorithm) {
+    if (algorithm || setting)
         assert_ok(xylem_config_create(&config));
+    if (algorithm)
         assert_ok(xylem_config_set(config, "algorithm", algorithm));
-    }
+    if (setting)
+        assert_ok(xylem_config_set(config, setting, value));
     xylem_comm *comm = NULL;
     assert_ok(xylem_comm_create(config, &comm));
     if (config)
         xylem_config_destroy(config);
     return comm;
+}
+
+xylem_comm *join(const char *algorithm)
+{
+    return join_with(algorithm, NULL, NULL);
+}
+
+xylem_comm *twin_of(xylem_comm *comm)
+{
+    xylem_comm *twin = NULL;
+    assert_ok(xylem_comm_split(comm, 0, 0, &twin));
+    return twin;
 }
 
 void meet(xylem_comm *comm)
@@ -51,15 +63,6 @@ void leave(xylem_comm *comm)
     assert_ok(xylem_comm_destroy(comm));
 }
 
-void with_each_algorithm(void (*check)(xylem_comm *comm))
-{
-    for (size_t i = 0; i < sizeof algorithms / sizeof *algorithms; i++) {
-        xylem_comm *comm = join(algorithms[i]);
-        check(comm);
-        leave(comm);
-    }
-}
-
 xylem_stats stats_of(xylem_comm *comm)
 {
     xylem_stats stats = {.size = sizeof stats};
@@ -67,12 +70,22 @@ xylem_stats stats_of(xylem_comm *comm)
     return stats;
 }
 
+size_t number_from(const char *variable, size_t otherwise)
+{
+    const char *text = getenv(variable);
+    size_t number = text ? strtoull(text, NULL, 10) : otherwise;
+    cr_assert_gt(number, 0, "%s is not a positive number", variable);
+    return number;
+}
+
 size_t largest_bytes(void)
 {
-    const char *text = getenv("SPMD_LARGEST_BYTES");
-    size_t bytes = text ? strtoull(text, NULL, 10) : DEFAULT_LARGEST_BYTES;
-    cr_assert_gt(bytes, 0, "SPMD_LARGEST_BYTES is not a number of bytes");
-    return bytes;
+    return number_from("SPMD_LARGEST_BYTES", DEFAULT_LARGEST_BYTES);
+}
+
+__attribute__((weak)) int spmd_inner_tests(void)
+{
+    return 0;
 }
 
 static void explain_failure(const struct criterion_test_stats *stats)
@@ -148,7 +161,8 @@ int main(int argc, char **argv)
         criterion_options.jobs = 1;
         criterion_options.fail_fast = true;
         criterion_options.logger = &tap_logger;
-        passed = criterion_run_all_tests(tests) && tests_reported > 0 && tests_failed == 0;
+        int inner = tests_reported = spmd_inner_tests();
+        passed = criterion_run_all_tests(tests) && tests_reported > inner && tests_failed == 0;
         if (runner_rank == 0)
             printf("1..%d\n", tests_reported);
     }

@@ -13,12 +13,13 @@
 
 /* A communicator of all ranks, from the environment. A null algorithm leaves that setting alone. */
 xylem_comm *join(const char *algorithm);
+xylem_comm *join_with(const char *algorithm, const char *setting, const char *value);
 
 /* Meets the other ranks first, so a test passes on rank 0 only if all of them came this far. */
 void leave(xylem_comm *comm);
 
-/* Runs `check` on a communicator of its own for each value of the setting `algorithm`. */
-void with_each_algorithm(void (*check)(xylem_comm *comm));
+/* The same ranks in the same order. It is far cheaper than another `join`. */
+xylem_comm *twin_of(xylem_comm *comm);
 
 /* Returns once all ranks have called it, without relying on xylem_barrier. */
 void meet(xylem_comm *comm);
@@ -27,6 +28,10 @@ xylem_stats stats_of(xylem_comm *comm);
 
 /* The size at which sweeps stop: SPMD_LARGEST_BYTES, which slow set-ups lower, or 4 MiB. */
 size_t largest_bytes(void);
+size_t number_from(const char *variable, size_t otherwise);
+
+/* How many TAP lines the program's tests print for themselves: none, unless it links cases.c. */
+int spmd_inner_tests(void);
 
 void spmd_assert_status(xylem_status status, xylem_status wanted, const char *call, const char *file,
                         int line);
