@@ -124,7 +124,7 @@ Case(messages, to_oneself_keep_their_order_and_never_wait, ON_AUTO)
 Case(messages, with_one_tag_are_told_apart_by_peer_and_communicator, ON_AUTO)
 {
     xylem_comm *comms[] = {comm, case_side()};
-    size_t total = LENGTH_OF(comms) * (size_t)xylem_comm_size(comm);
+    size_t total = 2 * (size_t)xylem_comm_size(comm);
     struct message sent[2 * MOST_RANKS];
     for (size_t i = 0; i < total; i++)
         sent[i] = start_send(comms[i % 2], (int)(i / 2), 7, i, mixed_count(i));

@@ -26,7 +26,7 @@ struct test_case {
     __attribute__((constructor)) static void add_##group##_##title(void)                                     \
     {                                                                                                        \
         static struct test_case entry = {                                                                    \
-            .name = #group "/" #title, .settings = where, .run = group##_##title};                           \
+            .name = #group "/" #title, .settings = (where), .run = group##_##title};                         \
         case_add(&entry);                                                                                    \
     }                                                                                                        \
     static void group##_##title(xylem_comm *comm)
