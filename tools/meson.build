@@ -1,3 +1,4 @@
 subdir('run')
 subdir('rig')
 subdir('perf')
+subdir('plan')

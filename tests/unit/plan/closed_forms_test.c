@@ -1,0 +1,124 @@
+/* Holds every form's closed-form load against what its generator's steps add up to. */
+#include "plan.h"
+#include "util/numbers.h"
+
+#include <criterion/criterion.h>
+#include <math.h>
+
+enum {
+    EVERY_COUNT_UP_TO = 66,
+    RANKS_A_HOST = 4
+};
+
+static const int larger_jobs[] = {96, 127, 128, 129, 130};
+static const double rounding = 1e-9;
+
+struct comparison {
+    const struct form *form;
+    struct scale scale;
+    struct load stated;
+    struct cost counted; /* in multiples of the call's count */
+};
+
+static struct comparison compare(const struct form *form, int ranks, int hosts)
+{
+    struct layout layout = spread_over_hosts(ranks, hosts);
+    struct comparison result = {.form = form, .scale = {ranks, hosts, layout.most_on_a_host}};
+    result.stated = form_load(form, result.scale);
+    /* Every cut that any form makes in this is even. */
+    uint64_t chunk = (uint64_t)ranks * CHUNK_ALIGNMENT << log2_down((uint64_t)ranks);
+    struct estimate estimate = {form,
+                                .plan = {form->generate, larger(form->slice_multiple, 1), .chunk = chunk}};
+    struct call call = {form->operation, XYLEM_UINT8, .count = chunk * estimate.plan.slices};
+    result.counted = count_cost(&layout, &call, &estimate);
+    result.counted.busiest_rank /= (double)call.count;
+    result.counted.busiest_link /= (double)call.count;
+    layout_destroy(&layout);
+    return result;
+}
+
+/* The counted figure may fall short of the stated one by `slack`. */
+static void expect(const struct comparison *c, const char *what, double counted, double stated, double slack)
+{
+    if (counted > stated + rounding || counted < stated - slack - rounding)
+        cr_assert_fail("%s %s, %g ranks on %g hosts: %s counted %g, stated %g", form_name(c->form).text,
+                       operations[c->form->operation].name, c->scale.ranks, c->scale.hosts, what, counted,
+                       stated);
+}
+
+/* Away from a power of two, these forms state their rounds, and one chain need not pass through them all. */
+static double slack_in_steps(const struct form *form, int ranks)
+{
+    bool states_rounds =
+        form == &recursive_doubling_allreduce || form == &bruck_allgather || form == &bruck_alltoall;
+    return states_rounds && ranks & (ranks - 1);
+}
+
+static void check_job(const struct form *form, int ranks, int hosts)
+{
+    struct comparison c = compare(form, ranks, hosts);
+    expect(&c, "steps", c.counted.steps, c.stated.steps, slack_in_steps(form, ranks));
+    /* On one host a direct broadcast states what each reader takes, since the root does none of the work. */
+    double readers = form == &direct_broadcast && hosts == 1 ? ranks - 1 : 1;
+    expect(&c, "busiest rank", c.counted.busiest_rank, c.stated.sent * readers, 0);
+    /* Where ranks share a link, only some forms know which of their messages stay on the host. */
+    bool exact = hosts == ranks || form->algorithm == ALGORITHM_RING || form->algorithm == ALGORITHM_NAIVE ||
+                 form->algorithm == ALGORITHM_HIERARCHICAL ||
+                 (form->algorithm == ALGORITHM_DIRECT && form != &direct_reduce);
+    expect(&c, "busiest link", c.counted.busiest_link, c.stated.host_sent, exact ? 0 : INFINITY);
+}
+
+static void check_every_form(int ranks)
+{
+    for (const struct form *const *form = forms; *form; form++) {
+        if (*form == &pairwise_send || *form == &pairwise_recv)
+            continue;
+        check_job(*form, ranks, ranks);
+        check_job(*form, ranks, 1);
+        if (ranks % RANKS_A_HOST == 0)
+            check_job(*form, ranks, ranks / RANKS_A_HOST);
+    }
+}
+
+Test(closed_forms, give_the_counted_steps_and_bytes_on_equal_hosts)
+{
+    for (int ranks = 2; ranks <= EVERY_COUNT_UP_TO; ranks++)
+        check_every_form(ranks);
+    for (size_t i = 0; i < LENGTH_OF(larger_jobs); i++)
+        check_every_form(larger_jobs[i]);
+}
+
+static double busiest_by_every_slice(struct layout layout, const struct call *call, const struct plan *plan)
+{
+    double most = 0;
+    struct schedule s = {0};
+    for (layout.rank = 0; layout.rank < layout.size; layout.rank++) {
+        double sent = 0, received = 0;
+        for (uint64_t slice = 0; slice < plan->slices; slice++) {
+            generate_or_exit(&s, &layout, call, plan, slice);
+            for (const struct step *step = s.steps; step < s.steps + s.step_count; step++)
+                if (step->kind <= STEP_BORROW)
+                    *(step->kind == STEP_SEND ? &sent : &received) += step->span.count;
+        }
+        most = fmax(most, fmax(sent, received));
+    }
+    schedule_destroy(&s);
+    return most;
+}
+
+Test(counting, gets_from_a_few_slices_what_all_of_them_add_up_to)
+{
+    struct layout layout = spread_over_hosts(7, 3);
+    for (const struct form *const *form = forms; (*form)->operation != OPERATION_SEND; form++)
+        for (uint64_t count = 1; count < 10 * MIB; count = count * 3 + 1) {
+            struct estimate estimate = {*form,
+                                        .plan = {(*form)->generate, 14, .chunk = divide_up(count, 14)}};
+            struct call call = {(*form)->operation, XYLEM_FLOAT32, .count = count};
+            if (operations[call.operation].pairwise)
+                estimate.plan.slices = divide_up(count, estimate.plan.chunk);
+            cr_assert_eq(count_cost(&layout, &call, &estimate).busiest_rank,
+                         busiest_by_every_slice(layout, &call, &estimate.plan), "%s %s of %g",
+                         form_name(*form).text, operations[call.operation].name, (double)count);
+        }
+    layout_destroy(&layout);
+}

@@ -1,0 +1,201 @@
+#!/usr/bin/env python3
+"""Runs xylem-plan as a user would, and reports in TAP. Argument: the program."""
+
+import json
+import math
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import traceback
+from typing import Any
+from unittest import SkipTest
+
+KIB, MIB = 2**10, 2**20
+USAGE_ERROR = 2
+
+
+def plan(arguments: str, status: int = 0) -> str:
+    command = [sys.argv[1], *shlex.split(arguments)]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=False)
+    assert done.returncode == status, f"{arguments}: status {done.returncode}\n{done.stderr}"
+    assert not (done.stdout if status else done.stderr), arguments
+    return done.stderr if status else done.stdout
+
+
+def answer(arguments: str) -> Any:
+    return json.loads(plan(arguments + " --json"))
+
+
+def rows(arguments: str) -> dict[str, Any]:
+    return {row["name"]: row for row in answer(arguments)["algorithms"]}
+
+
+def marked(arguments: str, mark: str) -> list[str]:
+    return [name for name, row in rows(arguments).items() if row[mark]]
+
+
+def edges(arguments: str) -> list[tuple[int, int]]:
+    return [(int(a), int(b)) for a, b in re.findall(r"(\d+) -> (\d+)", plan(arguments))]
+
+
+def test_counts_the_textbook_costs() -> None:
+    found = rows("--ranks 16 --hosts 4 --size 16KiB --rate 1GB/s")
+    ring = found["ring"]
+    assert (ring["steps"], ring["busiest_rank_bytes"]) == (30, 30 * KIB)
+    assert math.isclose(ring["link_use"], 30 * KIB / 1e9 / ring["seconds"], rel_tol=1e-6)
+    assert found["tree"]["steps"] == 8
+    assert found["naive"]["busiest_rank_bytes"] == 15 * 16 * KIB
+    assert found["hierarchical"]["busiest_link_bytes"] == 24 * KIB
+
+
+def test_counts_up_to_1024_ranks_and_uses_closed_forms_beyond() -> None:
+    assert answer("broadcast -n 1024")["counted"]
+    assert not answer("broadcast -n 1025")["counted"]
+    ring = rows("--ranks 100,000 --hosts 12500 --size 400000")["ring"]
+    assert (ring["steps"], ring["busiest_rank_bytes"]) == (199_998, 799_992)
+
+
+def test_every_collective_marks_its_quickest_form() -> None:
+    collectives = (
+        "all-reduce barrier reduce ReduceScatter broadcast scatter gather all_gather all-to-all alltoallv"
+    )
+    for collective in collectives.split():
+        for job in ("-n 1", "-n 6 --hosts 1 --size 0", "-n 11 --hosts 3 --size 3M", "-n 5000"):
+            found = rows(f"{collective} {job}").values()
+            assert [row["seconds"] for row in found if row["auto"]] == [min(row["seconds"] for row in found)]
+            assert plan(f"{collective} {job}").count("<- auto") == 1
+
+
+def test_size_is_that_of_the_larger_buffer() -> None:
+    assert answer("allgather -n 8 --size 1K --type bf16")["count"] == 64
+    assert answer("reduce -n 8 --size 1K --type double")["count"] == 128
+
+
+def test_a_forced_algorithm_runs_unless_the_call_cannot_use_it() -> None:
+    assert marked("--algorithm Double_Tree", "runs") == ["double-tree"]
+    assert "falls back to auto" in plan("alltoall --algorithm ring")
+    assert "falls back to auto" in plan("--algorithm ring --reproducible")
+
+
+def test_reproducible_mode_limits_floats_only() -> None:
+    assert marked("--reproducible", "allowed") == ["naive", "direct (whole)", "direct"]
+    assert marked("--reproducible", "auto") == ["direct"]
+    assert "ring" in marked("--reproducible --type int32", "allowed")
+
+
+def test_ring_is_ahead_from_the_crossover_and_behind_just_below_it() -> None:
+    size = answer("-n 64")["ring_overtakes_tree_bytes"]
+    for scaled, ahead in ((size, True), (size * 3, True), (size - 4 * math.ceil(size / 4096), False)):
+        found = rows(f"-n 64 --size {scaled}")
+        assert (found["ring"]["seconds"] < found["tree"]["seconds"]) == ahead
+
+
+def test_values_are_read_as_people_type_them() -> None:
+    spellings = {
+        ("--size", "bytes", 4 * MIB): ["4MiB", "4M", " 4 mb ", "4096k", "4194304", "0.00390625G"],
+        ("--rate", "bytes_per_second", 25e9): [
+            "200Gbit",
+            "200G",
+            "200 Gb/s",
+            "200gbps",
+            "25GB/s",
+            "0.2Tbit/s",
+        ],
+        ("--latency", "latency_seconds", 5e-6): ["5us", "5 \u00b5s", "5000ns", "0.005ms", "5e-6s"],
+        ("--overhead", "overhead_seconds", 0): ["0", "0us"],
+        ("--ranks-per-core", "ranks_per_core", 1.5): ["1.5"],
+    }
+    for (option, field, value), texts in spellings.items():
+        for text in texts:
+            assert math.isclose(answer(f"{option} '{text}'")[field], value), text
+
+
+def test_bad_input_is_refused_with_the_remedy() -> None:
+    remedies = {
+        "--ranks 0": "from 1 to",
+        "--ranks 1,5": "whole number",
+        "--ranks 4 --hosts 5": "whole job",
+        "--size -1": "4MiB",
+        "--size 1e30": "up to",
+        "--rate 200": "200Gbit",
+        "--rate 0Gbit": "200Gbit",
+        "--latency 5": "5us",
+        "--ranks-per-core nan": "positive",
+        "--type float7": "bfloat16",
+        "--algorithm rign": "ring, tree",
+        "allredcue": "allreduce",
+        "reduce gather": "one collective",
+        "--steps 8": "count from 0",
+        "--root 1": "no root",
+        "--dot direct": "double-tree",
+        "alltoall --dot ring": "no ring form",
+        "--json --steps 0": "only one",
+        "--size": "needs a value",
+        "--colour": "--help",
+    }
+    for arguments, remedy in remedies.items():
+        assert remedy in plan(arguments, USAGE_ERROR), arguments
+
+
+def test_steps_name_the_ranks_neighbours() -> None:
+    text = plan("-n 5 --size 1K --algorithm ring --steps 4")
+    assert re.findall(r"to rank (\d)", text) == ["0"] * 8
+    assert re.findall(r"from rank (\d)", text) == ["3"] * 8
+
+
+def test_pictures_join_the_ranks_that_the_steps_join() -> None:
+    for collective, shape in (
+        ("allreduce", "double-tree"),
+        ("allreduce", "tree"),
+        ("gather --root 3", "tree"),
+        ("allreduce", "ring"),
+        ("broadcast --root 2", "ring"),
+        ("reduce --root 2", "ring"),
+    ):
+        job = f"{collective} -n 7 --hosts 3"
+        sends = {
+            frozenset((rank, int(peer)))
+            for rank in range(7)
+            for peer in re.findall(r"to rank (\d)", plan(f"{job} --algorithm {shape} --steps {rank}"))
+        }
+        assert {frozenset(edge) for edge in edges(f"{job} --dot {shape}")} == sends, (collective, shape)
+        assert plan(f"{job} --dot {shape}").count("subgraph cluster_") == 3
+
+
+def test_graphviz_draws_the_pictures() -> None:
+    if not shutil.which("dot"):
+        raise SkipTest("Graphviz is not installed")
+    for shape in ("ring", "tree", "double-tree"):
+        picture = plan(f"-n 12 --hosts 3 --dot {shape}")
+        assert "host 2" in subprocess.check_output(
+            ["dot", "-Tsvg"], input=picture, encoding="utf-8", timeout=60
+        )
+
+
+def test_the_examples_in_the_help_run() -> None:
+    examples = re.findall(r"^  xylem-plan ([^|\n]*)", plan("--help"), re.MULTILINE)
+    assert examples
+    assert all(plan(example) for example in examples)
+
+
+def main() -> int:
+    tests = {name: test for name, test in globals().items() if name.startswith("test_")}
+    print(f"1..{len(tests)}")
+    failed = False
+    for number, (name, test) in enumerate(tests.items(), 1):
+        try:
+            test()
+            print(f"ok {number} - {name}")
+        except SkipTest as reason:
+            print(f"ok {number} - {name} # SKIP {reason}")
+        except AssertionError:
+            failed = True
+            print(f"not ok {number} - {name}")
+            traceback.print_exc()
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
