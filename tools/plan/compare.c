@@ -111,7 +111,7 @@ static void print_row(const struct question *question, const struct row *row)
            networked ? phrase("%.0f%%", 100 * row->link_use).text : "-",
            phrase_seconds(row->estimate.seconds).text, row->automatic ? "  <- auto" : "",
            row->runs && row->estimate.form->algorithm == question->model.forced ? "  <- forced" : "",
-           row->allowed ? "" : "  not reproducible");
+           row->allowed ? "" : "  not in reproducible mode");
 }
 
 static void print_footing(const struct question *question)
@@ -150,6 +150,8 @@ static void print_json_heading(const struct question *question)
         truth(is_counted(question)));
     printf("  \"latency_seconds\": %.9g, \"overhead_seconds\": %.9g, \"bytes_per_second\": %.9g,\n",
            model->network.latency, model->network.overhead, model->network.bandwidth);
+    printf("  \"burst_bytes_per_second\": %.9g,\n",
+           fmax(model->network.burst_bandwidth, model->network.bandwidth));
     double bytes = has_crossover(question) ? crossover(question) : INFINITY;
     printf("  \"ring_overtakes_tree_bytes\": %s,\n  \"algorithms\": [",
            isinf(bytes) ? "null" : phrase("%.0f", bytes).text);

@@ -24,6 +24,7 @@ void print_usage(void)
         "The machines:\n"
         "      --latency TIME      of a small message between hosts (default 5us)\n"
         "      --rate RATE         of a host's link, each way: 200Gbit (the default) is 25GB/s\n"
+        "      --burst-rate RATE   of a short burst, where a rate limiter lets that pass faster\n"
         "      --overhead TIME     processor time for one message (default: a quarter of the latency,\n"
         "                          as with an RDMA adapter; for TCP, give the whole latency)\n"
         "      --ranks-per-core X  more than 1 where ranks share processors\n"

@@ -24,8 +24,8 @@ def plan(arguments: str, status: int = 0) -> str:
     return done.stderr if status else done.stdout
 
 
-def answer(arguments: str) -> Any:
-    return json.loads(plan(arguments + " --json"))
+def answer(arguments: str) -> dict[str, Any]:
+    return dict(json.loads(plan(arguments + " --json")))
 
 
 def rows(arguments: str) -> dict[str, Any]:
@@ -80,7 +80,7 @@ def test_a_forced_algorithm_runs_unless_the_call_cannot_use_it() -> None:
 
 
 def test_reproducible_mode_limits_floats_only() -> None:
-    assert marked("--reproducible", "allowed") == ["naive", "direct (whole)", "direct"]
+    assert marked("--reproducible", "allowed") == ["direct (whole)", "direct"]
     assert marked("--reproducible", "auto") == ["direct"]
     assert "ring" in marked("--reproducible --type int32", "allowed")
 
@@ -104,6 +104,7 @@ def test_values_are_read_as_people_type_them() -> None:
             "0.2Tbit/s",
         ],
         ("--latency", "latency_seconds", 5e-6): ["5us", "5 \u00b5s", "5000ns", "0.005ms", "5e-6s"],
+        ("--burst-rate", "burst_bytes_per_second", 50e9): ["400Gbit"],
         ("--overhead", "overhead_seconds", 0): ["0", "0us"],
         ("--ranks-per-core", "ranks_per_core", 1.5): ["1.5"],
     }
