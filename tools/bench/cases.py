@@ -70,7 +70,7 @@ CASES = {
         variants=(Variant("reproducible", settings=("XYLEM_REPRODUCIBLE=1",)),),
     ),
     "cluster": Case(
-        f"libfabric against Open MPI, both on TCP, on {CLUSTER_HOSTS} namespaces at {CLUSTER_MEGABITS} Mbit/s",
+        f"libfabric against Open MPI, both on TCP, {CLUSTER_HOSTS} namespaces at {CLUSTER_MEGABITS} Mbit/s",
         "cluster",
         ranks=CLUSTER_HOSTS,
         sizes=(4 * MIB,),
