@@ -10,12 +10,12 @@ void allreduce_round_ring(struct schedule *s, struct ring ring, struct span in, 
     struct span passing = part_of(s, in, wrap(ring.place - 1, n), n);
     for (int step = 1; step < n; step++) {
         int block = wrap(ring.place - 1 - step, n);
-        send_to(s, ring.next, passing);
+        pass_on(s, ring.next, passing);
         passing = part_of(s, out, block, n);
         receive_reduce(s, ring.previous, passing, part_of(s, in, block, n), step == n - 1);
     }
     for (int step = 1; step < n; step++) {
-        send_to(s, ring.next, passing);
+        pass_on(s, ring.next, passing);
         passing = part_of(s, out, wrap(ring.place - step, n), n);
         receive_from(s, ring.previous, passing);
     }
@@ -50,7 +50,7 @@ static void reduce_scatter(struct schedule *s)
     for (int step = 1; step < ring.size; step++) {
         struct span own = share_of(s, BUFFER_IN, rank_after(layout, layout->rank, -1 - step));
         bool last = step == ring.size - 1;
-        send_to(s, ring.next, passing);
+        pass_on(s, ring.next, passing);
         passing = last ? own_share(s, BUFFER_OUT) : within(turns[(step - 1) % 2], 0, own.count);
         receive_reduce(s, ring.previous, passing, own, last);
     }
@@ -62,7 +62,7 @@ static void allgather(struct schedule *s)
     struct ring ring = ring_of(layout);
     struct span passing = own_share(s, BUFFER_IN);
     for (int step = 1; step < ring.size; step++) {
-        send_to(s, ring.next, passing);
+        pass_on(s, ring.next, passing);
         passing = share_of(s, BUFFER_OUT, rank_after(layout, layout->rank, -step));
         receive_from(s, ring.previous, passing);
     }

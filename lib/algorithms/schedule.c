@@ -65,6 +65,13 @@ void send_to(struct schedule *s, int peer, struct span data)
                     .span = data, .kind = STEP_SEND, .ordinal = s->ordinals[peer].sends++, .peer = peer});
 }
 
+void pass_on(struct schedule *s, int peer, struct span data)
+{
+    send_to(s, peer, data);
+    if (s->step_count && s->steps[s->step_count - 1].ordinal >= SENDS_AHEAD)
+        s->steps[s->step_count - 1].flags |= STEP_PACED;
+}
+
 void send_before_overwriting(struct schedule *s, int peer, struct span data, struct span result)
 {
     send_to(s, peer, data);

@@ -13,7 +13,8 @@
 #include "algorithms/layout.h"
 
 enum {
-    CHUNK_ALIGNMENT = 512
+    CHUNK_ALIGNMENT = 512,
+    SENDS_AHEAD = 2
 };
 
 enum buffer {
@@ -40,7 +41,8 @@ enum step_kind {
 
 enum step_flag {
     STEP_DETACHED = 1, /* a send that must end without its receiver having used the data */
-    STEP_COMPLETE = 2  /* a reduction that now covers every rank, so that AVG divides */
+    STEP_COMPLETE = 2, /* a reduction that now covers every rank, so that AVG divides */
+    STEP_PACED = 4     /* a send that waits until fewer than SENDS_AHEAD to its peer are unused */
 };
 
 struct step {
@@ -119,6 +121,8 @@ static inline int peer_in_turn(const struct schedule *s, int turn)
 }
 
 void send_to(struct schedule *s, int peer, struct span data);
+/* For one of a long series to one peer, which would otherwise all be staged while that peer lags. */
+void pass_on(struct schedule *s, int peer, struct span data);
 /* For an exchange whose result, which needs the peer's data, goes to memory that may be the data's own. */
 void send_before_overwriting(struct schedule *s, int peer, struct span data, struct span result);
 void receive_from(struct schedule *s, int peer, struct span destination);

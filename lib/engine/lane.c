@@ -138,6 +138,21 @@ static bool same_span(struct span a, struct span b)
     return a.offset == b.offset && a.count == b.count && a.buffer == b.buffer;
 }
 
+static bool is_too_far_ahead(struct lane *lane, const struct step *step)
+{
+    if (!(step->flags & STEP_PACED))
+        return false;
+    int unended = 0;
+    for (uint32_t i = 0; i < lane->sends.count; i++) {
+        const struct transfer *transfer = lane->sends.transfers[i];
+        if (transfer->done || transfer->peer != step->peer)
+            continue;
+        if (unended++ == 0 || transfer < lane->awaited)
+            lane->awaited = transfer;
+    }
+    return unended >= SENDS_AHEAD;
+}
+
 static void start_send(struct lane *lane, uint32_t index)
 {
     const struct step *step = &lane->schedule.steps[index];
@@ -145,7 +160,7 @@ static void start_send(struct lane *lane, uint32_t index)
     struct transfer *transfer =
         prepare(lane, index,
                 (step->flags & STEP_DETACHED ? TRANSFER_DETACHED : 0) | (repeat ? TRANSFER_REPEAT : 0) |
-                    (request_is_message(lane->request) ? TRANSFER_PACED : 0));
+                    (request_is_message(lane->request) || step->flags & STEP_PACED ? TRANSFER_PACED : 0));
     channel_send(lane->channel, transfer);
     if (!transfer->done)
         lane->sends.transfers[lane->sends.count++] = transfer;
@@ -240,7 +255,7 @@ static bool try_step(struct lane *lane, uint32_t index)
     const struct step *step = &lane->schedule.steps[index];
     switch (step->kind) {
     case STEP_SEND:
-        if (!may_read(lane, step->span))
+        if (!may_read(lane, step->span) || is_too_far_ahead(lane, step))
             return false;
         start_send(lane, index);
         return true;

@@ -14,6 +14,7 @@ enum {
 const struct link_cost shared_memory_cost = {.latency = 0.15e-6, .overhead = 0.1e-6, .bandwidth = 10e9};
 
 static const double smallest_chunk = 4 * KIB;
+static const double longest_slice = 0x1p31; /* elements, which a span counts in 32 bits */
 /* Four lanes of this keep 1 MiB on its way: twice what fills 400 Gbit/s at 10 us. */
 static const double network_chunk = 256 * KIB;
 /* On a slow link, the clear-to-send for the next chunk queues behind this one, so none may take longer. */
@@ -47,8 +48,7 @@ static struct plan cut_into_slices(const struct model *model, const struct form 
         chunk = fmax(fmin(chunk, balanced), smallest_chunk);
     }
     struct plan plan = {.generate = model->scale.ranks > 1 ? form->generate : run_alone,
-                        .chunk =
-                            round_up((uint64_t)ceil(chunk * load->pieces), CACHE_LINE) / (uint64_t)element};
+                        .chunk = (uint64_t)fmin(ceil(chunk * load->pieces / element), longest_slice)};
     plan.slices = round_up(larger(divide_up(call->count, plan.chunk), 1), larger(form->slice_multiple, 1));
     double deep = load->fill > 0 ? fmin(2 * load->steps, FEWEST_LANES * limit / chunk) : 0;
     plan.lanes = (unsigned)fmin(fmax(deep, FEWEST_LANES), MOST_LANES);
