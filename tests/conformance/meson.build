@@ -102,6 +102,12 @@ add_test_setup('portable', exclude_suites: 'native', is_default: true)
 rig_setups = []
 if 'verbs' in modules
   rig_setups += {
+    'name': 'verbs-one-guest',
+    'rig': ['-n', '2'],
+    'env': {'XYLEM_TRANSPORT': 'verbs'},
+    'cases': '@(network/*|property/*/@(auto|ring|tree))',
+  }
+  rig_setups += {
     'name': 'verbs-two-guests',
     'rig': ['--hosts', '2', '-n', '3'],
     'env': {'XYLEM_TRANSPORT': 'verbs'},

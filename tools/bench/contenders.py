@@ -19,8 +19,8 @@ TIME_LINE = re.compile(r"^time (\d+) ([\d.]+) (\S+)$", re.MULTILINE)
 
 XYLEM_SETTINGS: dict[Medium, list[str]] = {
     "shm": ["XYLEM_TRANSPORT=shm"],
-    "tcp": ["XYLEM_TRANSPORT=libfabric", "XYLEM_PROVIDER=tcp"],
-    "cluster": ["XYLEM_TRANSPORT=libfabric", "XYLEM_PROVIDER=tcp"],
+    "tcp": ["XYLEM_TRANSPORT=libfabric"],
+    "cluster": ["XYLEM_TRANSPORT=libfabric"],
 }
 # Open MPI 5 still takes vader, its old name for sm.
 OPEN_MPI_FLAGS: dict[Medium, str] = {

@@ -32,6 +32,7 @@ lint   shellcheck         command:shellcheck
 lint   python3-venv       python:ensurepip
 mpi    libopenmpi-dev     library:ompi-c
 mpi    openmpi-bin        command:ompi_info
+mpi    iproute2           command:tc
 rxe    iproute2           command:rdma
 rxe    kmod               command:modprobe
 rxe    ibverbs-providers
