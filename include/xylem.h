@@ -82,6 +82,14 @@ xylem_status xylem_comm_create(const xylem_config *config, xylem_comm **comm);
  * rank in the parent. A negative color gives a null communicator. A child outlives its parent. */
 xylem_status xylem_comm_split(xylem_comm *parent, int color, int key, xylem_comm **comm);
 
+/* Every rank that can calls this after a failure. They agree on who is left, and get a communicator of those
+ * ranks in their old order, if they are a majority, or half with rank 0, or all the others are proved dead.
+ * A rank that is left out gets an error. `broken` is aborted if it is sound, and is still to be destroyed. */
+xylem_status xylem_comm_shrink(xylem_comm *broken, xylem_comm **survivors);
+
+/* That rank's number in the communicator that this one was shrunk from, or -1 if there is none. */
+int xylem_comm_previous_rank(const xylem_comm *comm, int rank);
+
 /* From any thread. Pending and later calls fail with XYLEM_ERR_ABORTED, here at once and then on every rank.
  */
 void xylem_comm_abort(xylem_comm *comm);

@@ -72,6 +72,7 @@ xylem_status xylem_comm_destroy(xylem_comm *comm)
     if (!comm)
         return XYLEM_OK;
     xylem_status status = engine_close(comm->engine);
+    free(comm->previous_ranks);
     free(comm);
     return status;
 }

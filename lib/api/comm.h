@@ -7,6 +7,7 @@
 struct xylem_comm {
     struct engine *engine;
     int rank, size;
+    int *previous_ranks; /* null unless a shrink made it */
     char transports[128];
 };
 

@@ -5,6 +5,7 @@
 
 #include "control/group.h"
 #include "engine/request.h"
+#include "engine/shrink.h"
 #include "engine/trouble.h"
 #include "tuning/model.h"
 #include "util/fork.h"
@@ -48,6 +49,7 @@ struct engine {
     char failure_text[ERROR_TEXT_BYTES];
     bool failure_is_known; /* a call has returned it */
     struct trouble trouble;
+    struct shrinking shrinking;
 
     struct list node; /* the progress thread's, under its own lock, as is `attended` */
     bool attended, has_progress_thread;

@@ -102,6 +102,7 @@ static void dismantle(struct engine *engine)
     layout_destroy(&engine->layout);
     free(engine->route_of_rank);
     free(engine->trouble.ranks);
+    agreement_destroy(engine->shrinking.agreement);
     descriptor_close(&engine->bell);
     engine_unlock(engine);
     engine_release(engine);

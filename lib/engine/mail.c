@@ -77,6 +77,9 @@ static void take(struct engine *engine, const struct mail *mail)
     case MAIL_ANSWER:
         inquiry_take_answer(engine, mail);
         break;
+    case MAIL_AGREEMENT:
+        shrink_take_mail(engine, mail);
+        break;
     default:
         break;
     }
@@ -86,6 +89,7 @@ void engine_read_mail(struct engine *engine)
 {
     for (struct mail *mail; (mail = group_take_mail(&engine->group)); free(mail))
         take(engine, mail);
+    engine->shrinking.has_news = true;
     if (engine->group.lost_mail && engine->failure == XYLEM_OK)
         engine_fail_here(engine, fail_no_memory("a control message"));
 }

@@ -1,0 +1,114 @@
+/* Shrinks a communicator: its ranks agree on who is left, and confirm the new one that they build. */
+#include "api/comm.h"
+
+#include "util/log.h"
+
+#include <stdlib.h>
+
+/* `ranks` gets the survivors' numbers in the parent. */
+static xylem_status build_child(xylem_comm *parent, int *ranks, int *members, xylem_comm **child)
+{
+    const struct group *group = &parent->engine->group;
+    int size;
+    TRY(shrink_agree(parent->engine, ranks, &size));
+    for (int rank = 0; rank < size; rank++)
+        members[rank] = group->member_of_rank[ranks[rank]];
+    /* A split's occasion is the number of its call, and never 0. */
+    TRY(comm_create_child(parent, group_child_id(group, 0, 0), members, size, child));
+    shrink_hand_down_deaths(parent->engine, ranks, (*child)->engine);
+    return XYLEM_OK;
+}
+
+static xylem_status shrink_once(xylem_comm *parent, xylem_comm **child)
+{
+    int *ranks = calloc((size_t)parent->size, sizeof *ranks);
+    int *members = calloc((size_t)parent->size, sizeof *members);
+    xylem_status status = ranks && members ? build_child(parent, ranks, members, child)
+                                           : engine_break(parent->engine, fail_no_memory("a shrink"));
+    free(members);
+    if (status == XYLEM_OK)
+        (*child)->previous_ranks = ranks;
+    else
+        free(ranks);
+    return status;
+}
+
+/* A barrier that is call #0, so that the caller's first is #1. It also keeps each survivor's old communicator
+ * answering until all have the decision. */
+static xylem_status confirm(xylem_comm *comm)
+{
+    engine_lock(comm->engine);
+    comm->engine->sequence = UINT64_MAX;
+    engine_unlock(comm->engine);
+    xylem_status status = xylem_barrier(comm, NULL);
+    /* These come from a caller that has its communicator already, and are for the next call to report. */
+    if (status != XYLEM_ERR_ABORTED && status != XYLEM_ERR_MISMATCH)
+        return status;
+    engine_lock(comm->engine);
+    comm->engine->failure_is_known = false;
+    engine_unlock(comm->engine);
+    return XYLEM_OK;
+}
+
+static void discard(xylem_comm *comm)
+{
+    char kept[ERROR_TEXT_BYTES];
+    text_copy(kept, sizeof kept, xylem_last_error());
+    xylem_comm_destroy(comm);
+    error_set("%s", kept);
+}
+
+/* Takes the child's place with its own survivors, numbered as in the caller's communicator. The child has to
+ * answer until they are confirmed. */
+static xylem_status shrink_again(xylem_comm **child, xylem_comm **spent)
+{
+    xylem_comm *next;
+    TRY(shrink_once(*child, &next));
+    for (int rank = 0; rank < next->size; rank++)
+        next->previous_ranks[rank] = (*child)->previous_ranks[next->previous_ranks[rank]];
+    discard(*spent);
+    *spent = *child;
+    *child = next;
+    return XYLEM_OK;
+}
+
+static xylem_status shrink(xylem_comm *broken, xylem_comm **child, xylem_comm **spent)
+{
+    TRY(shrink_once(broken, child));
+    for (;;) {
+        xylem_status status = confirm(*child);
+        /* If all came back and still cannot talk, another round would end the same way. */
+        if (status == XYLEM_OK || (*spent && (*spent)->size == (*child)->size))
+            return status;
+        TRY(shrink_again(child, spent));
+    }
+}
+
+xylem_status xylem_comm_shrink(xylem_comm *broken, xylem_comm **survivors)
+{
+    if (!broken || !survivors) {
+        if (survivors)
+            *survivors = NULL;
+        return fail(XYLEM_ERR_ARGUMENT, "xylem_comm_shrink: %s is null", broken ? "survivors" : "broken");
+    }
+    char cause[ERROR_TEXT_BYTES]; /* of the failure, which a shrink that succeeds leaves to be read */
+    text_copy(cause, sizeof cause, xylem_last_error());
+    xylem_comm *child = NULL, *spent = NULL;
+    xylem_status status = shrink(broken, &child, &spent);
+    discard(spent);
+    if (status != XYLEM_OK) {
+        discard(child);
+        *survivors = NULL;
+        return fail(status, "shrink: %s", xylem_last_error());
+    }
+    log_at(XYLEM_LOG_INFO, "rank %d of %d goes on as rank %d of %d", broken->rank, broken->size, child->rank,
+           child->size);
+    error_set("%s", cause);
+    *survivors = child;
+    return XYLEM_OK;
+}
+
+int xylem_comm_previous_rank(const xylem_comm *comm, int rank)
+{
+    return comm && comm->previous_ranks && rank >= 0 && rank < comm->size ? comm->previous_ranks[rank] : -1;
+}

@@ -1,0 +1,79 @@
+/* Agreement on who survives: single-decree Paxos as a state machine, with no I/O and no clock of its own.
+ *
+ * Ranks that are alive together never hold different decisions, whatever is delayed or wrongly suspected.
+ * docs/shrink.md gives the argument, and tests/unit/agreement/agreement.pml is the model. */
+#ifndef XYLEM_AGREEMENT_H
+#define XYLEM_AGREEMENT_H
+
+#include "control/agreement_sets.h"
+
+enum agreement_request {
+    AGREEMENT_REPORT, /* wants no answer */
+    AGREEMENT_ASK,
+    AGREEMENT_PREPARE,
+    AGREEMENT_ACCEPT
+};
+
+enum agreement_stage {
+    STAGE_OUTSIDE, /* it answers, but has not called shrink, and so has no vote */
+    STAGE_JOINED,
+    STAGE_DONE
+};
+
+/* Every message is its sender's whole state. A ballot of 0 is none. */
+struct agreement_message {
+    uint32_t request, stage;
+    uint64_t promised, accepted, decided;
+    double waited;  /* since the first rank joined, as far as the sender knows */
+    uint8_t sets[]; /* the survivors that it has accepted, and then the ranks that are proved dead */
+};
+
+struct agreement_setup {
+    int rank, size;
+    double silence;  /* how long a rank may leave a question unanswered */
+    double patience; /* how long a rank that answers may take to join; may be INFINITY */
+    /* Messages to one rank arrive in order, or stop arriving. This must not call back into the agreement. */
+    void (*send)(void *context, int rank, const void *message, size_t bytes);
+    void *context;
+};
+
+enum agreement_outcome {
+    AGREEMENT_OPEN,
+    AGREEMENT_SURVIVED,
+    AGREEMENT_DROPPED,
+    AGREEMENT_DESERTED, /* so many have left that there can be no quorum */
+    AGREEMENT_EXPIRED
+};
+
+enum standing {
+    STANDING_JOINED,
+    STANDING_LATE,
+    STANDING_SILENT,
+    STANDING_LEFT,
+    STANDING_DEAD
+};
+
+struct agreement;
+
+/* Null if memory runs out. It answers others from now on. */
+struct agreement *agreement_create(struct agreement_setup setup);
+void agreement_destroy(struct agreement *agreement);
+
+/* Again after an outcome of EXPIRED, if the caller likes. */
+void agreement_join(struct agreement *agreement, double now);
+
+/* False, with nothing changed, for a malformed message. `message` is aligned as the structure is. */
+bool agreement_receive(struct agreement *agreement, int from, const void *message, size_t bytes, double now);
+
+void agreement_note_death(struct agreement *agreement, int rank); /* only with proof */
+void agreement_note_leaving(struct agreement *agreement, int rank);
+
+/* After joining, call this whenever there is news and when `*due` comes, for as long as it says OPEN. */
+enum agreement_outcome agreement_advance(struct agreement *agreement, double now, double *due);
+
+/* Null until this rank has decided. */
+const uint8_t *agreement_survivors(const struct agreement *agreement);
+
+enum standing agreement_standing(const struct agreement *agreement, int rank, double now);
+
+#endif

@@ -1,0 +1,149 @@
+/* Runs a failed engine's agreement on its survivors over the control mail. */
+#include "engine/shrink.h"
+
+#include "engine/engine.h"
+#include "engine/progress.h"
+#include "util/clock.h"
+
+/* A rank's library answers even while its caller computes, so this need only outlast a busy host. */
+static const double silence_seconds = 3;
+
+enum {
+    MOST_NAMED = 4 /* missing ranks in one error */
+};
+
+static void send_mail(void *context, int rank, const void *message, size_t bytes)
+{
+    const struct engine *engine = context;
+    group_send(&engine->group, rank, MAIL_AGREEMENT, message, bytes);
+}
+
+static struct agreement *find_agreement(struct engine *engine)
+{
+    if (!engine->shrinking.agreement)
+        engine->shrinking.agreement =
+            agreement_create((struct agreement_setup){.rank = engine->group.rank,
+                                                      .size = engine->group.size,
+                                                      .silence = fmin(silence_seconds, engine->timeout),
+                                                      .patience = engine->timeout,
+                                                      .send = send_mail,
+                                                      .context = engine});
+    return engine->shrinking.agreement;
+}
+
+/* Out of memory, this rank stays silent, and the others go on without it. */
+void shrink_take_mail(struct engine *engine, const struct mail *mail)
+{
+    struct agreement *agreement = find_agreement(engine);
+    if (agreement)
+        agreement_receive(agreement, mail->from, mail->body, mail->bytes, clock_now());
+}
+
+static void pass_on_fates(const struct engine *engine, struct agreement *agreement)
+{
+    for (int rank = 0; rank < engine->group.size; rank++)
+        if (engine->trouble.ranks[rank].fate == FATE_DEAD)
+            agreement_note_death(agreement, rank);
+        else if (engine->trouble.ranks[rank].fate == FATE_LEFT)
+            agreement_note_leaving(agreement, rank);
+}
+
+static bool has_news(const void *engine)
+{
+    return ((const struct engine *)engine)->shrinking.has_news;
+}
+
+static enum agreement_outcome await_outcome(struct engine *engine, struct agreement *agreement)
+{
+    agreement_join(agreement, clock_now());
+    for (;;) {
+        engine_read_mail(engine);
+        engine->shrinking.has_news = false;
+        pass_on_fates(engine, agreement);
+        double due;
+        enum agreement_outcome outcome = agreement_advance(agreement, clock_now(), &due);
+        if (outcome != AGREEMENT_OPEN)
+            return outcome;
+        engine_drive(engine, has_news, engine, due);
+    }
+}
+
+/* The dead come last, since they are not what stands in the way. */
+static xylem_status fail_for_want_of_quorum(const struct engine *engine, xylem_status status)
+{
+    static const char *const reasons[] = {[STANDING_LATE] = "is alive but has not called shrink",
+                                          [STANDING_SILENT] = "is not answering",
+                                          [STANDING_LEFT] = "has left the communicator",
+                                          [STANDING_DEAD] = "is dead"};
+    char names[ERROR_TEXT_BYTES] = "";
+    int missing = 0;
+    double now = clock_now();
+    enum standing first = status == XYLEM_ERR_TIMEOUT ? STANDING_LATE : STANDING_LEFT;
+    for (enum standing standing = first; standing <= STANDING_DEAD; standing++)
+        for (int rank = 0; rank < engine->group.size; rank++)
+            if (agreement_standing(engine->shrinking.agreement, rank, now) == standing &&
+                missing++ < MOST_NAMED)
+                text_append(names, sizeof names, "; %s %s", group_name_rank(&engine->group, rank).text,
+                            reasons[standing]);
+    if (missing > MOST_NAMED)
+        text_append(names, sizeof names, "; %d more are missing", missing - MOST_NAMED);
+    return fail(status,
+                "no quorum among the %d ranks%s. Going on takes a majority, half with rank 0, or proof that "
+                "all the others are dead; they may have gone on without this rank, so end it",
+                engine->group.size, names);
+}
+
+static xylem_status agree(struct engine *engine, int *survivors, int *count)
+{
+    engine_step(engine);
+    failure_check_verdict(engine, INFINITY);
+    engine_fail_here(engine, fail(XYLEM_ERR_ABORTED, "it is shrinking the communicator"));
+    struct agreement *agreement = find_agreement(engine);
+    if (!agreement)
+        return fail_no_memory("the agreement on survivors");
+    enum agreement_outcome outcome = await_outcome(engine, agreement);
+    if (outcome == AGREEMENT_DROPPED)
+        return fail(XYLEM_ERR_PEER_LOST,
+                    "the others have gone on without %s, which did not answer or call shrink in time; end it",
+                    group_name_rank(&engine->group, engine->group.rank).text);
+    if (outcome != AGREEMENT_SURVIVED)
+        return fail_for_want_of_quorum(engine, outcome == AGREEMENT_EXPIRED ? XYLEM_ERR_TIMEOUT
+                                                                            : XYLEM_ERR_PEER_LOST);
+    *count = 0;
+    for (int rank = 0; rank < engine->group.size; rank++)
+        if (set_has(agreement_survivors(agreement), rank))
+            survivors[(*count)++] = rank;
+    return XYLEM_OK;
+}
+
+xylem_status shrink_agree(struct engine *engine, int *survivors, int *count)
+{
+    TRY(engine_check_owner(engine));
+    xylem_status status;
+    engine_lock(engine);
+    if (engine->shrinking.claimed) {
+        status = fail(XYLEM_ERR_ARGUMENT, "this communicator has been shrunk already; shrink its survivors");
+    } else {
+        engine->shrinking.claimed = true;
+        status = agree(engine, survivors, count);
+        engine->shrinking.claimed = status == XYLEM_OK;
+        /* Mail that came while this thread drove is still owed an answer. */
+        progress_summon(engine, true);
+    }
+    engine_unlock(engine);
+    return status;
+}
+
+void shrink_hand_down_deaths(struct engine *parent, const int *survivors, struct engine *child)
+{
+    for (int rank = 0; rank < child->group.size; rank++) {
+        engine_lock(parent);
+        bool dead = agreement_standing(parent->shrinking.agreement, survivors[rank], 0) == STANDING_DEAD;
+        engine_unlock(parent);
+        if (!dead)
+            continue;
+        engine_lock(child);
+        failure_take_fate(child, rank, FATE_DEAD);
+        engine_unlock(child);
+    }
+}
