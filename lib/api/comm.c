@@ -1,6 +1,7 @@
 /* Creating, describing and destroying communicators. */
 #include "api/comm.h"
 
+#include "reduce/float_mode.h"
 #include "util/log.h"
 #include "util/numbers.h"
 
@@ -48,11 +49,8 @@ xylem_status comm_create_child(const xylem_comm *parent, uint64_t id, const int 
                        comm);
 }
 
-xylem_status xylem_comm_create(const xylem_config *config, xylem_comm **comm)
+__attribute__((noinline)) static xylem_status start_job(const xylem_config *config, xylem_comm **comm)
 {
-    if (!comm)
-        return fail(XYLEM_ERR_ARGUMENT, "xylem_comm_create: comm is null");
-    *comm = NULL;
     struct settings settings;
     TRY(settings_resolve(config, &settings));
     log_level = (xylem_log_level)settings.log;
@@ -64,6 +62,19 @@ xylem_status xylem_comm_create(const xylem_config *config, xylem_comm **comm)
     if (status == XYLEM_OK)
         status = comm_create(job, GROUP_WHOLE_JOB, NULL, job->settings.size, network, comm);
     job_release(job);
+    return status;
+}
+
+xylem_status xylem_comm_create(const xylem_config *config, xylem_comm **comm)
+{
+    if (!comm)
+        return fail(XYLEM_ERR_ARGUMENT, "xylem_comm_create: comm is null");
+    *comm = NULL;
+    /* All ranks must work out the same figures for the cost model. */
+    float_mode callers;
+    float_mode_enter(&callers);
+    xylem_status status = start_job(config, comm);
+    float_mode_leave(&callers);
     return status;
 }
 

@@ -65,9 +65,22 @@ static xylem_status check_apart(const struct call *call, const struct share *sha
                                       : refuse(call, "%s make two ranks' shares overlap", "the offsets");
 }
 
+static bool ends_before(const struct xylem_request *wanted, enum buffer first, int ranks)
+{
+    const struct share *shares = wanted->call.shares[!first];
+    uintptr_t end = (uintptr_t)wanted->buffers[first] + wanted->buffer_bytes[first];
+    for (int rank = 0; rank < ranks; rank++)
+        if (shares[rank].count &&
+            (uintptr_t)wanted->buffers[!first] + shares[rank].offset * type_bytes(wanted->call.type) < end)
+            return false;
+    return true;
+}
+
 static xylem_status check_both_divided(struct xylem_request *wanted, int ranks)
 {
     const struct call *call = &wanted->call;
+    if (ends_before(wanted, BUFFER_IN, ranks) || ends_before(wanted, BUFFER_OUT, ranks))
+        return XYLEM_OK;
     TRY(check_overlap(wanted, BUFFER_OUT, 0));
     if (call->in_place &&
         memcmp(call->shares[BUFFER_IN], call->shares[BUFFER_OUT], (size_t)ranks * sizeof(struct share)) != 0)

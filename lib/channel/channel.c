@@ -176,7 +176,7 @@ bool channel_arm(struct channel *channel, struct nap *nap)
     signal_nap(channel, channel->naps | 1);
     atomic_thread_fence(memory_order_seq_cst);
     for (struct peer *peer = channel->peers; peer; peer = peer->next)
-        if (inbox_has_message(peer))
+        if (inbox_has_message(channel, peer))
             return false;
 
     for (size_t i = 0; i < channel->open_port_count; i++) {

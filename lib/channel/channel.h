@@ -68,6 +68,9 @@ struct channel_report {
     uint64_t tag;                  /* of a MISMATCH... */
     struct signature ours, theirs; /* ...and what differed */
     uint64_t bytes_sent, bytes_copied, writes, inline_writes, registrations, buffer_bytes, peers;
+
+    /* The owner's word: callers that wait for an UNASKED receive, rather than merely have one posted. */
+    unsigned unasked_awaited;
 };
 
 /* What the pointers lead to outlives the channel. */

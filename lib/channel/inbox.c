@@ -7,11 +7,16 @@
  * ahead. */
 static const size_t arrival_budget = 256 * KIB;
 
-static bool may_take_more(const struct peer *peer)
+static bool may_take_more(const struct channel *channel, const struct peer *peer)
 {
+    if (peer->arrival_bytes < arrival_budget)
+        return true;
     /* Whatever this rank waits for could lie behind them. */
-    return peer->arrival_bytes < arrival_budget || peer->leaving || !list_empty(&peer->receives) ||
-           !list_empty(&peer->sends) || !list_empty(&peer->offers) || !list_empty(&peer->queue);
+    list_each(struct transfer, receive, &peer->receives)
+        if (!(receive->flags & TRANSFER_UNASKED) || channel->report->unasked_awaited)
+            return true;
+    return peer->leaving || !list_empty(&peer->sends) || !list_empty(&peer->offers) ||
+           !list_empty(&peer->queue);
 }
 
 static enum arrival next_arrival(const struct peer *peer)
@@ -23,9 +28,9 @@ static enum arrival next_arrival(const struct peer *peer)
                                                                                 : ARRIVED_NOTHING;
 }
 
-bool inbox_has_message(const struct peer *peer)
+bool inbox_has_message(const struct channel *channel, const struct peer *peer)
 {
-    return peer->inbox && next_arrival(peer) != ARRIVED_NOTHING && may_take_more(peer);
+    return peer->inbox && next_arrival(peer) != ARRIVED_NOTHING && may_take_more(channel, peer);
 }
 
 static bool is_well_formed(const struct peer *peer, const struct header *header)
@@ -74,7 +79,8 @@ static void take_message(struct channel *channel, struct peer *peer)
 bool inbox_drain(struct channel *channel, struct peer *peer)
 {
     uint32_t first = peer->taken;
-    while (inbox_has_message(peer) && !channel_failed(channel) && peer->taken - first <= peer->slot_mask) {
+    while (inbox_has_message(channel, peer) && !channel_failed(channel) &&
+           peer->taken - first <= peer->slot_mask) {
         uint8_t *arrived = &peer->arrived[peer->taken & peer->slot_mask];
         if (*arrived != ARRIVED_DATA)
             take_message(channel, peer);

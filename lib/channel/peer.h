@@ -141,7 +141,7 @@ void outbox_written(struct channel *channel, struct flight *flight);
 void outbox_discard(struct channel *channel, struct peer *peer);
 
 /* inbox.c: taking messages from slots, in order. */
-bool inbox_has_message(const struct peer *peer);
+bool inbox_has_message(const struct channel *channel, const struct peer *peer);
 bool inbox_drain(struct channel *channel, struct peer *peer);
 void inbox_notified(struct channel *channel, const struct port *port, uint32_t notification);
 

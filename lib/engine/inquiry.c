@@ -23,6 +23,7 @@ struct question {
 
 struct answer {
     uint64_t subject, latest;
+    uint64_t busy; /* it is receiving large messages, and others wait their turn */
     struct blame blame;
 };
 
@@ -40,7 +41,7 @@ static struct blame own_blame(const struct engine *engine)
 
 static void answer(struct engine *engine, int rank, enum subject subject)
 {
-    struct answer answer = {subject, engine->sequence, own_blame(engine)};
+    struct answer answer = {subject, engine->sequence, engine->bodies > 0, own_blame(engine)};
     group_send(&engine->group, rank, MAIL_ANSWER, &answer, sizeof answer);
 }
 
@@ -112,6 +113,9 @@ void inquiry_take_answer(struct engine *engine, const struct mail *mail)
     if (inquiry->since == 0 || inquiry->peer != mail->from)
         return;
     inquiry->unanswered_since = INFINITY;
+    list_each(struct xylem_request, request, &engine->messages)
+        request->moved |=
+            answer.busy && request->phase == PHASE_ANNOUNCED && request->call.root == mail->from;
     struct blame blame = {.kind = answer.latest < inquiry->sequence ? BLAME_LATE : BLAME_BLOCKED,
                           .rank = mail->from,
                           .waiter = engine->group.rank,

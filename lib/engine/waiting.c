@@ -127,6 +127,13 @@ static bool request_is_done(const void *request)
     return ((const struct xylem_request *)request)->done;
 }
 
+static void drive_to_end(struct engine *engine, const struct xylem_request *request)
+{
+    engine->report.unasked_awaited += request_is_message(request);
+    engine_drive(engine, request_is_done, request, INFINITY);
+    engine->report.unasked_awaited -= request_is_message(request);
+}
+
 static xylem_status outcome(const struct xylem_request *request)
 {
     if (request->status == XYLEM_OK)
@@ -173,7 +180,9 @@ xylem_status engine_run(struct engine *engine, struct xylem_request *wanted, xyl
     } else {
         wanted->blocking = true;
         engine_start(engine, wanted);
-        engine_drive(engine, request_is_done, wanted, INFINITY);
+        if (wanted->done)
+            wake_sleeper(engine); /* it may have ended the sleeper's request too */
+        drive_to_end(engine, wanted);
         status = outcome(wanted);
     }
     leave(engine,
@@ -206,7 +215,7 @@ xylem_status engine_wait(xylem_request *request)
 {
     TRY(engine_check_owner(request->engine));
     engine_lock(request->engine);
-    engine_drive(request->engine, request_is_done, request, INFINITY);
+    drive_to_end(request->engine, request);
     return retire(request);
 }
 
@@ -216,7 +225,9 @@ xylem_status engine_test(xylem_request *request, bool *done)
     TRY(engine_check_owner(engine));
     engine_lock(engine);
     if (!request->done && !engine->driven) {
+        engine->report.unasked_awaited += request_is_message(request);
         engine_step(engine);
+        engine->report.unasked_awaited -= request_is_message(request);
         if (!request->done)
             engine_check_deadlines(engine, clock_now());
         wake_sleeper(engine);

@@ -1,6 +1,7 @@
 /* Cuts a call into slices for each algorithm, predicts its time, and picks the quickest. */
 #include "tuning/model.h"
 
+#include "reduce/float_mode.h"
 #include "util/numbers.h"
 #include "util/types.h"
 
@@ -101,7 +102,9 @@ static bool order_matters(const struct call *call)
            call->op != XYLEM_MAX;
 }
 
-struct estimate model_choose(const struct model *model, const struct call *call)
+/* Never inlined, so that none of its arithmetic moves outside the floating-point mode that its caller sets.
+ */
+__attribute__((noinline)) struct estimate model_choose(const struct model *model, const struct call *call)
 {
     struct estimate best = {.seconds = INFINITY}, forced = best;
     for (const struct form *const *form = forms; *form; form++) {
@@ -124,7 +127,11 @@ const struct choice *tuner_choose(struct tuner *tuner, const struct call *call)
     struct choice *choice =
         &tuner->choices[((call->count + kind) * scrambler >> 32) % LENGTH_OF(tuner->choices)];
     if (choice->kind != kind || choice->count != call->count) {
+        /* A rank that rounded differently could choose differently, and never meet the others. */
+        float_mode callers;
+        float_mode_enter(&callers);
         struct estimate best = model_choose(&tuner->model, call);
+        float_mode_leave(&callers);
         *choice = (struct choice){call->count, kind, best.form->algorithm, best.plan};
     }
     return choice;

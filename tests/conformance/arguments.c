@@ -246,3 +246,18 @@ Case(arguments, bad_messages_and_splits_are_refused, ON_AUTO)
 {
     check_refusals(comm, bad_messages_and_splits);
 }
+
+Case(arguments, alltoallv_takes_shares_that_lie_apart_in_one_buffer, ON_AUTO)
+{
+    int rank = xylem_comm_rank(comm), size = xylem_comm_size(comm), data[2 * MOST_RANKS] = {0};
+    size_t counts[MOST_RANKS] = {0}, offsets[MOST_RANKS] = {0};
+    cr_assert_leq(size, MOST_RANKS);
+    for (int peer = 0; peer < size; peer++) {
+        counts[peer] = 1;
+        offsets[peer] = (size_t)size + (size_t)peer;
+        data[peer] = 100 * rank + peer;
+    }
+    assert_ok(xylem_alltoallv(comm, data, counts, NULL, data, counts, offsets, XYLEM_INT32, NULL));
+    for (int peer = 0; peer < size; peer++)
+        cr_assert_eq(data[size + peer], 100 * peer + rank);
+}

@@ -4,6 +4,7 @@
 #include <fenv.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 Case(arithmetic, every_type_and_operator_matches_the_reference, ON_MAIN_ALGORITHMS)
@@ -97,4 +98,20 @@ Case(arithmetic, nan_spreads_in_canonical_form_and_minus_zero_is_below_zero, ON_
         check_odd_one_out(comm, type, XYLEM_MIN, minus_zero, 0, minus_zero);
         check_odd_one_out(comm, type, XYLEM_MAX, 0, minus_zero, 0);
     }
+}
+
+Case(arithmetic, one_ranks_rounding_mode_does_not_change_its_choice_of_algorithm, ON_AUTO)
+{
+    size_t most = largest_bytes() / sizeof(float);
+    float *data = calloc(most, sizeof *data);
+    cr_assert_not_null(data);
+    fesetround(xylem_comm_rank(comm) == 0 ? FE_UPWARD : FE_TONEAREST);
+    for (size_t count = 1; count <= most; count *= 2) {
+        data[count - 1] = 1;
+        assert_ok(xylem_reduce(comm, data, data, count, XYLEM_FLOAT32, XYLEM_MAX, 0, NULL));
+        assert_ok(xylem_allreduce(comm, data, data, count, XYLEM_FLOAT32, XYLEM_PROD, NULL));
+        cr_assert_eq(data[count - 1], 1);
+    }
+    fesetround(FE_TONEAREST);
+    free(data);
 }

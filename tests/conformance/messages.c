@@ -1,7 +1,9 @@
 /* Sends meet receives by peer and tag, in order, and unmatched ones hold nothing up. */
 #include "trial.h"
 
+#include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
     DEFAULT_ROUNDS = 3000,
@@ -174,4 +176,39 @@ Case(messages, that_are_small_go_round_a_ring_of_blocking_sends_without_stalling
         cr_assert_eq(in[count - 1], reference_random(round, previous_rank(comm), 0), "round %zu is wrong",
                      round);
     }
+}
+
+static void *send_to_own_rank_later(void *comm)
+{
+    usleep(50000);
+    return xylem_send(comm, &(int){42}, 1, XYLEM_INT32, xylem_comm_rank(comm), 3, NULL) == XYLEM_OK ? comm
+                                                                                                    : NULL;
+}
+
+Case(messages, a_send_to_oneself_wakes_the_thread_that_waits_for_it, ON_AUTO)
+{
+    pthread_t sender;
+    void *sent;
+    int value = 0;
+    cr_assert_eq(pthread_create(&sender, NULL, send_to_own_rank_later, comm), 0);
+    assert_ok(xylem_recv(comm, &value, 1, XYLEM_INT32, xylem_comm_rank(comm), 3, NULL));
+    pthread_join(sender, &sent);
+    cr_assert_not_null(sent);
+    cr_assert_eq(value, 42);
+}
+
+Case(messages, a_posted_receive_does_not_let_a_root_run_ahead_without_bound, ON_AUTO)
+{
+    char data[1024] = {0};
+    int rank = xylem_comm_rank(comm), size = xylem_comm_size(comm);
+    struct message posted = start_receive(comm, 0, 9, 1, 1);
+    uint64_t copied = stats_of(comm).bytes_copied;
+    usleep(rank ? 200000 : 0);
+    cr_assert_lt(stats_of(comm).bytes_copied - copied, 512 * sizeof data,
+                 "it took in all that the root sent");
+    for (int i = 0; i < 1000; i++)
+        assert_ok(xylem_broadcast(comm, data, sizeof data, XYLEM_INT8, 0, NULL));
+    for (int peer = 0; rank == 0 && peer < size; peer++)
+        finish(start_send(comm, peer, 9, 1, 1));
+    finish(posted);
 }
