@@ -73,4 +73,5 @@ subdir('tools')
 criterion = dependency('criterion', required: get_option('tests'))
 if criterion.found()
   subdir('tests')
+  subdir('docs/examples')
 endif

@@ -25,6 +25,7 @@ test   libcriterion-dev   library:criterion
 test   nftables           command:nft
 test   perftest           command:ib_write_bw
 test   procps             command:ps
+test   spin               command:spin
 lint   git                command:git
 lint   clang-format       command:clang-format
 lint   clang-tidy         command:clang-tidy

@@ -1,0 +1,33 @@
+/* Runs the real agreement among simulated ranks, through a seeded series of misfortunes. */
+#ifndef SIMULATOR_H
+#define SIMULATOR_H
+
+#include "control/agreement.h"
+
+enum {
+    MOST_RANKS = 9
+};
+
+enum misfortune {
+    CRASHES = 1,      /* at any moment, with some of the last messages lost */
+    LOST_PROOFS = 2,  /* a rank may never hear of a death, except from another's message */
+    LATE_JOINERS = 4, /* within the others' patience */
+    STALLS = 8,       /* a rank is stopped, or one link is held up, for longer than a silence */
+    PARTITION = 16,   /* for good */
+    DEPARTURES = 32   /* a rank destroys the communicator once it has an outcome */
+};
+
+/* Sets have a bit for each rank. */
+struct ending {
+    unsigned crashed, cut_off; /* the second is one side of the partition */
+    enum agreement_outcome outcomes[MOST_RANKS];
+    unsigned decisions[MOST_RANKS];
+};
+
+/* Fails the test if live ranks ever differ, a decision changes or is no quorum of ranks that joined, or a
+ * live rank gets no outcome. */
+struct ending simulate(int size, unsigned misfortunes, uint64_t seed);
+
+bool is_quorum(unsigned ranks, unsigned dead, int size);
+
+#endif
