@@ -23,8 +23,11 @@ static xylem_status shrink_once(xylem_comm *parent, xylem_comm **child)
 {
     int *ranks = calloc((size_t)parent->size, sizeof *ranks);
     int *members = calloc((size_t)parent->size, sizeof *members);
-    xylem_status status = ranks && members ? build_child(parent, ranks, members, child)
-                                           : engine_break(parent->engine, fail_no_memory("a shrink"));
+    xylem_status status = XYLEM_ERR_RESOURCE;
+    if (ranks && members)
+        status = build_child(parent, ranks, members, child);
+    else
+        engine_break(parent->engine, fail_no_memory("a shrink"));
     free(members);
     if (status == XYLEM_OK)
         (*child)->previous_ranks = ranks;

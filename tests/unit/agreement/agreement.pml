@@ -4,7 +4,7 @@
  * ever, also after its sender has crashed, and nobody has to take it or have its answer heard, which covers
  * every delay and partition. Each ballot that inherits no value proposes one of its own.
  *
- * Define RANKS and BALLOTS. Each FLAW_* takes one rule away, and must make the check fail. */
+ * Define RANKS (4 at most) and BALLOTS. Each FLAW_* takes one rule away, and must make the check fail. */
 
 #define HAS(set, rank) ((set) >> (rank) & 1)
 #define COUNT(set) (HAS(set, 0) + HAS(set, 1) + HAS(set, 2) + HAS(set, 3))

@@ -12,3 +12,21 @@ test(
   suite: 'unit',
   timeout: 240,
 )
+
+if not get_option('shm').disabled()
+  second_loss = executable(
+    'second-loss',
+    'second_loss.c',
+    link_args: '-Wl,--wrap=comm_create_child',
+    dependencies: internal_dep,
+  )
+  test(
+    'shrink-second-loss',
+    xylem_run,
+    args: ['-n', '5', '--keep-going', '--', second_loss],
+    env: {'XYLEM_TRANSPORT': 'shm', 'XYLEM_TIMEOUT': '20s'},
+    protocol: 'tap',
+    suite: 'host',
+    timeout: 120,
+  )
+endif
