@@ -8,6 +8,8 @@
 #include "util/system.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -156,6 +158,25 @@ static void note_parting(struct mesh *mesh, int member, enum parting parting)
     mesh->has_partings = true;
 }
 
+/* Needs no memory. A link that this member closes in silence would pass for proof of its death. */
+static void say_goodbye_at_once(struct link *link)
+{
+    struct frame goodbye = {.kind = FRAME_GOODBYE};
+    if (link->established && net_send(link->connection.socket, &link->connection.out) == 0 &&
+        !link->connection.out.count)
+        send(link->connection.socket, &goodbye, sizeof goodbye, MSG_NOSIGNAL);
+}
+
+/* For the same reason the kernel must not give up on it: once a partition healed, the peer would get a reset.
+ */
+static void establish(struct link *link)
+{
+    int for_ever = INT_MAX;
+    if (!link->established)
+        setsockopt(link->connection.socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &for_ever, sizeof for_ever);
+    link->established = true;
+}
+
 static void remove_link(struct mesh *mesh, struct link *link)
 {
     if (link->member < 0) {
@@ -165,6 +186,8 @@ static void remove_link(struct mesh *mesh, struct link *link)
         bool closed = link->error == EPIPE || link->error == ECONNRESET || link->error == ECONNREFUSED;
         enum parting if_closed = link->established ? PARTING_DIED : PARTING_ABSENT;
         note_parting(mesh, link->member, closed ? if_closed : PARTING_CUT_OFF);
+        if (link->error && !closed)
+            say_goodbye_at_once(link);
         contact->links--;
         if (contact->primary == link)
             contact->primary = NULL;
@@ -261,7 +284,7 @@ static void accept_callers(struct mesh *mesh)
                 remove_link(mesh, link);
             return;
         }
-        link->established = true;
+        establish(link);
         if (!watch(mesh, EPOLL_CTL_ADD, link->connection.socket, EPOLLIN, link))
             set_error(mesh, link, errno);
         read_frames(mesh, link);
@@ -279,7 +302,7 @@ static void serve_link(struct mesh *mesh, struct link *link)
         call_failed(mesh, link, error);
         return;
     }
-    link->established = true;
+    establish(link);
     flush(mesh, link);
     read_frames(mesh, link);
 }
