@@ -27,7 +27,9 @@ bool parse_trim(const char *text, char *out, size_t capacity)
     size_t length = strlen(text);
     while (length > 0 && strchr(spaces, text[length - 1]))
         length--;
-    if (length >= 2 && (text[0] == '"' || text[0] == '\'') && text[length - 1] == text[0]) {
+    /* The quotes at the ends of 'a', 'b' are no pair. */
+    if (length >= 2 && (text[0] == '"' || text[0] == '\'') &&
+        strchr(text + 1, text[0]) == text + length - 1) {
         text++;
         length -= 2;
     }

@@ -173,6 +173,9 @@ static xylem_status assign(const struct setting *setting, const char *source, co
     char text[SETTING_TEXT_BYTES];
     if (!parse_trim(value, text, sizeof text))
         return fail(XYLEM_ERR_ARGUMENT, "%s is longer than %zu bytes", source, sizeof text - 1);
+    /* Spaces inside quotes mean something only in a secret. */
+    if (setting->offset != offsetof(struct settings, token))
+        parse_trim(text, text, sizeof text);
     *given = text[0] != '\0';
     if (*given && !setting->parse(setting, text, (char *)settings + setting->offset))
         return refuse(setting, source, text);

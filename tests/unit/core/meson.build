@@ -5,6 +5,14 @@ core_tests = executable(
 )
 test('core', core_tests, protocol: 'tap', args: ['--tap'], suite: 'unit')
 
+test(
+  'settings-manual',
+  find_program('settings-manual'),
+  args: files('../../../lib/util/settings.c', '../../../docs/settings.md'),
+  protocol: 'tap',
+  suite: 'unit',
+)
+
 if not get_option('shm').disabled()
   test(
     'ranks-as-threads',

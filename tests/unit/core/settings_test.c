@@ -3,6 +3,7 @@
 #include "util/numbers.h"
 #include "util/settings.h"
 
+#include <criterion/redirect.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -48,6 +49,59 @@ Test(settings, take_names_and_values_as_people_type_them)
     cr_expect_eq(resolved.log, XYLEM_LOG_WARN);
     cr_expect_eq(resolved.timeout, 90);
     cr_expect_str_eq(resolved.root.host, "::1");
+}
+
+Test(settings, variables_survive_an_env_file_written_on_windows)
+{
+    setenv("XYLEM_RANK", "3\r", 1);
+    setenv("XYLEM_ROOT", "\"[::1]:29400\"\r\n", 1);
+    setenv("XYLEM_ALGORITHM", "Halving Doubling\r", 1);
+    setenv("XYLEM_TRANSPORT", "'SHM', 'LibFabric'\r", 1);
+    setenv("XYLEM_REPRODUCIBLE", "\tTrue\r", 1);
+    setenv("XYLEM_TOKEN", "Secret\r", 1);
+    setenv("XYLEM_PKEY", "\"\"\r", 1);
+    assert_ok(settings_resolve(NULL, &resolved));
+    cr_expect_eq(resolved.rank, 3);
+    cr_expect_str_eq(resolved.root.host, "::1");
+    cr_expect_eq(resolved.root.port, 29400);
+    cr_expect_eq(resolved.algorithm, ALGORITHM_HALVING_DOUBLING);
+    cr_expect_eq(resolved.transport.count, 2);
+    cr_expect_str_eq(resolved.transport.items[1], "libfabric");
+    cr_expect(resolved.reproducible);
+    cr_expect_str_eq(resolved.token, "Secret");
+    cr_expect_eq(resolved.pkey, UNSET);
+}
+
+Test(settings, spaces_inside_quotes_count_only_in_a_token)
+{
+    set("algorithm", "\" ring \"");
+    set("timeout", "' 30s'");
+    set("log", "' '");
+    set("token", "' a b '");
+    cr_expect_eq(resolved.algorithm, ALGORITHM_RING);
+    cr_expect_eq(resolved.timeout, 30);
+    cr_expect_eq(resolved.log, XYLEM_LOG_WARN);
+    cr_expect_str_eq(resolved.token, " a b ");
+}
+
+Test(settings, a_misspelt_variable_gets_one_warning_with_the_nearest, .init = cr_redirect_stderr)
+{
+    setenv("XYLEM_TIMOUT", "5", 1);
+    setenv("xylem_log", "debug", 1);
+    setenv("XYLEM_TOKN", "hush", 1);
+    setenv("XYLEM_ALGORITHM", "ring", 1);
+    setenv("NOT_XYLEM_RANK", "1", 1);
+    settings_warn_of_strays();
+    settings_warn_of_strays();
+    cr_assert_eq(fclose(stderr), 0);
+    char said[1024] = "";
+    size_t length = fread(said, 1, sizeof said - 1, cr_get_redirected_stderr()), lines = 0;
+    for (size_t i = 0; i < length; i++)
+        lines += said[i] == '\n';
+    cr_expect_eq(lines, 3, "%s", said);
+    cr_expect(strstr(said, "XYLEM_TIMOUT, which is no setting; the nearest is XYLEM_TIMEOUT\n"), "%s", said);
+    cr_expect(strstr(said, "xylem_log, which is no setting; the nearest is XYLEM_LOG\n"), "%s", said);
+    cr_expect(strstr(said, "nearest is XYLEM_TOKEN\n") && !strstr(said, "hush"), "%s", said);
 }
 
 Test(settings, a_timeout_of_zero_or_none_never_expires)
