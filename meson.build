@@ -23,17 +23,25 @@ transport_modules = []
 subdir('lib')
 subdir('transports')
 
+# A small call crosses every layer, and inlining across files saves a third of its instructions. The objects also
+# hold plain code, so that tools and tests link quickly.
+whole_library = []
+if cc.get_id() == 'gcc' and get_option('optimization') in ['2', '3'] and not get_option('b_lto')
+  whole_library = ['-flto=auto', '-ffat-lto-objects']
+endif
+
 # The targets stand here so that the modules land beside the library, in the build folder as when installed.
 internal_library = static_library(
   'xylem-internal',
   library_sources,
-  c_args: library_args,
+  c_args: library_args + whole_library,
   include_directories: [public_include, internal_include],
   dependencies: [threads, libdl, libm],
   pic: true,
 )
 internal_dep = declare_dependency(
   link_with: internal_library,
+  link_args: whole_library == [] ? [] : '-fno-lto',
   include_directories: [public_include, internal_include],
   dependencies: [threads, libdl, libm],
 )
@@ -41,7 +49,7 @@ internal_dep = declare_dependency(
 libxylem = shared_library(
   'xylem',
   link_whole: internal_library,
-  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'lib/xylem.map',
+  link_args: whole_library + ['-Wl,--version-script=' + meson.current_source_dir() / 'lib/xylem.map'],
   link_depends: 'lib/xylem.map',
   dependencies: [threads, libdl, libm],
   version: meson.project_version(),

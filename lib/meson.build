@@ -50,6 +50,7 @@ library_sources = files(
   'control/root.c',
   'control/routes.c',
   'engine/engine.c',
+  'engine/express.c',
   'engine/failure.c',
   'engine/inquiry.c',
   'engine/lane.c',

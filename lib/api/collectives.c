@@ -8,8 +8,11 @@ enum extent {
     ALL
 };
 
-static xylem_status run(xylem_comm *comm, struct call call, const void *in, enum extent in_extent, void *out,
-                        enum extent out_extent, xylem_request **handle)
+/* Inlined, since each entry point's constants leave little of it. */
+__attribute__((always_inline)) static inline xylem_status run(xylem_comm *comm, struct call call,
+                                                              const void *in, enum extent in_extent,
+                                                              void *out, enum extent out_extent,
+                                                              xylem_request **handle)
 {
     TRY(check_call(comm, &call, handle));
     struct xylem_request wanted;

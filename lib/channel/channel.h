@@ -103,6 +103,24 @@ void channel_send(struct channel *channel, struct transfer *transfer);
 void channel_receive(struct channel *channel, struct transfer *transfer);
 void channel_release(struct channel *channel, struct transfer *loan);
 
+/* A shorter way for small messages on open links that map, for an owner that has no transfer under way. */
+struct label {
+    uint64_t tag;
+    struct signature signature;
+    uint32_t bytes;
+};
+
+enum sight {
+    SIGHT_NOTHING,
+    SIGHT_EXPECTED, /* its payload stays where it is until channel_pass, or any other call for the peer */
+    SIGHT_OTHER     /* it takes channel_receive and channel_progress */
+};
+
+bool channel_send_now(struct channel *channel, int peer, const struct label *label, const void *data);
+enum sight channel_peek(struct channel *channel, int peer, const struct label *label,
+                        const uint8_t **payload);
+void channel_pass(struct channel *channel, int peer);
+
 /* Hands what the calls above have gathered to the transports. Call it before computing, waiting or leaving.
  */
 void channel_flush(struct channel *channel);

@@ -93,6 +93,44 @@ bool inbox_drain(struct channel *channel, struct peer *peer)
     return true;
 }
 
+static bool bears(const struct header *header, const struct label *label)
+{
+    return header->kind == MESSAGE_EAGER && header->tag == label->tag && header->bytes == label->bytes &&
+           header->count == label->signature.count && header->shape == label->signature.shape;
+}
+
+enum sight channel_peek(struct channel *channel, int rank, const struct label *label, const uint8_t **payload)
+{
+    struct peer *peer = channel->peer_at[rank];
+    if (!peer || !peer->maps || !peer->open || label->bytes > peer->eager_limit)
+        return SIGHT_OTHER;
+    if (!list_empty(&peer->arrivals)) {
+        const struct parcel *kept = list_first(&peer->arrivals, struct parcel);
+        *payload = kept->payload;
+        return bears(&kept->header, label) ? SIGHT_EXPECTED : SIGHT_OTHER;
+    }
+    if (next_arrival(peer) == ARRIVED_NOTHING)
+        return SIGHT_NOTHING;
+    const uint8_t *slot = peer->inbox + slot_offset(peer, peer->taken);
+    struct header header;
+    memcpy(&header, slot, sizeof header);
+    if (!bears(&header, label) || (uint16_t)(header.credit - peer->credit) > peer->sent - peer->credit)
+        return SIGHT_OTHER;
+    peer->credit += (uint16_t)(header.credit - peer->credit);
+    *payload = slot + sizeof header;
+    return SIGHT_EXPECTED;
+}
+
+void channel_pass(struct channel *channel, int rank)
+{
+    struct peer *peer = channel->peer_at[rank];
+    if (!list_empty(&peer->arrivals)) {
+        receive_drop_arrival(channel, peer);
+    } else if (++peer->taken - peer->reported > peer->slot_mask / 2) {
+        outbox_pump(channel, peer);
+    }
+}
+
 void inbox_notified(struct channel *channel, const struct port *port, uint32_t notification)
 {
     bool is_data = notification & NOTIFY_DATA;

@@ -39,8 +39,8 @@ static void add_write(struct channel *channel, struct peer *peer, xylem_write wr
     mark_unflushed(channel, peer);
 }
 
-static void put(struct channel *channel, struct peer *peer, struct header header, const void *body,
-                size_t bytes)
+static inline void put(struct channel *channel, struct peer *peer, struct header header, const void *body,
+                       size_t bytes)
 {
     size_t offset = slot_offset(peer, peer->sent);
     uint8_t *slot = peer->outbox + offset;
@@ -196,6 +196,23 @@ void outbox_send_eager(struct channel *channel, struct peer *peer, struct transf
         parcel->transfer = transfer;
         outbox_submit(channel, peer, parcel);
     }
+}
+
+bool channel_send_now(struct channel *channel, int rank, const struct label *label, const void *data)
+{
+    struct peer *peer = channel->peer_at[rank];
+    if (!peer || !peer->maps || label->bytes > peer->eager_limit || !has_slot(peer, CREDIT_SLOTS))
+        return false;
+    put(channel, peer,
+        (struct header){.kind = MESSAGE_EAGER,
+                        .bytes = label->bytes,
+                        .shape = label->signature.shape,
+                        .count = label->signature.count,
+                        .tag = label->tag},
+        data, label->bytes);
+    channel->report->bytes_sent += label->bytes;
+    channel->report->bytes_copied += label->bytes;
+    return true;
 }
 
 void outbox_written(struct channel *channel, struct flight *flight)

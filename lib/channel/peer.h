@@ -152,6 +152,7 @@ void send_end_offer(struct channel *channel, struct parcel *offer);
 void send_take_release(struct channel *channel, struct peer *peer, const struct header *header);
 void receive_take_message(struct channel *channel, struct peer *peer, const struct header *header,
                           const uint8_t *body);
+void receive_drop_arrival(struct channel *channel, struct peer *peer); /* the oldest */
 struct peer *receive_take_piece(struct channel *channel, uint32_t notification);
 
 /* match.c: pairing transfers with messages. Both searches remove what they find. */

@@ -37,6 +37,14 @@ static size_t weight(const struct parcel *parcel)
     return parcel->header.kind == MESSAGE_UNASKED ? 0 : sizeof *parcel + ((size_t)1 << parcel->size_class);
 }
 
+void receive_drop_arrival(struct channel *channel, struct peer *peer)
+{
+    struct parcel *oldest = list_first(&peer->arrivals, struct parcel);
+    list_remove(&oldest->node);
+    peer->arrival_bytes -= weight(oldest);
+    pool_return_parcel(&channel->pool, oldest);
+}
+
 static void release_offer(struct channel *channel, struct peer *peer, const struct transfer *transfer)
 {
     /* The owner raises this flag before it takes its buffer back, so what was read before it is sound. */

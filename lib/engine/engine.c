@@ -58,21 +58,24 @@ static void start_collective(struct engine *engine, struct xylem_request *reques
         mismatch_check_claim(engine, engine->trouble.ahead);
 }
 
-void engine_start(struct engine *engine, struct xylem_request *request)
+void engine_choose_plan(struct engine *engine, struct xylem_request *request)
 {
-    request->engine = engine;
-    request->algorithm = ALGORITHM_DIRECT;
     if (!request->plan.generate) {
         const struct choice *choice = tuner_choose(&engine->tuner, &request->call);
         request->plan = choice->plan;
         request->algorithm = choice->algorithm;
     }
     engine->latest_algorithm = algorithm_names[request->algorithm];
+}
+
+void engine_start(struct engine *engine, struct xylem_request *request)
+{
+    request->engine = engine;
+    engine_choose_plan(engine, request);
     request->next_slice = request->lanes = 0;
     request->streaming = request->buffer_bytes[BUFFER_OUT] >= engine->streaming_bytes;
     request->moved = true;
     request->done = false;
-    request->token = 0;
     request->started = log_shows(XYLEM_LOG_DEBUG) ? clock_now() : 0;
     lease_buffers(engine, request);
     (request_is_message(request) ? message_start : start_collective)(engine, request);

@@ -108,6 +108,10 @@ static inline bool engine_is_running(const struct engine *engine)
     return engine->channel && engine->report.status == XYLEM_OK;
 }
 
+/* True if the blocking call is done. Otherwise engine_start takes it on from where it has got to. */
+bool express_run(struct engine *engine, struct xylem_request *request);
+
+void engine_choose_plan(struct engine *engine, struct xylem_request *request);
 void engine_start(struct engine *engine, struct xylem_request *request);
 
 void engine_start_slice(struct engine *engine, struct xylem_request *request);

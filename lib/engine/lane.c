@@ -42,43 +42,68 @@ static bool make_room(struct lane *lane)
     return lane->capacity > 0;
 }
 
+static bool same_recipe(const struct recipe *a, const struct recipe *b)
+{
+    return a->generate == b->generate && a->count == b->count && a->shape == b->shape &&
+           a->slice == b->slice && a->slices == b->slices && a->in_place == b->in_place && a->root == b->root;
+}
+
+static bool is_one_round(const struct schedule *s)
+{
+    for (uint32_t i = 0; i < s->step_count; i++)
+        if (s->steps[i].ordinal > 0 ||
+            (i > 0 && s->steps[i].kind == STEP_SEND && s->steps[i - 1].kind != STEP_SEND))
+            return false;
+    return s->scratch_count == 0;
+}
+
+static bool find_steps(struct lane *lane, const struct layout *layout, uint64_t slice)
+{
+    const struct call *call = &lane->request->call;
+    const struct plan *plan = &lane->request->plan;
+    struct recipe recipe = {plan->generate, call->count, slice, plan->slices, lane->request->signature.shape,
+                            call->in_place, call->root};
+    if (same_recipe(&recipe, &lane->recipe))
+        return true;
+    lane->recipe.generate = NULL;
+    if (!schedule_generate(&lane->schedule, layout, call, plan, slice) || !make_room(lane))
+        return false;
+    if (!operations[call->operation].uneven)
+        lane->recipe = recipe;
+    lane->element_bytes = type_bytes(call->type);
+    lane->is_one_round = is_one_round(&lane->schedule);
+    return true;
+}
+
+bool lane_load(struct lane *lane, struct xylem_request *request, const struct layout *layout, uint64_t slice)
+{
+    lane->request = request;
+    for (int buffer = 0; buffer < CALLER_BUFFERS; buffer++)
+        lane->bases[buffer] = request->buffer_bytes[buffer] ? request->buffers[buffer] : &request->token;
+    lane->bases[BUFFER_SCRATCH] = &request->token; /* for empty spans */
+    return find_steps(lane, layout, slice);
+}
+
 xylem_status lane_begin(struct lane *lane, struct xylem_request *request, const struct layout *layout,
                         uint64_t slice)
 {
-    lane->request = request;
     lane->tag = request->base_tag | (slice & TAG_SLICE_MASK) << TAG_SLICE_SHIFT;
-    lane->next_step = lane->early_step = lane->sends.count = lane->receives.count = 0;
+    lane->next_step = request->steps_taken;
+    lane->early_step = lane->sends.count = lane->receives.count = 0;
     lane->awaited = NULL;
-    if (!schedule_generate(&lane->schedule, layout, &request->call, &request->plan, slice) ||
-        !make_room(lane))
-        return fail_no_memory("a schedule");
-    for (int buffer = 0; buffer < CALLER_BUFFERS; buffer++) {
-        lane->bases[buffer] = request->buffers[buffer];
-        lane->regions[buffer] = request->leases[buffer].region;
-    }
     lane->scratch = NULL;
-    lane->bases[BUFFER_SCRATCH] = &request->token; /* for empty spans */
+    if (!lane_load(lane, request, layout, slice))
+        return fail_no_memory("a schedule");
+    for (int buffer = 0; buffer < CALLER_BUFFERS; buffer++)
+        lane->regions[buffer] = request->leases[buffer].region;
     if (lane->schedule.scratch_count) {
-        lane->scratch =
-            channel_take_block(lane->channel, lane->schedule.scratch_count * type_bytes(request->call.type));
+        lane->scratch = channel_take_block(lane->channel, lane->schedule.scratch_count * lane->element_bytes);
         if (!lane->scratch)
             return XYLEM_ERR_RESOURCE;
         lane->bases[BUFFER_SCRATCH] = lane->scratch->data;
         lane->regions[BUFFER_SCRATCH] = lane->scratch->region;
     }
     return XYLEM_OK;
-}
-
-static size_t bytes_of(const struct lane *lane, struct span span)
-{
-    return span.count * type_bytes(lane->request->call.type);
-}
-
-static uint8_t *address_of(const struct lane *lane, struct span span)
-{
-    if (span.buffer == BUFFER_LOAN)
-        return lane->transfers[span.offset].data;
-    return lane->bases[span.buffer] + span.offset * type_bytes(lane->request->call.type);
 }
 
 /* Whether one of the transfers still uses the span's memory. Forgets those that have ended. */
@@ -90,8 +115,8 @@ static bool collides(struct lane *lane, struct in_flight *in_flight, struct span
             in_flight->transfers[i] = in_flight->transfers[--in_flight->count];
             continue;
         }
-        uintptr_t start = (uintptr_t)address_of(lane, span), other = (uintptr_t)transfer->data;
-        if (larger(start, other) < smaller(start + bytes_of(lane, span), other + transfer->bytes)) {
+        uintptr_t start = (uintptr_t)lane_address(lane, span), other = (uintptr_t)transfer->data;
+        if (larger(start, other) < smaller(start + lane_bytes(lane, span), other + transfer->bytes)) {
             lane->awaited = transfer;
             return true;
         }
@@ -119,14 +144,14 @@ static struct transfer *prepare(struct lane *lane, uint32_t index, uint8_t flags
     struct transfer *transfer = &lane->transfers[index];
     const struct call *call = &lane->request->call;
     bool loan = step->kind == STEP_BORROW;
-    transfer->data = loan ? NULL : address_of(lane, step->span);
+    transfer->data = loan ? NULL : lane_address(lane, step->span);
     transfer->region = loan ? NULL : lane->regions[step->span.buffer];
     transfer->tag = lane->tag | step->ordinal;
     transfer->signature = lane->request->signature;
     if (operations[call->operation].pairwise)
         transfer->signature.count =
             call_pair_count(call, step->kind == STEP_SEND, lane->schedule.layout->rank, step->peer);
-    transfer->bytes = (uint32_t)bytes_of(lane, step->span);
+    transfer->bytes = (uint32_t)lane_bytes(lane, step->span);
     transfer->peer = step->peer;
     transfer->flags = flags;
     return transfer;
@@ -204,7 +229,7 @@ static void borrow_ahead(struct lane *lane)
 
 static void copy(struct lane *lane, const struct step *step, void *out)
 {
-    size_t bytes = bytes_of(lane, step->span);
+    size_t bytes = lane_bytes(lane, step->span);
     if (may_stream(lane, step))
         copy_streaming(out, lane->inputs[0], bytes);
     else
@@ -229,13 +254,13 @@ static void combine(struct lane *lane, const struct step *step, void *out)
 static bool try_local_step(struct lane *lane, const struct step *step)
 {
     const struct span *operands = &lane->schedule.operands[step->first_operand];
-    uint8_t *out = address_of(lane, step->span);
-    if (step->kind == STEP_COPY && operands->buffer != BUFFER_LOAN && address_of(lane, *operands) == out)
+    uint8_t *out = lane_address(lane, step->span);
+    if (step->kind == STEP_COPY && operands->buffer != BUFFER_LOAN && lane_address(lane, *operands) == out)
         return true;
     for (uint32_t i = 0; i < step->operand_count; i++) {
         if (!may_read(lane, operands[i]))
             return false;
-        lane->inputs[i] = address_of(lane, operands[i]);
+        lane->inputs[i] = lane_address(lane, operands[i]);
     }
     if (!may_write(lane, step->span))
         return false;
@@ -247,6 +272,23 @@ static bool try_local_step(struct lane *lane, const struct step *step)
         if (operands[i].buffer == BUFFER_LOAN)
             channel_release(lane->channel, &lane->transfers[operands[i].offset]);
     return true;
+}
+
+void lane_finish_round(struct lane *lane, uint32_t first)
+{
+    for (uint32_t index = first; index < lane->schedule.step_count; index++) {
+        const struct step *step = &lane->schedule.steps[index];
+        if (step->kind == STEP_BORROW || step->span.count == 0)
+            continue;
+        uint8_t *out = lane_address(lane, step->span);
+        lane->inputs[0] = lane->transfers[index].data;
+        for (uint32_t i = 0; i < step->operand_count; i++)
+            lane->inputs[i] = lane_address(lane, lane->schedule.operands[step->first_operand + i]);
+        if (step->kind == STEP_REDUCE)
+            combine(lane, step, out);
+        else if (lane->inputs[0] != out)
+            copy(lane, step, out);
+    }
 }
 
 static bool try_step(struct lane *lane, uint32_t index)

@@ -10,6 +10,14 @@ struct in_flight {
     uint32_t count;
 };
 
+/* All that decides an even call's steps. A loop that repeats a call does not generate them again. */
+struct recipe {
+    generator *generate; /* null if the steps cannot be used again */
+    uint64_t count, slice, slices;
+    uint32_t shape, in_place;
+    int root;
+};
+
 /* Starts zeroed, and keeps its arrays from slice to slice. */
 struct lane {
     struct list node;
@@ -17,6 +25,10 @@ struct lane {
     struct channel *channel;
     struct channel_report *report;
     struct schedule schedule;
+    struct recipe recipe; /* of the schedule */
+    bool is_one_round; /* it sends first, needs no scratch, and has at most one transfer each way with a peer
+                        */
+    size_t element_bytes;
     uint64_t tag;
     uint32_t next_step;
     uint32_t early_step;            /* a BORROW that was started ahead of its turn, or 0 */
@@ -31,6 +43,9 @@ struct lane {
     const void **inputs;
 };
 
+/* Finds the steps and the caller's buffers. False if memory ran out. */
+bool lane_load(struct lane *lane, struct xylem_request *request, const struct layout *layout, uint64_t slice);
+
 xylem_status lane_begin(struct lane *lane, struct xylem_request *request, const struct layout *layout,
                         uint64_t slice);
 
@@ -38,6 +53,22 @@ static inline bool lane_is_held_up(const struct lane *lane)
 {
     return lane->awaited && !lane->awaited->done;
 }
+
+static inline size_t lane_bytes(const struct lane *lane, struct span span)
+{
+    return span.count * lane->element_bytes;
+}
+
+static inline uint8_t *lane_address(const struct lane *lane, struct span span)
+{
+    if (span.buffer == BUFFER_LOAN)
+        return lane->transfers[span.offset].data;
+    return lane->bases[span.buffer] + span.offset * lane->element_bytes;
+}
+
+/* Takes the steps after a one-round schedule's sends, given each received payload in its transfer's `data`.
+ */
+void lane_finish_round(struct lane *lane, uint32_t first);
 
 /* Takes every step that it can. True once the slice has ended. */
 bool lane_advance(struct lane *lane);

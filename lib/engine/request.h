@@ -27,20 +27,21 @@ struct xylem_request {
     struct plan plan;    /* with no generator, the engine chooses */
     struct share *table; /* holds the call's shares, and passes to the engine */
     int tag;
+    enum algorithm algorithm;
+    uint32_t steps_taken; /* before any lane ran it */
+    bool streaming;       /* its output is too large to stay in the cache */
+    uint8_t token;        /* what a barrier reduces */
 
     struct list node;
     struct engine *engine;
-    enum algorithm algorithm;
     struct signature signature;
     uint64_t sequence; /* among the communicator's collectives, from 1 */
     uint64_t base_tag;
     struct lease leases[CALLER_BUFFERS];
     uint64_t next_slice;
     unsigned lanes; /* running its slices now */
-    bool streaming; /* its output is too large to stay in the cache */
     bool moved;     /* since the last look at its deadline */
     double started, still_since;
-    uint8_t token; /* what a barrier reduces */
     bool blocking, done;
     xylem_status status;
 
@@ -57,6 +58,10 @@ static inline void request_init(struct xylem_request *request, struct call call)
     request->plan.generate = NULL;
     request->table = NULL;
     request->tag = 0;
+    request->algorithm = ALGORITHM_DIRECT;
+    request->steps_taken = 0;
+    request->streaming = false;
+    request->token = 0;
 }
 
 /* "allreduce #412", or "send to rank 3, tag 7" */

@@ -177,6 +177,8 @@ xylem_status engine_run(struct engine *engine, struct xylem_request *wanted, xyl
         engine_return_table(engine, wanted->table);
     } else if (handle) {
         status = start_copy(engine, wanted, handle);
+    } else if (express_run(engine, wanted)) {
+        status = XYLEM_OK;
     } else {
         wanted->blocking = true;
         engine_start(engine, wanted);
