@@ -14,8 +14,10 @@ static uint64_t cutting_unit(const struct schedule *s, uint64_t count, uint64_t 
 /* Where part `index` starts. The parts differ by at most one unit. */
 static uint64_t cut(const struct schedule *s, uint64_t count, uint64_t index, uint64_t parts)
 {
-    if (index == 0 || index >= parts)
-        return index ? count : 0;
+    if (index == 0)
+        return 0;
+    if (index >= parts || parts < 2)
+        return count;
     uint64_t unit = cutting_unit(s, count, parts), units = divide_up(count, unit);
     return smaller((units / parts * index + smaller(units % parts, index)) * unit, count);
 }

@@ -13,7 +13,7 @@ struct xylem_comm {
 
 /* `members` is null for the whole job. */
 xylem_status comm_create(struct job *job, uint64_t id, const int *members, int size, struct link_cost network,
-                         xylem_comm **comm);
+                         xylem_comm **out);
 xylem_status comm_create_child(const xylem_comm *parent, uint64_t id, const int *members, int size,
                                xylem_comm **comm);
 

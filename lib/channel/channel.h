@@ -85,19 +85,19 @@ struct channel_owner {
 
 struct channel;
 
-xylem_status channel_create(const struct channel_owner *owner, struct channel **channel);
+xylem_status channel_create(const struct channel_owner *owner, struct channel **out);
 
 /* Once this returns, no peer's write can land, and a peer that was still reading this rank's memory will find
  * that out. Unfinished transfers and loans are forgotten. */
 void channel_destroy(struct channel *channel);
 
-void channel_take_note(struct channel *channel, int peer, const struct link_note *note);
+void channel_take_note(struct channel *channel, int rank, const struct link_note *note);
 
 /* The peer will send nothing more. That becomes a failure only if a transfer needs it. */
-void channel_peer_gone(struct channel *channel, int peer);
+void channel_peer_gone(struct channel *channel, int rank);
 
 /* Whether the payload fits a slot, and the peer's budget for unmatched UNASKED messages. */
-bool channel_may_send_unasked(struct channel *channel, int peer, size_t bytes);
+bool channel_may_send_unasked(struct channel *channel, int rank, size_t bytes);
 
 void channel_send(struct channel *channel, struct transfer *transfer);
 void channel_receive(struct channel *channel, struct transfer *transfer);
@@ -116,10 +116,10 @@ enum sight {
     SIGHT_OTHER     /* it takes channel_receive and channel_progress */
 };
 
-bool channel_send_now(struct channel *channel, int peer, const struct label *label, const void *data);
-enum sight channel_peek(struct channel *channel, int peer, const struct label *label,
+bool channel_send_now(struct channel *channel, int rank, const struct label *label, const void *data);
+enum sight channel_peek(struct channel *channel, int rank, const struct label *label,
                         const uint8_t **payload);
-void channel_pass(struct channel *channel, int peer);
+void channel_pass(struct channel *channel, int rank);
 
 /* Hands what the calls above have gathered to the transports. Call it before computing, waiting or leaving.
  */

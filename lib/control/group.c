@@ -117,8 +117,7 @@ xylem_status group_open(struct group *group, struct job *job, uint64_t id, const
 
 uint64_t group_child_id(const struct group *parent, uint64_t occasion, uint64_t which)
 {
-    uint64_t lineage[] = {parent->id, occasion, which};
-    return hash_bytes(HASH_START, lineage, sizeof lineage);
+    return hash_number(hash_number(hash_number(HASH_START, parent->id), occasion), which);
 }
 
 void group_listen(struct group *group, void (*alert)(void *context), void *context)

@@ -77,9 +77,9 @@ struct mail *group_take_mail(struct group *group);
 /* "rank 5 (node07, pid 3141)" */
 struct phrase group_name_rank(const struct group *group, int rank);
 
-/* For job.c. */
-void groups_receive(void *job, int member, struct frame frame, const uint8_t *body);
-void groups_parted(void *job, int member, enum parting parting);
+/* For job.c. The context is the job. */
+void groups_receive(void *context, int member, struct frame frame, const uint8_t *body);
+void groups_parted(void *context, int member, enum parting parting);
 void mail_free_all(struct list *mailbox);
 
 #endif

@@ -47,7 +47,7 @@ struct job {
     uint8_t *partings;          /* by member */
 };
 
-xylem_status job_create(const struct settings *settings, struct job **job);
+xylem_status job_create(const struct settings *settings, struct job **out);
 void job_retain(struct job *job);
 void job_release(struct job *job);
 

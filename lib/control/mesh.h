@@ -27,7 +27,7 @@ struct mesh_listener {
 struct mesh;
 
 /* Listens at the address, and fills in its port. */
-xylem_status mesh_create(union address *address, const uint8_t *key, int self, int size, struct mesh **mesh);
+xylem_status mesh_create(union address *address, const uint8_t *key, int self, int size, struct mesh **out);
 
 /* `addresses` has one for each member, and outlives the mesh. */
 xylem_status mesh_start(struct mesh *mesh, const union address *addresses, struct mesh_listener listener);

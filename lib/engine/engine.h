@@ -57,7 +57,7 @@ struct engine {
 
 /* `members` is null for the whole job. */
 xylem_status engine_create(struct job *job, uint64_t id, const int *members, int size,
-                           struct link_cost network, struct engine **engine);
+                           struct link_cost network, struct engine **out);
 
 /* Delivers what was sent, aborts pending requests, and drops the caller's reference. Returns a mismatch that
  * no call has returned. */

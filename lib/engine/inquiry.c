@@ -212,7 +212,7 @@ static double look_into(struct engine *engine, enum subject subject, const struc
     struct inquiry *inquiry = &engine->trouble.inquiries[subject];
     double timeout = engine->timeout,
            opens = request ? request->still_since + fmin(first_question_seconds, timeout / 8) : INFINITY;
-    if (now < opens) {
+    if (!request || now < opens) {
         inquiry->since = 0;
         return opens;
     }

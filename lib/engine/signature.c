@@ -17,7 +17,7 @@ uint64_t signature_uneven_count(const struct call *call, int ranks)
     const struct share *shares = call->shares[0] ? call->shares[0] : call->shares[1];
     uint64_t digest = HASH_START, total = 0;
     for (int rank = 0; rank < ranks; rank++) {
-        digest = hash_bytes(digest, &shares[rank].count, sizeof shares[rank].count);
+        digest = hash_number(digest, shares[rank].count);
         total += shares[rank].count;
     }
     return digest << TOTAL_BITS ^ total;

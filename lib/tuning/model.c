@@ -106,13 +106,13 @@ static bool order_matters(const struct call *call)
  */
 __attribute__((noinline)) struct estimate model_choose(const struct model *model, const struct call *call)
 {
-    struct estimate best = {.seconds = INFINITY}, forced = best;
+    struct estimate best = {.form = forms[0], .seconds = INFINITY}, forced = {.seconds = INFINITY};
     for (const struct form *const *form = forms; *form; form++) {
         if ((*form)->operation != operations[call->operation].runs_as ||
             (model->reproducible && order_matters(call) && !(*form)->in_rank_order))
             continue;
         struct estimate estimate = model_estimate(model, *form, call);
-        if (!best.form || estimate.seconds < best.seconds)
+        if (!best.plan.generate || estimate.seconds < best.seconds)
             best = estimate;
         if ((*form)->algorithm == model->forced && estimate.seconds < forced.seconds)
             forced = estimate;

@@ -49,4 +49,11 @@ static inline uint64_t hash_bytes(uint64_t hash, const void *data, size_t bytes)
     return hash;
 }
 
+static inline uint64_t hash_number(uint64_t hash, uint64_t number)
+{
+    for (unsigned shift = 0; shift < 64; shift += 8)
+        hash = hash_bytes(hash, &(uint8_t){(uint8_t)(number >> shift)}, 1);
+    return hash;
+}
+
 #endif
