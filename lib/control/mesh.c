@@ -5,6 +5,7 @@
 
 #include "util/clock.h"
 #include "util/list.h"
+#include "util/log.h"
 #include "util/system.h"
 
 #include <errno.h>
@@ -177,6 +178,17 @@ static void establish(struct link *link)
     link->established = true;
 }
 
+/* Frames were lost with it, so a second link to its member must not hide that. */
+static void give_up(struct mesh *mesh, struct link *link)
+{
+    if (link->error == ENOMEM && mesh->contacts[link->member].links == 1)
+        log_at(XYLEM_LOG_ERROR, "out of memory for the control link to rank %d", link->member);
+    say_goodbye_at_once(link);
+    list_each(struct link, other, &mesh->links)
+        if (other->member == link->member)
+            set_error(mesh, other, link->error);
+}
+
 static void remove_link(struct mesh *mesh, struct link *link)
 {
     if (link->member < 0) {
@@ -187,7 +199,7 @@ static void remove_link(struct mesh *mesh, struct link *link)
         enum parting if_closed = link->established ? PARTING_DIED : PARTING_ABSENT;
         note_parting(mesh, link->member, closed ? if_closed : PARTING_CUT_OFF);
         if (link->error && !closed)
-            say_goodbye_at_once(link);
+            give_up(mesh, link);
         contact->links--;
         if (contact->primary == link)
             contact->primary = NULL;
@@ -252,7 +264,8 @@ static void read_frames(struct mesh *mesh, struct link *link)
         const uint8_t *body;
         int error = frame_receive(&link->connection, link->member < 0 ? JOB_KEY_BYTES : MESH_BODY_LIMIT,
                                   &frame, &body);
-        if (error == EAGAIN)
+        /* A stranger may be a member, which would take a closed link for this one's death. */
+        if (error == EAGAIN || (error == ENOMEM && link->member < 0))
             return;
         if (error)
             set_error(mesh, link, error);

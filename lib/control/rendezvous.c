@@ -71,8 +71,9 @@ static xylem_status ask(struct rendezvous *rendezvous, struct frame question, co
     const uint8_t *body = NULL;
     size_t limit = larger(bytes, ERROR_TEXT_BYTES);
 
-    /* If this fails, rank 0 may still have left its reason. */
-    rendezvous_send(root, question, question_body, rendezvous->deadline);
+    /* If this fails in any other way, rank 0 may still have left its reason. */
+    if (rendezvous_send(root, question, question_body, rendezvous->deadline) == ENOMEM)
+        return fail_no_memory("the rendezvous");
     int error = receive(root, limit, &frame, &body, rendezvous->deadline);
     if (error == ETIMEDOUT) {
         rendezvous_send(root, (struct frame){.kind = RENDEZVOUS_IMPATIENT}, NULL, 0);

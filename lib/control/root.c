@@ -78,12 +78,15 @@ static xylem_status check_hello(const struct round *round, const struct hello *h
 }
 
 /* True once the caller has shown the token. A stranger is closed. */
-static bool read_hello(const struct round *round, struct connection *caller, struct hello *hello)
+static bool read_hello(const struct round *round, struct connection *caller, struct hello *hello,
+                       xylem_status *verdict)
 {
     struct frame frame;
     const uint8_t *body;
     int error = frame_receive(caller, sizeof *hello, &frame, &body);
-    if (error == EAGAIN)
+    if (error == ENOMEM && *verdict == XYLEM_OK)
+        *verdict = fail_no_memory("the rendezvous");
+    if (error == EAGAIN || error == ENOMEM)
         return false;
     if (error == 0 && frame.kind == RENDEZVOUS_HELLO && frame.bytes == sizeof *hello) {
         memcpy(hello, body, sizeof *hello);
@@ -103,7 +106,7 @@ static bool read_hello(const struct round *round, struct connection *caller, str
 static xylem_status hear_caller(struct round *round, struct connection *caller, xylem_status verdict)
 {
     struct hello hello;
-    if (!read_hello(round, caller, &hello))
+    if (!read_hello(round, caller, &hello, &verdict))
         return verdict;
     xylem_status status = verdict == XYLEM_OK ? check_hello(round, &hello) : verdict;
     round->missing--;
