@@ -2,12 +2,14 @@
 #include "job.h"
 
 #include <arpa/inet.h>
+#include <dlfcn.h>
 #include <err.h>
 #include <errno.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -132,8 +134,31 @@ static void reserve_root(struct job *job)
     job->port_holder = holder;
 }
 
+/* libfabric takes a tenth of a second of CPU to start, which is more than most ranks use in their lives. */
+static void start_libfabric_once(void)
+{
+    static void *library;
+    const char *transport = getenv("XYLEM_TRANSPORT");
+    if (library || !transport || !strstr(transport, "libfabric"))
+        return;
+    /* As the transport would, had it been first. */
+    setenv("FI_TCP_STAGING_SBUF_SIZE", "0", false);
+    setenv("FI_NET_STAGING_SBUF_SIZE", "0", false);
+    setenv("FI_MR_CACHE_MAX_COUNT", "0", false);
+    setenv("IPATH_NO_BACKTRACE", "1", false);
+    if (!(library = dlopen("libfabric.so.1", RTLD_NOW)))
+        return;
+    int (*list_settings)(void **, int *) = dlsym(library, "fi_getparams");
+    void (*free_settings)(void *) = dlsym(library, "fi_freeparams");
+    void *settings;
+    int count;
+    if (list_settings && free_settings && list_settings(&settings, &count) == 0)
+        free_settings(settings);
+}
+
 struct job *job_fork(struct plan plan)
 {
+    start_libfabric_once();
     struct job *job = shared_zeros(sizeof *job);
     job->plan = plan;
     reserve_root(job);

@@ -1,11 +1,16 @@
 fault_harness = declare_dependency(
   link_with: static_library('fault-harness', 'job.c', 'work.c', dependencies: [reference_dep, xylem_dep]),
-  dependencies: [reference_dep, xylem_dep, threads],
+  dependencies: [reference_dep, xylem_dep, threads, libdl],
 )
 fault_tests = executable(
   'test-faults',
   files('abort.c', 'expect.c', 'harmless.c', 'loss.c', 'mismatch.c', 'stall.c'),
   dependencies: [fault_harness, criterion],
+)
+chaos = executable(
+  'chaos-run',
+  files('chaos/leaks.c', 'chaos/main.c', 'chaos/rank.c', 'chaos/rounds.c'),
+  dependencies: fault_harness,
 )
 
 fault_transports = {}
@@ -29,4 +34,39 @@ foreach name, variables : fault_transports
     is_parallel: false,
     timeout: 300,
   )
+  test(
+    'chaos-' + name,
+    chaos,
+    args: ['--rounds', '24'],
+    env: variables,
+    depends: all_modules,
+    protocol: 'tap',
+    suite: 'host',
+    is_parallel: false,
+    timeout: 300,
+  )
 endforeach
+
+if 'verbs' in modules
+  # The cases that reach the transport's own failure paths, and then a chaos run, in one boot.
+  cases_on_verbs = [
+    'abort/*',
+    'harmless/*',
+    'leave/*',
+    'loss/*@(rank_0|any_link|child)*',
+    'mismatch/*@(eager_limit|receive_shorter|only_send)*',
+    'stall/@(*stopped_rank_and*|waiters*)',
+  ]
+  test(
+    'faults-verbs',
+    find_program('../support/in-rig'),
+    args: [xylem_rig, '--env', 'FAULTS_ADDRESS=10.77.0.1', '--', files('cases-then-chaos'), chaos, fault_tests]
+    + ['--tap', '--jobs=2', '--filter', '@(' + '|'.join(cases_on_verbs) + ')'],
+    env: {'XYLEM_TRANSPORT': 'verbs'},
+    depends: all_modules,
+    protocol: 'tap',
+    suite: 'rig',
+    is_parallel: false,
+    timeout: 600,
+  )
+endif
