@@ -270,6 +270,7 @@ void channel_say_goodbye(struct channel *channel)
             send_note(channel, peer, NOTE_GOODBYE);
         /* What lies in mapped memory outlasts its sender. */
         peer->heard |= peer->maps || !peer->connected;
+        channel->report->peers -= peer->open;
         peer->open = false;
     }
 }

@@ -160,5 +160,7 @@ void device_unpin_all(struct device *device)
     pthread_mutex_lock(&lock);
     list_each_safe(struct pin, pin, &device->pins)
         remove_pin(pin);
+    for (struct pin *spare; (spare = spare_pins); free(spare))
+        spare_pins = spare->next;
     pthread_mutex_unlock(&lock);
 }
