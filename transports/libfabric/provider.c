@@ -109,15 +109,17 @@ static bool is_usable(const struct fi_info *info, const char *devices)
 }
 
 static struct fi_info *query(const char *provider, enum fi_ep_type type, const struct sockaddr *route,
-                             const char *devices)
+                             const char *devices, bool *starved)
 {
     struct fi_info *hints = make_hints(provider, type, route);
     struct fi_info *offers = NULL;
     struct fi_info *chosen = NULL;
-    if (hints && libfabric.getinfo(libfabric.version, NULL, NULL, 0, hints, &offers) == 0) {
+    int error = hints ? libfabric.getinfo(libfabric.version, NULL, NULL, 0, hints, &offers) : -FI_ENOMEM;
+    *starved |= error == -FI_ENOMEM;
+    if (!error) {
         for (const struct fi_info *offer = offers; offer && !chosen; offer = offer->next)
-            if (is_usable(offer, devices))
-                chosen = libfabric.dupinfo(offer);
+            if (is_usable(offer, devices) && !(chosen = libfabric.dupinfo(offer)))
+                *starved = true;
         libfabric.freeinfo(offers);
     }
     libfabric.freeinfo(hints);
@@ -126,19 +128,19 @@ static struct fi_info *query(const char *provider, enum fi_ep_type type, const s
 
 /* Connected endpoints come first: they are thinner, keep strangers out and report a lost peer. */
 static struct fi_info *query_both_types(const char *provider, const struct sockaddr *route,
-                                        const char *devices)
+                                        const char *devices, bool *starved)
 {
     bool layered = strchr(provider, ';') != NULL;
-    struct fi_info *info = layered ? NULL : query(provider, FI_EP_MSG, route, devices);
-    return info ? info : query(provider, FI_EP_RDM, route, devices);
+    struct fi_info *info = layered ? NULL : query(provider, FI_EP_MSG, route, devices, starved);
+    return info ? info : query(provider, FI_EP_RDM, route, devices, starved);
 }
 
-static struct fi_info *find_named(const xylem_device_request *request)
+static struct fi_info *find_named(const xylem_device_request *request, bool *starved)
 {
-    struct fi_info *info = query_both_types(request->provider, request->route, request->devices);
+    struct fi_info *info = query_both_types(request->provider, request->route, request->devices, starved);
     if (info)
         return info;
-    info = query_both_types(request->provider, NULL, request->devices);
+    info = query_both_types(request->provider, NULL, request->devices, starved);
     if (info && provider_uses_tcp(info)) { /* it would listen on some other interface */
         libfabric.freeinfo(info);
         return NULL;
@@ -146,7 +148,7 @@ static struct fi_info *find_named(const xylem_device_request *request)
     return info;
 }
 
-static struct fi_info *find_default(const xylem_device_request *request)
+static struct fi_info *find_default(const xylem_device_request *request, bool *starved)
 {
     struct fi_info *info = NULL;
     for (size_t i = 0; !info && i < sizeof default_providers / sizeof *default_providers; i++) {
@@ -155,7 +157,7 @@ static struct fi_info *find_default(const xylem_device_request *request)
             continue;
         bool on_route = network == TCP || (network == RDMA_OVER_IP && !*request->devices);
         info = query(default_providers[i].name, network == OWN_ADDRESSES ? FI_EP_RDM : FI_EP_MSG,
-                     on_route ? request->route : NULL, request->devices);
+                     on_route ? request->route : NULL, request->devices, starved);
     }
     return info;
 }
@@ -163,7 +165,15 @@ static struct fi_info *find_default(const xylem_device_request *request)
 xylem_status choose_provider(const xylem_device_request *request, struct fi_info **chosen)
 {
     bool named = *request->provider != '\0';
-    *chosen = named ? find_named(request) : find_default(request);
+    bool starved = false;
+    *chosen = named ? find_named(request, &starved) : find_default(request, &starved);
+    /* Whatever came after the choice that memory ran out for is not what the peers have chosen. */
+    if (starved) {
+        libfabric.freeinfo(*chosen);
+        *chosen = NULL;
+        return request->services->fail(XYLEM_ERR_RESOURCE,
+                                       "libfabric: out of memory for a provider's description");
+    }
     if (*chosen)
         return XYLEM_OK;
 
