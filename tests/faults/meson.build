@@ -1,3 +1,5 @@
+subdir('injection')
+
 fault_harness = declare_dependency(
   link_with: static_library('fault-harness', 'job.c', 'work.c', dependencies: [reference_dep, xylem_dep]),
   dependencies: [reference_dep, xylem_dep, threads, libdl],
