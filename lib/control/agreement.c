@@ -385,15 +385,19 @@ static enum agreement_outcome judge(const struct agreement *a, double now)
     return now >= a->since + a->setup.patience + 2 * a->setup.silence ? AGREEMENT_EXPIRED : AGREEMENT_OPEN;
 }
 
+void agreement_withdraw(struct agreement *a)
+{
+    a->own->stage = STAGE_OUTSIDE;
+    a->phase = AGREEMENT_ASK;
+}
+
 enum agreement_outcome agreement_advance(struct agreement *a, double now, double *due)
 {
     if (a->own->stage == STAGE_JOINED)
         take_part(a, now);
     enum agreement_outcome outcome = judge(a, now);
-    if (outcome == AGREEMENT_DESERTED || outcome == AGREEMENT_EXPIRED) {
-        a->own->stage = STAGE_OUTSIDE;
-        a->phase = AGREEMENT_ASK;
-    }
+    if (outcome == AGREEMENT_DESERTED || outcome == AGREEMENT_EXPIRED)
+        agreement_withdraw(a);
     *due = a->next_poll;
     return outcome;
 }

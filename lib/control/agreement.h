@@ -61,6 +61,7 @@ void agreement_destroy(struct agreement *agreement);
 
 /* Again after an outcome of EXPIRED, if the caller likes. */
 void agreement_join(struct agreement *agreement, double now);
+void agreement_withdraw(struct agreement *agreement); /* while the outcome is open */
 
 /* False, with nothing changed, for a malformed message. `message` is aligned as the structure is. */
 bool agreement_receive(struct agreement *agreement, int from, const void *message, size_t bytes, double now);

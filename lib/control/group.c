@@ -146,8 +146,6 @@ void group_listen(struct group *group, void (*alert)(void *context), void *conte
 
 void group_stop_listening(struct group *group)
 {
-    if (!group->job)
-        return;
     pthread_mutex_lock(&group->job->lock);
     list_remove(&group->node);
     bytes_append(&group->job->closed_groups, &group->id, sizeof group->id);

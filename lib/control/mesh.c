@@ -18,6 +18,7 @@
 
 enum {
     FRAME_HELLO,
+    FRAME_WELCOME,
     FRAME_GOODBYE,
     MAX_STRANGERS = 128,
     EVENT_BATCH = 64,
@@ -32,6 +33,7 @@ struct link {
     struct connection connection; /* `in` is the thread's alone */
     int member;                   /* -1 for a stranger, which has not shown the key */
     bool established;
+    bool heard;      /* the member itself has spoken on it, and not just its kernel */
     bool wants_room; /* it is watched for room to write */
     bool said_goodbye;
     int error;
@@ -196,8 +198,9 @@ static void remove_link(struct mesh *mesh, struct link *link)
     } else {
         struct contact *contact = &mesh->contacts[link->member];
         bool closed = link->error == EPIPE || link->error == ECONNRESET || link->error == ECONNREFUSED;
-        enum parting if_closed = link->established ? PARTING_DIED : PARTING_ABSENT;
-        note_parting(mesh, link->member, closed ? if_closed : PARTING_CUT_OFF);
+        enum parting if_closed = link->heard ? PARTING_DIED : PARTING_ABSENT;
+        bool unclear = !closed || (link->heard && net_may_have_lost_data(link->connection.socket));
+        note_parting(mesh, link->member, unclear ? PARTING_CUT_OFF : if_closed);
         if (link->error && !closed)
             give_up(mesh, link);
         contact->links--;
@@ -240,13 +243,16 @@ bool mesh_is_linked(struct mesh *mesh, int member)
 
 static void take_frame(struct mesh *mesh, struct link *link, struct frame frame, const uint8_t *body)
 {
+    link->heard = true;
     if (link->member < 0) {
         if (frame.kind == FRAME_HELLO && frame.bytes == JOB_KEY_BYTES &&
             frame.subject < (uint64_t)mesh->size && frame.subject != (uint64_t)mesh->self &&
-            secrets_equal(body, mesh->key, JOB_KEY_BYTES))
+            secrets_equal(body, mesh->key, JOB_KEY_BYTES)) {
             name_link(mesh, link, (int)frame.subject);
-        else
+            queue(mesh, link, (struct frame){.kind = FRAME_WELCOME}, NULL);
+        } else {
             set_error(mesh, link, EACCES);
+        }
     } else if (frame.kind == FRAME_GOODBYE) {
         note_parting(mesh, link->member, PARTING_GOODBYE);
         set_error(mesh, link, EPIPE);

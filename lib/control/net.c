@@ -133,6 +133,17 @@ int net_connect_error(int socket)
     return error;
 }
 
+bool net_may_have_lost_data(int socket)
+{
+    const uint32_t silence_milliseconds = 1000;
+    struct tcp_info info = {0};
+    socklen_t length = sizeof info;
+    getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &length);
+    return info.tcpi_state == TCP_CLOSE &&
+           (info.tcpi_retransmits > 0 ||
+            info.tcpi_last_ack_recv > info.tcpi_last_data_sent + silence_milliseconds);
+}
+
 static bool bytes_reserve(struct bytes *bytes, size_t total)
 {
     if (total <= bytes->capacity)

@@ -31,6 +31,11 @@ int net_accept(int listener);
 /* Once a connecting socket turns writable: 0, or why it failed. */
 int net_connect_error(int socket);
 
+/* For a connection that has closed: whether it was reset after a silence, in which the peer's last words may
+ * have been lost. A process that dies ends its connections in order, or resets them while they are up to
+ * date. */
+bool net_may_have_lost_data(int socket);
+
 /* Bytes that are partly sent or received. Starts zeroed. */
 struct bytes {
     uint8_t *data;

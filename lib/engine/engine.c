@@ -145,6 +145,10 @@ static void advance(struct engine *engine, struct lane *lane)
     engine->lane_count -= !request_is_message(request);
     if (--request->lanes > 0 || request->next_slice < request->plan.slices)
         return;
+    if (lane->only_sends && !request_is_message(request)) {
+        channel_flush(engine->channel);
+        channel_progress(engine->channel);
+    }
     mismatch_check_unmatched(engine);
     if (!request->done)
         engine_end_request(engine, request, XYLEM_OK);

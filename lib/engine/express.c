@@ -74,6 +74,13 @@ bool express_run(struct engine *engine, struct xylem_request *request)
         if (lane->schedule.steps[i].kind <= STEP_BORROW)
             channel_pass(engine->channel, lane->schedule.steps[i].peer);
     channel_flush(engine->channel);
-    engine->trouble.history[++engine->sequence % REMEMBERED_CALLS] = request->signature;
+    request->sequence = ++engine->sequence;
+    engine->trouble.history[request->sequence % REMEMBERED_CALLS] = request->signature;
+    if (lane->only_sends) {
+        engine_step(engine);
+        mismatch_check_unmatched(engine);
+    }
+    request->engine = engine;
+    request->status = engine->failure == XYLEM_ERR_MISMATCH ? XYLEM_ERR_MISMATCH : XYLEM_OK;
     return true;
 }

@@ -96,7 +96,7 @@ static bool is_plausible(const struct engine *engine, struct blame blame)
     int size = engine->group.size;
     return blame.kind > BLAME_UNKNOWN && blame.kind <= BLAME_BLOCKED && blame.hops < (uint32_t)size &&
            blame.rank >= 0 && blame.rank < size && blame.rank != engine->group.rank && blame.waiter >= 0 &&
-           blame.waiter < size;
+           blame.waiter < size && blame.route < engine->group.job->route_count;
 }
 
 static const struct route *route_to(const struct engine *engine, int rank)
@@ -119,6 +119,7 @@ void inquiry_take_answer(struct engine *engine, const struct mail *mail)
     struct blame blame = {.kind = answer.latest < inquiry->sequence ? BLAME_LATE : BLAME_BLOCKED,
                           .rank = mail->from,
                           .waiter = engine->group.rank,
+                          .route = engine->route_of_rank[mail->from],
                           .sequence = inquiry->sequence,
                           .latest = answer.latest};
     if (answer.subject == SUBJECT_MESSAGE)
@@ -172,12 +173,13 @@ static void describe(const struct engine *engine, const struct inquiry *inquiry,
                   "the peers and tags",
                   who.text, blame.waiter, waited.text);
     } else if (blame.kind == BLAME_BLOCKED) {
-        const struct device *device = route_to(engine, blame.rank)->device;
+        const struct device *device = engine->group.job->routes[blame.route].device;
         error_set("%s is alive and has made call #%" PRIu64
                   ", but nothing has passed between it and rank %d for %s, by %s on %s; "
                   "check the link, its MTU, and any firewall (RoCE needs UDP port 4791)",
-                  who.text, blame.sequence, blame.waiter, waited.text, device->transport->name,
-                  device->info.name);
+                  who.text, blame.sequence, blame.waiter, waited.text,
+                  device ? device->transport->name : "a transport",
+                  device ? device->info.name : "their hosts");
     } else {
         error_set("nothing has come from %s for %s", who.text, waited.text);
     }

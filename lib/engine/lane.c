@@ -57,6 +57,14 @@ static bool is_one_round(const struct schedule *s)
     return s->scratch_count == 0;
 }
 
+static bool only_sends(const struct schedule *s)
+{
+    for (uint32_t i = 0; i < s->step_count; i++)
+        if (s->steps[i].kind == STEP_RECEIVE || s->steps[i].kind == STEP_BORROW)
+            return false;
+    return true;
+}
+
 static bool find_steps(struct lane *lane, const struct layout *layout, uint64_t slice)
 {
     const struct call *call = &lane->request->call;
@@ -72,6 +80,7 @@ static bool find_steps(struct lane *lane, const struct layout *layout, uint64_t 
         lane->recipe = recipe;
     lane->element_bytes = type_bytes(call->type);
     lane->is_one_round = is_one_round(&lane->schedule);
+    lane->only_sends = only_sends(&lane->schedule);
     return true;
 }
 

@@ -28,6 +28,7 @@ struct lane {
     struct recipe recipe; /* of the schedule */
     bool is_one_round; /* it sends first, needs no scratch, and has at most one transfer each way with a peer
                         */
+    bool only_sends;   /* so nothing makes it look at what its peers have sent */
     size_t element_bytes;
     uint64_t tag;
     uint32_t next_step;

@@ -90,10 +90,9 @@ static void free_lanes(struct list *lanes)
     list_init(lanes);
 }
 
-/* The channel is gone already. */
+/* The channel is gone already, and no mail comes. */
 static void dismantle(struct engine *engine)
 {
-    group_stop_listening(&engine->group);
     progress_withdraw(engine);
     engine_lock(engine);
     group_close(&engine->group);
@@ -177,6 +176,7 @@ xylem_status engine_close(struct engine *engine)
         deliver_what_was_sent(engine);
     else
         engine_announce_leaving(engine);
+    group_stop_listening(&engine->group); /* or this would be passed on to the others as a failure */
     engine_end_all(engine, XYLEM_ERR_ABORTED, "the communicator was destroyed first");
     xylem_status status = XYLEM_OK;
     if (engine->failure == XYLEM_ERR_MISMATCH && !engine->failure_is_known)

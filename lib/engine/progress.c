@@ -24,6 +24,8 @@ static bool stopping, summoned, deeply_asleep;
 static int bell = -1;
 
 struct round {
+    bool checks_deadlines; /* though the thread is not idle, since one busy engine must not hide another's
+                              stall */
     bool moved, wants_spin, brief;
     double deadline;
     struct pollfd watched[MAX_WATCHED];
@@ -92,6 +94,8 @@ static bool attend(struct engine *engine, struct round *round, bool tired)
             round->moved = true;
         else if (tired)
             prepare_sleep(engine, round);
+        if (round->checks_deadlines)
+            engine_check_deadlines(engine, clock_now());
     }
     bool dismissed = (engine->driven || !engine_has_work(engine)) && dismiss(engine);
     round->wants_spin |= !dismissed;
@@ -128,7 +132,7 @@ static void take_nap(struct round *round, bool dozing)
 static void *run(void *unused)
 {
     struct patience patience = {0};
-    double doze_until = 0;
+    double doze_until = 0, checked_at = 0;
     for (bool tired = false;;) {
         double now = clock_now();
         pthread_mutex_lock(&lock);
@@ -141,6 +145,8 @@ static void *run(void *unused)
 
         struct round round;
         round.moved = round.wants_spin = round.brief = false;
+        round.checks_deadlines = now > checked_at + doze_seconds;
+        checked_at = round.checks_deadlines ? now : checked_at;
         round.deadline = INFINITY;
         round.watched[0] = (struct pollfd){.fd = bell, .events = POLLIN};
         round.watched_count = 1;

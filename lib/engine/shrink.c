@@ -62,7 +62,7 @@ static enum agreement_outcome await_outcome(struct engine *engine, struct agreem
         pass_on_fates(engine, agreement);
         double due;
         enum agreement_outcome outcome = agreement_advance(agreement, clock_now(), &due);
-        if (outcome != AGREEMENT_OPEN)
+        if (outcome != AGREEMENT_OPEN || engine->shrinking.interrupted)
             return outcome;
         engine_drive(engine, has_news, engine, due);
     }
@@ -101,7 +101,12 @@ static xylem_status agree(struct engine *engine, int *survivors, int *count)
     struct agreement *agreement = find_agreement(engine);
     if (!agreement)
         return fail_no_memory("the agreement on survivors");
+    engine->shrinking.interrupted = false;
     enum agreement_outcome outcome = await_outcome(engine, agreement);
+    if (outcome == AGREEMENT_OPEN) {
+        agreement_withdraw(agreement);
+        return fail(XYLEM_ERR_ABORTED, "this rank aborted the communicator meanwhile");
+    }
     if (outcome == AGREEMENT_DROPPED)
         return fail(XYLEM_ERR_PEER_LOST,
                     "the others have gone on without %s, which did not answer or call shrink in time; end it",

@@ -11,7 +11,8 @@ struct engine;
 struct shrinking {
     struct agreement *agreement; /* null until this rank or another shrinks */
     bool has_news;
-    bool claimed; /* a call is agreeing, or has agreed */
+    bool interrupted; /* by an abort */
+    bool claimed;     /* a call is agreeing, or has agreed */
 };
 
 /* Breaks the engine if it is sound. `survivors` has room for every rank, and gets theirs in order. */

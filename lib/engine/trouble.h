@@ -62,6 +62,7 @@ enum blame_kind {
 struct blame {
     uint32_t kind, hops;
     int32_t rank, waiter;
+    uint64_t route;            /* between those two */
     uint64_t sequence, latest; /* the call that is waited for, and the last that the rank made */
 };
 

@@ -178,7 +178,7 @@ xylem_status engine_run(struct engine *engine, struct xylem_request *wanted, xyl
     } else if (handle) {
         status = start_copy(engine, wanted, handle);
     } else if (express_run(engine, wanted)) {
-        status = XYLEM_OK;
+        status = outcome(wanted);
     } else {
         wanted->blocking = true;
         engine_start(engine, wanted);
@@ -197,6 +197,7 @@ xylem_status engine_break(struct engine *engine, xylem_status status)
     if (engine_is_inherited(engine))
         return status;
     engine_lock(engine);
+    engine->shrinking.interrupted = engine->shrinking.has_news = true;
     engine_fail_here(engine, status);
     wake_sleeper(engine);
     engine_unlock(engine);

@@ -81,3 +81,14 @@ Case(split, may_follow_requests_that_are_pending, ON_AUTO)
     assert_ok(xylem_wait(request));
     trial_check(&trial);
 }
+
+Case(split, of_an_idle_communicator_gives_a_new_child_each_time, ON_AUTO)
+{
+    for (int round = 0; round < 4; round++) {
+        xylem_comm *child;
+        assert_ok(xylem_barrier(comm, NULL));
+        assert_ok(xylem_comm_split(comm, 0, 0, &child));
+        meet(child);
+        assert_ok(xylem_comm_destroy(child));
+    }
+}

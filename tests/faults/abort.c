@@ -141,3 +141,31 @@ Test(abort, pending_requests_stay_waitable_and_ranks_that_call_later_learn_the_c
         expect_blame(rank->call.text, &job->ranks[ABORTER]);
     }
 }
+
+static void shrink_until_aborted(struct rank *self)
+{
+    pthread_t thread;
+    xylem_comm *survivors;
+    if (self->id != ABORTER) {
+        self->stage = 2;
+        await_count(&self->job->cue, 3);
+        return;
+    }
+    if (pthread_create(&thread, NULL, abort_at_cue_2, self) != 0)
+        give_up("cannot start a thread");
+    self->stage = 2;
+    RECORD(&self->call, xylem_comm_shrink(self->comm, &survivors));
+    pthread_join(thread, NULL);
+    self->job->cue = 3;
+}
+
+Test(abort, ends_a_shrink_that_would_wait_for_ever)
+{
+    struct job *job = start((struct plan){2, shrink_until_aborted, .timeout = "0"});
+    await_stage(job, 2);
+    sleep_for(slack_seconds);
+    job->cue = 2;
+    await_ends(job, NOBODY);
+    expect_status(&job->ranks[ABORTER], &job->ranks[ABORTER].call, XYLEM_ERR_ABORTED);
+    job_free(job);
+}

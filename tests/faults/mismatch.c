@@ -308,3 +308,29 @@ Test(mismatch, a_rank_that_only_sent_learns_of_it_at_destroy)
         expect_both_calls(&dispute, told ? rank->call.text : rank->destroy.text);
     }
 }
+
+static void be_the_root_twice(struct rank *self)
+{
+    int data = self->id;
+    must(xylem_barrier(self->comm, NULL));
+    must(xylem_barrier(self->comm, NULL));
+    self->stage = 2;
+    await_count(&self->job->cue, 2);
+    RECORD(&self->call, xylem_broadcast(self->comm, &data, 1, XYLEM_INT32, self->id, NULL));
+    self->stage = 3;
+    await_count(&self->job->cue, 3);
+    RECORD(&self->next_call, xylem_broadcast(self->comm, &data, 1, XYLEM_INT32, self->id, NULL));
+}
+
+Test(mismatch, ranks_that_go_on_only_sending_learn_of_it_at_their_next_call)
+{
+    struct job *job = start((struct plan){2, be_the_root_twice, .timeout = "0"});
+    for (int stage = 2; stage <= 3; stage++) {
+        await_stage(job, stage);
+        sleep_for(0.2); /* for what was sent to land */
+        job->cue = stage;
+    }
+    await_ends(job, NOBODY);
+    for_ranks_but(rank, job, NOBODY) expect_status(rank, &rank->next_call, XYLEM_ERR_MISMATCH);
+    job_free(job);
+}
