@@ -91,18 +91,19 @@ VECTOR_INLINE vector least_floats(xylem_type type, vector a, vector b)
     return (vector)_mm256_min_pd((__m256d)a, (__m256d)b) | (vector)_mm256_min_pd((__m256d)b, (__m256d)a);
 }
 
-VECTOR_INLINE vector unordered(xylem_type type, vector a, vector b)
+VECTOR_INLINE lane_mask unordered(xylem_type type, vector a, vector b)
 {
     if (type == XYLEM_FLOAT32)
         return (vector)_mm256_cmp_ps((__m256)a, (__m256)b, _CMP_UNORD_Q);
     return (vector)_mm256_cmp_pd((__m256d)a, (__m256d)b, _CMP_UNORD_Q);
 }
 
-VECTOR_INLINE bool any_lane(vector mask)
+VECTOR_INLINE bool any_lane(lane_mask mask)
 {
     return _mm256_movemask_ps((__m256)mask) != 0;
 }
 
+EACH_KERNEL(DEFINE_PIECES)
 EACH_KERNEL(DEFINE_VECTOR_KERNEL)
 
 static bool cpu_has_avx2_and_f16c(void)

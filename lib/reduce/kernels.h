@@ -17,6 +17,8 @@ struct instruction_set {
 
 extern const struct instruction_set scalar_instructions;
 extern const struct instruction_set avx2_instructions;
+extern const struct instruction_set avx512_instructions;
+extern const struct instruction_set neon_instructions;
 
 /* Those built for this architecture, fastest first. The scalar one is last, and a null follows it. */
 extern const struct instruction_set *const instruction_sets[];

@@ -4,7 +4,10 @@
 
 const struct instruction_set *const instruction_sets[] = {
 #if defined(__x86_64__)
+    &avx512_instructions,
     &avx2_instructions,
+#elif defined(__AARCH64EL__)
+    &neon_instructions,
 #endif
     &scalar_instructions,
     NULL,

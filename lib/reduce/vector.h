@@ -1,7 +1,7 @@
 /* Vector types, and the few primitives that an instruction set adds to the compiler's vector operators.
  *
- * An instruction set's file defines VECTOR_BYTES and VECTOR_TARGET, includes vector_loops.h, and implements
- * the functions declared here. */
+ * An instruction set's file defines VECTOR_BYTES, VECTOR_TARGET and, if it has mask registers, VECTOR_MASK.
+ * It then includes vector_loops.h, and implements the functions declared here. */
 #ifndef XYLEM_VECTOR_H
 #define XYLEM_VECTOR_H
 
@@ -11,6 +11,9 @@
 #ifndef VECTOR_BYTES
 #define VECTOR_BYTES 16
 #define VECTOR_TARGET
+#endif
+#ifndef VECTOR_MASK
+#define VECTOR_MASK vector
 #endif
 
 #define VECTOR_INLINE SPECIALIZED VECTOR_TARGET
@@ -27,6 +30,7 @@ typedef VECTOR_OF(int64_t) vector_i64;
 typedef VECTOR_OF(uint64_t) vector_u64;
 typedef VECTOR_OF(float) vector_f32;
 typedef VECTOR_OF(double) vector_f64;
+typedef VECTOR_MASK lane_mask; /* the result of a comparison; `|` joins two */
 
 /* One vector of elements, ready for arithmetic. The 16-bit floats fill both members as float32, in any order
  * that narrowing undoes. Other types use the first alone. */
@@ -34,7 +38,8 @@ struct lanes {
     vector first, second;
 };
 
-/* `bytes` is a power of two up to VECTOR_BYTES. No byte beyond it is touched. */
+/* `bytes` is a power of two up to VECTOR_BYTES, and less than that only where DEFINE_PIECES is used. No byte
+ * beyond it is touched. */
 VECTOR_INLINE vector load_piece(const char *from, size_t bytes);
 VECTOR_INLINE void store_piece(char *to, vector value, size_t bytes);
 
@@ -52,8 +57,8 @@ VECTOR_INLINE vector narrow_bfloat16(struct lanes value);
 
 /* Some NaN where either is NaN; -0 is less than +0. */
 VECTOR_INLINE vector least_floats(xylem_type type, vector a, vector b);
-/* All ones in the lanes where either is NaN. */
-VECTOR_INLINE vector unordered(xylem_type type, vector a, vector b);
-VECTOR_INLINE bool any_lane(vector mask);
+/* The lanes where either is NaN. */
+VECTOR_INLINE lane_mask unordered(xylem_type type, vector a, vector b);
+VECTOR_INLINE bool any_lane(lane_mask mask);
 
 #endif

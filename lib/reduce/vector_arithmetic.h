@@ -171,17 +171,21 @@ VECTOR_INLINE struct lanes divide_lanes(xylem_type type, struct lanes sum, uint3
 }
 
 /* Has a lane set if either argument holds a NaN. */
-VECTOR_INLINE vector find_nans(xylem_type type, struct lanes a, struct lanes b)
+VECTOR_INLINE lane_mask find_nans(xylem_type type, struct lanes a, struct lanes b)
 {
-    vector found = unordered(working_type(type), a.first, b.first);
+    lane_mask found = unordered(working_type(type), a.first, b.first);
     return is_half(type) ? found | unordered(XYLEM_FLOAT32, a.second, b.second) : found;
 }
 
 VECTOR_INLINE vector canonical(xylem_type type, vector value)
 {
-    vector nans = type == XYLEM_FLOAT32 ? (vector)((vector_u32){0} + CANONICAL_NAN_FLOAT32)
-                                        : (vector)((vector_u64){0} + CANONICAL_NAN_FLOAT64);
-    return choose(unordered(type, value, value), nans, value);
+    /* Only a NaN differs from itself. NOLINTBEGIN(misc-redundant-expression) */
+    if (type == XYLEM_FLOAT32)
+        return choose((vector)((vector_f32)value != (vector_f32)value),
+                      (vector)((vector_u32){0} + CANONICAL_NAN_FLOAT32), value);
+    return choose((vector)((vector_f64)value != (vector_f64)value),
+                  (vector)((vector_u64){0} + CANONICAL_NAN_FLOAT64), value);
+    /* NOLINTEND(misc-redundant-expression) */
 }
 
 VECTOR_INLINE struct lanes canonical_lanes(xylem_type type, struct lanes value)

@@ -10,7 +10,7 @@ enum {
     BLOCK_VECTORS = 4,
     BLOCK_BYTES = BLOCK_VECTORS * VECTOR_BYTES,
     CACHE_LINE_BYTES = 64,
-    WORTH_ALIGNING_BYTES = 16 * BLOCK_BYTES /* below this the extra pieces cost more than split stores do */
+    WORTH_ALIGNING_BYTES = 2048 /* below this the extra pieces cost more than split stores do */
 };
 
 #define UNROLLED _Pragma("GCC unroll 4")
@@ -145,13 +145,20 @@ VECTOR_TARGET __attribute__((noinline)) static void reduce_long(const struct red
         fence_streaming();
 }
 
-/* The blocks have a function of their own, so that a short call does not pay for their registers. */
-#define DEFINE_VECTOR_KERNEL(type, op)                                                                       \
-    VECTOR_TARGET __attribute__((noinline)) static void pieces_##type##_##op(const struct reduction *job,    \
-                                                                             size_t offset, size_t end)      \
+/* An architecture has one set of pieces, defined by its narrowest instruction set: short runs gain nothing
+ * from wider vectors, and pieces are slow to compile. */
+#define DECLARE_PIECES(type, op) __attribute__((visibility("hidden"))) range_kernel pieces_##type##_##op;
+EACH_KERNEL(DECLARE_PIECES)
+
+#define DEFINE_PIECES(type, op)                                                                              \
+    VECTOR_TARGET __attribute__((noinline)) void pieces_##type##_##op(const struct reduction *job,           \
+                                                                      size_t offset, size_t end)             \
     {                                                                                                        \
         reduce_pieces(XYLEM_##type, XYLEM_##op, job, offset, end);                                           \
-    }                                                                                                        \
+    }
+
+/* The blocks have a function of their own, so that a short call does not pay for their registers. */
+#define DEFINE_VECTOR_KERNEL(type, op)                                                                       \
     VECTOR_TARGET static size_t blocks_##type##_##op(const struct reduction *job, size_t offset, size_t end) \
     {                                                                                                        \
         return reduce_blocks(XYLEM_##type, XYLEM_##op, *job, offset, end);                                   \

@@ -26,6 +26,9 @@ test   nftables           command:nft
 test   perftest           command:ib_write_bw
 test   procps             command:ps
 test   spin               command:spin
+test   gcc-aarch64-linux-gnu  command:aarch64-linux-gnu-gcc
+test   libc6-dev-arm64-cross
+test   qemu-user          command:qemu-aarch64
 lint   git                command:git
 lint   clang-format       command:clang-format
 lint   clang-tidy         command:clang-tidy

@@ -1,6 +1,17 @@
 /* The arithmetic contract, against results that follow from the formats' definitions. */
 #include "known.h"
 
+#include <criterion/criterion.h>
+
+static void expect_known_results(const struct known *cases, size_t count)
+{
+    for (const struct instruction_set *const *set = instruction_sets; *set; set++) {
+        for (size_t i = 0; i < count && (*set)->available(); i++)
+            cr_expect(gives_known_result(*set, &cases[i]), "%s: case %zu, %s %s", (*set)->name, i,
+                      type_name(cases[i].type), op_name(cases[i].op));
+    }
+}
+
 Test(arithmetic, integers_wrap)
 {
     const struct known cases[] = {

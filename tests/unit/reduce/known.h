@@ -1,15 +1,14 @@
-/* Checks a reduction with a known result on every instruction set that this CPU has. */
+/* Checks a reduction with a known result on one instruction set. */
 #ifndef XYLEM_TEST_KNOWN_H
 #define XYLEM_TEST_KNOWN_H
 
 #include "reduce/kernels.h"
 
-#include <criterion/criterion.h>
 #include <string.h>
 
 enum {
     KNOWN_MAX_INPUTS = 9,
-    KNOWN_COUNT = 191 /* reaches whole blocks, whole vectors and every smaller piece */
+    KNOWN_COUNT = 511 /* reaches whole blocks, whole vectors and every smaller piece */
 };
 
 /* Values are bit patterns, so that the signs of zeros and the payloads of NaNs count. */
@@ -46,15 +45,6 @@ static inline bool gives_known_result(const struct instruction_set *set, const s
     reduce_with(set, &(struct reduction){out, in, known->inputs, KNOWN_COUNT, known->type, known->op,
                                          known->divisor, false});
     return memcmp(out, expected, KNOWN_COUNT * type_bytes(known->type)) == 0;
-}
-
-static inline void expect_known_results(const struct known *cases, size_t count)
-{
-    for (const struct instruction_set *const *set = instruction_sets; *set; set++) {
-        for (size_t i = 0; i < count && (*set)->available(); i++)
-            cr_expect(gives_known_result(*set, &cases[i]), "%s: case %zu, %s %s", (*set)->name, i,
-                      type_name(cases[i].type), op_name(cases[i].op));
-    }
 }
 
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
