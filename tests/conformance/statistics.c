@@ -7,7 +7,8 @@
 #include <string.h>
 
 enum {
-    ZERO_COPY_BYTES = 4 << 20
+    ZERO_COPY_BYTES = 4 << 20,
+    SINGLE_WRITE_CALLS = 70 /* twice round the slots, so that a write for credit alone would show */
 };
 
 Case(with_peers, statistics_name_the_algorithm_that_was_asked_for, "!(auto|reproducible-*)")
@@ -58,4 +59,38 @@ Case(network, a_large_ring_on_registered_memory_copies_nothing_and_sends_the_lea
     check_zero_copy(comm, MEMORY_REGISTERED, false);
     check_zero_copy(comm, MEMORY_REGISTERED, true);
     check_zero_copy(comm, MEMORY_ALLOCATED, false);
+}
+
+/* What libfabric can inline depends on its provider. */
+static bool inlines_small_writes(const char *transport)
+{
+    return strcmp(transport, "verbs") == 0 || strcmp(transport, "hostile") == 0;
+}
+
+static void check_single_write(xylem_comm *pair, int64_t round)
+{
+    int64_t own = round * (xylem_comm_rank(pair) + 1), sum = 0;
+    xylem_stats before = stats_of(pair);
+    assert_ok(xylem_allreduce(pair, &own, &sum, 1, XYLEM_INT64, XYLEM_SUM, NULL));
+    xylem_stats after = stats_of(pair);
+
+    uint64_t writes = after.writes - before.writes;
+    cr_assert_eq(sum, 3 * round, "call %" PRId64 " gave %" PRId64, round, sum);
+    cr_assert_eq(writes, 1, "call %" PRId64 " took %" PRIu64 " writes", round, writes);
+    if (inlines_small_writes(after.transports))
+        cr_assert_eq(after.inline_writes - before.inline_writes, 1, "call %" PRId64 " was not inline", round);
+}
+
+Case(network, an_8_byte_allreduce_on_two_ranks_is_one_write_a_rank_and_inline_if_possible, ON_AUTO)
+{
+    int rank = xylem_comm_rank(comm), last = xylem_comm_size(comm) - 1;
+    if (last == 0 || strstr(stats_of(comm).transports, "shm"))
+        skip_case("needs peers that only a network transport reaches");
+    xylem_comm *pair = NULL;
+    assert_ok(xylem_comm_split(comm, rank == 0 || rank == last ? 0 : -1, 0, &pair));
+    if (!pair)
+        return;
+    for (int64_t round = 1; round <= SINGLE_WRITE_CALLS; round++)
+        check_single_write(pair, round);
+    leave(pair);
 }
