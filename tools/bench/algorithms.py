@@ -4,7 +4,7 @@ import json
 
 from cases import CLUSTER_MEGABITS, MIB, Case
 from contenders import Field, run, run_in_turn
-from report import Rounds, median_at, size_label, table, time_label
+from report import Result, Rounds, median_at, size_label, table, time_label, timing_figures
 
 FORCED = (
     "naive",
@@ -60,7 +60,8 @@ def prediction_report(field: Field, case: Case, timings: dict[str, Rounds]) -> s
     return f"xylem-plan, given the links' nominal rate and a latency of {latency}:\n\n{table(rows)}"
 
 
-def against_algorithms(field: Field, case: Case, rounds: int) -> str:
+def against_algorithms(field: Field, case: Case, rounds: int) -> Result:
     entries = [(field.xylem(case, name, f"XYLEM_ALGORITHM={name}"), case) for name in ("auto", *FORCED)]
     timings = run_in_turn(entries, rounds)
-    return f"{choice_report(case.sizes, timings)}\n\n{prediction_report(field, case, timings)}"
+    choices = Result(choice_report(case.sizes, timings), timing_figures(case.sizes, timings))
+    return choices.extended(prediction_report(field, case, timings))

@@ -9,26 +9,39 @@ from pathlib import Path
 from algorithms import against_algorithms
 from cases import CASES, Case
 from contenders import BenchError, Field, run_in_turn
-from report import link_use_report, report, variant_report
+from probes import engine, memory, startup
+from report import Result, link_use_report, peer_result, timing_figures, variant_report
+from rxe import on_soft_roce
+from saved import SavedResults
 
 
-def against_peers(field: Field, case: Case, rounds: int) -> str:
+def against_peers(field: Field, case: Case, rounds: int) -> Result:
     timings = run_in_turn([(each, case) for each in (field.xylem(case), *field.peers(case))], rounds)
-    link_use = f"\n\n{link_use_report(case, timings)}" if case.medium == "cluster" else ""
-    return report(case.sizes, timings.pop("xylem"), timings) + link_use
+    peers = {name: times for name, times in timings.items() if name != "xylem"}
+    result = peer_result(case.sizes, timings["xylem"], peers)
+    return result.extended(link_use_report(case, timings)) if case.medium == "cluster" else result
 
 
-def against_variants(field: Field, case: Case, rounds: int) -> str:
+def against_variants(field: Field, case: Case, rounds: int) -> Result:
     entries = [(field.xylem(case), case)]
     for variant in case.variants:
         entries.append(
             (field.xylem(case, variant.name, *variant.settings), replace(case, element=variant.element))
         )
     timings = run_in_turn(entries, rounds)
-    return variant_report(case.sizes, timings.pop("xylem"), timings)
+    figures = timing_figures(case.sizes, timings)
+    return Result(variant_report(case.sizes, timings.pop("xylem"), timings), figures)
 
 
-COMPARISONS = {"peers": against_peers, "algorithms": against_algorithms, "variants": against_variants}
+METHODS = {
+    "peers": against_peers,
+    "algorithms": against_algorithms,
+    "variants": against_variants,
+    "rxe": on_soft_roce,
+    "startup": startup,
+    "memory": memory,
+    "engine": engine,
+}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -39,7 +52,14 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("cases", nargs="*", metavar="CASE", help="default: all")
-    parser.add_argument("--rounds", type=int, help="runs of each contender (default 5; fewer on the cluster)")
+    parser.add_argument("--rounds", type=int, help="runs of each contender (default: 5 for most cases)")
+    parser.add_argument(
+        "--save",
+        type=Path,
+        metavar="FOLDER",
+        help="add the results to results.json there, and plot ahead.svg",
+    )
+    parser.add_argument("--started-in", type=Path, default=Path(), help=argparse.SUPPRESS)
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--cache", type=Path, required=True, help=argparse.SUPPRESS)
     options = parser.parse_intermixed_args()
@@ -54,13 +74,18 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     options = parse_arguments()
     try:
+        saved = SavedResults(options.started_in / options.save) if options.save else None
         field = Field(options.build.resolve(), options.cache.resolve())
         for name in options.cases or CASES:
             case = CASES[name]
             rounds = options.rounds or case.rounds
             print(f"\n## {name}: {case.summary}\n")
-            print(f"{case.collective}, {case.element}, out of place; rounds: {rounds}\n", flush=True)
-            print(COMPARISONS[case.against](field, case, rounds), flush=True)
+            call = "" if case.method == "startup" else f"{case.collective}, {case.element}, out of place; "
+            print(f"{call}rounds: {rounds}\n", flush=True)
+            result = METHODS[case.method](field, case, rounds)
+            print(result.text, flush=True)
+            if saved:
+                saved.add(name, {"summary": case.summary, **result.figures})
     except (BenchError, OSError) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1

@@ -13,7 +13,7 @@ CLUSTER_HOSTS = 8
 CLUSTER_SUBNET = "10.77.0"  # as in the script `cluster`
 CLUSTER_MEGABITS = 200
 
-Medium = Literal["shm", "tcp", "cluster"]
+Medium = Literal["shm", "tcp", "cluster", "rxe", "costless"]
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Case:
     sizes: tuple[int, ...] = SIZES
     seconds: float = 0.05  # for the timed batches of one size
     rounds: int = 5
-    against: Literal["peers", "algorithms", "variants"] = "peers"
+    method: Literal["peers", "algorithms", "variants", "rxe", "startup", "memory", "engine"] = "peers"
     variants: tuple[Variant, ...] = ()
 
 
@@ -59,14 +59,14 @@ CASES = {
         "bfloat16 and float16 against float32 at equal bytes, 2 ranks on one host",
         "shm",
         sizes=FROM_1_MIB,
-        against="variants",
+        method="variants",
         variants=(Variant("bfloat16", "bfloat16"), Variant("float16", "float16")),
     ),
     "reproducible": Case(
         "reproducible mode against the default, 2 ranks on one host",
         "shm",
         sizes=FROM_1_MIB,
-        against="variants",
+        method="variants",
         variants=(Variant("reproducible", settings=("XYLEM_REPRODUCIBLE=1",)),),
     ),
     "cluster": Case(
@@ -83,6 +83,30 @@ CASES = {
         sizes=(8, *(64 * 4**step for step in range(10))),
         seconds=0.15,
         rounds=1,
-        against="algorithms",
+        method="algorithms",
+    ),
+    "rxe": Case(
+        "2 guests on soft-RoCE, verbs against Open MPI with UCX and against ib_write_bw",
+        "rxe",
+        memory="library",
+        sizes=(*(size for size in SIZES if size <= MIB), 4 * MIB),
+        seconds=0.25,
+        rounds=3,
+        method="rxe",
+    ),
+    "startup": Case("8 ranks on one host, default settings", "shm", ranks=8, rounds=15, method="startup"),
+    "memory": Case(
+        "what the library holds for a ring of 2 ranks, on xylem_mem_alloc memory",
+        "costless",
+        sizes=(100 * MIB, 1024 * MIB),
+        rounds=1,
+        method="memory",
+    ),
+    "engine": Case(
+        "the engine and channel on 2 ranks, over shm and a transport that costs nothing",
+        "costless",
+        sizes=FROM_1_MIB,
+        method="engine",
     ),
 }
+PLOTTED = ("shm", "shm-alloc", "shm-4", "shm-8", "tcp", "rxe")

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from cases import CLUSTER_MEGABITS, CLUSTER_SUBNET, Case, Medium
 
 SOURCES = Path(__file__).resolve().parent
+INCLUDE = SOURCES.parents[1] / "include"
 RUN_LIMIT_SECONDS = 600
 TIME_LINE = re.compile(r"^time (\d+) ([\d.]+) (\S+)$", re.MULTILINE)
 
@@ -73,13 +74,20 @@ def run(command: list[str]) -> str:
     return output
 
 
-def run_once(contender: Contender, case: Case) -> dict[int, Timing]:
-    arguments = [case.collective, case.element, case.memory, str(case.seconds), *map(str, case.sizes)]
-    output = run([*confinement(case), *contender.command, *arguments])
+def loop_arguments(case: Case) -> list[str]:
+    return [case.collective, case.element, case.memory, str(case.seconds), *map(str, case.sizes)]
+
+
+def parse_timings(name: str, output: str, case: Case) -> dict[int, Timing]:
     timings = {int(size): Timing(float(time), used) for size, time, used in TIME_LINE.findall(output)}
     if tuple(timings) != case.sizes:
-        raise BenchError(f"{contender.name} did not time every size:\n{output}")
+        raise BenchError(f"{name} did not time every size:\n{output}")
     return timings
+
+
+def run_once(contender: Contender, case: Case) -> dict[int, Timing]:
+    output = run([*confinement(case), *contender.command, *loop_arguments(case)])
+    return parse_timings(contender.name, output, case)
 
 
 def run_in_turn(entries: list[tuple[Contender, Case]], rounds: int) -> dict[str, list[dict[int, Timing]]]:
@@ -92,12 +100,16 @@ def run_in_turn(entries: list[tuple[Contender, Case]], rounds: int) -> dict[str,
     return timings
 
 
-def build_loop(program: Path, adapter: str, flags: list[str]) -> Path:
+def build_program(program: Path, files: list[str], flags: list[str]) -> Path:
     """One compiler and one set of options for all."""
     program.parent.mkdir(exist_ok=True)
-    sources = [str(SOURCES / "loop.c"), str(SOURCES / adapter)]
+    sources = [str(SOURCES / file) for file in files]
     run(["cc", "-std=c11", "-D_GNU_SOURCE", "-O2", "-o", str(program), *sources, *flags, "-lm"])
     return program
+
+
+def build_loop(program: Path, adapter: str, flags: list[str]) -> Path:
+    return build_program(program, ["loop.c", adapter], flags)
 
 
 def link_flags(include: Path, folder: Path, library: str) -> list[str]:
@@ -179,8 +191,17 @@ class Field:
         self.build = build
         self.cache = cache
         self.loops = build / "bench"
-        flags = link_flags(SOURCES.parents[1] / "include", build, "xylem")
-        self.loop = build_loop(self.loops / "xylem", "with_xylem.c", flags)
+        self.flags = link_flags(INCLUDE, build, "xylem")
+        self.loop = build_loop(self.loops / "xylem", "with_xylem.c", self.flags)
+
+    @cached_property
+    def probe(self) -> Path:
+        return build_program(self.loops / "probe", ["probe.c"], self.flags)
+
+    @cached_property
+    def costless(self) -> Path:
+        flags = [f"-I{INCLUDE}", "-shared", "-fPIC"]
+        return build_program(self.loops / "libxylem-costless.so", ["costless.c"], flags)
 
     @cached_property
     def system_open_mpi(self) -> Mpi:

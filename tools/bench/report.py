@@ -1,5 +1,6 @@
 """Turns the times of interleaved rounds into a Markdown table of medians and ratios."""
 
+from dataclasses import dataclass
 from statistics import geometric_mean, median
 
 from cases import CLUSTER_MEGABITS, KIB, MIB, Case
@@ -7,6 +8,26 @@ from contenders import Timing
 
 # The timing at each size, for each round.
 Rounds = list[dict[int, Timing]]
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a case found: to read, and to save."""
+
+    text: str
+    figures: dict[str, object]
+
+    def extended(self, text: str, **figures: object) -> "Result":
+        return Result(f"{self.text}\n\n{text}", self.figures | figures)
+
+
+def timing_figures(sizes: tuple[int, ...], timings: dict[str, Rounds]) -> dict[str, object]:
+    """For each contender, a row of times for each round."""
+    rows = {
+        name: [[times[size].microseconds for size in sizes] for times in rounds]
+        for name, rounds in timings.items()
+    }
+    return {"sizes": sizes, "microseconds": rows}
 
 
 def size_label(size: int) -> str:
@@ -41,7 +62,7 @@ def table(rows: list[list[str]]) -> str:
     return "\n".join(lines)
 
 
-def report(sizes: tuple[int, ...], xylem: Rounds, peers: dict[str, Rounds]) -> str:
+def peer_result(sizes: tuple[int, ...], xylem: Rounds, peers: dict[str, Rounds]) -> Result:
     ratios = [ratios_at(xylem, list(peers.values()), size) for size in sizes]
     rows = [["microseconds", *map(size_label, sizes)]]
     for name, rounds in {"xylem": xylem, **peers}.items():
@@ -52,7 +73,11 @@ def report(sizes: tuple[int, ...], xylem: Rounds, peers: dict[str, Rounds]) -> s
     ahead = geometric_mean(median(each) for each in ratios)
     by_round = [geometric_mean(one_round) for one_round in zip(*ratios, strict=True)]
     spread = f"rounds gave {min(by_round):.2f} to {max(by_round):.2f}"
-    return f"{table(rows)}\n\nahead: {ahead:.2f}x (geometric mean over the sizes; {spread})"
+    return Result(
+        f"{table(rows)}\n\nahead: {ahead:.2f}x (geometric mean over the sizes; {spread})",
+        timing_figures(sizes, {"xylem": xylem, **peers})
+        | {"ratios": list(map(median, ratios)), "ahead": ahead},
+    )
 
 
 def variant_report(sizes: tuple[int, ...], plain: Rounds, variants: dict[str, Rounds]) -> str:

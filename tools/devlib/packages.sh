@@ -37,6 +37,8 @@ lint   python3-venv       python:ensurepip
 mpi    libopenmpi-dev     library:ompi-c
 mpi    openmpi-bin        command:ompi_info
 mpi    iproute2           command:tc
+bench  valgrind           command:valgrind
+bench  perftest           command:ib_write_bw
 rxe    iproute2           command:rdma
 rxe    kmod               command:modprobe
 rxe    ibverbs-providers
