@@ -31,6 +31,8 @@ lint   clang-format       command:clang-format
 lint   clang-tidy         command:clang-tidy
 lint   shellcheck         command:shellcheck
 lint   python3-venv       python:ensurepip
+fuzz   clang              command:clang
+fuzz   libclang-rt-dev
 mpi    libopenmpi-dev     library:ompi-c
 mpi    openmpi-bin        command:ompi_info
 mpi    iproute2           command:tc

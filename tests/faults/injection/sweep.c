@@ -124,7 +124,8 @@ static void run_trials(struct trial *trials, unsigned first, unsigned last, int 
     for (unsigned doomed = first; doomed <= last; doomed++, running++) {
         if (running == jobs_at_once && wait(NULL) > 0)
             running--;
-        trials[doomed] = (struct trial){.injection = {doomed, adapter_only}, .victim = victim};
+        trials[doomed] =
+            (struct trial){.injection = {.doomed = doomed, .adapter_only = adapter_only}, .victim = victim};
         if (fork_or_bail_out() == 0) {
             launch(&trials[doomed]);
             _exit(EXIT_SUCCESS);
