@@ -178,7 +178,7 @@ static xylem_status open_link(xylem_endpoint *endpoint, const xylem_link_request
     endpoint->links = link;
     if (!link->active && (getrandom(&link->own, sizeof link->own, 0) != sizeof link->own ||
                           (link->listener = unix_bind(SOCK_SEQPACKET, link->own.name)) < 0 ||
-                          listen(link->listener, MAX_CALLERS) != 0 || !watch(link, link->listener)))
+                          listen(link->listener, SOMAXCONN) != 0 || !watch(link, link->listener)))
         return fail_system(endpoint->services, "listen on a Unix socket");
     memcpy(info->address, &link->own, sizeof link->own);
     *out = link;

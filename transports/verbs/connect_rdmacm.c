@@ -129,6 +129,8 @@ static void send_request(xylem_link *link)
     parameters.private_data_len = SECRET_BYTES;
     if (rdma_connect(link->id, &parameters) != 0)
         link_retry_later(link, "send the connection request", errno);
+    else
+        link_await_answer(link);
 }
 
 static void finish_connecting(xylem_link *link)
@@ -180,7 +182,7 @@ static void handle_link_event(xylem_link *link, enum rdma_cm_event_type type, in
         break;
     case RDMA_CM_EVENT_UNREACHABLE:
     case RDMA_CM_EVENT_CONNECT_ERROR:
-        link_fail(link, XYLEM_ERR_TRANSPORT, "no answer while connecting: %s", link_silence_causes(link));
+        link_fail_unanswered(link);
         break;
     case RDMA_CM_EVENT_DISCONNECTED:
         link_fail_closed(link);

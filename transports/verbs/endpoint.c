@@ -155,8 +155,8 @@ static void retry_links(xylem_endpoint *endpoint)
     if (!take_count(endpoint->retry_timer))
         return;
     for (xylem_link *link = endpoint->links; link; link = link->next)
-        if (link->awaits_retry && link->state == LINK_CONNECTING)
-            link_attempt(link);
+        if (link->state == LINK_CONNECTING)
+            link_on_timer(link);
 }
 
 void endpoint_check_descriptors(xylem_endpoint *endpoint)

@@ -14,7 +14,10 @@ enum {
     PACKET_NUMBER_BITS = 0xffffff,
     RETRY_PAUSE_NS = 100000000,
     SETBACKS_BEFORE_WARNING = 5,
-    GIVE_UP_SECONDS = 60
+    GIVE_UP_SECONDS = 60,
+    /* The kernel repeats a request about every 4 s, and would say nothing for over a minute. */
+    SILENCE_WARNING_MS = 5000,
+    SILENCE_LIMIT_MS = 30000
 };
 
 _Static_assert(sizeof(struct link_address) <= XYLEM_LINK_ADDRESS_BYTES, "a link's address must fit");
@@ -132,6 +135,17 @@ const char *link_silence_causes(const xylem_link *link)
     return "the peer is gone, a link is down, or the two ports are in different fabrics or partitions";
 }
 
+/* A running timer is left alone, or one link's setbacks could put off another's retry for ever. */
+static void start_timer(const xylem_endpoint *endpoint)
+{
+    struct itimerspec timer = {0};
+    timerfd_gettime(endpoint->retry_timer, &timer);
+    if (timer.it_value.tv_nsec == 0) {
+        timer.it_value.tv_nsec = RETRY_PAUSE_NS;
+        timerfd_settime(endpoint->retry_timer, 0, &timer, NULL);
+    }
+}
+
 void link_retry_later(xylem_link *link, const char *step, int error)
 {
     const xylem_device *device = link->endpoint->device;
@@ -147,14 +161,38 @@ void link_retry_later(xylem_link *link, const char *step, int error)
                           "verbs: %s to %s: cannot %s (%s); still trying", device->port.name,
                           peer_name(link).text, step, strerror(error));
     link->awaits_retry = true;
+    link->asked_ms = 0;
+    start_timer(link->endpoint);
+}
 
-    /* A running timer is left alone, or one link's setbacks could put off another's retry for ever. */
-    struct itimerspec timer = {0};
-    timerfd_gettime(link->endpoint->retry_timer, &timer);
-    if (timer.it_value.tv_nsec == 0) {
-        timer.it_value.tv_nsec = RETRY_PAUSE_NS;
-        timerfd_settime(link->endpoint->retry_timer, 0, &timer, NULL);
+void link_await_answer(xylem_link *link)
+{
+    link->asked_ms = now_ms();
+    start_timer(link->endpoint);
+}
+
+static void check_silence(xylem_link *link)
+{
+    const xylem_device *device = link->endpoint->device;
+    int64_t silence_ms = now_ms() - link->asked_ms;
+    if (silence_ms >= SILENCE_LIMIT_MS) {
+        link_fail_unanswered(link);
+        return;
     }
+    if (silence_ms >= SILENCE_WARNING_MS && !link->warned_of_silence) {
+        link->warned_of_silence = true;
+        device->services->log(XYLEM_LOG_WARN, "verbs: %s to %s: no answer yet: %s", device->port.name,
+                              peer_name(link).text, link_silence_causes(link));
+    }
+    start_timer(link->endpoint);
+}
+
+void link_on_timer(xylem_link *link)
+{
+    if (link->awaits_retry)
+        link_attempt(link);
+    else if (link->asked_ms)
+        check_silence(link);
 }
 
 void link_established(xylem_link *link)
@@ -192,6 +230,11 @@ void link_fail(xylem_link *link, xylem_status status, const char *format, ...)
 void link_fail_closed(xylem_link *link)
 {
     link_fail(link, XYLEM_ERR_PEER_LOST, "the peer closed the connection or died");
+}
+
+void link_fail_unanswered(xylem_link *link)
+{
+    link_fail(link, XYLEM_ERR_TRANSPORT, "no answer while connecting: %s", link_silence_causes(link));
 }
 
 void link_report_failure(xylem_link *link)

@@ -78,6 +78,9 @@ static void adopt_ipoib_address(struct port *port, struct rdma_event_channel *ch
 void port_find_ip(struct port *port, const union ibv_gid *route)
 {
     port->on_route = gid_equal(&port->gid.gid, route);
+    /* A job on loopback must not listen on the network, and a direct connection needs no listener. */
+    if (gid_kind(route) == GID_NONE)
+        return;
     struct rdma_event_channel *channel = rdma_create_event_channel();
     if (!channel)
         return;

@@ -146,8 +146,10 @@ struct xylem_link {
     struct link_address peer;
     struct rdma_cm_id *id;
     int64_t connect_started_ms;
+    int64_t asked_ms; /* when rdmacm's request went out; 0 if none is waiting for an answer */
     unsigned setbacks;
     bool awaits_retry;
+    bool warned_of_silence;
 
     _Atomic(const char *) alarm; /* an asynchronous event that is fatal to the queue pair */
     xylem_status status;
@@ -216,10 +218,13 @@ xylem_status link_connect(xylem_link *link, const uint8_t *address);
 void link_close(xylem_link *link);
 void link_attempt(xylem_link *link);
 void link_retry_later(xylem_link *link, const char *step, int error);
+void link_await_answer(xylem_link *link);
+void link_on_timer(xylem_link *link);
 void link_established(xylem_link *link);
 void link_fail(xylem_link *link, xylem_status status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 void link_fail_closed(xylem_link *link);
+void link_fail_unanswered(xylem_link *link);
 void link_report_failure(xylem_link *link);
 const char *link_silence_causes(const xylem_link *link);
 
