@@ -45,7 +45,6 @@ static xylem_status device_open(const struct device_choice *choice, struct devic
     }
     device->transport = choice->transport;
     memcpy(&device->choice, choice, sizeof *choice);
-    list_init(&device->pins);
     list_append(&devices, &device->node);
     *out = device;
     return XYLEM_OK;

@@ -17,7 +17,7 @@ struct device_choice {
     int traffic_class, service_level, pkey;
 };
 
-/* Constant once open, but for `users` (the device list's lock) and `pins` (the pins' lock). */
+/* Constant once open, but for `users`, which the device list's lock guards. */
 struct device {
     struct list node;
     const xylem_transport *transport;
@@ -25,7 +25,6 @@ struct device {
     xylem_device_info info;
     struct device_choice choice;
     unsigned users;
-    struct list pins;
 };
 
 /* An exclusive device is opened afresh for each caller. */

@@ -9,6 +9,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -21,7 +22,7 @@ static const size_t library_reserve = 3 * MIB;
 
 /* One region's registration with one device, or the record that it was refused. */
 struct pin {
-    struct list node; /* in the device */
+    struct list node; /* among all pins */
     struct pin *next; /* in the region, or among the spares */
     struct region *region;
     struct device *device;
@@ -30,34 +31,51 @@ struct pin {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list pins = {&pins, &pins};
 static struct pin *spare_pins;
 static size_t bytes_locked;
 static bool warned_of_staging;
+
+/* The root of a rootless container has the capability, but the kernel honours it only outside. */
+static bool in_user_namespace(void)
+{
+    const ino_t initial_namespace = 0xeffffffd;
+    struct stat own;
+    return stat("/proc/self/ns/user", &own) == 0 && own.st_ino != initial_namespace;
+}
 
 static bool may_lock_any_amount(void)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct granted[_LINUX_CAPABILITY_U32S_3] = {0};
-    return syscall(SYS_capget, &header, granted) == 0 && granted[0].effective >> CAP_IPC_LOCK & 1;
+    return syscall(SYS_capget, &header, granted) == 0 && granted[0].effective >> CAP_IPC_LOCK & 1 &&
+           !in_user_namespace();
 }
 
-static xylem_status check_limit(const struct region *region)
+static uint64_t lockable_bytes(void)
 {
     struct rlimit limit;
-    if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY ||
-        bytes_locked + region->bytes + library_reserve <= limit.rlim_cur || may_lock_any_amount())
-        return XYLEM_OK;
-    return fail(XYLEM_ERR_RESOURCE,
-                "cannot pin %s more: the locked-memory limit is %s; raise it with `ulimit -l`",
-                phrase_bytes(region->bytes).text, phrase_bytes(limit.rlim_cur).text);
+    return getrlimit(RLIMIT_MEMLOCK, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
+}
+
+static uint64_t need_with(const struct region *region)
+{
+    return bytes_locked + region->bytes + library_reserve;
+}
+
+static bool exceeds_limit(const struct region *region, const struct device *device)
+{
+    return device->info.pins && need_with(region) > lockable_bytes() && !may_lock_any_amount();
 }
 
 static xylem_status register_pin(struct pin *pin)
 {
     const struct region *region = pin->region;
     const struct device *device = pin->device;
-    if (device->info.pins && region->kind != REGION_LIBRARY)
-        TRY(check_limit(region));
+    if (region->kind != REGION_LIBRARY && exceeds_limit(region, device))
+        return fail(XYLEM_ERR_RESOURCE,
+                    "cannot pin %s more: the locked-memory limit is %s; raise it with `ulimit -l`",
+                    phrase_bytes(region->bytes).text, phrase_bytes(lockable_bytes()).text);
     pin->writable = !region->source_only;
     xylem_status status = device->transport->register_memory(
         device->handle, region->base, region->bytes, pin->writable, &pin->start.handle, &pin->start.remote);
@@ -88,11 +106,13 @@ static void remove_pin(struct pin *pin)
     spare_pins = pin;
 }
 
-static bool unpin_idle_user_memory(struct device *device)
+/* From every device, since the limit is the process's. */
+static bool unpin_idle_user_memory(void)
 {
     bool any = false;
-    list_each_safe(struct pin, pin, &device->pins)
-        if (pin->held && pin->region->kind == REGION_USER && pin->region->leases == 0) {
+    list_each_safe(struct pin, pin, &pins)
+        if (pin->held && pin->device->info.pins && pin->region->kind == REGION_USER &&
+            pin->region->leases == 0) {
             remove_pin(pin);
             any = true;
         }
@@ -108,10 +128,13 @@ static struct pin *add_pin(struct region *region, struct device *device)
         return fail(NULL, "out of memory for a registration");
     *pin = (struct pin){.next = region->pins, .region = region, .device = device};
     region->pins = pin;
-    list_append(&device->pins, &pin->node);
+    list_append(&pins, &pin->node);
     xylem_status status = register_pin(pin);
-    if (status != XYLEM_OK && region->kind == REGION_LIBRARY && unpin_idle_user_memory(device))
+    if (status != XYLEM_OK && region->kind == REGION_LIBRARY && unpin_idle_user_memory())
         status = register_pin(pin);
+    if (status != XYLEM_OK && region->kind == REGION_LIBRARY && exceeds_limit(region, device))
+        error_set("%s; xylem needs about %s", xylem_last_error(),
+                  phrase_bytes(round_up(need_with(region), MIB)).text);
     if (status != XYLEM_OK && region->kind == REGION_USER && !warned_of_staging) {
         warned_of_staging = true;
         log_at(XYLEM_LOG_WARN, "%s; such memory is copied through the library's own, which is slower",
@@ -158,8 +181,9 @@ void region_unpin_all(struct region *region)
 void device_unpin_all(struct device *device)
 {
     pthread_mutex_lock(&lock);
-    list_each_safe(struct pin, pin, &device->pins)
-        remove_pin(pin);
+    list_each_safe(struct pin, pin, &pins)
+        if (pin->device == device)
+            remove_pin(pin);
     for (struct pin *spare; (spare = spare_pins); free(spare))
         spare_pins = spare->next;
     pthread_mutex_unlock(&lock);
