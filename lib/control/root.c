@@ -193,7 +193,7 @@ static xylem_status serve(struct round *round, xylem_status verdict, double dead
     for (size_t i = 0; i < round->caller_slots; i++)
         if (round->callers[i].socket >= 0 && polled++->revents)
             verdict = hear_caller(round, &round->callers[i], verdict);
-    xylem_status accepted = polled->revents ? accept_caller(round) : XYLEM_OK;
+    xylem_status accepted = round->caller_slots && polled->revents ? accept_caller(round) : XYLEM_OK;
     return verdict == XYLEM_OK ? accepted : verdict;
 }
 
@@ -262,9 +262,10 @@ static xylem_status tell_all(struct rendezvous *rendezvous, enum rendezvous_fram
 /* Debian maps a host's own name to 127.0.1.1, while other hosts know its real address by that name. */
 static bool only_looks_like_loopback(const char *host, const union address *address)
 {
-    struct in6_addr literal;
+    struct in_addr ipv4;
+    struct in6_addr ipv6;
     return address_is_loopback(address) && !strcasestr(host, "localhost") && !strcasestr(host, "loopback") &&
-           inet_pton(AF_INET, host, &literal) != 1 && inet_pton(AF_INET6, host, &literal) != 1;
+           !inet_aton(host, &ipv4) && inet_pton(AF_INET6, host, &ipv6) != 1;
 }
 
 static xylem_status listen_at_root(const struct host_port *root, int *listener)

@@ -31,6 +31,7 @@ struct search {
     struct job *job;
     struct rendezvous *rendezvous;
     const char *names[MAX_TRANSPORTS];
+    const char *provider;
     struct offer *offers[MAX_TRANSPORTS]; /* by member */
     int32_t *domains;                     /* by member: the lowest one that its device reaches */
 };
@@ -58,7 +59,7 @@ static xylem_status open_device(const struct search *search, const char *name, s
     TRY(status);
     memcpy(&choice.route, &search->rendezvous->route, sizeof search->rendezvous->route);
     text_copy(choice.devices, sizeof choice.devices, settings->devices);
-    text_copy(choice.provider, sizeof choice.provider, settings->provider);
+    text_copy(choice.provider, sizeof choice.provider, search->provider);
     choice.traffic_class = settings->traffic_class;
     choice.service_level = settings->service_level;
     choice.pkey = settings->pkey;
@@ -70,8 +71,7 @@ static void make_offer(const struct search *search, const char *name, struct rou
 {
     memset(offer, 0, sizeof *offer);
     offer->status = open_device(search, name, &route->device);
-    if (offer->status != XYLEM_OK) {
-        route->device = NULL;
+    if (!route->device) {
         text_copy(offer->text, sizeof offer->text, xylem_last_error());
         log_at(offer->status == XYLEM_ERR_UNSUPPORTED ? XYLEM_LOG_INFO : XYLEM_LOG_WARN, "cannot use %s: %s",
                name, xylem_last_error());
@@ -120,20 +120,52 @@ static int32_t own_domain(const struct device *device, const struct offer *offer
     return self;
 }
 
+static xylem_status exchange_offers(struct search *search, size_t index)
+{
+    const struct settings *settings = &search->job->settings;
+    struct route *route = &search->job->routes[index];
+    struct offer offer, *offers = search->offers[index];
+    device_release(route->device);
+    *route = (struct route){0};
+    make_offer(search, search->names[index], route, &offer);
+    TRY(rendezvous_share(search->rendezvous, &offer, sizeof offer, offers));
+    TRY(agree_on_limits(route, offers, settings->size));
+    int32_t domain = own_domain(route->device, offers, settings->rank);
+    return rendezvous_share(search->rendezvous, &domain, sizeof domain, search->domains);
+}
+
+/* Each host takes its best libfabric provider, so one that lacks the others' adapter is out of their reach.
+ */
+static xylem_status settle_on_tcp_if_providers_differ(struct search *search, size_t index)
+{
+    const struct settings *settings = &search->job->settings;
+    const struct offer *offers = search->offers[index];
+    int odd = 0;
+    while (odd < settings->size && search->domains[odd] <= 0)
+        odd++;
+    if (odd == settings->size || !search->job->routes[index].pins)
+        return XYLEM_OK;
+    if (!settings->provider[0]) {
+        search->provider = "tcp";
+        if (settings->rank == 0)
+            log_at(XYLEM_LOG_WARN, "libfabric uses tcp, since %s here does not reach %s on rank %d (%s)",
+                   offers[0].text, offers[odd].text, odd, search->job->members[odd].host);
+    }
+    return exchange_offers(search, index);
+}
+
 static xylem_status try_transport(struct search *search, size_t index, bool *reaches_all)
 {
     struct job *job = search->job;
-    int self = job->settings.rank, size = job->settings.size;
+    int size = job->settings.size;
     struct route *route = &job->routes[index];
-    struct offer offer, *offers = search->offers[index] = calloc((size_t)size, sizeof offer);
-    if (!offers)
+    if (!(search->offers[index] = calloc((size_t)size, sizeof(struct offer))))
         return fail_no_memory("the rendezvous");
-    make_offer(search, search->names[index], route, &offer);
-    TRY(rendezvous_share(search->rendezvous, &offer, sizeof offer, offers));
-    TRY(agree_on_limits(route, offers, size));
-    int32_t domain = own_domain(route->device, offers, self);
-    TRY(rendezvous_share(search->rendezvous, &domain, sizeof domain, search->domains));
+    TRY(exchange_offers(search, index));
+    if (strcmp(search->names[index], "libfabric") == 0)
+        TRY(settle_on_tcp_if_providers_differ(search, index));
 
+    int32_t domain = search->domains[job->settings.rank];
     *reaches_all = true;
     for (int i = 0; i < size; i++) {
         bool valid = search->domains[i] >= 0 && search->domains[i] <= i;
@@ -154,7 +186,7 @@ static xylem_status fail_unreachable(const struct search *search, int member)
     int self = job->settings.rank;
     xylem_status status = XYLEM_ERR_UNSUPPORTED;
     error_set("no transport reaches rank %d (%s)", member, job->members[member].host);
-    for (size_t i = 0; i < job->route_count; i++) {
+    for (size_t i = 0; i < MAX_TRANSPORTS && search->offers[i]; i++) {
         const struct offer *offers = search->offers[i];
         int lacking = offers[self].status != XYLEM_OK ? self : member;
         if (offers[lacking].status == XYLEM_OK)
@@ -174,7 +206,7 @@ static xylem_status fail_unreachable(const struct search *search, int member)
 static void warn_of_lacking_peer(const struct search *search, int member)
 {
     const struct job *job = search->job;
-    for (size_t i = 0; i < job->route_of_member[member]; i++)
+    for (size_t i = 0; i < job->route_of_member[member] && search->offers[i]; i++)
         if (job->routes[i].device && search->offers[i][member].status != XYLEM_OK)
             log_at(XYLEM_LOG_WARN, "rank %d (%s) is reached by %s, since it cannot use %s: %s", member,
                    job->members[member].host, search->names[job->route_of_member[member]], search->names[i],
@@ -199,7 +231,10 @@ static xylem_status search_transports(struct search *search, size_t transports)
 xylem_status job_find_routes(struct job *job, struct rendezvous *rendezvous)
 {
     const struct transport_list *listed = &job->settings.transport;
-    struct search search = {.job = job, .rendezvous = rendezvous, .names = {"shm", "verbs", "libfabric"}};
+    struct search search = {.job = job,
+                            .rendezvous = rendezvous,
+                            .names = {"shm", "verbs", "libfabric"},
+                            .provider = job->settings.provider};
     for (size_t i = 0; i < listed->count; i++)
         search.names[i] = listed->items[i];
     for (int i = 0; i < job->settings.size; i++) {
