@@ -1,4 +1,5 @@
 subdir('injection')
+subdir('setup')
 
 fault_harness = declare_dependency(
   link_with: static_library('fault-harness', 'job.c', 'work.c', dependencies: [reference_dep, xylem_dep]),

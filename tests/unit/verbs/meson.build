@@ -41,15 +41,3 @@ foreach name, rig_args : verbs_cases
     timeout: 300,
   )
 endforeach
-
-test(
-  'verbs-awkward-networks',
-  find_program('../../support/in-rig'),
-  args: [xylem_rig, '--hosts', '2', '--links', '3', '--keep-going']
-  + ['--', files('awkward-networks'), xylem_perf, '--tap'],
-  depends: modules['verbs'],
-  protocol: 'tap',
-  suite: 'rig',
-  is_parallel: false,
-  timeout: 400,
-)

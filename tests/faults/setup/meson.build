@@ -1,0 +1,35 @@
+# These tests watch the library choose between transports, so they need the choice.
+if 'libfabric' not in modules or get_option('shm').disabled()
+  subdir_done()
+endif
+
+# It exports its own send(), to count the library's calls.
+scripted_rank = executable('scripted-rank', 'scripted_rank.c', dependencies: xylem_dep, export_dynamic: true)
+
+foreach topic : ['start_up', 'strangers', 'hosts']
+  test(
+    'setup-' + topic.replace('_', '-'),
+    find_program('python3'),
+    args: ['-B', files('test_@0@.py'.format(topic)), scripted_rank],
+    depends: all_modules,
+    protocol: 'tap',
+    suite: 'host',
+    timeout: 300,
+  )
+endforeach
+
+if 'verbs' in modules
+  test(
+    'setup-awkward-networks',
+    find_program('../../support/in-rig'),
+    args: [
+      xylem_rig, '--hosts', '2', '--links', '4', '--keep-going', '--', files('awkward-networks'), scripted_rank,
+      executable('rdmacm-stranger', 'rdmacm_stranger.c', dependencies: [ibverbs, rdmacm]), '--tap',
+    ],
+    depends: all_modules,
+    protocol: 'tap',
+    suite: 'rig',
+    is_parallel: false,
+    timeout: 900,
+  )
+endif

@@ -1,0 +1,223 @@
+/* A rank that takes the steps named on its command line, each as NAME or NAME=NUMBER.
+ *
+ * It prints "done STEP over TRANSPORTS" after each, or "failed STATUS: MESSAGE" and then exits with 1. */
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <xylem.h>
+
+enum {
+    KIB = 1024,
+    MAX_COMMUNICATORS = 4
+};
+
+static xylem_comm *comms[MAX_COMMUNICATORS], *comm;
+static size_t comm_count;
+static void *allocated;
+static uint32_t calls;
+static atomic_size_t sends, fatal_send;
+
+static void require(bool holds, const char *what)
+{
+    if (holds)
+        return;
+    printf("broken: %s\n", what);
+    abort();
+}
+
+/* Every stage of start-up begins with a message. */
+ssize_t send(int fd, const void *buf, size_t n, int flags)
+{
+    if (++sends == fatal_send)
+        kill(getpid(), SIGKILL);
+    return syscall(SYS_sendto, fd, buf, n, flags, NULL, 0);
+}
+
+static uint32_t value(int rank, size_t index)
+{
+    return ((uint32_t)rank + 1) * (uint32_t)(index * 2654435761U + calls);
+}
+
+static xylem_status join(size_t unused)
+{
+    (void)unused;
+    require(comm_count < MAX_COMMUNICATORS, "too many communicators");
+    xylem_comm **next = &comms[comm_count++];
+    xylem_status status = comm ? xylem_comm_split(comm, 0, 0, next) : xylem_comm_create(NULL, next);
+    comm = *next;
+    return status;
+}
+
+static xylem_status sum_in(uint32_t *data, size_t kibibytes)
+{
+    require(data != NULL, "out of memory");
+    size_t count = kibibytes * KIB / sizeof *data;
+    int rank = xylem_comm_rank(comm), size = xylem_comm_size(comm);
+    calls++;
+    for (size_t i = 0; i < count; i++)
+        data[i] = value(rank, i);
+    xylem_status status = xylem_allreduce(comm, data, data, count, XYLEM_UINT32, XYLEM_SUM, NULL);
+    for (size_t i = 0; status == XYLEM_OK && i < count; i++)
+        require(data[i] == value(size * (size + 1) / 2 - 1, i), "a wrong sum");
+    return status;
+}
+
+static xylem_status sum(size_t kibibytes)
+{
+    require(kibibytes > 0, "a sum needs a size");
+    uint32_t *data = malloc(kibibytes * KIB);
+    xylem_status status = sum_in(data, kibibytes);
+    free(data);
+    return status;
+}
+
+/* A broadcast takes no scratch space, so it pins the buffer while there is most room. The buffer stays. */
+static xylem_status sum_allocated(size_t kibibytes)
+{
+    xylem_status status = xylem_mem_alloc(kibibytes * KIB, &allocated);
+    if (status == XYLEM_OK)
+        status = xylem_broadcast(comm, allocated, kibibytes * KIB, XYLEM_UINT8, 0, NULL);
+    return status == XYLEM_OK ? sum_in(allocated, kibibytes) : status;
+}
+
+/* All sends start before any receive, so that the two ends of every link call each other at once. */
+static xylem_status greet_all(size_t unused)
+{
+    (void)unused;
+    int rank = xylem_comm_rank(comm), size = xylem_comm_size(comm);
+    struct {
+        uint32_t word;
+        xylem_request *request;
+    } *sent = calloc((size_t)size, sizeof *sent);
+    require(sent != NULL, "out of memory");
+    xylem_status status = XYLEM_OK;
+    for (int peer = 0; status == XYLEM_OK && peer < size; peer++) {
+        sent[peer].word = value(rank, (size_t)peer + 1);
+        if (peer != rank)
+            status = xylem_send(comm, &sent[peer].word, 1, XYLEM_UINT32, peer, 0, &sent[peer].request);
+    }
+    for (int peer = 0; status == XYLEM_OK && peer < size; peer++) {
+        uint32_t word = 0;
+        if (peer != rank && (status = xylem_recv(comm, &word, 1, XYLEM_UINT32, peer, 0, NULL)) == XYLEM_OK)
+            require(word == value(peer, (size_t)rank + 1), "a wrong greeting");
+    }
+    for (int peer = 0; peer < size; peer++) {
+        xylem_status outcome = sent[peer].request ? xylem_wait(sent[peer].request) : XYLEM_OK;
+        status = status == XYLEM_OK ? outcome : status;
+    }
+    free(sent);
+    return status == XYLEM_OK ? xylem_barrier(comm, NULL) : status;
+}
+
+static xylem_status await_end_of_input(size_t unused)
+{
+    (void)unused;
+    while (getchar() != EOF)
+        continue;
+    return XYLEM_OK;
+}
+
+static xylem_status sleep_seconds(size_t seconds)
+{
+    sleep((unsigned)seconds);
+    return XYLEM_OK;
+}
+
+static xylem_status print_pinned_memory(size_t unused)
+{
+    (void)unused;
+    FILE *file = fopen("/proc/self/status", "re");
+    require(file != NULL, "no /proc");
+    for (char line[256]; fgets(line, sizeof line, file);)
+        if (strncmp(line, "VmPin:", strlen("VmPin:")) == 0)
+            printf("%s", line);
+    (void)fclose(file);
+    return XYLEM_OK;
+}
+
+/* Before its nth message from now, or at once. */
+static xylem_status die(size_t nth)
+{
+    if (nth == 0)
+        kill(getpid(), SIGKILL);
+    fatal_send = sends + nth;
+    return XYLEM_OK;
+}
+
+/* As a container's default profile does. */
+static xylem_status forbid_reading_other_processes(size_t unused)
+{
+    (void)unused;
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+    };
+    struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
+    require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+                prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0 &&
+                syscall(SYS_process_vm_readv, getpid(), NULL, 0, NULL, 0, 0) < 0,
+            "the seccomp filter does not hold");
+    return XYLEM_OK;
+}
+
+static xylem_status take(const char *step)
+{
+    static const struct {
+        const char *name;
+        xylem_status (*take)(size_t number);
+    } steps[] = {
+        {"join", join},
+        {"sum", sum},
+        {"sum-allocated", sum_allocated},
+        {"greet", greet_all},
+        {"await", await_end_of_input},
+        {"sleep", sleep_seconds},
+        {"pinned", print_pinned_memory},
+        {"die", die},
+        {"sandbox", forbid_reading_other_processes},
+    };
+    size_t length = strcspn(step, "=");
+    for (size_t i = 0; i < sizeof steps / sizeof *steps; i++)
+        if (strlen(steps[i].name) == length && strncmp(steps[i].name, step, length) == 0)
+            return steps[i].take(step[length] ? strtoul(step + length + 1, NULL, 10) : 0);
+    require(false, "an unknown step");
+    return XYLEM_ERR_ARGUMENT;
+}
+
+static void report(const char *step, xylem_status status)
+{
+    static const char *const names[] = {"OK",      "ARGUMENT", "MISMATCH",  "PEER_LOST",  "TIMEOUT",
+                                        "ABORTED", "RESOURCE", "TRANSPORT", "UNSUPPORTED"};
+    xylem_stats stats = {.size = sizeof stats, .transports = "nothing"};
+    if (status != XYLEM_OK)
+        printf("failed %s: %s\n", names[status], xylem_last_error());
+    else if (!comm || xylem_comm_stats(comm, &stats) == XYLEM_OK)
+        printf("done %s over %s\n", step, stats.transports);
+}
+
+int main(int argc, char **argv)
+{
+    (void)setvbuf(stdout, NULL, _IOLBF, 0);
+    xylem_status status = XYLEM_OK;
+    for (int i = 1; i < argc && status == XYLEM_OK; i++) {
+        status = take(argv[i]);
+        report(argv[i], status);
+    }
+    while (comm_count > 0)
+        xylem_comm_destroy(comms[--comm_count]);
+    if (allocated)
+        xylem_mem_free(allocated);
+    return status != XYLEM_OK;
+}

@@ -1,0 +1,122 @@
+"""Hosts and containers that mislead a library, each made of namespaces that last as long as the test."""
+
+import os
+import signal
+import subprocess
+
+from ranks import PATIENCE_SECONDS, Job, Process, SkipError, run_tests
+
+SEARCH_PATH = {"PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"}
+NAMESPACES = ("--net", "--mount", "--uts", "--ipc")
+STEPS = "join sum=1 sum=1024"
+
+
+class Host:
+    def __init__(self, name: str, beside: "Host | None" = None) -> None:
+        script = f"hostname {name}; ip link set lo up; echo ready; exec cat"
+        maker = [*beside.entry, "unshare"] if beside else ["unshare", "--map-root-user"]
+        holder = Process([*maker, *NAMESPACES, "sh", "-ec", script], SEARCH_PATH)
+        try:
+            holder.await_words("ready")
+        except AssertionError:
+            if os.environ.get("CI"):
+                raise
+            raise SkipError("namespaces are not allowed here: " + " ".join(holder.output.split())) from None
+        self.pid = holder.child.pid
+        self.entry: list[str] = [
+            "nsenter",
+            f"--target={self.pid}",
+            "--preserve-credentials",
+            "--user",
+            *NAMESPACES,
+        ]
+
+    def run(self, script: str) -> str:
+        return subprocess.check_output(
+            [*self.entry, "sh", "-ec", script], env=SEARCH_PATH, text=True, timeout=PATIENCE_SECONDS
+        )
+
+    def knows_names(self, *lines: str) -> None:
+        text = "\\n".join(lines)
+        self.run(f"mount -t tmpfs none /dev/shm; printf '{text}\\n' >/dev/shm/hosts")
+        self.run("mount --bind /dev/shm/hosts /etc/hosts")
+
+
+def two_hosts(addresses: tuple[str, str], names: tuple[str, str] = ("node0", "node1")) -> list[Host]:
+    """Joined by a cable. Before it, each lists a bridge that leads nowhere, with the same address."""
+    first = Host(names[0])
+    hosts = [first, Host(names[1], beside=first)]
+    for host in hosts:
+        host.run("ip link add docker0 type bridge; ip link add name stub type veth peer name plug")
+        host.run("ip link set stub master docker0 up; ip link set plug up; ip link set docker0 up")
+        host.run("ip address add 172.17.0.1/16 dev docker0; ip address add fd17::1/64 dev docker0 nodad")
+    first.run(f"ip link add name cable type veth peer name cable netns {hosts[1].pid}")
+    for host, address in zip(hosts, addresses, strict=True):
+        host.run(f"ip address add {address} dev cable; ip link set cable up")
+    return hosts
+
+
+def assert_two_ranks_on_each_work(hosts: list[Host], root: str) -> None:
+    job = Job(4, root)
+    for rank in [job.start(number, f"{STEPS} greet", hosts[number // 2].entry) for number in range(4)]:
+        rank.ends(0, "done greet over shm,libfabric")
+
+
+IPV4 = ("10.9.0.1/24", "10.9.0.2/24")
+
+
+def test_a_dead_end_bridge_is_passed_over() -> None:
+    assert_two_ranks_on_each_work(two_hosts(IPV4), "10.9.0.1")
+
+
+def test_a_root_whose_name_means_loopback_to_itself_is_reached() -> None:
+    hosts = two_hosts(IPV4)
+    hosts[0].knows_names("127.0.1.1 node0", "10.9.0.2 node1")
+    hosts[1].knows_names("127.0.1.1 node1", "10.9.0.1 node0")
+    assert_two_ranks_on_each_work(hosts, "node0")
+
+
+def test_hosts_with_only_ipv6_work() -> None:
+    hosts = two_hosts(("fd09::1/64 nodad", "fd09::2/64 nodad"))
+    for host in hosts:
+        host.run("ip -4 address flush dev lo; ip -4 address flush dev docker0")
+    assert_two_ranks_on_each_work(hosts, "[fd09::1]")
+
+
+def test_containers_that_share_a_name_but_no_memory_use_the_network() -> None:
+    assert_two_ranks_on_each_work(two_hosts(IPV4, names=("twin", "twin")), "10.9.0.1")
+
+
+def test_containers_that_share_only_a_network_use_memory() -> None:
+    job = Job(2)
+    container = [*Host("pod").entry, "unshare", "--mount", "--ipc", "--pid", "--kill-child", "--mount-proc"]
+    for rank in [job.start(number, f"{STEPS} sum-allocated=1024", container) for number in range(2)]:
+        rank.ends(0, "done sum-allocated=1024 over shm")
+
+
+def test_memory_is_shared_without_dev_shm_or_the_right_to_read_other_processes() -> None:
+    for options in ("size=4k", "ro"):
+        host, job = Host("node0"), Job(3)
+        host.run(f"mount -t tmpfs -o {options} none /dev/shm")
+        steps = f"sandbox {STEPS} sum-allocated=1024"
+        for rank in [job.start(number, steps, host.entry) for number in range(3)]:
+            rank.ends(0, "done sum-allocated=1024 over shm")
+
+
+def test_a_killed_job_leaves_nothing_behind() -> None:
+    host, job = Host("node0"), Job(3)
+    host.run("mount -t tmpfs none /dev/shm")
+    inventory = "ls -A /dev/shm; cat /proc/sysvipc/shm /proc/sysvipc/sem /proc/net/unix"
+    before = host.run(inventory)
+    steps = f"{STEPS} sum-allocated=1024 await"
+    ranks = [job.start(number, steps, [*host.entry, "env", "TMPDIR=/dev/shm"]) for number in range(3)]
+    for rank in ranks:
+        rank.await_words("done sum-allocated")
+    assert host.run(inventory) != before
+    for rank in ranks:
+        rank.child.kill()
+        rank.ends(-signal.SIGKILL)
+    assert host.run(inventory) == before
+
+
+run_tests(globals())

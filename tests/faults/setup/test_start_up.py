@@ -1,0 +1,97 @@
+"""Start-up with ranks that are missing, late, killed or set up differently."""
+
+import signal
+import socket
+import time
+
+from ranks import TRANSPORTS, Job, cleanup, eventually, hello, run_tests
+
+# Hello, members, offers, reach and ready. In each, a rank sends one message and rank 0 answers them all.
+ROUNDS = 5
+
+
+def test_every_rank_lists_the_missing_ones() -> None:
+    job = Job(8, timeout="3s")
+    for rank in [job.start(number, "join") for number in (0, 1, 3, 7)]:
+        rank.fails("TIMEOUT", "of 8 ranks, ranks 2, 4-6 have not joined")
+
+
+def test_a_rank_with_an_earlier_deadline_still_learns_who_is_missing() -> None:
+    job = Job(3)
+    for rank in [job.start(0, "join"), job.start(1, "join", timeout="2s")]:
+        rank.fails("TIMEOUT", "rank 2 has not joined")
+
+
+def test_a_missing_rank_0_is_named_with_its_address() -> None:
+    job = Job(2, timeout="300ms")
+    job.start(1, "join").fails("TIMEOUT", "rank 0 is missing", f"127.0.0.1:{job.port}")
+
+
+def test_a_rank_killed_between_connecting_and_its_hello_is_missing() -> None:
+    job = Job(3, timeout="2s")
+    *survivors, victim = job.start(0, "join"), job.start(1, "join"), job.start(2, "die=1 join")
+    victim.ends(-signal.SIGKILL)
+    for rank in survivors:
+        rank.fails("TIMEOUT", "rank 2 has not joined")
+
+
+def assert_death_is_named(victim: int, steps: str, transport: str) -> None:
+    job = Job(3, transport=transport)
+    ranks = [job.start(number, steps if number == victim else "join sum=64") for number in range(3)]
+    ranks.pop(victim).ends(-signal.SIGKILL)
+    for rank in ranks:
+        rank.fails("PEER_LOST", f"rank {victim} ")
+
+
+def test_a_rank_killed_at_any_later_stage_is_named() -> None:
+    for message in range(2, ROUNDS + 3):
+        assert_death_is_named(2, f"die={message} join sum=64", "shm")
+
+
+def test_rank_0_killed_at_any_stage_is_named() -> None:
+    for message in range(1, 2 * ROUNDS + 3):
+        assert_death_is_named(0, f"die={message} join sum=64", "shm")
+
+
+def test_a_rank_killed_before_or_during_its_first_connection_is_named() -> None:
+    for transport in TRANSPORTS:
+        assert_death_is_named(1, "join die", transport)
+        assert_death_is_named(1, "join die=2 sum=64", transport)
+
+
+def test_a_setting_that_differs_is_named_with_its_rank() -> None:
+    for name, value in {"algorithm": "ring", "reproducible": "1", "transport": "shm", "size": "4"}.items():
+        job = Job(3)
+        odd = {name: value}
+        for rank in [job.start(0, "join"), job.start(1, "join"), job.start(2, "join", (), **odd)]:
+            rank.fails("MISMATCH", f"the setting {name} is {value} on rank 2")
+
+
+def test_a_setting_that_may_differ_does_no_harm() -> None:
+    job = Job(2)
+    for rank in [job.start(0, "join sum=64"), job.start(1, "join sum=64", timeout="0", log="info")]:
+        rank.ends(0)
+
+
+def test_another_protocol_version_is_named_with_its_rank() -> None:
+    job = Job(3)
+    ranks = [job.start(number, "join") for number in range(2)]
+    newer = cleanup.enter_context(socket.socket())
+    eventually(lambda: newer.connect_ex(("127.0.0.1", job.port)) == 0)
+    newer.sendall(hello(2, 3, job.token, version=99))
+    for rank in ranks:
+        rank.fails("MISMATCH", "rank 2 speaks protocol version 99")
+    assert b"protocol version 99" in newer.recv(1024)
+
+
+def test_sixteen_ranks_call_each_other_at_once_and_one_is_late() -> None:
+    for transport in TRANSPORTS:
+        job = Job(16, transport=transport)
+        ranks = [job.start(number, "join greet") for number in range(1, 16)]
+        time.sleep(0.5)
+        ranks.append(job.start(0, "join sleep=1 greet"))
+        for rank in ranks:
+            rank.ends(0, f"done greet over {transport}")
+
+
+run_tests(globals())
