@@ -12,7 +12,7 @@ static const double loss_seconds = 1, mismatch_seconds = 2, destroy_seconds = 3;
 static const double slack_seconds = 1;
 
 #define for_ranks_but(rank, job, left_out)                                                                   \
-    for (struct rank *rank = (job)->ranks; (rank) < (job)->ranks + (job)->plan.ranks; (rank)++)              \
+    for (struct rank * (rank) = (job)->ranks; (rank) < (job)->ranks + (job)->plan.ranks; (rank)++)           \
         if ((rank)->id != (left_out))
 
 struct job *start(struct plan plan);

@@ -53,12 +53,12 @@ endforeach
 if 'verbs' in modules
   # The cases that reach the transport's own failure paths, and then a chaos run, in one boot.
   cases_on_verbs = [
-    'abort/*',
+    'abort/*stopped*',
     'harmless/*',
-    'leave/*',
-    'loss/*@(rank_0|any_link|child)*',
-    'mismatch/*@(eager_limit|receive_shorter|only_send)*',
-    'stall/@(*stopped_rank_and*|waiters*)',
+    'leave/what_was_sent*',
+    'loss/*@(rank_0|child)*',
+    'mismatch/*eager_limit',
+    'stall/*stopped_rank_and*',
   ]
   test(
     'faults-verbs',

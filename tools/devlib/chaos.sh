@@ -6,7 +6,7 @@ dev_chaos() {
     while (($# > 0)); do
         case $1 in
         --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" ;;
-        --rounds | --seed | --jobs | --transport)
+        --rounds | --seed | --jobs | --timeout | --transport)
             (($# > 1)) || misuse "$1 needs a value"
             if [[ $1 == --transport ]]; then transport=${2,,}; else options+=("$1" "$2"); fi
             shift 2
@@ -26,7 +26,7 @@ dev_chaos() {
     if [[ $transport == verbs && -z ${FAULTS_ADDRESS:-} ]]; then
         prepare_rig "$BUILDS/test"
         launcher=("$BUILDS/test/tools/rig/xylem-rig" --env FAULTS_ADDRESS=10.77.0.1 --)
-        options=(--jobs 1 "${options[@]}")
+        options=(--jobs 1 --timeout 4 "${options[@]}")
     fi
     XYLEM_TRANSPORT=$transport exec "${launcher[@]}" "$BUILDS/test/tests/faults/chaos-run" "${options[@]}"
 }

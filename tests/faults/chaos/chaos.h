@@ -11,9 +11,6 @@ enum {
     MOST_SHRINKS = 64
 };
 
-#define CHAOS_TIMEOUT "1s"
-static const double chaos_timeout_seconds = 1;
-
 /* The director's cues, and the stages with which ranks answer them. */
 enum {
     CUE_ABORT = 2,
@@ -55,7 +52,7 @@ struct tally {
 void play(struct rank *self);
 
 /* rounds.c. Prints why, if it returns false. */
-bool direct_rounds(uint64_t seed, int rounds, struct tally *tally);
+bool direct_rounds(uint64_t seed, int rounds, int timeout_seconds, struct tally *tally);
 
 /* leaks.c */
 void leaks_take_stock(struct rank *self);

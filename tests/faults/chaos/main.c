@@ -15,17 +15,18 @@
 enum {
     EXIT_USAGE = 2,
     MOST_JOBS = 64,
+    MOST_TIMEOUT_SECONDS = 15, /* so that a round ends well before it counts as a hang */
     /* A machine that starves a rank for the whole timeout gets it dropped, rightly. That must stay rare. */
     ROUNDS_FOR_A_BYSTANDER = 50
 };
 
 static const char usage[] =
-    "usage: chaos-run [--rounds N] [--seed S] [--jobs J]\n"
+    "usage: chaos-run [--rounds N] [--seed S] [--jobs J] [--timeout SECONDS]\n"
     "Kills, stops and delays the ranks of J jobs at a time (default 6), N times in all\n"
     "(default 100). The transport comes from XYLEM_TRANSPORT.\n";
 
 struct options {
-    int rounds, jobs;
+    int rounds, jobs, timeout_seconds;
     uint64_t seed;
 };
 
@@ -45,14 +46,17 @@ static struct options read_options(int argc, char **argv)
     static const struct option known[] = {{"rounds", required_argument, NULL, 'r'},
                                           {"seed", required_argument, NULL, 's'},
                                           {"jobs", required_argument, NULL, 'j'},
+                                          {"timeout", required_argument, NULL, 't'},
                                           {0}};
-    struct options options = {.rounds = 100, .jobs = 6, .seed = 1};
+    struct options options = {.rounds = 100, .jobs = 6, .timeout_seconds = 1, .seed = 1};
     int option;
     while ((option = getopt_long(argc, argv, "", known, NULL)) != -1 && option != '?') {
         if (option == 'r')
             options.rounds = (int)read_number("rounds", 1, INT32_MAX / 2);
         else if (option == 'j')
             options.jobs = (int)read_number("jobs", 1, MOST_JOBS);
+        else if (option == 't')
+            options.timeout_seconds = (int)read_number("timeout", 1, MOST_TIMEOUT_SECONDS);
         else
             options.seed = read_number("seed", 0, UINT64_MAX);
     }
@@ -73,7 +77,8 @@ static _Noreturn void direct_batches(struct options options, struct tally *tally
         if (left <= 0)
             _exit(EXIT_SUCCESS);
         uint64_t seed = options.seed + (uint64_t)batch;
-        if (direct_rounds(seed, left < ROUNDS_IN_A_JOB ? left : ROUNDS_IN_A_JOB, tally))
+        if (direct_rounds(seed, left < ROUNDS_IN_A_JOB ? left : ROUNDS_IN_A_JOB, options.timeout_seconds,
+                          tally))
             continue;
         tally->failed_batches++;
         printf("# to repeat that job: --seed %" PRIu64 " --rounds %d\n", seed, ROUNDS_IN_A_JOB);

@@ -27,6 +27,7 @@ struct director {
     struct job *job;
     struct script *script;
     size_t draws;
+    int timeout_seconds;
     unsigned gone;    /* the ranks that the others must go on without */
     unsigned excused; /* those that this round's harm may cost their place */
     int bystanders_dropped;
@@ -160,9 +161,9 @@ static bool stop_until_dropped(struct director *director, int victim)
 
 static bool do_harm(struct director *director, enum harm harm, int victim)
 {
-    double seconds = draw_seconds(director, 2.2 * chaos_timeout_seconds);
+    double seconds = draw_seconds(director, 2.2 * director->timeout_seconds);
     bool outlasts_patience =
-        (harm == HARM_PAUSE || harm == HARM_DELAY) && seconds > chaos_timeout_seconds / 2;
+        (harm == HARM_PAUSE || harm == HARM_DELAY) && seconds > director->timeout_seconds / 2.0;
     director->excused = (unsigned)outlasts_patience << victim;
     if (harm == HARM_STOP)
         return stop_until_dropped(director, victim);
@@ -257,14 +258,17 @@ static bool run_rounds(struct director *director, int *rounds, struct tally *tal
     return settle(director, 1) && finish(director);
 }
 
-static bool direct_job(uint64_t seed, int *rounds, struct tally *tally)
+static bool direct_job(uint64_t seed, int *rounds, int timeout_seconds, struct tally *tally)
 {
-    struct director director = {.script = shared_zeros(sizeof *director.script)};
+    char timeout[16];
+    snprintf(timeout, sizeof timeout, "%ds", timeout_seconds);
+    struct director director = {.timeout_seconds = timeout_seconds,
+                                .script = shared_zeros(sizeof *director.script)};
     director.script->seed = seed;
     struct plan plan = {FEWEST_RANKS,
                         play,
                         director.script,
-                        .timeout = CHAOS_TIMEOUT,
+                        .timeout = timeout,
                         .before_create = leaks_take_stock,
                         .after_destroy = leaks_check};
     plan.ranks += (int)draw(&director, MOST_RANKS - FEWEST_RANKS + 1);
@@ -287,10 +291,10 @@ static bool direct_job(uint64_t seed, int *rounds, struct tally *tally)
 }
 
 /* Should a job run out of ranks, another takes over the rounds that are left. */
-bool direct_rounds(uint64_t seed, int rounds, struct tally *tally)
+bool direct_rounds(uint64_t seed, int rounds, int timeout_seconds, struct tally *tally)
 {
     for (size_t job = 0; rounds > 0; job++)
-        if (!direct_job(reference_random(seed, 0, job), &rounds, tally))
+        if (!direct_job(reference_random(seed, 0, job), &rounds, timeout_seconds, tally))
             return false;
     return true;
 }
