@@ -149,6 +149,9 @@ static void name_link(struct mesh *mesh, struct link *link, int member)
     contact->links++;
     if (!contact->primary)
         contact->primary = link;
+    /* Frames for it have just been lost, which a link that stood would hide. */
+    if (contact->parting == PARTING_CUT_OFF && !contact->reported)
+        set_error(mesh, link, ECONNABORTED);
 }
 
 static void note_parting(struct mesh *mesh, int member, enum parting parting)

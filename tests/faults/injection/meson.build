@@ -34,7 +34,15 @@ foreach transport : transport_modules
 endforeach
 
 if not get_option('shm').disabled()
-  test('injection-shm', injection_sweep, args: ['shm', '3', '16'], protocol: 'tap', suite: 'host', timeout: 300)
+  test(
+    'injection-shm',
+    injection_sweep,
+    args: ['shm', '3', '16'],
+    protocol: 'tap',
+    suite: 'host',
+    is_parallel: false,
+    timeout: 300,
+  )
 endif
 if 'libfabric' in wrapped_modules
   test(
@@ -44,6 +52,7 @@ if 'libfabric' in wrapped_modules
     depends: wrapped_modules['libfabric'],
     protocol: 'tap',
     suite: 'host',
+    is_parallel: false,
     timeout: 300,
   )
 endif
