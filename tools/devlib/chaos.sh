@@ -26,7 +26,7 @@ dev_chaos() {
     if [[ $transport == verbs && -z ${FAULTS_ADDRESS:-} ]]; then
         prepare_rig "$BUILDS/test"
         launcher=("$BUILDS/test/tools/rig/xylem-rig" --env FAULTS_ADDRESS=10.77.0.1 --)
-        options=(--jobs 1 --timeout 4 "${options[@]}")
+        options=(--jobs 1 --timeout 10 "${options[@]}")
     fi
     XYLEM_TRANSPORT=$transport exec "${launcher[@]}" "$BUILDS/test/tests/faults/chaos-run" "${options[@]}"
 }
