@@ -2,9 +2,11 @@
 #include "chaos.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
@@ -50,9 +52,38 @@ static struct stock take_stock(void)
                           count_shared_mappings()};
 }
 
+/* librdmacm opens each device once, and keeps it for as long as the process lives. */
+static void let_rdmacm_open_its_devices(void)
+{
+    const char *transport = getenv("XYLEM_TRANSPORT");
+    void *library = transport && strstr(transport, "verbs") ? dlopen("librdmacm.so.1", RTLD_NOW) : NULL;
+    if (!library)
+        return;
+    void *(*list_devices)(int *) = dlsym(library, "rdma_get_devices");
+    void (*free_list)(void *) = dlsym(library, "rdma_free_devices");
+    void *devices = list_devices && free_list ? list_devices(NULL) : NULL;
+    if (devices)
+        free_list(devices);
+}
+
+static void show_descriptors(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        char target[128];
+        ssize_t length = readlinkat(dirfd(folder), entry->d_name, target, sizeof target);
+        if (length > 0)
+            dprintf(STDERR_FILENO, "%s=%.*s ", entry->d_name, (int)length, target);
+    }
+    closedir(folder);
+}
+
 void leaks_take_stock(struct rank *self)
 {
     (void)self;
+    let_rdmacm_open_its_devices();
     /* The heap's first arena lasts as long as the process. */
     void *memory;
     must(xylem_mem_alloc(1, &memory));
@@ -67,9 +98,11 @@ void leaks_check(struct rank *self)
         struct stock now = take_stock();
         if (memcmp(&now, &at_start, sizeof now) == 0)
             break;
-        if (seconds_now() > deadline)
-            give_up("LEAK: %d descriptors, %d threads, %d mappings", now.descriptors - at_start.descriptors,
-                    now.threads - at_start.threads, now.mappings - at_start.mappings);
+        if (seconds_now() < deadline)
+            continue;
+        show_descriptors();
+        give_up("LEAK: %d descriptors, %d threads, %d mappings", now.descriptors - at_start.descriptors,
+                now.threads - at_start.threads, now.mappings - at_start.mappings);
     }
 #ifdef __SANITIZE_ADDRESS__
     __lsan_do_leak_check();
