@@ -53,7 +53,7 @@ endforeach
 if 'verbs' in modules
   # The cases that reach the transport's own failure paths, and then a chaos run, in one boot.
   cases_on_verbs = [
-    'abort/*stopped*',
+    'abort/*',
     'harmless/*',
     'leave/what_was_sent*',
     'loss/*@(rank_0|child)*',
