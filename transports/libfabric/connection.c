@@ -15,6 +15,7 @@ enum {
     MAX_PENDING_WRITES = 64,      /* for a link; 64 chunks of 8 KiB fill 400 Gbit/s at 10 us */
     MAX_PRIVATE_DATA = 256,       /* what any provider attaches to a connection event */
     GREETING_MICROSECONDS = 1000, /* a real peer's greeting comes in one segment */
+    MAX_REFUSALS = 64,            /* passes at closing, so that a stream of callers cannot hold it up */
 };
 
 _Static_assert(sizeof(struct link_address) == XYLEM_LINK_ADDRESS_BYTES, "a link's address fills its field");
@@ -46,7 +47,7 @@ void link_hang_up(xylem_link *link)
     CLOSE(link->ep);
 }
 
-static bool listens_at(int descriptor, const void *name, size_t name_bytes)
+static bool is_bound_to(int descriptor, const void *name, size_t name_bytes, bool listening)
 {
     struct sockaddr_storage address;
     socklen_t bytes = sizeof address;
@@ -54,28 +55,54 @@ static bool listens_at(int descriptor, const void *name, size_t name_bytes)
     socklen_t flag_bytes = sizeof listens;
     return getsockname(descriptor, (struct sockaddr *)&address, &bytes) == 0 && bytes == name_bytes &&
            memcmp(&address, name, bytes) == 0 &&
-           getsockopt(descriptor, SOL_SOCKET, SO_ACCEPTCONN, &listens, &flag_bytes) == 0 && listens;
+           getsockopt(descriptor, SOL_SOCKET, SO_ACCEPTCONN, &listens, &flag_bytes) == 0 &&
+           (listens != 0) == listening;
 }
 
-/* The TCP providers read a caller's greeting with a blocking call, so half a greeting would stop this rank.
- * Accepted sockets inherit a time limit from the listening one, which libfabric does not hand out. */
-static void limit_greetings(struct fid_pep *listener)
+/* Visits a listener's own socket, or those that it accepted, which libfabric does not hand out. */
+static bool visit_sockets(struct fid_pep *listener, bool listening, void (*visit)(int descriptor))
 {
     struct sockaddr_storage name;
     size_t name_bytes = sizeof name;
     DIR *folder = fi_getname(&listener->fid, &name, &name_bytes) == 0 ? opendir("/proc/self/fd") : NULL;
     if (!folder)
-        return;
+        return false;
+    bool found = false;
     for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
         int descriptor = (int)strtol(entry->d_name, NULL, 10);
-        if (listens_at(descriptor, &name, name_bytes)) {
-            struct timeval limit = {.tv_usec = GREETING_MICROSECONDS};
-            setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
-            fcntl(descriptor, F_SETFD, FD_CLOEXEC);
-            break;
+        if (is_bound_to(descriptor, &name, name_bytes, listening)) {
+            visit(descriptor);
+            found = true;
         }
     }
     closedir(folder);
+    return found;
+}
+
+/* The TCP providers read a caller's greeting with a blocking call, so half a greeting would stop this rank.
+ * Accepted sockets inherit a time limit from the listening one. */
+static void limit_greetings(int listener)
+{
+    struct timeval limit = {.tv_usec = GREETING_MICROSECONDS};
+    setsockopt(listener, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+    fcntl(listener, F_SETFD, FD_CLOEXEC);
+}
+
+static void cut_off(int descriptor)
+{
+    shutdown(descriptor, SHUT_RDWR);
+}
+
+/* A TCP provider's listener leaks the sockets that it has accepted but not yet handed over. One that is cut
+ * off, or refused, the provider closes itself. */
+void turn_callers_away(xylem_endpoint *endpoint)
+{
+    if (!endpoint->listener || !endpoint->device->over_tcp)
+        return;
+    for (xylem_link *link = endpoint->links; link; link = link->next)
+        leave_open_state(link, LINK_FAILED);
+    for (int pass = 0; pass < MAX_REFUSALS && visit_sockets(endpoint->listener, false, cut_off); pass++)
+        read_connection_events(endpoint);
 }
 
 static int start_listening(xylem_endpoint *endpoint)
@@ -89,7 +116,7 @@ static int start_listening(xylem_endpoint *endpoint)
     if (error)
         CLOSE(endpoint->listener);
     else if (device->over_tcp)
-        limit_greetings(endpoint->listener);
+        visit_sockets(endpoint->listener, true, limit_greetings);
     return error;
 }
 

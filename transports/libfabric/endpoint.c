@@ -130,6 +130,7 @@ void endpoint_close(xylem_endpoint *endpoint)
 {
     for (xylem_link *link = endpoint->links; link; link = link->next)
         link_hang_up(link);
+    turn_callers_away(endpoint);
     if (endpoint->shared && endpoint->device->region_owner == endpoint->shared)
         endpoint->device->region_owner = NULL;
     CLOSE(endpoint->shared);

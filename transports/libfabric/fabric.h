@@ -141,6 +141,7 @@ xylem_status link_connect(xylem_link *link, const uint8_t *address);
 void link_break(xylem_link *link, const char *what, int error);
 void link_hang_up(xylem_link *link);
 void read_connection_events(xylem_endpoint *endpoint);
+void turn_callers_away(xylem_endpoint *endpoint); /* once its links have hung up */
 
 /* transfer.c */
 size_t link_write(xylem_link *link, const xylem_write *writes, size_t count);
