@@ -84,7 +84,8 @@ xylem_status xylem_comm_split(xylem_comm *parent, int color, int key, xylem_comm
 
 /* Every rank that can calls this after a failure. They agree on who is left, and get a communicator of those
  * ranks in their old order, if they are a majority, or half with rank 0, or all the others are proved dead.
- * A rank that is left out gets an error. `broken` is aborted if it is sound, and is still to be destroyed. */
+ * A rank that is left out gets an error. `broken` is aborted if it is sound, and is still to be destroyed.
+ * If another rank dies meanwhile, the first call on the survivors may fail; shrink those in turn. */
 xylem_status xylem_comm_shrink(xylem_comm *broken, xylem_comm **survivors);
 
 /* That rank's number in the communicator that this one was shrunk from, or -1 if there is none. */

@@ -19,7 +19,7 @@ static xylem_status build_child(xylem_comm *parent, int *ranks, int *members, xy
     return XYLEM_OK;
 }
 
-static xylem_status shrink_once(xylem_comm *parent, xylem_comm **child)
+static xylem_status shrink(xylem_comm *parent, xylem_comm **child)
 {
     int *ranks = calloc((size_t)parent->size, sizeof *ranks);
     int *members = calloc((size_t)parent->size, sizeof *members);
@@ -36,55 +36,18 @@ static xylem_status shrink_once(xylem_comm *parent, xylem_comm **child)
     return status;
 }
 
-/* A barrier that is call #0, so that the caller's first is #1. It also keeps each survivor's old communicator
- * answering until all have the decision. */
-static xylem_status confirm(xylem_comm *comm)
+/* A barrier that is call #0, so that the caller's first is #1. It keeps each survivor's old communicator
+ * answering until all have the decision. Its failure is for the next call to report: it may have succeeded on
+ * other ranks, and all must return the same communicator. */
+static void confirm(xylem_comm *comm)
 {
     engine_lock(comm->engine);
     comm->engine->sequence = UINT64_MAX;
     engine_unlock(comm->engine);
-    xylem_status status = xylem_barrier(comm, NULL);
-    /* These come from a caller that has its communicator already, and are for the next call to report. */
-    if (status != XYLEM_ERR_ABORTED && status != XYLEM_ERR_MISMATCH)
-        return status;
+    xylem_barrier(comm, NULL);
     engine_lock(comm->engine);
     comm->engine->failure_is_known = false;
     engine_unlock(comm->engine);
-    return XYLEM_OK;
-}
-
-static void discard(xylem_comm *comm)
-{
-    char kept[ERROR_TEXT_BYTES];
-    text_copy(kept, sizeof kept, xylem_last_error());
-    xylem_comm_destroy(comm);
-    error_set("%s", kept);
-}
-
-/* Takes the child's place with its own survivors, numbered as in the caller's communicator. The child has to
- * answer until they are confirmed. */
-static xylem_status shrink_again(xylem_comm **child, xylem_comm **spent)
-{
-    xylem_comm *next;
-    TRY(shrink_once(*child, &next));
-    for (int rank = 0; rank < next->size; rank++)
-        next->previous_ranks[rank] = (*child)->previous_ranks[next->previous_ranks[rank]];
-    discard(*spent);
-    *spent = *child;
-    *child = next;
-    return XYLEM_OK;
-}
-
-static xylem_status shrink(xylem_comm *broken, xylem_comm **child, xylem_comm **spent)
-{
-    TRY(shrink_once(broken, child));
-    for (;;) {
-        xylem_status status = confirm(*child);
-        /* If all came back and still cannot talk, another round would end the same way. */
-        if (status == XYLEM_OK || (*spent && (*spent)->size == (*child)->size))
-            return status;
-        TRY(shrink_again(child, spent));
-    }
 }
 
 xylem_status xylem_comm_shrink(xylem_comm *broken, xylem_comm **survivors)
@@ -96,14 +59,11 @@ xylem_status xylem_comm_shrink(xylem_comm *broken, xylem_comm **survivors)
     }
     char cause[ERROR_TEXT_BYTES]; /* of the failure, which a shrink that succeeds leaves to be read */
     text_copy(cause, sizeof cause, xylem_last_error());
-    xylem_comm *child = NULL, *spent = NULL;
-    xylem_status status = shrink(broken, &child, &spent);
-    discard(spent);
-    if (status != XYLEM_OK) {
-        discard(child);
-        *survivors = NULL;
+    xylem_comm *child = *survivors = NULL;
+    xylem_status status = shrink(broken, &child);
+    if (status != XYLEM_OK)
         return fail(status, "shrink: %s", xylem_last_error());
-    }
+    confirm(child);
     log_at(XYLEM_LOG_INFO, "rank %d of %d goes on as rank %d of %d", broken->rank, broken->size, child->rank,
            child->size);
     error_set("%s", cause);

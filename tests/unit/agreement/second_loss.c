@@ -42,8 +42,14 @@ int main(void)
 
     expect(xylem_comm_shrink(comm, NULL) == XYLEM_ERR_ARGUMENT);
     expect(xylem_comm_shrink(comm, &survivors) == XYLEM_OK);
-    expect(children == 2);
     expect(xylem_comm_shrink(comm, &again) == XYLEM_ERR_ARGUMENT && !again);
+    xylem_comm_destroy(comm);
+
+    comm = survivors;
+    expect(xylem_comm_size(comm) == 4 && xylem_comm_previous_rank(comm, 0) == 0);
+    expect(xylem_barrier(comm, NULL) == XYLEM_ERR_PEER_LOST);
+    expect(xylem_comm_shrink(comm, &survivors) == XYLEM_OK);
+    expect(children == 2);
     xylem_comm_destroy(comm);
 
     int32_t own = own_rank, all[3];
@@ -51,10 +57,11 @@ int main(void)
     expect(xylem_allgather(survivors, &own, all, 1, XYLEM_INT32, NULL) == XYLEM_OK);
     expect(survivors->engine->sequence == 1);
     for (int rank = 0; rank < 3; rank++)
-        expect(all[rank] == rank + 2 && xylem_comm_previous_rank(survivors, rank) == rank + 2);
+        expect(all[rank] == rank + 2 && xylem_comm_previous_rank(survivors, rank) == rank + 1);
     expect(xylem_comm_previous_rank(survivors, -1) == -1 && xylem_comm_previous_rank(survivors, 3) == -1);
     expect(xylem_comm_destroy(survivors) == XYLEM_OK);
     if (own_rank == 4)
-        puts("1..1\nok 1 - one call of shrink also sheds a rank that dies after the decision");
+        puts("1..1\nok 1 - a rank that dies after the decision is in everybody's result, and the next shrink "
+             "sheds it");
     return EXIT_SUCCESS;
 }
