@@ -183,15 +183,22 @@ static void establish(struct link *link)
     link->established = true;
 }
 
+static bool peer_closed(const struct link *link)
+{
+    return link->error == EPIPE || link->error == ECONNRESET || link->error == ECONNREFUSED;
+}
+
 /* Frames were lost with it, so a second link to its member must not hide that. */
 static void give_up(struct mesh *mesh, struct link *link)
 {
-    if (link->error == ENOMEM && mesh->contacts[link->member].links == 1)
+    if (link->error == ENOMEM && mesh->contacts[link->member].primary == link)
         log_at(XYLEM_LOG_ERROR, "out of memory for the control link to rank %d", link->member);
     say_goodbye_at_once(link);
     list_each(struct link, other, &mesh->links)
-        if (other->member == link->member)
+        if (other->member == link->member && !other->error) {
+            say_goodbye_at_once(other);
             set_error(mesh, other, link->error);
+        }
 }
 
 static void remove_link(struct mesh *mesh, struct link *link)
@@ -200,12 +207,9 @@ static void remove_link(struct mesh *mesh, struct link *link)
         mesh->strangers--;
     } else {
         struct contact *contact = &mesh->contacts[link->member];
-        bool closed = link->error == EPIPE || link->error == ECONNRESET || link->error == ECONNREFUSED;
         enum parting if_closed = link->heard ? PARTING_DIED : PARTING_ABSENT;
-        bool unclear = !closed || (link->heard && net_may_have_lost_data(link->connection.socket));
+        bool unclear = !peer_closed(link) || (link->heard && net_may_have_lost_data(link->connection.socket));
         note_parting(mesh, link->member, unclear ? PARTING_CUT_OFF : if_closed);
-        if (link->error && !closed)
-            give_up(mesh, link);
         contact->links--;
         if (contact->primary == link)
             contact->primary = NULL;
@@ -343,6 +347,9 @@ static void retry_if_due(struct mesh *mesh)
 static void remove_failed_links(struct mesh *mesh)
 {
     accept_callers(mesh); /* a member's goodbye may lie on a second link that is not accepted yet */
+    list_each(struct link, link, &mesh->links)
+        if (link->member >= 0 && link->error && !peer_closed(link))
+            give_up(mesh, link);
     mesh->has_errors = false;
     list_each_safe(struct link, link, &mesh->links)
         if (link->error)

@@ -1,5 +1,7 @@
 subdir('hostile')
 
+libfabric_leaks = {'LSAN_OPTIONS': 'print_suppressions=0:suppressions=' + meson.current_source_dir() / 'libfabric.leaks'}
+
 if get_option('b_sanitize') == 'thread' and host_machine.cpu_family() == 'x86_64'
   criterion = declare_dependency(dependencies: criterion, link_whole: static_library('tsan-arena', 'tsan_arena.c'))
 endif

@@ -46,6 +46,7 @@ lint_clang-format() {
 # A file that Meson does not build borrows a neighbour's flags; the benchmark's also need these headers.
 lint_clang-tidy() {
     local flag options=(--quiet -p "$BUILDS/test" "--extra-arg=-I$PWD/include")
+    options+=(--extra-arg=-Wno-ignored-optimization-argument) # gcc's flags for inlining across files
     for flag in $(pkg-config --cflags-only-I ompi-c); do
         options+=("--extra-arg=-isystem${flag#-I}")
     done

@@ -11,6 +11,7 @@ foreach topic : ['start_up', 'strangers', 'hosts']
     'setup-' + topic.replace('_', '-'),
     find_program('python3'),
     args: ['-B', files('test_@0@.py'.format(topic)), scripted_rank],
+    env: libfabric_leaks,
     depends: all_modules,
     protocol: 'tap',
     suite: 'host',

@@ -47,7 +47,8 @@ foreach case : transport_tests
     'transport-' + case[0],
     case[1],
     args: ['--tap', '--jobs', '4'],
-    env: {'TRANSPORT_MODULE': case[2].full_path(), 'TRANSPORT_PROVIDER': case[3], 'TRANSPORT_ROUTE': '127.0.0.1'},
+    env: {'TRANSPORT_MODULE': case[2].full_path(), 'TRANSPORT_PROVIDER': case[3], 'TRANSPORT_ROUTE': '127.0.0.1'}
+    + libfabric_leaks,
     depends: case[2],
     protocol: 'tap',
     suite: 'unit',
