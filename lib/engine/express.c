@@ -77,7 +77,8 @@ bool express_run(struct engine *engine, struct xylem_request *request)
     request->sequence = ++engine->sequence;
     engine->trouble.history[request->sequence % REMEMBERED_CALLS] = request->signature;
     if (lane->only_sends) {
-        engine_step(engine);
+        if (channel_progress(engine->channel))
+            engine_step(engine);
         mismatch_check_unmatched(engine);
     }
     request->engine = engine;
