@@ -8,7 +8,7 @@
 #include <math.h>
 
 enum {
-    FEWEST_LANES = 4,
+    USUAL_LANES = 4,
     MOST_LANES = 16
 };
 
@@ -28,10 +28,18 @@ static const struct link_cost *slowest_link(const struct model *model)
     return model->scale.hosts > 1 ? &model->network : &model->local;
 }
 
+static double chunk_for_network(const struct link_cost *link)
+{
+    /* Through the kernel a message costs so much that larger chunks pay: 15% on loopback TCP. */
+    double worth_its_message = 20 * link->overhead * link->bandwidth;
+    return fmin(fmin(fmax(worth_its_message, network_chunk), 2 * network_chunk),
+                link->bandwidth * chunk_seconds);
+}
+
 static double largest_chunk(const struct model *model, const struct load *load)
 {
     /* On one host, a chunk's source, its staged copy and its result should all stay in a core's own cache. */
-    double chunk = model->scale.hosts > 1 ? fmin(model->network.bandwidth * chunk_seconds, network_chunk)
+    double chunk = model->scale.hosts > 1 ? chunk_for_network(&model->network)
                                           : fmin((double)model->core_cache_bytes / 4, network_chunk);
     return fmax(chunk * 2 / load->fan, smallest_chunk);
 }
@@ -51,8 +59,9 @@ static struct plan cut_into_slices(const struct model *model, const struct form 
     struct plan plan = {.generate = model->scale.ranks > 1 ? form->generate : run_alone,
                         .chunk = (uint64_t)fmin(ceil(chunk * load->pieces / element), longest_slice)};
     plan.slices = round_up(larger(divide_up(call->count, plan.chunk), 1), larger(form->slice_multiple, 1));
-    double deep = load->fill > 0 ? fmin(2 * load->steps, FEWEST_LANES * limit / chunk) : 0;
-    plan.lanes = (unsigned)fmin(fmax(deep, FEWEST_LANES), MOST_LANES);
+    double deep = load->fill > 0 ? fmin(2 * load->steps, USUAL_LANES * limit / chunk) : 0;
+    double usual = chunk > network_chunk ? USUAL_LANES / 2.0 : USUAL_LANES;
+    plan.lanes = (unsigned)fmin(fmax(deep, usual), MOST_LANES);
     return plan;
 }
 
@@ -65,9 +74,10 @@ static double predict(const struct model *model, const struct load *load, const 
     bool cleared = networked && bytes / slices / load->pieces > (double)model->eager_limit;
     double overhead = link->overhead * (cleared ? 2 : 1);
 
-    double local_step = model->local.latency + (model->crowding > 1 ? switch_seconds * model->crowding : 0);
+    /* Where ranks share a processor, each hop also waits for its receiver's turn. */
+    double turn = model->crowding > 1 ? switch_seconds * model->crowding : 0;
     double path = (load->network_steps + cleared) * model->network.latency +
-                  (load->steps - load->network_steps) * local_step;
+                  (load->steps - load->network_steps) * model->local.latency + load->steps * turn;
     double handling = fmax(slices * load->messages - load->steps, 0) * overhead;
     double fill = load->fill / slices;
     /* An adapter moves what crosses the network; on a host, the receiver's processor reads it. */

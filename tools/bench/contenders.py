@@ -232,6 +232,7 @@ class Field:
             peers.append(open_mpi(self.conda_open_mpi, case, OPEN_MPI_FLAGS[case.medium]))
         if self.conda_open_mpi and case.medium == "shm":
             peers.append(open_mpi(self.conda_open_mpi, case, UCC_FLAGS, " + UCC"))
-        if self.mpich and case.medium == "shm":
+        # MPICH cannot be told to yield, so where ranks share cores each of its calls takes many time slices.
+        if self.mpich and case.medium == "shm" and not is_crowded(case):
             peers.append(mpich(self.mpich, case))
         return peers
