@@ -64,4 +64,6 @@ def against_algorithms(field: Field, case: Case, rounds: int) -> Result:
     entries = [(field.xylem(case, name, f"XYLEM_ALGORITHM={name}"), case) for name in ("auto", *FORCED)]
     timings = run_in_turn(entries, rounds)
     choices = Result(choice_report(case.sizes, timings), timing_figures(case.sizes, timings))
+    if PREDICTED_SIZE not in case.sizes:
+        return choices
     return choices.extended(prediction_report(field, case, timings))

@@ -85,6 +85,13 @@ CASES = {
         rounds=1,
         method="algorithms",
     ),
+    "cluster-small": Case(
+        "the same for small messages, whose times are noisy enough to need several rounds",
+        "cluster",
+        ranks=CLUSTER_HOSTS,
+        sizes=(8, 64, 256, KIB, 4 * KIB),
+        method="algorithms",
+    ),
     "rxe": Case(
         "2 guests on soft-RoCE, verbs against Open MPI with UCX and against ib_write_bw",
         "rxe",
