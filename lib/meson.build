@@ -1,5 +1,7 @@
 internal_include = include_directories('.')
 library_args = ['-DXYLEM_VERSION="@0@"'.format(meson.project_version()), '-fno-semantic-interposition']
+# Ranks that were built differently must still round alike in the cost model, or they would choose differently.
+library_args += '-ffp-contract=off'
 
 library_sources = files(
   'algorithms/algorithms.c',

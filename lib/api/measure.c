@@ -101,6 +101,7 @@ xylem_status network_find_cost(struct job *job, struct link_cost *cost)
         if (route->maps || !route->needed)
             continue;
         trusted &= route->pins;
+        cost->pins |= route->pins;
         cost->latency = fmax(cost->latency, route->latency);
         /* Through the kernel a message's time is nearly all processor time; through an adapter, little of it.
          */

@@ -16,8 +16,10 @@ const struct link_cost shared_memory_cost = {.latency = 0.15e-6, .overhead = 0.1
 
 static const double smallest_chunk = 4 * KIB;
 static const double longest_slice = 0x1p31; /* elements, which a span counts in 32 bits */
-/* Four lanes of this keep 1 MiB on its way: twice what fills 400 Gbit/s at 10 us. */
+/* Two lanes of this fill 400 Gbit/s at 10 us. */
 static const double network_chunk = 256 * KIB;
+/* The lanes' chunks together. A ring's lane holds up to four blocks, so a ring pins at most 3 MiB of them. */
+static const uint64_t pinned_window = 768 * KIB;
 /* On a slow link, the clear-to-send for the next chunk queues behind this one, so none may take longer. */
 static const double chunk_seconds = 2e-3;
 /* What it costs to hand a processor from one rank to another. */
@@ -31,7 +33,7 @@ static const struct link_cost *slowest_link(const struct model *model)
 static double chunk_for_network(const struct link_cost *link)
 {
     /* Through the kernel a message costs so much that larger chunks pay: 15% on loopback TCP. */
-    double worth_its_message = 20 * link->overhead * link->bandwidth;
+    double worth_its_message = link->pins ? 0 : 20 * link->overhead * link->bandwidth;
     return fmin(fmin(fmax(worth_its_message, network_chunk), 2 * network_chunk),
                 link->bandwidth * chunk_seconds);
 }
@@ -62,6 +64,8 @@ static struct plan cut_into_slices(const struct model *model, const struct form 
     double deep = load->fill > 0 ? fmin(2 * load->steps, USUAL_LANES * limit / chunk) : 0;
     double usual = chunk > network_chunk ? USUAL_LANES / 2.0 : USUAL_LANES;
     plan.lanes = (unsigned)fmin(fmax(deep, usual), MOST_LANES);
+    if (link->pins)
+        plan.lanes = (unsigned)smaller(plan.lanes, pinned_window >> log2_up((uint64_t)chunk));
     return plan;
 }
 

@@ -9,6 +9,7 @@ struct link_cost {
     double overhead;        /* processor seconds for one message, at both ends together */
     double bandwidth;       /* bytes a second */
     double burst_bandwidth; /* for a short burst on an idle link, where a shaper makes that higher; or 0 */
+    bool pins;              /* scratch memory for it is locked */
 };
 
 struct model {

@@ -78,3 +78,21 @@ Test(plans, bound_transfers_and_scratch_whatever_the_size_of_the_message)
         free(hosts);
     }
 }
+
+/* A ring's lane holds at most two loans, and two blocks of scratch or of staged sends. */
+Test(plans, keep_a_rings_pinned_blocks_within_3_mib_and_a_fast_link_full)
+{
+    struct model model = {.scale = {8, 8, 1},
+                          .local = shared_memory_cost,
+                          .network = {.latency = 10e-6, .overhead = 2.5e-6, .bandwidth = 50e9, .pins = true},
+                          .crowding = 1};
+    for (const struct form *const *form = forms; *form; form++)
+        for (uint64_t bytes = MIB; bytes <= largest_message && (*form)->algorithm == ALGORITHM_RING;
+             bytes *= 3) {
+            struct estimate estimate = model_estimate(
+                &model, *form, &(struct call){(*form)->operation, XYLEM_UINT8, .count = bytes});
+            uint64_t chunk = (uint64_t)((double)estimate.plan.chunk / estimate.load.pieces);
+            cr_assert_leq(estimate.plan.lanes * 4 * (UINT64_C(1) << log2_up(chunk)), 3 * MIB);
+            cr_assert(bytes < 64 * MIB || estimate.plan.lanes * chunk >= 500000);
+        }
+}
