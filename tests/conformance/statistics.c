@@ -42,6 +42,8 @@ static void check_zero_copy(xylem_comm *comm, enum memory_kind kind, bool in_pla
     xylem_stats before = stats_of(comm);
     check_collective(comm, shape);
     xylem_stats after = stats_of(comm);
+    /* An empty call holds the peers back, or the payload of their next one could land in this count. */
+    assert_ok(xylem_allreduce(comm, NULL, NULL, 0, XYLEM_UINT64, XYLEM_SUM, NULL));
 
     double ranks = xylem_comm_size(comm);
     double least = 2 * (ranks - 1) / ranks * ZERO_COPY_BYTES;
