@@ -1,0 +1,1 @@
+torch_sources = files('module.cpp')
