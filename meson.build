@@ -46,13 +46,15 @@ internal_dep = declare_dependency(
   dependencies: [threads, libdl, libm],
 )
 
+# A wheel holds no symbolic links, so there the file itself bears the name that the loader asks for.
+library_version = get_option('torch') ? meson.project_version().split('.')[0] : meson.project_version()
 libxylem = shared_library(
   'xylem',
   link_whole: internal_library,
   link_args: whole_library + ['-Wl,--version-script=' + meson.current_source_dir() / 'lib/xylem.map'],
   link_depends: 'lib/xylem.map',
   dependencies: [threads, libdl, libm],
-  version: meson.project_version(),
+  version: library_version,
   install: true,
 )
 xylem_dep = declare_dependency(link_with: libxylem, include_directories: public_include)
@@ -68,14 +70,18 @@ foreach transport : transport_modules
       include_directories: public_include,
       gnu_symbol_visibility: 'hidden',
       install: true,
+      install_dir: get_option('libdir'), # said outright, or a wheel would file it apart from the library
     ),
   }
 endforeach
+transport_names = (get_option('shm').disabled() ? [] : ['shm']) + modules.keys()
+summary('transports', transport_names, list_sep: ', ')
 
 install_headers('include/xylem.h')
 install_headers('include/xylem/transport.h', subdir: 'xylem')
 import('pkgconfig').generate(libxylem, description: 'Collectives over RDMA, libfabric and shared memory')
 
+subdir('lib/adapters')
 subdir('tools')
 
 criterion = dependency('criterion', required: get_option('tests'))

@@ -1,0 +1,3 @@
+if get_option('torch')
+  subdir('torch')
+endif
