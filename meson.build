@@ -70,7 +70,8 @@ foreach transport : transport_modules
       include_directories: public_include,
       gnu_symbol_visibility: 'hidden',
       install: true,
-      install_dir: get_option('libdir'), # said outright, or a wheel would file it apart from the library
+      # Any spelling but the default's, which a wheel takes for a Python extension and files apart from the library.
+      install_dir: get_option('libdir') / '.',
     ),
   }
 endforeach
