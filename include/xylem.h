@@ -73,6 +73,22 @@ xylem_status xylem_config_create(xylem_config **config);
 xylem_status xylem_config_set(xylem_config *config, const char *name, const char *value);
 void xylem_config_destroy(xylem_config *config);
 
+/* A key-value store that all ranks share, such as a framework's. Keys and values are short texts. Keys start
+ * with "xylem/" and are set once, so each xylem_comm_create needs a store, or a part of one, of its own. */
+typedef struct {
+    size_t size; /* the caller sets this to sizeof(xylem_store) */
+    void *context;
+    xylem_status (*set)(void *context, const char *key, const char *value);
+    /* Copies the value with its final zero, or gives XYLEM_ERR_TIMEOUT if the key is unset after `seconds`.
+     */
+    xylem_status (*get)(void *context, const char *key, char *value, size_t capacity, double seconds);
+    const char *host; /* where the store runs, or null; ranks prefer the network that leads there */
+} xylem_store;
+
+/* Ranks then meet through the store, which replaces the settings `root` and `token`. Only xylem_comm_create
+ * calls it, on the caller's thread. The structure is copied, but not `host`. Null withdraws it. */
+xylem_status xylem_config_set_store(xylem_config *config, const xylem_store *store);
+
 /* Communicators. */
 
 /* Every rank calls this. A null config takes everything from the environment. */
@@ -98,6 +114,9 @@ void xylem_comm_abort(xylem_comm *comm);
 /* Local and bounded: delivers what was sent, and aborts pending requests, which stay waitable. It frees the
  * communicator even when it returns XYLEM_ERR_MISMATCH, for a mismatch that no call has reported. */
 xylem_status xylem_comm_destroy(xylem_comm *comm);
+
+/* Changes the setting `timeout` on this rank, for pending and later calls, and later children. 0 is none. */
+xylem_status xylem_comm_set_timeout(xylem_comm *comm, double seconds);
 
 /* Both give -1 for a null communicator. */
 int xylem_comm_rank(const xylem_comm *comm);
@@ -182,6 +201,16 @@ xylem_status xylem_send(xylem_comm *comm, const void *data, size_t count, xylem_
                         xylem_request **request);
 xylem_status xylem_recv(xylem_comm *comm, void *data, size_t count, xylem_type type, int peer, int tag,
                         xylem_request **request);
+
+/* Receives from whichever rank sends with this tag, and has set *peer by the time that it ends. Receives that
+ * name their peer have the first claim on a message. */
+xylem_status xylem_recv_any(xylem_comm *comm, void *data, size_t count, xylem_type type, int *peer, int tag,
+                            xylem_request **request);
+
+/* Has `ended` called once, when the request ends, or now if it has. The request still needs a wait or a test,
+ * and neither returns it as ended before `ended` has returned. `ended` runs on any thread and holds up the
+ * communicator, so it only signals: it makes no xylem call, and takes no lock that is held round one. */
+xylem_status xylem_notify(xylem_request *request, void (*ended)(void *context), void *context);
 
 /* Both free a request that has ended, failed or not, and return its status. */
 xylem_status xylem_wait(xylem_request *request);

@@ -92,7 +92,7 @@ xylem_status xylem_alltoall(xylem_comm *comm, const void *in, void *out, size_t 
                request);
 }
 
-static xylem_status run_message(xylem_comm *comm, struct call call, const void *data, int tag,
+static xylem_status run_message(xylem_comm *comm, struct call call, const void *data, int tag, int *source,
                                 xylem_request **handle)
 {
     TRY(check_call(comm, &call, handle));
@@ -101,6 +101,7 @@ static xylem_status run_message(xylem_comm *comm, struct call call, const void *
     struct xylem_request wanted;
     request_init(&wanted, call);
     wanted.tag = tag;
+    wanted.source = source;
     TRY(attach(&wanted, call.operation == OPERATION_SEND ? BUFFER_IN : BUFFER_OUT, data, call.count, 1));
     return engine_run(comm->engine, &wanted, handle);
 }
@@ -109,12 +110,20 @@ xylem_status xylem_send(xylem_comm *comm, const void *data, size_t count, xylem_
                         xylem_request **request)
 {
     return run_message(comm, (struct call){OPERATION_SEND, type, .root = peer, .count = count}, data, tag,
-                       request);
+                       NULL, request);
 }
 
 xylem_status xylem_recv(xylem_comm *comm, void *data, size_t count, xylem_type type, int peer, int tag,
                         xylem_request **request)
 {
     return run_message(comm, (struct call){OPERATION_RECV, type, .root = peer, .count = count}, data, tag,
-                       request);
+                       NULL, request);
+}
+
+xylem_status xylem_recv_any(xylem_comm *comm, void *data, size_t count, xylem_type type, int *peer, int tag,
+                            xylem_request **request)
+{
+    struct call call = {OPERATION_RECV, type, .root = xylem_comm_rank(comm), .count = count};
+    TRY(check_call(comm, &call, request));
+    return peer ? run_message(comm, call, data, tag, peer, request) : refuse(&call, "%s is null", "peer");
 }

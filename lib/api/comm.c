@@ -5,6 +5,7 @@
 #include "util/log.h"
 #include "util/numbers.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -45,8 +46,12 @@ xylem_status comm_create(struct job *job, uint64_t id, const int *members, int s
 xylem_status comm_create_child(const xylem_comm *parent, uint64_t id, const int *members, int size,
                                xylem_comm **comm)
 {
-    return comm_create(parent->engine->group.job, id, members, size, parent->engine->tuner.model.network,
-                       comm);
+    struct engine *engine = parent->engine;
+    TRY(comm_create(engine->group.job, id, members, size, engine->tuner.model.network, comm));
+    engine_lock(engine);
+    double timeout = engine->timeout;
+    engine_unlock(engine);
+    return engine_set_timeout((*comm)->engine, timeout);
 }
 
 __attribute__((noinline)) static xylem_status start_job(const xylem_config *config, xylem_comm **comm)
@@ -96,6 +101,16 @@ void xylem_comm_abort(xylem_comm *comm)
     text_copy(kept, sizeof kept, xylem_last_error());
     engine_break(comm->engine, fail(XYLEM_ERR_ABORTED, "it aborted the communicator"));
     error_set("%s", kept);
+}
+
+xylem_status xylem_comm_set_timeout(xylem_comm *comm, double seconds)
+{
+    if (!comm)
+        return fail(XYLEM_ERR_ARGUMENT, "xylem_comm_set_timeout: comm is null");
+    if (!(seconds >= 0))
+        return fail(XYLEM_ERR_ARGUMENT, "xylem_comm_set_timeout: seconds is %g; it must be 0 or more",
+                    seconds);
+    return engine_set_timeout(comm->engine, seconds > 0 ? seconds : INFINITY);
 }
 
 int xylem_comm_rank(const xylem_comm *comm)

@@ -21,6 +21,20 @@ xylem_status xylem_config_set(xylem_config *config, const char *name, const char
     return settings_set(config, name, value);
 }
 
+xylem_status xylem_config_set_store(xylem_config *config, const xylem_store *store)
+{
+    if (!config)
+        return fail(XYLEM_ERR_ARGUMENT, "xylem_config_set_store: config is null");
+    if (store && store->size < sizeof *store)
+        return fail(XYLEM_ERR_ARGUMENT,
+                    "xylem_config_set_store: set store->size to sizeof(xylem_store) first");
+    if (store && (!store->set || !store->get))
+        return fail(XYLEM_ERR_ARGUMENT, "xylem_config_set_store: store->%s is null",
+                    store->set ? "get" : "set");
+    config->values.store = store ? *store : (xylem_store){0};
+    return XYLEM_OK;
+}
+
 void xylem_config_destroy(xylem_config *config)
 {
     free(config);

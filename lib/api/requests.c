@@ -12,3 +12,10 @@ xylem_status xylem_test(xylem_request *request, bool *done)
         return fail(XYLEM_ERR_ARGUMENT, "xylem_test: %s is null", request ? "done" : "request");
     return engine_test(request, done);
 }
+
+xylem_status xylem_notify(xylem_request *request, void (*ended)(void *context), void *context)
+{
+    if (!request || !ended)
+        return fail(XYLEM_ERR_ARGUMENT, "xylem_notify: %s is null", request ? "ended" : "request");
+    return engine_notify(request, ended, context);
+}

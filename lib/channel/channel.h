@@ -71,6 +71,7 @@ struct channel_report {
 
     /* The owner's word: callers that wait for an UNASKED receive, rather than merely have one posted. */
     unsigned unasked_awaited;
+    unsigned unasked_from_any; /* receives that it will post for whichever peer channel_find_sender names */
 };
 
 /* What the pointers lead to outlives the channel. */
@@ -140,6 +141,10 @@ int channel_backlogged_peer(const struct channel *channel); /* one that is behin
 bool channel_find_unmatched(const struct channel *channel,
                             bool (*wanted)(void *context, int peer, uint64_t tag, struct signature signature),
                             void *context);
+
+/* A peer with an unmatched UNASKED message of this tag, or -1. Peers take turns. Once all of them are gone
+ * it names one anyway, so that the receive fails. */
+int channel_find_sender(struct channel *channel, uint64_t tag);
 
 struct nap {
     struct pollfd descriptors[MAX_TRANSPORTS];

@@ -12,6 +12,8 @@ static bool may_take_more(const struct channel *channel, const struct peer *peer
     if (peer->arrival_bytes < arrival_budget)
         return true;
     /* Whatever this rank waits for could lie behind them. */
+    if (channel->report->unasked_from_any && channel->report->unasked_awaited)
+        return true;
     list_each(struct transfer, receive, &peer->receives)
         if (!(receive->flags & TRANSFER_UNASKED) || channel->report->unasked_awaited)
             return true;

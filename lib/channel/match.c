@@ -54,3 +54,25 @@ bool channel_find_unmatched(const struct channel *channel,
     }
     return false;
 }
+
+static bool has_unasked(const struct peer *peer, uint64_t tag)
+{
+    list_each(struct parcel, parcel, &peer->unasked)
+        if (parcel->header.tag == tag)
+            return true;
+    return false;
+}
+
+int channel_find_sender(struct channel *channel, uint64_t tag)
+{
+    int count = channel->owner.peer_count, soonest = count, gone = 0;
+    for (const struct peer *peer = channel->peers; peer; peer = peer->next) {
+        int turn = (peer->rank - channel->last_sender - 1 + count) % count;
+        if (turn < soonest && has_unasked(peer, tag))
+            soonest = turn;
+        gone += peer->gone;
+    }
+    if (soonest < count)
+        return channel->last_sender = (channel->last_sender + 1 + soonest) % count;
+    return channel->peers && gone == count - 1 ? channel->peers->rank : -1;
+}

@@ -105,6 +105,7 @@ struct channel {
     struct grant *grants;
     uint32_t grant_count, free_grant;
     uint32_t naps;
+    int last_sender;        /* that channel_find_sender named */
     unsigned peers_leaving; /* and not gone yet */
     bool armed, closing;
     struct pool pool;

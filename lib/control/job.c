@@ -38,7 +38,7 @@ static xylem_status start(struct job *job)
         member_describe_self(job->members, settings);
         return members_reconcile(job);
     }
-    if (!settings->token[0] && settings->rank == 0)
+    if (!settings->token[0] && !settings->store.set && settings->rank == 0)
         log_at(XYLEM_LOG_WARN, "this job has no token, so any process that reaches its root can join; set "
                                "XYLEM_TOKEN to the same random text on all ranks");
     struct rendezvous rendezvous;
@@ -62,7 +62,7 @@ static xylem_status check_identity(struct settings *settings)
     if (settings->rank >= settings->size)
         return fail(XYLEM_ERR_ARGUMENT, "the setting rank is %d, but with size %d it must be at most %d",
                     settings->rank, settings->size, settings->size - 1);
-    if (settings->size > 1 && !settings->root.host[0])
+    if (settings->size > 1 && !settings->root.host[0] && !settings->store.set)
         return fail(XYLEM_ERR_ARGUMENT, "the setting root is missing; set XYLEM_ROOT to rank 0's host:port");
     return XYLEM_OK;
 }

@@ -4,18 +4,8 @@
 #include "util/numbers.h"
 #include "util/system.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
-
-static uint64_t machine_id(void)
-{
-    struct phrase id = host_name();
-    int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    ssize_t length = file >= 0 ? read(file, id.text, sizeof id.text) : 0;
-    descriptor_close(&file);
-    return hash_bytes(HASH_START, id.text, length > 0 ? (size_t)length : strlen(id.text));
-}
 
 static uint64_t cache_bytes(int name, uint64_t usual)
 {

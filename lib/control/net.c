@@ -15,6 +15,28 @@ static socklen_t address_length(const union address *address)
     return address->any.sa_family == AF_INET ? sizeof address->v4 : sizeof address->v6;
 }
 
+union address address_from(const struct sockaddr *address)
+{
+    union address copy = {.v6 = {.sin6_family = address->sa_family}};
+    memcpy(&copy, address, address_length(&copy));
+    return copy;
+}
+
+union address address_loopback(sa_family_t family)
+{
+    union address address = {.v6 = {.sin6_family = family}};
+    if (family == AF_INET)
+        address.v4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    else
+        address.v6.sin6_addr = in6addr_loopback;
+    return address;
+}
+
+uint16_t address_port(const union address *address)
+{
+    return ntohs(address->any.sa_family == AF_INET ? address->v4.sin_port : address->v6.sin6_port);
+}
+
 bool address_is_loopback(const union address *address)
 {
     if (address->any.sa_family == AF_INET)
@@ -47,8 +69,7 @@ size_t address_resolve(const struct host_port *name, union address *addresses, s
         return fail(0, "cannot resolve the host name \"%s\": %s", name->host, gai_strerror(error));
     size_t count = 0;
     for (const struct addrinfo *entry = found; entry && count < capacity; entry = entry->ai_next) {
-        addresses[count] = (union address){.v6 = {0}};
-        memcpy(&addresses[count], entry->ai_addr, smaller(entry->ai_addrlen, sizeof *addresses));
+        addresses[count] = address_from(entry->ai_addr);
         address_set_port(&addresses[count++], name->port);
     }
     freeaddrinfo(found);
@@ -65,6 +86,17 @@ union address net_local_address(int socket)
     plain.v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = address.v6.sin6_port};
     memcpy(&plain.v4.sin_addr, &address.v6.sin6_addr.s6_addr[12], sizeof plain.v4.sin_addr);
     return plain;
+}
+
+bool net_route_to(const union address *target, union address *own)
+{
+    int probe = socket(target->any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (probe < 0)
+        return false;
+    bool routed = connect(probe, &target->any, address_length(target)) == 0;
+    *own = net_local_address(probe);
+    close(probe);
+    return routed;
 }
 
 static void set_option(int socket, int level, int name, int value)

@@ -13,7 +13,10 @@ union address {
     struct sockaddr_in6 v6;
 };
 
+union address address_from(const struct sockaddr *address);
+union address address_loopback(sa_family_t family);
 bool address_is_loopback(const union address *address);
+uint16_t address_port(const union address *address);
 void address_set_port(union address *address, uint16_t port);
 struct phrase address_text(const union address *address);
 
@@ -22,6 +25,9 @@ size_t address_resolve(const struct host_port *name, union address *addresses, s
 
 /* A socket's own end. An IPv4 address never comes back dressed as IPv6. */
 union address net_local_address(int socket);
+
+/* This host's address on the route there. It sends nothing. */
+bool net_route_to(const union address *target, union address *own);
 
 /* These three give a socket, or -1 with errno. The connection may still be under way. */
 int net_listen(const union address *address);

@@ -10,6 +10,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    MOST_RANGES_LISTED = 16
+};
+
 static const double verdict_seconds = 1; /* for rank 0 to say who is missing */
 static const double longest_retry_pause = 0.25;
 static const double shortest_attempt = 2; /* on one of several addresses, before the next is tried */
@@ -51,6 +55,26 @@ xylem_status rendezvous_take_failure(struct frame frame, const uint8_t *body)
                 (int)smaller(frame.bytes, ERROR_TEXT_BYTES), (const char *)body);
 }
 
+void rendezvous_describe_missing(const bool *heard, int size, const char *what, const char *remedy)
+{
+    char ranks[ERROR_TEXT_BYTES / 2] = "";
+    int ranges = 0, missing = 0;
+    for (int first = 0, last; first < size && ranges <= MOST_RANGES_LISTED; first = last + 1) {
+        for (last = first; last + 1 < size && heard[last + 1] == heard[first];)
+            last++;
+        if (heard[first])
+            continue;
+        missing += last - first + 1;
+        if (ranges++ == MOST_RANGES_LISTED)
+            text_append(ranks, sizeof ranks, " and more");
+        else
+            text_append(ranks, sizeof ranks, "%s%d%s", ranges > 1 ? ", " : "", first,
+                        last > first ? phrase("-%d", last).text : "");
+    }
+    error_set("start-up: of %d ranks, %s %s %s %s by the deadline; %s", size, missing == 1 ? "rank" : "ranks",
+              ranks, missing == 1 ? "has" : "have", what, remedy);
+}
+
 static int receive(struct connection *root, size_t limit, struct frame *frame, const uint8_t **body,
                    double deadline)
 {
@@ -87,7 +111,8 @@ static xylem_status ask(struct rendezvous *rendezvous, struct frame question, co
     rendezvous->failure_is_shared = true;
     if (error == 0 && frame.kind == RENDEZVOUS_FAILURE)
         return rendezvous_take_failure(frame, body);
-    struct phrase where = phrase("%.100s:%u", settings->root.host, settings->root.port);
+    struct phrase where = settings->store.set ? address_text(&rendezvous->root_addresses.items[0])
+                                              : phrase("%.100s:%u", settings->root.host, settings->root.port);
     if (error == ETIMEDOUT)
         return fail(XYLEM_ERR_TIMEOUT, "start-up: rank 0 at %s has not answered after %s", where.text,
                     phrase_seconds(settings->timeout).text);
@@ -100,37 +125,51 @@ static xylem_status ask(struct rendezvous *rendezvous, struct frame question, co
                 where.text);
 }
 
-static bool try_address(struct connection *root, const union address *address, double deadline)
+/* Returns 0 or an errno. */
+static int try_address(struct connection *root, const union address *address, double deadline)
 {
     root->socket = net_connect(address);
     int error = errno;
     if (root->socket >= 0)
         error = await(root->socket, POLLOUT, deadline) ? net_connect_error(root->socket) : ETIMEDOUT;
     if (root->socket >= 0 && error == 0)
-        return true;
+        return 0;
     connection_close(root);
     errno = error;
-    return fail_errno(false, "cannot connect to %s", address_text(address).text);
+    return fail_errno(error, "cannot connect to %s", address_text(address).text);
 }
 
-/* Rank 0 may start later, and its name may resolve only then. */
+/* Rank 0 may start later, and its name may resolve only then. A store names it once it listens. */
 static xylem_status connect_to_root(struct rendezvous *rendezvous)
 {
+    const struct settings *settings = rendezvous->settings;
+    struct addresses *addresses = &rendezvous->root_addresses;
     double started = clock_now();
     do {
-        union address addresses[8];
-        size_t count = address_resolve(&rendezvous->settings->root, addresses, LENGTH_OF(addresses));
+        if (!settings->store.set)
+            addresses->count =
+                address_resolve(&settings->root, addresses->items, LENGTH_OF(addresses->items));
         double waited = clock_now() - started;
-        for (size_t i = 0; i < count; i++)
-            if (try_address(rendezvous->ranks, &addresses[i],
-                            fmin(rendezvous->deadline, clock_now() + fmax(shortest_attempt, waited))))
+        size_t refusals = 0;
+        for (size_t i = 0; i < addresses->count; i++) {
+            int error = try_address(rendezvous->ranks, &addresses->items[i],
+                                    fmin(rendezvous->deadline, clock_now() + fmax(shortest_attempt, waited)));
+            if (error == 0) {
+                addresses->items[0] = addresses->items[i];
                 return XYLEM_OK;
+            }
+            refusals += error == ECONNREFUSED;
+        }
+        if (settings->store.set && refusals == addresses->count)
+            return fail(XYLEM_ERR_PEER_LOST,
+                        "start-up: rank 0 no longer listens (%s); look at its output, and at any firewall",
+                        xylem_last_error());
         double pause = fmin(waited / 8 + 1e-3, longest_retry_pause);
         poll(NULL, 0, milliseconds_until(fmin(rendezvous->deadline, clock_now() + pause)));
     } while (clock_now() < rendezvous->deadline);
-    return fail(XYLEM_ERR_TIMEOUT,
-                "start-up: rank 0 is missing after %s (%s); check that it runs, and XYLEM_ROOT",
-                phrase_seconds(rendezvous->settings->timeout).text, xylem_last_error());
+    return fail(XYLEM_ERR_TIMEOUT, "start-up: rank 0 is missing after %s (%s); check that it runs, and %s",
+                phrase_seconds(settings->timeout).text, xylem_last_error(),
+                settings->store.set ? "any firewall" : "XYLEM_ROOT");
 }
 
 static xylem_status join_root(struct rendezvous *rendezvous)
@@ -138,7 +177,8 @@ static xylem_status join_root(struct rendezvous *rendezvous)
     const struct settings *settings = rendezvous->settings;
     struct hello hello = {.version = PROTOCOL_VERSION, .rank = settings->rank, .size = settings->size};
     struct welcome welcome;
-    memcpy(hello.token, settings->token, sizeof hello.token);
+    TRY(settings->store.set ? store_find_root(rendezvous) : XYLEM_OK);
+    memcpy(hello.token, rendezvous->token, sizeof hello.token);
     TRY(connect_to_root(rendezvous));
     TRY(ask(rendezvous, (struct frame){.bytes = sizeof hello, .kind = RENDEZVOUS_HELLO}, &hello,
             RENDEZVOUS_WELCOME, &welcome, sizeof welcome));
@@ -158,6 +198,7 @@ static size_t connection_count(const struct rendezvous *rendezvous)
 xylem_status rendezvous_open(struct rendezvous *rendezvous, const struct settings *settings)
 {
     *rendezvous = (struct rendezvous){.settings = settings, .deadline = clock_now() + settings->timeout};
+    memcpy(rendezvous->token, settings->token, sizeof rendezvous->token);
     rendezvous->ranks = calloc(connection_count(rendezvous), sizeof *rendezvous->ranks);
     if (!rendezvous->ranks)
         return fail_no_memory("the rendezvous");

@@ -4,6 +4,7 @@
 #define XYLEM_RENDEZVOUS_H
 
 #include "control/frame.h"
+#include "control/interfaces.h"
 #include "util/settings.h"
 
 enum {
@@ -14,9 +15,11 @@ enum {
 struct rendezvous {
     const struct settings *settings;
     double deadline;
-    struct connection *ranks;   /* rank 0 has one for each rank; the others have one, to rank 0 */
-    union address route;        /* this host's address, as the other hosts reach it */
-    uint8_t key[JOB_KEY_BYTES]; /* random, and known to the ranks alone */
+    char token[TOKEN_BYTES];
+    struct addresses root_addresses; /* from a store; with none, the setting is resolved */
+    struct connection *ranks;        /* rank 0 has one for each rank; the others have one, to rank 0 */
+    union address route;             /* this host's address, as the other hosts reach it */
+    uint8_t key[JOB_KEY_BYTES];      /* random, and known to the ranks alone */
     bool failure_is_shared;
 };
 
@@ -50,6 +53,13 @@ struct welcome {
     union address route;
     uint8_t key[JOB_KEY_BYTES];
 };
+
+/* Each replaces the token. The listener is the caller's to close, whatever the status. */
+xylem_status store_announce_root(struct rendezvous *rendezvous, int *listener);
+xylem_status store_find_root(struct rendezvous *rendezvous);
+
+/* Sets the thread's last error. */
+void rendezvous_describe_missing(const bool *heard, int size, const char *what, const char *remedy);
 
 xylem_status root_admit_ranks(struct rendezvous *rendezvous);
 xylem_status root_share(struct rendezvous *rendezvous, const void *record, size_t bytes, void *records);

@@ -14,8 +14,7 @@
 #include <unistd.h>
 
 enum {
-    SPARE_CALLERS = 64, /* connections that have not said hello, beyond one for each rank */
-    MOST_RANGES_LISTED = 16
+    SPARE_CALLERS = 64 /* connections that have not said hello, beyond one for each rank */
 };
 
 /* Ranks that come after start-up has failed are told why, for this long. */
@@ -40,25 +39,15 @@ struct round {
 
 static xylem_status fail_missing(const struct round *round)
 {
-    char ranks[ERROR_TEXT_BYTES / 2] = "";
-    int ranges = 0;
-    for (int first = 1, last; first < round->size && ranges <= MOST_RANGES_LISTED; first = last + 1) {
-        for (last = first; last + 1 < round->size && round->heard[last + 1] == round->heard[first];)
-            last++;
-        if (round->heard[first])
-            continue;
-        if (ranges++ == MOST_RANGES_LISTED)
-            text_append(ranks, sizeof ranks, " and more");
-        else
-            text_append(ranks, sizeof ranks, "%s%d%s", ranges > 1 ? ", " : "", first,
-                        last > first ? phrase("-%d", last).text : "");
-    }
-    bool one = round->missing == 1;
-    return fail(XYLEM_ERR_TIMEOUT, "start-up: of %d ranks, %s %s %s %s by the deadline; %s", round->size,
-                one ? "rank" : "ranks", ranks, one ? "has" : "have",
-                round->records ? "not answered" : "not joined",
-                round->records ? "look for a stopped process"
-                               : "check that every rank runs, with the same XYLEM_ROOT");
+    if (round->records)
+        rendezvous_describe_missing(round->heard, round->size, "not answered", "look for a stopped process");
+    else if (round->rendezvous->settings->store.set)
+        rendezvous_describe_missing(round->heard, round->size, "not joined",
+                                    "check that every rank runs, and that no firewall keeps it from rank 0");
+    else
+        rendezvous_describe_missing(round->heard, round->size, "not joined",
+                                    "check that every rank runs, with the same XYLEM_ROOT");
+    return XYLEM_ERR_TIMEOUT;
 }
 
 static xylem_status check_hello(const struct round *round, const struct hello *hello)
@@ -91,7 +80,7 @@ static bool read_hello(const struct round *round, struct connection *caller, str
     if (error == 0 && frame.kind == RENDEZVOUS_HELLO && frame.bytes == sizeof *hello) {
         memcpy(hello, body, sizeof *hello);
         frame_done(caller);
-        if (secrets_equal(hello->token, round->rendezvous->settings->token, sizeof hello->token))
+        if (secrets_equal(hello->token, round->rendezvous->token, sizeof hello->token))
             return true;
         log_at(XYLEM_LOG_WARN, "start-up: dropped a connection that has another job's token");
         rendezvous_send_failure(
@@ -227,6 +216,7 @@ static xylem_status hear_from_all(struct round round)
     round.callers = calloc(round.caller_slots + 1, sizeof *round.callers);
     xylem_status status = XYLEM_OK;
     if (round.heard && round.polled && round.callers) {
+        round.heard[0] = true;
         for (size_t i = 0; i < round.caller_slots; i++)
             round.callers[i].socket = -1;
         status = run_round(&round);
@@ -295,14 +285,18 @@ static xylem_status listen_at_root(const struct host_port *root, int *listener)
 xylem_status root_admit_ranks(struct rendezvous *rendezvous)
 {
     int listener = -1;
-    rendezvous->route.v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    rendezvous->route = address_loopback(AF_INET);
     TRY(random_bytes(rendezvous->key, sizeof rendezvous->key));
-    TRY(listen_at_root(&rendezvous->settings->root, &listener));
-    xylem_status status = hear_from_all((struct round){.rendezvous = rendezvous, .listener = listener});
+    xylem_status status = rendezvous->settings->store.set
+                              ? store_announce_root(rendezvous, &listener)
+                              : listen_at_root(&rendezvous->settings->root, &listener);
+    if (status == XYLEM_OK)
+        status = hear_from_all((struct round){.rendezvous = rendezvous, .listener = listener});
     /* Closed before anyone can go on, so that a next communicator on this root never reaches this listener.
      */
-    shutdown(listener, SHUT_RDWR);
-    close(listener);
+    if (listener >= 0)
+        shutdown(listener, SHUT_RDWR);
+    descriptor_close(&listener);
     TRY(status);
     struct welcome welcome = {.route = rendezvous->route};
     memcpy(welcome.key, rendezvous->key, sizeof welcome.key);

@@ -76,6 +76,7 @@ void engine_start(struct engine *engine, struct xylem_request *request)
     request->streaming = request->buffer_bytes[BUFFER_OUT] >= engine->streaming_bytes;
     request->moved = true;
     request->done = false;
+    request->ended = NULL;
     request->started = log_shows(XYLEM_LOG_DEBUG) ? clock_now() : 0;
     lease_buffers(engine, request);
     (request_is_message(request) ? message_start : start_collective)(engine, request);
@@ -84,6 +85,8 @@ void engine_start(struct engine *engine, struct xylem_request *request)
 struct phrase request_name(const struct xylem_request *request)
 {
     const struct call *call = &request->call;
+    if (request_awaits_anyone(request))
+        return phrase("%s from any rank, tag %d", operations[call->operation].name, request->tag);
     if (request_is_message(request))
         return phrase("%s %s rank %d, tag %d", operations[call->operation].name,
                       call->operation == OPERATION_SEND ? "to" : "from", call->root, request->tag);
@@ -113,6 +116,10 @@ void engine_end_request(struct engine *engine, struct xylem_request *request, xy
         log_timing(engine, request);
     request->status = status;
     request->done = true;
+    if (request->ended) {
+        engine->report.unasked_awaited -= request_is_message(request);
+        request->ended(request->ended_context);
+    }
     if (engine->followers)
         pthread_cond_broadcast(&engine->turn);
 }

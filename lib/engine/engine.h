@@ -70,6 +70,8 @@ xylem_status engine_run(struct engine *engine, struct xylem_request *wanted, xyl
 /* Fails the engine with the thread's last error, and returns the status. */
 xylem_status engine_break(struct engine *engine, xylem_status status);
 
+xylem_status engine_set_timeout(struct engine *engine, double seconds);
+
 /* Room for three shares for each rank. Failing to get it breaks the engine. */
 xylem_status engine_take_table(struct engine *engine, struct share **table);
 void engine_return_table(struct engine *engine, struct share *table);
@@ -77,6 +79,8 @@ void engine_return_table(struct engine *engine, struct share *table);
 /* Both free a request that has ended. */
 xylem_status engine_wait(xylem_request *request);
 xylem_status engine_test(xylem_request *request, bool *done);
+
+xylem_status engine_notify(xylem_request *request, void (*ended)(void *context), void *context);
 
 static inline bool engine_is_inherited(const struct engine *engine)
 {

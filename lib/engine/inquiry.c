@@ -156,7 +156,8 @@ static void ask(struct engine *engine, enum subject subject, const struct xylem_
 }
 
 /* Leaves the account in the thread's last error. */
-static void describe(const struct engine *engine, const struct inquiry *inquiry, double seconds)
+static void describe(const struct engine *engine, const struct inquiry *inquiry,
+                     const struct xylem_request *request, double seconds)
 {
     struct blame blame = inquiry->blame;
     struct phrase who = group_name_rank(&engine->group, blame.kind ? blame.rank : inquiry->peer),
@@ -181,7 +182,8 @@ static void describe(const struct engine *engine, const struct inquiry *inquiry,
                   device ? device->transport->name : "a transport",
                   device ? device->info.name : "their hosts");
     } else {
-        error_set("nothing has come from %s for %s", who.text, waited.text);
+        error_set("nothing has come from %s for %s", request_awaits_anyone(request) ? "any rank" : who.text,
+                  waited.text);
     }
 }
 
@@ -202,7 +204,7 @@ static void warn(const struct engine *engine, const struct inquiry *inquiry,
 {
     char kept[ERROR_TEXT_BYTES];
     text_copy(kept, sizeof kept, xylem_last_error());
-    describe(engine, inquiry, now - inquiry->since);
+    describe(engine, inquiry, request, now - inquiry->since);
     log_at(XYLEM_LOG_WARN, "rank %d: %s: %s", engine->group.rank, request_name(request).text,
            xylem_last_error());
     error_set("%s", kept);
@@ -236,7 +238,7 @@ static double look_into(struct engine *engine, enum subject subject, const struc
                   (struct blame){.kind = BLAME_SILENT, .rank = peer, .waiter = engine->group.rank});
 
     if (now >= inquiry->since + timeout) {
-        describe(engine, inquiry, timeout);
+        describe(engine, inquiry, request, timeout);
         engine_fail(engine, XYLEM_ERR_TIMEOUT);
     } else if (!inquiry->warned && now >= inquiry->since + fmin(warning_seconds, timeout / 2)) {
         inquiry->warned = true;

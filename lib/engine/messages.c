@@ -87,16 +87,23 @@ static void send_to_self(struct engine *engine, struct xylem_request *send)
         engine_end_request(engine, send, XYLEM_OK);
 }
 
+static struct kept_message *find_kept(const struct engine *engine, int tag)
+{
+    list_each(struct kept_message, kept, &engine->kept_messages)
+        if (kept->tag == tag)
+            return kept;
+    return NULL;
+}
+
 static void receive_from_self(struct engine *engine, struct xylem_request *receive)
 {
     receive->phase = PHASE_OWN;
-    list_each(struct kept_message, kept, &engine->kept_messages)
-        if (kept->tag == receive->tag) {
-            list_remove(&kept->node);
-            receive_whole(engine, receive, kept->signature, kept->data);
-            free(kept);
-            return;
-        }
+    struct kept_message *kept = find_kept(engine, receive->tag);
+    if (kept) {
+        list_remove(&kept->node);
+        receive_whole(engine, receive, kept->signature, kept->data);
+        free(kept);
+    }
 }
 
 void messages_forget_kept(struct engine *engine)
@@ -121,13 +128,10 @@ static void send_head(struct engine *engine, struct xylem_request *send)
     channel_receive(engine->channel, prepare_go(send));
 }
 
-void message_start(struct engine *engine, struct xylem_request *request)
+static void post(struct engine *engine, struct xylem_request *request)
 {
     bool sends = request->call.operation == OPERATION_SEND;
-    request->signature = signature_of(&(struct call){
-        .operation = OPERATION_SEND, .type = request->call.type, .count = request->call.count});
     request->phase = PHASE_HEAD;
-    list_append(&engine->messages, &request->node);
     if (request->call.root == engine->group.rank)
         (sends ? send_to_self : receive_from_self)(engine, request);
     else if (sends)
@@ -135,6 +139,33 @@ void message_start(struct engine *engine, struct xylem_request *request)
     else
         channel_receive(engine->channel, prepare(request, &request->head,
                                                  message_tag(TAG_HEAD, (uint64_t)request->tag), NULL, 0));
+}
+
+void message_start(struct engine *engine, struct xylem_request *request)
+{
+    request->signature = signature_of(&(struct call){
+        .operation = OPERATION_SEND, .type = request->call.type, .count = request->call.count});
+    list_append(&engine->messages, &request->node);
+    if (request->source) {
+        request->phase = PHASE_ANY;
+        engine->report.unasked_from_any++;
+    } else {
+        post(engine, request);
+    }
+}
+
+/* Once somebody's message has arrived unmatched, the receive becomes an ordinary one from that rank. */
+static bool claim_sender(struct engine *engine, struct xylem_request *receive)
+{
+    int sender = find_kept(engine, receive->tag)
+                     ? engine->group.rank
+                     : channel_find_sender(engine->channel, message_tag(TAG_HEAD, (uint64_t)receive->tag));
+    if (sender < 0)
+        return false;
+    engine->report.unasked_from_any--;
+    *receive->source = receive->call.root = sender;
+    post(engine, receive);
+    return true;
 }
 
 static void read_head(struct engine *engine, struct xylem_request *receive)
@@ -175,6 +206,8 @@ static bool begin_body(struct engine *engine, struct xylem_request *request)
 static bool advance(struct engine *engine, struct xylem_request *request)
 {
     switch (request->phase) {
+    case PHASE_ANY:
+        return claim_sender(engine, request);
     case PHASE_HEAD:
         if (!request->head.done)
             return false;

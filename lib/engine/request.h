@@ -12,6 +12,7 @@ enum {
 };
 
 enum phase {
+    PHASE_ANY,       /* a receive from any rank, which waits for a first sender */
     PHASE_OWN,       /* a receive from this very rank, which waits for the send */
     PHASE_HEAD,      /* the message, or its announcement, is on its way */
     PHASE_ANNOUNCED, /* the receiver has not said go yet */
@@ -27,6 +28,7 @@ struct xylem_request {
     struct plan plan;    /* with no generator, the engine chooses */
     struct share *table; /* holds the call's shares, and passes to the engine */
     int tag;
+    int *source; /* of a receive from any rank, which names this rank as its peer until then */
     enum algorithm algorithm;
     uint32_t steps_taken; /* before any lane ran it */
     bool streaming;       /* its output is too large to stay in the cache */
@@ -44,6 +46,8 @@ struct xylem_request {
     double started, still_since;
     bool blocking, done;
     xylem_status status;
+    void (*ended)(void *context); /* or null */
+    void *ended_context;
 
     /* A send or a receive. */
     enum phase phase;
@@ -58,6 +62,7 @@ static inline void request_init(struct xylem_request *request, struct call call)
     request->plan.generate = NULL;
     request->table = NULL;
     request->tag = 0;
+    request->source = NULL;
     request->algorithm = ALGORITHM_DIRECT;
     request->steps_taken = 0;
     request->streaming = false;
@@ -70,6 +75,11 @@ struct phrase request_name(const struct xylem_request *request);
 static inline bool request_is_message(const struct xylem_request *request)
 {
     return request->call.operation >= OPERATION_SEND;
+}
+
+static inline bool request_awaits_anyone(const struct xylem_request *request)
+{
+    return request->source && request->phase == PHASE_ANY;
 }
 
 #endif

@@ -204,6 +204,38 @@ xylem_status engine_break(struct engine *engine, xylem_status status)
     return status;
 }
 
+xylem_status engine_set_timeout(struct engine *engine, double seconds)
+{
+    TRY(engine_check_owner(engine));
+    engine_lock(engine);
+    engine->timeout = seconds;
+    wake_sleeper(engine);
+    engine_unlock(engine);
+    return XYLEM_OK;
+}
+
+xylem_status engine_notify(xylem_request *request, void (*ended)(void *context), void *context)
+{
+    struct engine *engine = request->engine;
+    TRY(engine_check_owner(engine));
+    engine_lock(engine);
+    xylem_status status = XYLEM_OK;
+    if (request->ended) {
+        status =
+            fail(XYLEM_ERR_ARGUMENT, "xylem_notify: %s has a callback already", request_name(request).text);
+    } else {
+        request->ended = ended;
+        request->ended_context = context;
+        if (request->done)
+            ended(context);
+        else
+            engine->report.unasked_awaited += request_is_message(request);
+    }
+    /* Whoever asks for this is unlikely to drive the engine. */
+    leave(engine, !request->done);
+    return status;
+}
+
 static xylem_status retire(xylem_request *request)
 {
     struct engine *engine = request->engine;

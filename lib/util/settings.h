@@ -45,6 +45,7 @@ struct settings {
     double timeout; /* INFINITY for none */
     bool reproducible;
     int log;
+    xylem_store store; /* zero without one; it serves only during start-up */
 };
 
 struct xylem_config {

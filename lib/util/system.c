@@ -1,8 +1,12 @@
 /* Thin wrappers over the operating system. */
 #include "util/system.h"
 
+#include "util/numbers.h"
+
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
 #include <sys/utsname.h>
@@ -12,6 +16,15 @@ struct phrase host_name(void)
 {
     struct utsname names;
     return phrase("%s", uname(&names) == 0 ? names.nodename : "unknown");
+}
+
+uint64_t machine_id(void)
+{
+    struct phrase id = host_name();
+    int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    ssize_t length = file >= 0 ? read(file, id.text, sizeof id.text) : 0;
+    descriptor_close(&file);
+    return hash_bytes(HASH_START, id.text, length > 0 ? (size_t)length : strlen(id.text));
 }
 
 xylem_status random_bytes(void *out, size_t bytes)

@@ -8,6 +8,9 @@
 
 struct phrase host_name(void);
 
+/* Equal in processes that share a kernel. */
+uint64_t machine_id(void);
+
 xylem_status random_bytes(void *out, size_t bytes);
 
 /* Takes the same time wherever the two differ. */

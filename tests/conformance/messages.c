@@ -53,9 +53,8 @@ static struct message start_receive(xylem_comm *comm, int peer, int tag, size_t 
     return message;
 }
 
-static void finish(struct message message)
+static void verify(struct message message)
 {
-    assert_ok(xylem_wait(message.request));
     size_t i = 0;
     while (i < message.count && reference_load(XYLEM_UINT64, message.buffer.data, i) ==
                                     reference_random(message.serial, message.sender, i))
@@ -64,6 +63,12 @@ static void finish(struct message message)
                  message.sender);
     cr_assert(buffer_guards_intact(&message.buffer), "message %zu wrote beside its buffer", message.serial);
     buffer_destroy(&message.buffer);
+}
+
+static void finish(struct message message)
+{
+    assert_ok(xylem_wait(message.request));
+    verify(message);
 }
 
 /* Empty, small, just either side of each transport's slot, and large, mixed so that small ones could
@@ -136,6 +141,53 @@ Case(messages, with_one_tag_are_told_apart_by_peer_and_communicator, ON_AUTO)
     }
     for (size_t i = 0; i < total; i++)
         finish(sent[i]);
+}
+
+/* Every rank, rank 0 too, sends it the same mixture, and each size has a tag of its own. */
+static void check_any_source(xylem_comm *comm, bool receives_first)
+{
+    int size = xylem_comm_rank(comm) == 0 ? xylem_comm_size(comm) : 0;
+    struct message sent[MIXED], received[MOST_RANKS];
+    for (size_t i = 0; i < MIXED; i++) {
+        if (!receives_first)
+            sent[i] = start_send(comm, 0, (int)i, i, mixed_count(i));
+        for (int r = 0; r < size; r++) {
+            struct message *message = &received[r];
+            *message = blank(0, i, mixed_count(i));
+            assert_ok(xylem_recv_any(comm, message->buffer.data, message->count, XYLEM_UINT64,
+                                     &message->sender, (int)i, &message->request));
+        }
+        meet(comm);
+        if (receives_first)
+            sent[i] = start_send(comm, 0, (int)i, i, mixed_count(i));
+        bool heard[MOST_RANKS] = {false};
+        for (int r = 0; r < size; r++) {
+            assert_ok(xylem_wait(received[r].request));
+            cr_assert(!heard[received[r].sender], "rank %d was named twice", received[r].sender);
+            heard[received[r].sender] = true;
+            verify(received[r]);
+        }
+        finish(sent[i]);
+    }
+}
+
+Case(messages, from_any_rank_name_their_sender, ON_AUTO)
+{
+    check_any_source(comm, true);
+    check_any_source(comm, false);
+}
+
+Case(messages, from_any_rank_leave_other_tags_alone, ON_AUTO)
+{
+    struct message other = start_send(comm, next_rank(comm), 1, 1, 3);
+    struct message wanted = start_send(comm, next_rank(comm), 2, 2, 3);
+    struct message received = blank(0, 2, 3);
+    assert_ok(xylem_recv_any(comm, received.buffer.data, 3, XYLEM_UINT64, &received.sender, 2, NULL));
+    cr_assert_eq(received.sender, previous_rank(comm));
+    verify(received);
+    finish(start_receive(comm, previous_rank(comm), 1, 1, 3));
+    finish(other);
+    finish(wanted);
 }
 
 Case(messages, that_are_empty_need_no_buffer, ON_AUTO)

@@ -22,4 +22,12 @@ if not get_option('shm').disabled()
     suite: 'threads',
     timeout: 180,
   )
+  test(
+    'store',
+    executable('test-store', 'store_test.c', dependencies: [internal_dep, criterion]),
+    protocol: 'tap',
+    args: ['--tap'],
+    suite: 'threads',
+    timeout: 120,
+  )
 endif

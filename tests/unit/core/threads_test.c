@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -261,4 +262,31 @@ static void take_turns_to_idle(const struct rank *rank)
 Test(threads, a_request_advances_while_its_rank_makes_no_call)
 {
     run_job("ring", take_turns_to_idle);
+}
+
+static void post(void *semaphore)
+{
+    sem_post(semaphore);
+}
+
+static void sleep_until_notified(const struct rank *rank)
+{
+    sem_t ended;
+    require(sem_init(&ended, 0, 0) == 0);
+    for (unsigned round = 0; round < ROUNDS; round++) {
+        struct sum sum = start(rank, round, false);
+        if (round % 2)
+            require_ok(xylem_barrier(rank->comm, NULL)); /* so that a small sum has ended already */
+        require_ok(xylem_notify(sum.request, post, &ended));
+        require(xylem_notify(sum.request, post, &ended) == XYLEM_ERR_ARGUMENT);
+        require(sem_wait(&ended) == 0);
+        finish_by_waiting(&sum);
+        require(sem_trywait(&ended) != 0);
+    }
+    sem_destroy(&ended);
+}
+
+Test(threads, a_request_notifies_once_with_nobody_waiting)
+{
+    run_job("auto", sleep_until_notified);
 }

@@ -1,0 +1,27 @@
+/* This host's own addresses, and the networks that they lie on. */
+#ifndef XYLEM_INTERFACES_H
+#define XYLEM_INTERFACES_H
+
+#include "control/net.h"
+
+enum {
+    MAX_HOST_ADDRESSES = 24
+};
+
+struct addresses {
+    size_t count;
+    union address items[MAX_HOST_ADDRESSES];
+};
+
+/* Equal in processes that share a loopback interface. */
+uint64_t interfaces_identity(void);
+
+/* Those at which other hosts may reach this one. The one on the route to `landmark` (a host name, or null)
+ * comes first, then the one that this host's own name has. */
+xylem_status interfaces_list(const char *landmark, struct addresses *own);
+
+/* Drops those of another host's addresses that this one has too, as both may on a dead-end bridge. After the
+ * first, which is that host's own choice, those on an attached network come before the others. */
+xylem_status interfaces_sort_out(struct addresses *theirs);
+
+#endif
