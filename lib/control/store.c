@@ -8,6 +8,7 @@
 #include "util/numbers.h"
 #include "util/system.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -89,14 +90,24 @@ static xylem_status find_whether_all_are_here(const struct rendezvous *rendezvou
     return XYLEM_OK;
 }
 
-static xylem_status listen_on_any_port(bool all_here, int *listener)
+/* A host may have only one kind of address. */
+static union address working_loopback(void)
+{
+    union address loopback = address_loopback(AF_INET);
+    int probe = net_listen(&loopback);
+    if (probe < 0 && (errno == EADDRNOTAVAIL || errno == EAFNOSUPPORT))
+        return address_loopback(AF_INET6);
+    descriptor_close(&probe);
+    return loopback;
+}
+
+static xylem_status listen_on_any_port(const union address *only, int *listener)
 {
     const union address everywhere[] = {{.v6 = {.sin6_family = AF_INET6}}, {.v4 = {.sin_family = AF_INET}}};
-    const union address here[] = {address_loopback(AF_INET), address_loopback(AF_INET6)};
-    for (size_t i = 0; i < LENGTH_OF(here); i++)
-        if ((*listener = net_listen(all_here ? &here[i] : &everywhere[i])) >= 0)
-            return XYLEM_OK;
-    return fail_errno(XYLEM_ERR_RESOURCE, "start-up: rank 0 cannot listen");
+    *listener = net_listen(only ? only : &everywhere[0]);
+    if (*listener < 0 && !only)
+        *listener = net_listen(&everywhere[1]);
+    return *listener >= 0 ? XYLEM_OK : fail_errno(XYLEM_ERR_RESOURCE, "start-up: rank 0 cannot listen");
 }
 
 static xylem_status open_root(struct rendezvous *rendezvous, int *listener, char card[VALUE_BYTES])
@@ -107,13 +118,14 @@ static xylem_status open_root(struct rendezvous *rendezvous, int *listener, char
     TRY(find_whether_all_are_here(rendezvous, &all_here));
     TRY(all_here ? XYLEM_OK : interfaces_list(rendezvous->settings->store.host, &own));
     TRY(random_bytes(secret, sizeof secret));
-    TRY(listen_on_any_port(all_here, listener));
+    union address here = working_loopback();
+    TRY(listen_on_any_port(all_here ? &here : NULL, listener));
     memset(rendezvous->token, 0, sizeof rendezvous->token);
     text_append(rendezvous->token, sizeof rendezvous->token, "%016" PRIx64 "%016" PRIx64, secret[0],
                 secret[1]);
 
     /* The first address is for the ranks on this host. */
-    union address bound = net_local_address(*listener), here = all_here ? bound : address_loopback(AF_INET);
+    union address bound = net_local_address(*listener);
     address_set_port(&here, address_port(&bound));
     text_append(card, VALUE_BYTES, "0 %s %s %s", own_network().text, rendezvous->token,
                 address_text(&here).text);

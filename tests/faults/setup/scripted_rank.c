@@ -2,6 +2,7 @@
  *
  * It prints "done STEP over TRANSPORTS" after each, or "failed STATUS: MESSAGE" and then exits with 1. */
 #include <errno.h>
+#include <limits.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
@@ -54,6 +55,47 @@ static xylem_status join(size_t unused)
     xylem_comm **next = &comms[comm_count++];
     xylem_status status = comm ? xylem_comm_split(comm, 0, 0, next) : xylem_comm_create(NULL, next);
     comm = *next;
+    return status;
+}
+
+/* The store is the working folder, and a key is a symbolic link, since that appears whole. */
+static void name_link(const char *key, char path[NAME_MAX])
+{
+    (void)snprintf(path, NAME_MAX, "%s", key);
+    for (char *slash; (slash = strchr(path, '/'));)
+        *slash = '-';
+}
+
+static xylem_status set_link(void *context, const char *key, const char *value)
+{
+    (void)context;
+    char path[NAME_MAX];
+    name_link(key, path);
+    return symlink(value, path) == 0 ? XYLEM_OK : XYLEM_ERR_RESOURCE;
+}
+
+static xylem_status get_link(void *context, const char *key, char *value, size_t capacity, double seconds)
+{
+    (void)context;
+    char path[NAME_MAX];
+    name_link(key, path);
+    memset(value, 0, capacity);
+    for (long milliseconds = (long)(seconds * 1e3); readlink(path, value, capacity - 1) < 0; usleep(1000))
+        if (milliseconds-- <= 0)
+            return XYLEM_ERR_TIMEOUT;
+    return XYLEM_OK;
+}
+
+static xylem_status join_by_store(size_t unused)
+{
+    (void)unused;
+    xylem_store store = {sizeof store, .set = set_link, .get = get_link, .host = getenv("STORE_HOST")};
+    xylem_config *config;
+    require(xylem_config_create(&config) == XYLEM_OK && xylem_config_set_store(config, &store) == XYLEM_OK,
+            "the store was refused");
+    xylem_status status = xylem_comm_create(config, &comm);
+    comms[comm_count++] = comm;
+    xylem_config_destroy(config);
     return status;
 }
 
@@ -179,6 +221,7 @@ static xylem_status take(const char *step)
         xylem_status (*take)(size_t number);
     } steps[] = {
         {"join", join},
+        {"join-by-store", join_by_store},
         {"sum", sum},
         {"sum-allocated", sum_allocated},
         {"greet", greet_all},

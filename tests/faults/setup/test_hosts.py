@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import tempfile
 
 from ranks import PATIENCE_SECONDS, Job, Process, SkipError, run_tests
 
@@ -81,6 +82,44 @@ def test_hosts_with_only_ipv6_work() -> None:
     for host in hosts:
         host.run("ip -4 address flush dev lo; ip -4 address flush dev docker0")
     assert_two_ranks_on_each_work(hosts, "[fd09::1]")
+
+
+def meet_through_a_store(hosts: list[Host], *variables: str) -> None:
+    job = Job(4, root="", token="")
+    with tempfile.TemporaryDirectory() as store:
+        entries = [[*host.entry, "env", f"--chdir={store}", *variables] for host in hosts]
+        ranks = [
+            job.start(number, "join-by-store sum=1024 greet", entries[number // 2]) for number in range(4)
+        ]
+        for rank in ranks:
+            rank.ends(0, "done greet over shm,libfabric")
+            assert "warning" not in rank.output, rank.output
+
+
+def test_a_store_leads_past_a_dead_end_bridge() -> None:
+    hosts = two_hosts(IPV4)
+    hosts[0].knows_names("127.0.1.1 node0")
+    meet_through_a_store(hosts, "STORE_HOST=node0")
+
+
+def test_a_store_serves_hosts_with_only_ipv6() -> None:
+    hosts = two_hosts(("fd09::1/64 nodad", "fd09::2/64 nodad"))
+    for host in hosts:
+        host.run("ip -4 address flush dev lo; ip -4 address flush dev docker0")
+    meet_through_a_store(hosts)
+
+
+def test_ranks_take_the_network_that_leads_to_the_store() -> None:
+    hosts = two_hosts(IPV4)
+    hosts[0].run(f"ip link add name fast type veth peer name fast netns {hosts[1].pid}")
+    for number, host in enumerate(hosts, start=1):
+        host.run(f"ip address add 10.8.0.{number}/24 dev fast; ip link set fast up")
+    meet_through_a_store(hosts, "STORE_HOST=10.8.0.2")
+    sent = {
+        line.split()[0]: int(line.split()[9])
+        for line in hosts[0].run("tail -n +3 /proc/net/dev").splitlines()
+    }
+    assert sent["cable:"] < 100_000 < sent["fast:"], sent
 
 
 def test_containers_that_share_a_name_but_no_memory_use_the_network() -> None:
