@@ -10,6 +10,7 @@ from algorithms import against_algorithms
 from cases import CASES, Case
 from contenders import BenchError, Field, run_in_turn
 from probes import engine, memory, startup
+from pytorch import against_gloo, finetune
 from report import Result, link_use_report, peer_result, timing_figures, variant_report
 from rxe import on_soft_roce
 from saved import SavedResults
@@ -41,7 +42,15 @@ METHODS = {
     "startup": startup,
     "memory": memory,
     "engine": engine,
+    "torch": against_gloo,
+    "finetune": finetune,
 }
+
+
+def call_timed(case: Case) -> str:
+    if case.method in ("startup", "finetune"):
+        return ""
+    return f"{case.collective}, {case.element}, {'in place' if case.method == 'torch' else 'out of place'}; "
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -80,8 +89,7 @@ def main() -> int:
             case = CASES[name]
             rounds = options.rounds or case.rounds
             print(f"\n## {name}: {case.summary}\n")
-            call = "" if case.method == "startup" else f"{case.collective}, {case.element}, out of place; "
-            print(f"{call}rounds: {rounds}\n", flush=True)
+            print(f"{call_timed(case)}rounds: {rounds}\n", flush=True)
             result = METHODS[case.method](field, case, rounds)
             print(result.text, flush=True)
             if saved:

@@ -14,6 +14,7 @@ CLUSTER_SUBNET = "10.77.0"  # as in the script `cluster`
 CLUSTER_MEGABITS = 200
 
 Medium = Literal["shm", "tcp", "cluster", "rxe", "costless"]
+Method = Literal["peers", "algorithms", "variants", "rxe", "startup", "memory", "engine", "torch", "finetune"]
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Case:
     sizes: tuple[int, ...] = SIZES
     seconds: float = 0.05  # for the timed batches of one size
     rounds: int = 5
-    method: Literal["peers", "algorithms", "variants", "rxe", "startup", "memory", "engine"] = "peers"
+    method: Method = "peers"
     variants: tuple[Variant, ...] = ()
 
 
@@ -114,6 +115,26 @@ CASES = {
         "costless",
         sizes=FROM_1_MIB,
         method="engine",
+    ),
+    "torch": Case(
+        "dist.all_reduce against Gloo, 2 ranks on one host, ordinary tensors",
+        "shm",
+        seconds=0.1,
+        rounds=3,
+        method="torch",
+    ),
+    "torch-tcp": Case(
+        "dist.all_reduce against Gloo, 2 ranks, libfabric on TCP, ordinary tensors",
+        "tcp",
+        seconds=0.1,
+        rounds=3,
+        method="torch",
+    ),
+    "torch-finetune": Case(
+        "docs/examples/finetune.py on distilgpt2 against Gloo, 2 ranks on one host",
+        "shm",
+        rounds=2,
+        method="finetune",
     ),
 }
 PLOTTED = ("shm", "shm-alloc", "shm-4", "shm-8", "tcp", "rxe")

@@ -9,7 +9,7 @@ import sys
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from cases import CLUSTER_MEGABITS, CLUSTER_SUBNET, Case, Medium
 
@@ -36,6 +36,8 @@ UCC_FLAGS = (
 RING_FLAGS = "--mca coll_tuned_use_dynamic_rules 1 --mca coll_tuned_allreduce_algorithm 4"
 CROWDED_FLAGS = "--oversubscribe --bind-to none --mca mpi_yield_when_idle 1"
 CONDA_PACKAGES = {"openmpi": ["openmpi>=5", "ucx", "ucc"], "mpich": ["mpich"]}
+
+Entry = TypeVar("Entry")
 
 
 class BenchError(Exception):
@@ -90,13 +92,15 @@ def run_once(contender: Contender, case: Case) -> dict[int, Timing]:
     return parse_timings(contender.name, output, case)
 
 
-def run_in_turn(entries: list[tuple[Contender, Case]], rounds: int) -> dict[str, list[dict[int, Timing]]]:
+def in_turn(entries: list[Entry], rounds: int) -> list[Entry]:
     """Each round starts with another contender, so that a drift in the machine's speed favours none."""
+    return [entries[(first + turn) % len(entries)] for first in range(rounds) for turn in range(len(entries))]
+
+
+def run_in_turn(entries: list[tuple[Contender, Case]], rounds: int) -> dict[str, list[dict[int, Timing]]]:
     timings: dict[str, list[dict[int, Timing]]] = {contender.name: [] for contender, _ in entries}
-    for first in range(rounds):
-        for turn in range(len(entries)):
-            contender, case = entries[(first + turn) % len(entries)]
-            timings[contender.name].append(run_once(contender, case))
+    for contender, case in in_turn(entries, rounds):
+        timings[contender.name].append(run_once(contender, case))
     return timings
 
 
@@ -192,7 +196,10 @@ class Field:
         self.cache = cache
         self.loops = build / "bench"
         self.flags = link_flags(INCLUDE, build, "xylem")
-        self.loop = build_loop(self.loops / "xylem", "with_xylem.c", self.flags)
+
+    @cached_property
+    def loop(self) -> Path:
+        return build_loop(self.loops / "xylem", "with_xylem.c", self.flags)
 
     @cached_property
     def probe(self) -> Path:
