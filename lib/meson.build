@@ -48,6 +48,7 @@ library_sources = files(
   'control/job.c',
   'control/member.c',
   'control/mesh.c',
+  'control/mesh_links.c',
   'control/net.c',
   'control/rendezvous.c',
   'control/root.c',
