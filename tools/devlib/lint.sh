@@ -19,11 +19,12 @@ require_python_linters() {
 # Sorts the files by language; one with no extension goes by its first line.
 find_sources() {
     local file first_line
-    c_files=() shell_files=() python_files=()
+    c_files=() cpp_files=() shell_files=() python_files=()
     while IFS= read -r -d '' file; do
         [[ -f $file ]] || continue
         case ${file##*/} in
         *.c | *.h) c_files+=("$file") ;;
+        *.cpp | *.hpp) cpp_files+=("$file") ;;
         *.sh) shell_files+=("$file") ;;
         *.py) python_files+=("$file") ;;
         *.*) ;;
@@ -40,20 +41,38 @@ find_sources() {
 }
 
 lint_clang-format() {
-    clang-format --dry-run --Werror "${c_files[@]}"
+    clang-format --dry-run --Werror "${c_files[@]}" "${cpp_files[@]}"
+}
+
+# tidy BUILD_FOLDER OPTION...: checks the files named on standard input.
+tidy() {
+    # The extra argument is for gcc's flags for inlining across files.
+    xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet --extra-arg=-Wno-ignored-optimization-argument -p "$@" 2>&1 |
+        sed -E '/^[0-9]+ warnings? generated\.$/d'
 }
 
 # A file that Meson does not build borrows a neighbour's flags; the benchmark's also need these headers.
-lint_clang-tidy() {
-    local flag options=(--quiet -p "$BUILDS/test" "--extra-arg=-I$PWD/include")
-    options+=(--extra-arg=-Wno-ignored-optimization-argument) # gcc's flags for inlining across files
+tidy_c() {
+    local flag options=("--extra-arg=-I$PWD/include")
     for flag in $(pkg-config --cflags-only-I ompi-c); do
         options+=("--extra-arg=-isystem${flag#-I}")
     done
     configure test || return
-    printf '%s\0' "${c_files[@]}" | grep -z '\.c$' |
-        xargs -0 -n 1 -P "$(nproc)" clang-tidy "${options[@]}" 2>&1 |
-        sed -E '/^[0-9]+ warnings? generated\.$/d'
+    printf '%s\0' "${c_files[@]}" | grep -z '\.c$' | tidy "$BUILDS/test" "${options[@]}"
+}
+
+tidy_cpp() {
+    local folder=$TORCH_BUILD/lint
+    require_pytorch
+    rm -rf "$folder"
+    quietly with_pytorch meson setup "$folder" -Dtorch=true -Dtests=disabled || return
+    printf '%s\0' "${cpp_files[@]}" | grep -z '\.cpp$' | tidy "$folder"
+}
+
+lint_clang-tidy() {
+    local status=0
+    tidy_c || status=1
+    tidy_cpp && return "$status"
 }
 
 lint_shellcheck() {
@@ -66,7 +85,7 @@ lint_ruff() {
     ruff format --quiet --diff "${python_files[@]}" && return "$status"
 }
 
-# Each folder is a program of its own, and two may have modules of the same name.
+# Each folder is a program of its own, and two may have modules of the same name. Tests are left to ruff.
 lint_mypy() {
     local folder file status=0
     while IFS= read -r folder; do
@@ -75,7 +94,7 @@ lint_mypy() {
             [[ $(dirname "$file") != "$folder" ]] || files+=("$file")
         done
         mypy --no-error-summary --scripts-are-modules "${files[@]}" || status=1
-    done < <(dirname "${python_files[@]}" | sort -u)
+    done < <(dirname "${python_files[@]}" | grep -v '^tests/' | sort -u)
     return "$status"
 }
 
@@ -107,7 +126,7 @@ dev_format() {
     require lint
     require_python_linters
     find_sources
-    clang-format -i "${c_files[@]}"
+    clang-format -i "${c_files[@]}" "${cpp_files[@]}"
     ruff check --quiet --select I --fix "${python_files[@]}"
     ruff format --quiet "${python_files[@]}"
 }

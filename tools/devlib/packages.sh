@@ -2,7 +2,7 @@
 # Finds what a job is missing, and installs it on Debian and Ubuntu or lists it elsewhere.
 
 # Each line is a group, a Debian package, and a sign that some other source has provided it: a command on the PATH,
-# a pkg-config name or a Python module. With no sign, only the package will do.
+# a pkg-config name, a Python module or one of Python's headers. With no sign, only the package will do.
 readonly REQUIREMENTS='
 build  gcc                command:cc
 build  libc6-dev
@@ -29,6 +29,10 @@ test   spin               command:spin
 test   gcc-aarch64-linux-gnu  command:aarch64-linux-gnu-gcc
 test   libc6-dev-arm64-cross
 test   qemu-user          command:qemu-aarch64
+torch  g++                command:c++
+torch  git                command:git
+torch  python3-venv       python:ensurepip
+torch  python3-dev        header:Python.h
 lint   git                command:git
 lint   clang-format       command:clang-format
 lint   clang-tidy         command:clang-tidy
@@ -56,6 +60,7 @@ is_present() {
     command:*) have "$name" ;;
     library:*) have pkg-config && pkg-config --exists "$name" ;;
     python:*) have python3 && python3 -c "import $name" 2>/dev/null ;;
+    header:*) have python3 && [[ -f $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/$name ]] ;;
     # Other systems have other names for these, so there the step that needs one has to say so.
     *) ! uses_apt || [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>&1) == installed* ]] ;;
     esac

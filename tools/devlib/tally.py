@@ -1,10 +1,11 @@
-"""Counts the test cases in Meson's JSON logs, and prints `N passed, N failed[, N skipped]`."""
+"""Counts the test cases in the logs of Meson and pytest, and prints `N passed, N failed[, N skipped]`."""
 
 import json
 import re
 import sys
 from collections import Counter
 from pathlib import Path
+from xml.etree import ElementTree
 
 TAP_RESULT = re.compile(r"^(ok|not ok)\b(.*)$", re.MULTILINE)
 TAP_SKIP = re.compile(r"#\s*skip", re.IGNORECASE)
@@ -25,17 +26,34 @@ def count_program(result: str, output: str) -> Counter[str]:
     return counts
 
 
-def count_stage(log: Path) -> Counter[str]:
-    programs = [json.loads(line) for line in log.read_bytes().splitlines()] if log.exists() else []
-    if not programs:
-        print(f"FAILED in {log.stem}: no test ran")
-        return Counter(failed=1)
+def count_meson(log: Path) -> Counter[str]:
     counts: Counter[str] = Counter()
-    for program in programs:
+    for program in map(json.loads, log.read_bytes().splitlines()):
         cases = count_program(program["result"], program.get("stdout") or "")
         if cases["failed"]:
             print(f"FAILED in {log.stem}: {program['name']} ({program['result']})")
         counts += cases
+    return counts
+
+
+def count_pytest(log: Path) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for case in ElementTree.parse(log).iter("testcase"):
+        marks = {child.tag for child in case}
+        if marks & {"failure", "error"}:
+            print(f"FAILED in {log.stem}: {case.get('classname')} {case.get('name')}")
+            counts["failed"] += 1
+        else:
+            counts["skipped" if "skipped" in marks else "passed"] += 1
+    return counts
+
+
+def count_stage(log: Path) -> Counter[str]:
+    count = count_pytest if log.suffix == ".xml" else count_meson
+    counts = count(log) if log.exists() else None
+    if not counts:
+        print(f"FAILED in {log.stem}: no test ran")
+        return Counter(failed=1)
     return counts
 
 

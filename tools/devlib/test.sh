@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # tools/dev test: runs the suites stage by stage, and ends with one count of all their results.
 
-readonly DEFAULT_STAGES=(host rig asan tsan)
+readonly DEFAULT_STAGES=(host rig torch asan tsan)
+readonly PYTEST_TIME_LIMIT=20m
 
 # run_suites STAGE BUILD MESON_OPTION...: leaves a log for tally.py, which takes a missing one for a failure.
 run_suites() {
@@ -31,6 +32,24 @@ stage_rig() {
     run_suites rig test --suite rig
 }
 
+# run_pytest LOG_NAME PYTEST_ARGUMENT...
+run_pytest() {
+    timeout --foreground "$PYTEST_TIME_LIMIT" "$TORCH_BUILD/env/bin/python" -m pytest \
+        --junit-xml "$BUILDS/results/$1.xml" "${@:2}" </dev/null
+}
+
+stage_torch() {
+    heading "Tests of the PyTorch backend, from its wheel"
+    local rig=tools/rig/xylem-rig rig_test=tests/torch/test_rig.py status=0
+    build_torch_backend && configure test && quietly ninja -C "$BUILDS/test" "$rig" || return
+    prepare_rig "$BUILDS/test" || true
+    # The guest spends a minute of one processor on `import torch`, so the other tests run meanwhile.
+    RIG=$PWD/$BUILDS/test/$rig run_pytest torch-rig "$rig_test" 2>&1 | {
+        run_pytest torch tests/torch --ignore "$rig_test" || status=1
+        cat && exit "$status"
+    }
+}
+
 stage_asan() {
     heading "Tests under AddressSanitizer and UndefinedBehaviorSanitizer"
     build asan && UBSAN_OPTIONS=halt_on_error=1:abort_on_error=1:print_stacktrace=1 \
@@ -53,7 +72,7 @@ dev_test() {
     for stage in "${stages[@]}"; do
         case $stage in
         host | asan | tsan) ;;
-        rig) groups+=(rig) ;;
+        rig | torch) groups+=(rig) ;;
         native)
             compgen -G '/sys/class/infiniband/*' >/dev/null ||
                 die "this host has no RDMA device; 'tools/dev rxe NETDEV' makes one from an Ethernet port"
@@ -62,12 +81,16 @@ dev_test() {
         esac
     done
     require "${groups[@]}"
+    [[ " ${stages[*]} " != *" torch "* ]] || require_pytorch
 
     rm -rf "$BUILDS/results"
     mkdir -p "$BUILDS/results"
     for stage in "${stages[@]}"; do
         "stage_$stage" || status=1
-        logs+=("$BUILDS/results/$stage.json")
+        case $stage in
+        torch) logs+=("$BUILDS"/results/{torch,torch-rig}.xml) ;;
+        *) logs+=("$BUILDS/results/$stage.json") ;;
+        esac
     done
     heading "Results"
     python3 tools/devlib/tally.py "${logs[@]}" && return "$status"
