@@ -6,18 +6,20 @@ probe = run_command(python, files('xylem_torch/_pytorch.py'), check: false)
 if probe.returncode() != 0
   error('@0@ cannot build the backend: @1@'.format(python.full_path(), probe.stderr().strip()))
 endif
+# Counted from the end, since `import torch` may print.
 answers = probe.stdout().strip().split('\n')
-torch_folder = answers[-3]
+torch_include = answers[-4]
+torch_lib = answers[-3]
 torch_cxx11_abi = answers[-2]
 torch_identity = answers[-1]
 summary('PyTorch', torch_identity)
 
 # No run path leads to these libraries: `import torch` has loaded them, wherever it is installed by then.
-torch_link_args = ['-L' + torch_folder / 'lib', '-lc10', '-ltorch_cpu', '-ltorch_python']
+torch_link_args = ['-L' + torch_lib, '-lc10', '-ltorch_cpu', '-ltorch_python']
 torch_headers = declare_dependency(
   compile_args: [
-    '-isystem' + torch_folder / 'include',
-    '-isystem' + torch_folder / 'include/torch/csrc/api/include',
+    '-isystem' + torch_include,
+    '-isystem' + torch_include / 'torch/csrc/api/include',
     '-D_GLIBCXX_USE_CXX11_ABI=' + torch_cxx11_abi,
   ],
 )

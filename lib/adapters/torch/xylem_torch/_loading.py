@@ -4,6 +4,7 @@ import importlib
 import json
 import shlex
 import sys
+import sysconfig
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -40,8 +41,10 @@ def load_extension() -> ModuleType:
 
 def _needs_rebuilding(cause: str) -> DistBackendError:
     pip = f"{shlex.quote(sys.executable)} -m pip install"
+    # The build finds its tools on the PATH, and this environment may not be the active one.
+    path = f'PATH={shlex.quote(sysconfig.get_path("scripts"))}:"$PATH"'
     return DistBackendError(
         f"{cause}. Rebuild it against this PyTorch, with SOURCE as xylem's folder or git URL:\n"
-        f"  {pip} meson-python ninja patchelf\n"
-        f"  {pip} --no-build-isolation --no-cache-dir --no-deps --force-reinstall SOURCE"
+        f"  {pip} --upgrade meson-python ninja patchelf\n"
+        f"  {path} {pip} --no-build-isolation --no-cache-dir --no-deps --force-reinstall SOURCE"
     )

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 COMMIT_DIGITS = 10
 
@@ -15,6 +16,15 @@ def identity() -> str:
     return f"{release} (commit {torch.version.git_version[:COMMIT_DIGITS]}, {abi} ABI)"
 
 
+def find_headers(package: Path) -> Path:
+    """A wheel keeps them in the package, and conda and Linux distributions beside Python's own."""
+    folders = package / "include", Path(sys.base_prefix, "include")
+    for folder in folders:
+        if (folder / "torch/csrc/distributed/c10d/Backend.hpp").exists():
+            return folder
+    sys.exit(f"PyTorch's C++ headers are in neither {folders[0]} nor {folders[1]}")
+
+
 def describe_for_build() -> None:
     # A damaged installation of this package must not stop the build that replaces it.
     os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
@@ -24,7 +34,9 @@ def describe_for_build() -> None:
         sys.exit(f"{error}; install PyTorch first")
     if not torch.distributed.is_available():
         sys.exit("its PyTorch was built without torch.distributed")
-    print(os.path.dirname(torch.__file__), int(torch.compiled_with_cxx11_abi()), identity(), sep="\n")
+    package = Path(torch.__file__).parent
+    abi = int(torch.compiled_with_cxx11_abi())
+    print(find_headers(package), package / "lib", abi, identity(), sep="\n")
 
 
 if __name__ == "__main__":
