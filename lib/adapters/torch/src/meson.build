@@ -1,1 +1,13 @@
-torch_sources = files('module.cpp')
+torch_sources = files(
+  'allocator.cpp',
+  'backend.cpp',
+  'communicator.cpp',
+  'completer.cpp',
+  'module.cpp',
+  'movements.cpp',
+  'overlap.cpp',
+  'reductions.cpp',
+  'rendezvous.cpp',
+  'staging.cpp',
+  'work.cpp',
+)

@@ -1,0 +1,78 @@
+/* A xylem_comm that any thread may use, abort or close, and whose failures are exceptions. */
+#pragma once
+
+#include <xylem.h>
+
+#include <atomic>
+#include <chrono>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <shared_mutex>
+
+namespace xylem
+{
+
+using Milliseconds = std::chrono::milliseconds;
+
+/* This thread's last failure, as a DistBackendError. */
+std::exception_ptr last_error();
+void check(xylem_status status);
+
+/* Differs between a process and the child that it forks. */
+unsigned fork_depth();
+
+/* No lock here is held round anything that needs Python's. */
+class Communicator
+{
+  public:
+    static std::shared_ptr<Communicator> adopt(xylem_comm *comm, Milliseconds timeout);
+    static void close_all();
+
+    /* Makes one call of the C API, which `close` does not overtake. */
+    template <class Call> void call(Call &&function)
+    {
+        check_owner();
+        std::shared_lock<std::shared_timed_mutex> in_use(use_);
+        check_open();
+        check(noted(function(comm_)));
+    }
+
+    xylem_status wait(xylem_request *request);
+    xylem_status test(xylem_request *request, bool *done);
+    xylem_stats statistics();
+    void abort();
+
+    /* Aborts other threads' calls. The status is that of xylem_comm_destroy. */
+    xylem_status close();
+
+    Milliseconds timeout() const;
+    void set_timeout(Milliseconds timeout);
+
+    /* xylem has one timeout for all calls, so a call's own replaces it for a while. */
+    void override_timeout(Milliseconds timeout);
+    void withdraw_timeout(Milliseconds timeout);
+
+    /* What broke the communicator, as far as a call has reported it. */
+    xylem_status failure() const;
+
+    bool is_inherited() const;
+    void check_owner() const;
+
+  private:
+    Communicator(xylem_comm *comm, Milliseconds timeout);
+    void check_open() const;
+    xylem_status noted(xylem_status status);
+    void apply_timeout();
+
+    std::shared_timed_mutex use_; /* shared by calls that may block */
+    std::mutex control_;          /* for the brief ones, which must not queue behind `close` */
+    xylem_comm *comm_;            /* changed under both locks */
+    std::multiset<Milliseconds> overrides_;
+    std::atomic<Milliseconds> timeout_;
+    std::atomic<xylem_status> failure_{XYLEM_OK};
+    const unsigned fork_depth_ = fork_depth();
+};
+
+} // namespace xylem

@@ -1,0 +1,281 @@
+/* Waiting for operations, and completing their futures. */
+#include "work.hpp"
+
+#include "completer.hpp"
+
+#include <ATen/record_function.h>
+
+namespace xylem
+{
+
+Operation::Operation(std::shared_ptr<Communicator> communicator, const char *title, bool blocking)
+    : staging(title), communicator_(std::move(communicator)), blocking_(blocking)
+{
+}
+
+/* A longer timeout than the group's holds from the start. A shorter one only takes hold when it has run out,
+ * so that it does not fail an older receive. xylem then says which rank is late. */
+void Operation::limit(Milliseconds timeout)
+{
+    Milliseconds usual = communicator_->timeout();
+    if (timeout.count() <= 0 || timeout == usual)
+        return;
+    timeout_ = timeout;
+    if (timeout > usual && usual.count() > 0)
+        return expire();
+    auto task = [weak = weak_from_this()] {
+        if (auto operation = weak.lock())
+            operation->expire();
+    };
+    Completer::instance().start();
+    Completer::instance().post(task, Completer::Clock::now() + timeout);
+}
+
+void Operation::expire()
+{
+    std::lock_guard<std::mutex> lock(mutex_);
+    overrides_timeout_ = stage_ != Stage::DONE;
+    if (overrides_timeout_)
+        communicator_->override_timeout(timeout_);
+}
+
+void Operation::follow(std::vector<std::shared_ptr<Operation>> earlier)
+{
+    earlier_ = std::move(earlier);
+}
+
+void Operation::abandon()
+{
+    error_ = std::current_exception();
+    if (requests_.empty() && earlier_.empty())
+        drive();
+}
+
+void Operation::wait()
+{
+    communicator_->check_owner();
+    drive();
+    std::unique_lock<std::mutex> lock(mutex_);
+    done_.wait(lock, [this] { return stage_ == Stage::DONE; });
+}
+
+bool Operation::wait_for(Milliseconds patience)
+{
+    if (poll())
+        return true;
+    hand_over();
+    std::unique_lock<std::mutex> lock(mutex_);
+    return done_.wait_for(lock, patience, [this] { return stage_ == Stage::DONE; });
+}
+
+void Operation::drive()
+{
+    {
+        std::lock_guard<std::mutex> lock(mutex_);
+        if (stage_ != Stage::PENDING)
+            return;
+        stage_ = Stage::CLAIMED;
+    }
+    for (xylem_request *request : requests_)
+        if (communicator_->wait(request) != XYLEM_OK && !error_)
+            error_ = last_error();
+    for (const auto &earlier : earlier_) {
+        earlier->wait();
+        error_ = error_ ? error_ : earlier->error();
+    }
+    conclude();
+}
+
+bool Operation::poll()
+{
+    communicator_->check_owner();
+    std::unique_lock<std::mutex> lock(mutex_);
+    if (stage_ != Stage::PENDING)
+        return stage_ == Stage::DONE;
+    for (; !requests_.empty(); requests_.pop_back()) {
+        bool ended = false;
+        if (communicator_->test(requests_.back(), &ended) != XYLEM_OK && !error_)
+            error_ = last_error();
+        if (!ended)
+            return false;
+    }
+    auto earlier = earlier_;
+    lock.unlock();
+    for (const auto &operation : earlier)
+        if (!operation->poll())
+            return false;
+    wait();
+    return true;
+}
+
+/* Tensors and futures may call into Python, so they are only touched outside the lock. */
+void Operation::conclude()
+{
+    try {
+        if (!error_)
+            staging.deliver();
+        if (end_profiling)
+            std::exchange(end_profiling, nullptr)();
+    } catch (const std::exception &) {
+        error_ = std::current_exception();
+    }
+    staging.release();
+    earlier_.clear();
+
+    std::unique_lock<std::mutex> lock(mutex_);
+    stage_ = Stage::DONE;
+    if (overrides_timeout_)
+        communicator_->withdraw_timeout(timeout_);
+    auto future = future_;
+    lock.unlock();
+    done_.notify_all();
+    if (future)
+        complete(*future);
+}
+
+void Operation::complete(c10::ivalue::Future &future)
+{
+    if (error_)
+        future.setError(error_);
+    else
+        future.markCompleted(c10::IValue(outputs));
+}
+
+std::exception_ptr Operation::error()
+{
+    std::lock_guard<std::mutex> lock(mutex_);
+    return stage_ == Stage::DONE ? error_ : nullptr;
+}
+
+c10::intrusive_ptr<c10::ivalue::Future> Operation::future()
+{
+    communicator_->check_owner();
+    std::unique_lock<std::mutex> lock(mutex_);
+    if (future_)
+        return future_;
+    future_ = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors());
+    bool done = stage_ == Stage::DONE;
+    lock.unlock();
+    if (done)
+        complete(*future_);
+    else if (!poll() && !hand_over())
+        wait();
+    return future_;
+}
+
+void Operation::wait_for_future()
+{
+    std::unique_lock<std::mutex> lock(mutex_);
+    auto future = future_;
+    lock.unlock();
+    if (future)
+        future->wait();
+}
+
+bool Operation::hand_over()
+{
+    if (communicator_->is_inherited())
+        return false;
+    std::lock_guard<std::mutex> lock(mutex_);
+    if (stage_ != Stage::PENDING)
+        return true;
+    bool running = Completer::instance().start();
+    if (!std::exchange(handed_over_, true)) {
+        self_ = shared_from_this();
+        unended_ = requests_.size() + 1;
+        for (xylem_request *request : requests_)
+            xylem_notify(request, on_request_ended, this);
+        on_request_ended(this);
+    }
+    return running;
+}
+
+void Operation::on_request_ended(void *context)
+{
+    auto *operation = static_cast<Operation *>(context);
+    if (--operation->unended_ == 0)
+        Completer::instance().post([self = std::move(operation->self_)] { self->drive(); });
+}
+
+namespace
+{
+
+std::optional<std::vector<at::Tensor>> profiled(at::TensorList inputs)
+{
+    return at::hasCallbacks() ? std::optional(inputs.vec()) : std::nullopt;
+}
+
+} // namespace
+
+Work::Work(std::shared_ptr<Operation> operation, int rank, c10d::OpType type, const char *title,
+           at::TensorList inputs, uint64_t sequence)
+    : c10d::Work(rank, type, at::hasCallbacks() ? title : nullptr, profiled(inputs)),
+      operation_(std::move(operation)), title_(title), sequence_(sequence)
+{
+    operation_->end_profiling = std::exchange(recordFunctionEndCallback_, nullptr);
+}
+
+Work::~Work()
+{
+    operation_->hand_over();
+}
+
+bool Work::isCompleted()
+{
+    return operation_->poll();
+}
+
+bool Work::isSuccess() const
+{
+    return !exception();
+}
+
+std::exception_ptr Work::exception() const
+{
+    operation_->poll();
+    return operation_->error();
+}
+
+int Work::sourceRank() const
+{
+    TORCH_CHECK(opType_ == c10d::OpType::RECV || opType_ == c10d::OpType::RECVANYSOURCE, title_,
+                ": only a receive has a source");
+    TORCH_CHECK(opType_ == c10d::OpType::RECV || operation_->poll(), title_,
+                ": the source is not known yet; wait() first");
+    return operation_->source;
+}
+
+std::vector<at::Tensor> Work::result()
+{
+    TORCH_CHECK(operation_->poll(), title_, ": there is no result yet; wait() first");
+    if (auto error = operation_->error())
+        std::rethrow_exception(error);
+    return operation_->outputs;
+}
+
+bool Work::wait(Milliseconds timeout)
+{
+    if (timeout.count() <= 0)
+        operation_->wait();
+    else
+        TORCH_CHECK_WITH(DistBackendError, operation_->wait_for(timeout), title_,
+                         ": the wait timed out after ", timeout.count(),
+                         " ms; the operation goes on, and can be waited for again");
+    operation_->wait_for_future();
+    if (auto error = operation_->error())
+        std::rethrow_exception(error);
+    synchronize();
+    return true;
+}
+
+c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture()
+{
+    return operation_->future();
+}
+
+uint64_t Work::getSequencenumber() const
+{
+    return sequence_;
+}
+
+} // namespace xylem
