@@ -61,12 +61,17 @@ tidy_c() {
     printf '%s\0' "${c_files[@]}" | grep -z '\.c$' | tidy "$BUILDS/test" "${options[@]}"
 }
 
+# PyTorch's headers are slow to check, so one file includes all the sources. Only under this name does the
+# analyzer look into what a file includes.
 tidy_cpp() {
-    local folder=$TORCH_BUILD/lint
+    local file folder=$TORCH_BUILD/lint
     require_pytorch
     rm -rf "$folder"
-    quietly with_pytorch meson setup "$folder" -Dtorch=true -Dtests=disabled || return
-    printf '%s\0' "${cpp_files[@]}" | grep -z '\.cpp$' | tidy "$folder"
+    quietly with_pytorch meson setup "$folder" -Dtorch=true -Dtests=disabled -Doptimization=0 || return
+    for file in "${cpp_files[@]}"; do
+        [[ $file != *.cpp ]] || echo "#include \"$PWD/$file\" // NOLINT(bugprone-suspicious-include)"
+    done >"$folder/UnifiedSource.cpp"
+    printf '%s\0' "$folder/UnifiedSource.cpp" | tidy "$folder"
 }
 
 lint_clang-tidy() {

@@ -25,12 +25,18 @@ torch_headers = declare_dependency(
 )
 
 subdir('src')
+torch_options = ['cpp_std=c++20']
+# PyTorch's headers take far longer to compile than these sources, so they are read once, for all of them. A build
+# with no optimisation is for editing, and compiles file by file.
+if get_option('optimization') != '0'
+  torch_options += ['unity=on', 'unity_size=@0@'.format(torch_sources.length())]
+endif
 torch_backend = python.extension_module(
   '_backend',
   torch_sources,
   dependencies: [xylem_dep, torch_headers, threads, python.dependency(include_type: 'system')],
   link_args: torch_link_args,
-  override_options: ['cpp_std=c++20'],
+  override_options: torch_options,
   gnu_symbol_visibility: 'inlineshidden',
   subdir: 'xylem_torch',
   install: true,
