@@ -16,17 +16,20 @@ IMPORT_THEN_ASK = """
 import sys
 import torch.distributed as dist
 
-print("modules:", *sorted(name for name in sys.modules if "xylem" in name))
-print("library:", "libxylem" in open("/proc/self/maps").read())
+report = [
+    f"modules: {[name for name in sys.modules if 'xylem' in name]}",
+    f"library: {'libxylem' in open('/proc/self/maps').read()}",
+]
 for backend in "gloo", "xylem":
     try:
         dist.init_process_group(backend, store=dist.HashStore(), rank=0, world_size=1)
         dist.destroy_process_group()
-        print(backend, "works")
+        report.append(f"{backend} works")
     except dist.DistBackendError as error:
-        print(backend, "fails:", error)
+        report.append(f"{backend} fails: {error}")
+print(*report, sep="\\n")  # at once, since Gloo may print too
 """
-UNTOUCHED_BY_IMPORT = "modules: xylem_torch\nlibrary: False\ngloo works\n"
+UNTOUCHED_BY_IMPORT = "modules: ['xylem_torch']\nlibrary: False\ngloo works\n"
 
 
 @pytest.fixture(scope="module")
@@ -51,14 +54,14 @@ def rewrite() -> Iterator[Callable[[Path, bytes], None]]:
 def refusal_of(installed: Installation) -> str:
     result = installed.run("-c", IMPORT_THEN_ASK, GLOO_SOCKET_IFNAME="lo")
     assert result.returncode == 0, result.stderr
-    assert result.stdout.startswith(UNTOUCHED_BY_IMPORT + "xylem fails:")
+    assert UNTOUCHED_BY_IMPORT + "xylem fails:" in result.stdout
     assert f"{shlex.quote(str(installed.python))} -m pip install --no-build-isolation" in result.stdout
     return result.stdout
 
 
 def test_nothing_is_loaded_until_a_group_asks_for_xylem(installed: Installation) -> None:
     result = installed.run("-c", IMPORT_THEN_ASK, GLOO_SOCKET_IFNAME="lo")
-    assert result.stdout == UNTOUCHED_BY_IMPORT + "xylem works\n", result.stderr
+    assert UNTOUCHED_BY_IMPORT + "xylem works\n" in result.stdout, result.stderr
 
 
 def test_a_build_for_another_pytorch_says_how_to_rebuild(installed: Installation, rewrite: Callable) -> None:
