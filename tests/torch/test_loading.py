@@ -29,6 +29,16 @@ for backend in "gloo", "xylem":
         report.append(f"{backend} fails: {error}")
 print(*report, sep="\\n")  # at once, since Gloo may print too
 """
+# Gloo stands in for NCCL, which does not start without a GPU.
+MIXED_GROUP = """
+import torch
+import torch.distributed as dist
+
+dist.init_process_group("cpu:xylem,cuda:gloo", store=dist.HashStore(), rank=0, world_size=1)
+dist.all_reduce(torch.ones(2))
+print([dist.group.WORLD._get_backend(torch.device(device)).name() for device in ("cpu", "cuda")])
+dist.destroy_process_group()
+"""
 UNTOUCHED_BY_IMPORT = "modules: ['xylem_torch']\nlibrary: False\ngloo works\n"
 
 
@@ -62,6 +72,12 @@ def refusal_of(installed: Installation) -> str:
 def test_nothing_is_loaded_until_a_group_asks_for_xylem(installed: Installation) -> None:
     result = installed.run("-c", IMPORT_THEN_ASK, GLOO_SOCKET_IFNAME="lo")
     assert UNTOUCHED_BY_IMPORT + "xylem works\n" in result.stdout, result.stderr
+
+
+def test_it_shares_a_group_with_another_backend_for_cuda(installed: Installation) -> None:
+    result = installed.run("-c", MIXED_GROUP, GLOO_SOCKET_IFNAME="lo")
+    assert result.returncode == 0, result.stderr
+    assert "['xylem', 'gloo']" in result.stdout
 
 
 def test_a_build_for_another_pytorch_says_how_to_rebuild(installed: Installation, rewrite: Callable) -> None:

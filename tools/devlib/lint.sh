@@ -71,7 +71,9 @@ tidy_cpp() {
     for file in "${cpp_files[@]}"; do
         [[ $file != *.cpp ]] || echo "#include \"$PWD/$file\" // NOLINT(bugprone-suspicious-include)"
     done >"$folder/UnifiedSource.cpp"
-    printf '%s\0' "$folder/UnifiedSource.cpp" | tidy "$folder"
+    # In its default mode the analyzer spends minutes inside PyTorch's templates.
+    printf '%s\0' "$folder/UnifiedSource.cpp" |
+        tidy "$folder" --extra-arg={-Xclang,-analyzer-config,-Xclang,mode=shallow}
 }
 
 lint_clang-tidy() {
