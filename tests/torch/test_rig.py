@@ -14,6 +14,10 @@ SKIPPED = 77
 RANKS = 2
 # A RoCE packet holds at most this much payload.
 PACKET_BYTES = 4096
+# The garbage collector takes a sixth of `import torch`.
+RUN_WITHOUT_COLLECTOR = (
+    "import gc, runpy, sys; gc.disable(); del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
+)
 
 
 def test_ddp_trains_over_verbs(tmp_path: Path) -> None:
@@ -21,7 +25,7 @@ def test_ddp_trains_over_verbs(tmp_path: Path) -> None:
         pytest.skip("RIG is not set; run tools/dev test torch")
     rig = [HERE.parent / "support/in-rig", os.environ["RIG"], "--counters", "--timeout=10m"]
     result = subprocess.run(
-        [*rig, "--", sys.executable, HERE / "ddp_against_reference.py", str(RANKS)],
+        [*rig, "--", sys.executable, "-c", RUN_WITHOUT_COLLECTOR, HERE / "ddp_against_reference.py", str(RANKS)],
         cwd=tmp_path,
         env=os.environ | {"XYLEM_TRANSPORT": "verbs", "XYLEM_LOG": "info"},
         capture_output=True,
