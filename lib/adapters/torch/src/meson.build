@@ -3,6 +3,7 @@ torch_sources = files(
   'backend.cpp',
   'communicator.cpp',
   'completer.cpp',
+  'lazy_views.cpp',
   'module.cpp',
   'movements.cpp',
   'overlap.cpp',

@@ -1,6 +1,7 @@
 /* The Python module xylem_torch._backend. */
 #include "backend.hpp"
 #include "completer.hpp"
+#include "lazy_views.hpp"
 #include "rendezvous.hpp"
 
 #include <pybind11/chrono.h>
@@ -56,6 +57,7 @@ PYBIND11_MODULE(_backend, module)
     module.def("create", xylem::create, py::arg("store").none(false), py::arg("rank"), py::arg("size"),
                py::arg("timeout"), WithoutGil());
     module.def("statistics", xylem::statistics, py::arg("backend"));
+    xylem::admit_lazy_views();
 
     /* Communicators stay open for the program's own exit handlers. They close last, so that what was sent
      * arrives, and other ranks do not take the exit for a crash. */

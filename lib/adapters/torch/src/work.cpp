@@ -104,8 +104,10 @@ bool Operation::poll()
     for (const auto &operation : earlier)
         if (!operation->poll())
             return false;
-    wait();
-    return true;
+    /* No waiting for another thread to conclude: it may need Python's lock, which a poller holds. */
+    drive();
+    lock.lock();
+    return stage_ == Stage::DONE;
 }
 
 /* Tensors and futures may call into Python, so they are only touched outside the lock. */
@@ -194,7 +196,13 @@ void Operation::on_request_ended(void *context)
 {
     auto *operation = static_cast<Operation *>(context);
     if (--operation->unended_ == 0)
-        Completer::instance().post([self = std::move(operation->self_)] { self->drive(); });
+        Completer::instance().post([self = std::move(operation->self_)] {
+            try {
+                self->drive();
+            } catch (const std::exception &error) {
+                TORCH_WARN("xylem: a future's callback failed: ", error.what());
+            }
+        });
 }
 
 namespace
