@@ -14,6 +14,7 @@ import signal
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from pathlib import Path
 
@@ -23,15 +24,15 @@ import torch.distributed as dist
 PATIENCE_SECONDS = 60
 
 
-def on_ranks(size, *, initialise=True, killed=()):
+def on_ranks(size: int, *, initialise: bool = True, killed: Sequence[int] = ()) -> Callable:
     """Makes a test of a function whose first argument is `rank`. pytest fills in the others.
 
     Each rank is in a process group of `size`, if `initialise`. The ranks in `killed` must die of SIGKILL.
     """
 
-    def decorate(body):
+    def decorate(body: Callable) -> Callable:
         @functools.wraps(body)
-        def test(**arguments):
+        def test(**arguments: object) -> None:
             _run(functools.partial(body, **arguments), size, initialise, killed)
 
         test.__signature__ = inspect.Signature(list(inspect.signature(body).parameters.values())[1:])
@@ -40,35 +41,34 @@ def on_ranks(size, *, initialise=True, killed=()):
     return decorate
 
 
-def join(rank, size, seconds=PATIENCE_SECONDS):
-    dist.init_process_group("xylem", store=store(), rank=rank, world_size=size, timeout=timedelta(0, seconds))
+def join(rank: int, size: int, seconds: float = PATIENCE_SECONDS) -> None:
+    """Each call uses the same keys of the same store, as under torchrun."""
+    dist.distributed_c10d._world.group_count = 0  # a failed attempt would give the next one another prefix
+    store = dist.FileStore(str(_folder / "store"))
+    dist.init_process_group("xylem", store=store, rank=rank, world_size=size, timeout=timedelta(0, seconds))
 
 
-def store():
-    """Shared by the test's ranks, and a way to order them that does not depend on xylem."""
-    return dist.FileStore(str(_folder / "store"))
-
-
-def announce(event):
+def announce(event: str) -> None:
+    """With `await_event`, this orders ranks without the help of xylem."""
     (_folder / event).touch()
 
 
-def await_event(event):
+def await_event(event: str) -> None:
     eventually((_folder / event).exists)
 
 
-def eventually(condition):
+def eventually(condition: Callable[[], bool]) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS / 2
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.002)
 
 
-def backend():
+def backend() -> "torch._C._distributed_c10d.Backend":
     return dist.group.WORLD._get_backend(torch.device("cpu"))
 
 
-def statistics():
+def statistics() -> dict:
     from xylem_torch import _backend
 
     return _backend.statistics(backend())
@@ -77,7 +77,7 @@ def statistics():
 _folder = Path()
 
 
-def _rank_main(body, rank, size, initialise, folder):
+def _rank_main(body: Callable, rank: int, size: int, initialise: bool, folder: Path) -> None:
     global _folder
     _folder = folder
     faulthandler.register(signal.SIGUSR1, file=sys.__stderr__, chain=False)
@@ -89,7 +89,7 @@ def _rank_main(body, rank, size, initialise, folder):
         dist.destroy_process_group()
 
 
-def _run(body, size, initialise, killed):
+def _run(body: Callable, size: int, initialise: bool, killed: Sequence[int]) -> None:
     expected = [-signal.SIGKILL if rank in killed else 0 for rank in range(size)]
     with tempfile.TemporaryDirectory() as folder:
         ranks = [
@@ -110,7 +110,7 @@ def _run(body, size, initialise, killed):
     assert statuses == expected, "the ranks' exit statuses; their tracebacks are in the captured stderr"
 
 
-def _wait(ranks, expected):
+def _wait(ranks: list[multiprocessing.Process], expected: list[int]) -> None:
     """Returns when all have ended, or one has failed. Ranks that hang show where they are."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while running := [process for process in ranks if process.is_alive()]:
