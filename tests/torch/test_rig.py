@@ -24,8 +24,9 @@ def test_ddp_trains_over_verbs(tmp_path: Path) -> None:
     if "RIG" not in os.environ:
         pytest.skip("RIG is not set; run tools/dev test torch")
     rig = [HERE.parent / "support/in-rig", os.environ["RIG"], "--counters", "--timeout=10m"]
+    training = [sys.executable, "-c", RUN_WITHOUT_COLLECTOR, HERE / "ddp_against_reference.py", str(RANKS)]
     result = subprocess.run(
-        [*rig, "--", sys.executable, "-c", RUN_WITHOUT_COLLECTOR, HERE / "ddp_against_reference.py", str(RANKS)],
+        [*rig, "--", *training],
         cwd=tmp_path,
         env=os.environ | {"XYLEM_TRANSPORT": "verbs", "XYLEM_LOG": "info"},
         capture_output=True,
