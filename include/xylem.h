@@ -85,8 +85,9 @@ typedef struct {
     const char *host; /* where the store runs, or null; ranks prefer the network that leads there */
 } xylem_store;
 
-/* Ranks then meet through the store, which replaces the settings `root` and `token`. Only xylem_comm_create
- * calls it, on the caller's thread. The structure is copied, but not `host`. Null withdraws it. */
+/* Ranks then meet through the store, and need no `root` or `token`. If set, the token must still agree, and
+ * rank 0's root stands in for `host`. Only xylem_comm_create calls it, on the caller's thread. The structure
+ * and its host are copied. Null withdraws it. */
 xylem_status xylem_config_set_store(xylem_config *config, const xylem_store *store);
 
 /* Communicators. */
@@ -196,7 +197,8 @@ xylem_status xylem_alltoallv(xylem_comm *comm, const void *in, const size_t *in_
                              const size_t *out_offsets, xylem_type type, xylem_request **request);
 
 /* Messages between two ranks with one tag (0 or more) match in order, and must agree in count and type. A
- * send may wait for its receive, unless it is to this rank itself. */
+ * send may wait for its receive, unless it is to this rank itself. An unmatched one times out only while it
+ * is waited for, or is tested or has a callback on a communicator that is otherwise idle. */
 xylem_status xylem_send(xylem_comm *comm, const void *data, size_t count, xylem_type type, int peer, int tag,
                         xylem_request **request);
 xylem_status xylem_recv(xylem_comm *comm, void *data, size_t count, xylem_type type, int peer, int tag,
@@ -209,7 +211,8 @@ xylem_status xylem_recv_any(xylem_comm *comm, void *data, size_t count, xylem_ty
 
 /* Has `ended` called once, when the request ends, or now if it has. The request still needs a wait or a test,
  * and neither returns it as ended before `ended` has returned. `ended` runs on any thread and holds up the
- * communicator, so it only signals: it makes no xylem call, and takes no lock that is held round one. */
+ * communicator, so it only signals: it makes no xylem call, and takes no lock that is held round one. Unlike
+ * other calls, this may race xylem_comm_destroy. */
 xylem_status xylem_notify(xylem_request *request, void (*ended)(void *context), void *context);
 
 /* Both free a request that has ended, failed or not, and return its status. */

@@ -1,6 +1,7 @@
 /* The public face of the settings. */
 #include "util/error.h"
 #include "util/settings.h"
+#include "util/text.h"
 
 #include <stdlib.h>
 
@@ -31,6 +32,8 @@ xylem_status xylem_config_set_store(xylem_config *config, const xylem_store *sto
     if (store && (!store->set || !store->get))
         return fail(XYLEM_ERR_ARGUMENT, "xylem_config_set_store: store->%s is null",
                     store->set ? "get" : "set");
+    struct host_port *host = &config->values.store_host;
+    text_copy(host->host, sizeof host->host, store && store->host ? store->host : "");
     config->values.store = store ? *store : (xylem_store){0};
     return XYLEM_OK;
 }

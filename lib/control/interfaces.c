@@ -73,7 +73,7 @@ xylem_status interfaces_list(const char *landmark, struct addresses *own)
     struct ifaddrs *entries;
     TRY(read_interfaces(&entries));
     own->count = 0;
-    if (landmark)
+    if (landmark[0])
         add_routes_to(own, landmark);
     if (own->count == 0)
         add_routes_to(own, host_name().text);

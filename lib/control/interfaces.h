@@ -16,7 +16,7 @@ struct addresses {
 /* Equal in processes that share a loopback interface. */
 uint64_t interfaces_identity(void);
 
-/* Those at which other hosts may reach this one. The one on the route to `landmark` (a host name, or null)
+/* Those at which other hosts may reach this one. The one on the route to `landmark` (a host name, or empty)
  * comes first, then the one that this host's own name has. */
 xylem_status interfaces_list(const char *landmark, struct addresses *own);
 

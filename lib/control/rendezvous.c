@@ -162,7 +162,8 @@ static xylem_status connect_to_root(struct rendezvous *rendezvous)
         }
         if (settings->store.set && refusals == addresses->count)
             return fail(XYLEM_ERR_PEER_LOST,
-                        "start-up: rank 0 no longer listens (%s); look at its output, and at any firewall",
+                        "start-up: rank 0 no longer listens (%s); look at its output, and check that the "
+                        "store holds no keys of an earlier job and that no firewall is in the way",
                         xylem_last_error());
         double pause = fmin(waited / 8 + 1e-3, longest_retry_pause);
         poll(NULL, 0, milliseconds_until(fmin(rendezvous->deadline, clock_now() + pause)));

@@ -54,7 +54,7 @@ struct welcome {
     uint8_t key[JOB_KEY_BYTES];
 };
 
-/* Each replaces the token. The listener is the caller's to close, whatever the status. */
+/* Each adds a random part to the token. The listener is the caller's to close, whatever the status. */
 xylem_status store_announce_root(struct rendezvous *rendezvous, int *listener);
 xylem_status store_find_root(struct rendezvous *rendezvous);
 

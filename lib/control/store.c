@@ -110,25 +110,33 @@ static xylem_status listen_on_any_port(const union address *only, int *listener)
     return *listener >= 0 ? XYLEM_OK : fail_errno(XYLEM_ERR_RESOURCE, "start-up: rank 0 cannot listen");
 }
 
+/* The setting stays out of the store, so it guards a job whose store anyone can read. */
+static void mix_into_token(struct rendezvous *rendezvous, const char *published)
+{
+    for (size_t i = 0; i < sizeof rendezvous->token && published[i]; i++)
+        rendezvous->token[i] = (char)(rendezvous->token[i] ^ published[i]);
+}
+
 static xylem_status open_root(struct rendezvous *rendezvous, int *listener, char card[VALUE_BYTES])
 {
     bool all_here;
     uint64_t secret[2];
     struct addresses own = {0};
     TRY(find_whether_all_are_here(rendezvous, &all_here));
-    TRY(all_here ? XYLEM_OK : interfaces_list(rendezvous->settings->store.host, &own));
+    const struct settings *settings = rendezvous->settings;
+    TRY(all_here ? XYLEM_OK
+                 : interfaces_list(settings->root.host[0] ? settings->root.host : settings->store_host.host,
+                                   &own));
     TRY(random_bytes(secret, sizeof secret));
     union address here = working_loopback();
     TRY(listen_on_any_port(all_here ? &here : NULL, listener));
-    memset(rendezvous->token, 0, sizeof rendezvous->token);
-    text_append(rendezvous->token, sizeof rendezvous->token, "%016" PRIx64 "%016" PRIx64, secret[0],
-                secret[1]);
+    struct phrase token = phrase("%016" PRIx64 "%016" PRIx64, secret[0], secret[1]);
+    mix_into_token(rendezvous, token.text);
 
     /* The first address is for the ranks on this host. */
     union address bound = net_local_address(*listener);
     address_set_port(&here, address_port(&bound));
-    text_append(card, VALUE_BYTES, "0 %s %s %s", own_network().text, rendezvous->token,
-                address_text(&here).text);
+    text_append(card, VALUE_BYTES, "0 %s %s %s", own_network().text, token.text, address_text(&here).text);
     for (size_t i = 0; i < own.count; i++) {
         address_set_port(&own.items[i], address_port(&bound));
         text_append(card, VALUE_BYTES, " %s", address_text(&own.items[i]).text);
@@ -166,8 +174,7 @@ static xylem_status read_card(struct rendezvous *rendezvous, char *card)
     char *here = strsep(&card, " ");
     if (!has_status || status != XYLEM_OK || !here)
         return fail(XYLEM_ERR_TRANSPORT, "start-up: the store's xylem/0/root is not as rank 0 sets it");
-    memset(rendezvous->token, 0, sizeof rendezvous->token);
-    text_copy(rendezvous->token, sizeof rendezvous->token, token);
+    mix_into_token(rendezvous, token);
 
     struct addresses *addresses = &rendezvous->root_addresses;
     if (strcmp(network, own_network().text) == 0) {

@@ -77,6 +77,7 @@ void engine_start(struct engine *engine, struct xylem_request *request)
     request->moved = true;
     request->done = false;
     request->ended = NULL;
+    request->attention = ATTENTION_NONE;
     request->started = log_shows(XYLEM_LOG_DEBUG) ? clock_now() : 0;
     lease_buffers(engine, request);
     (request_is_message(request) ? message_start : start_collective)(engine, request);
@@ -114,6 +115,7 @@ void engine_end_request(struct engine *engine, struct xylem_request *request, xy
         engine->bodies--;
     if (request->started > 0 && status == XYLEM_OK)
         log_timing(engine, request);
+    engine->trouble.message_ended |= request_is_message(request);
     request->status = status;
     request->done = true;
     if (request->ended) {

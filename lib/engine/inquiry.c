@@ -255,6 +255,15 @@ static struct xylem_request *note_movement(struct xylem_request *request, double
     return request;
 }
 
+/* A receive may be posted long before its send, or the other way round, while the job goes on. */
+static bool may_stand_still(const struct xylem_request *message, bool job_goes_on)
+{
+    if (message->phase == PHASE_ANNOUNCED && message->call.operation == OPERATION_RECV)
+        return true; /* it waits its turn behind other messages */
+    return message->phase != PHASE_BODY && (message->attention == ATTENTION_NONE ||
+                                            (message->attention == ATTENTION_WATCHING && job_goes_on));
+}
+
 double inquiry_check_deadlines(struct engine *engine, double now)
 {
     /* Later collectives may only be waiting for their turn. */
@@ -263,9 +272,12 @@ double inquiry_check_deadlines(struct engine *engine, double now)
         collective = note_movement(list_first(&engine->collectives, struct xylem_request), now);
     double next = look_into(engine, SUBJECT_COLLECTIVE, collective, now);
 
+    struct trouble *trouble = &engine->trouble;
+    bool job_goes_on = trouble->message_ended || trouble->sequence_seen != engine->sequence;
+    trouble->message_ended = false;
+    trouble->sequence_seen = engine->sequence;
     list_each(struct xylem_request, request, &engine->messages) {
-        /* So may a message whose receiver is busy with others. */
-        request->moved |= request->phase == PHASE_ANNOUNCED && request->call.operation == OPERATION_RECV;
+        request->moved |= may_stand_still(request, job_goes_on);
         note_movement(request, now);
         if (!message || request->still_since < message->still_since)
             message = request;

@@ -19,6 +19,13 @@ enum phase {
     PHASE_BODY
 };
 
+/* How much the caller shows that it needs a request to end. */
+enum attention {
+    ATTENTION_NONE,
+    ATTENTION_WATCHING, /* it tests, or has asked to be notified */
+    ATTENTION_WAITING
+};
+
 /* From engine_start until `done`, only the holder of the engine's lock touches it. */
 struct xylem_request {
     /* The starter fills in these, after request_init. */
@@ -51,6 +58,7 @@ struct xylem_request {
 
     /* A send or a receive. */
     enum phase phase;
+    enum attention attention;
     uint64_t serial;
     struct transfer head, go;
 };

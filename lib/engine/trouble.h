@@ -83,7 +83,9 @@ struct trouble {
     struct rank_news *ranks;
     struct verdict verdict;
     struct inquiry inquiries[SUBJECT_COUNT];
-    struct claim ahead; /* about a call that this rank has yet to make */
+    uint64_t sequence_seen; /* at the last look at the deadlines... */
+    bool message_ended;     /* ...and since then */
+    struct claim ahead;     /* about a call that this rank has yet to make */
     struct signature history[REMEMBERED_CALLS];
 };
 

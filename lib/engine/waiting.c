@@ -127,8 +127,16 @@ static bool request_is_done(const void *request)
     return ((const struct xylem_request *)request)->done;
 }
 
-static void drive_to_end(struct engine *engine, const struct xylem_request *request)
+/* A message's deadline counts from when the caller first needs it this much. */
+static void attend_to(struct xylem_request *request, enum attention attention)
 {
+    request->moved |= request_is_message(request) && attention > request->attention;
+    request->attention = attention;
+}
+
+static void drive_to_end(struct engine *engine, struct xylem_request *request)
+{
+    attend_to(request, ATTENTION_WAITING);
     engine->report.unasked_awaited += request_is_message(request);
     engine_drive(engine, request_is_done, request, INFINITY);
     engine->report.unasked_awaited -= request_is_message(request);
@@ -224,6 +232,7 @@ xylem_status engine_notify(xylem_request *request, void (*ended)(void *context),
         status =
             fail(XYLEM_ERR_ARGUMENT, "xylem_notify: %s has a callback already", request_name(request).text);
     } else {
+        attend_to(request, ATTENTION_WATCHING);
         request->ended = ended;
         request->ended_context = context;
         if (request->done)
@@ -259,6 +268,7 @@ xylem_status engine_test(xylem_request *request, bool *done)
     struct engine *engine = request->engine;
     TRY(engine_check_owner(engine));
     engine_lock(engine);
+    attend_to(request, ATTENTION_WATCHING);
     if (!request->done && !engine->driven) {
         engine->report.unasked_awaited += request_is_message(request);
         engine_step(engine);

@@ -203,8 +203,10 @@ xylem_status settings_resolve(const xylem_config *config, struct settings *setti
 {
     *settings = (struct settings){
         .rank = UNSET, .size = UNSET, .traffic_class = UNSET, .service_level = UNSET, .pkey = UNSET};
-    if (config)
+    if (config) {
         settings->store = config->values.store;
+        settings->store_host = config->values.store_host;
+    }
     for (size_t i = 0; i < LENGTH_OF(table); i++) {
         const struct setting *setting = &table[i];
         const char *variable = getenv(setting->variable);

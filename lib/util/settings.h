@@ -45,7 +45,8 @@ struct settings {
     double timeout; /* INFINITY for none */
     bool reproducible;
     int log;
-    xylem_store store; /* zero without one; it serves only during start-up */
+    xylem_store store;           /* zero without one; it serves only during start-up */
+    struct host_port store_host; /* a copy, since `store.host` may not last */
 };
 
 struct xylem_config {

@@ -1,4 +1,5 @@
-/* Jobs that meet through a key-value store. Their ranks are threads, and the store is a table. */
+/* Jobs that meet through a key-value store, and the deadlines of their messages. Their ranks are threads, and
+ * the store is a table. */
 #include "util/clock.h"
 #include "util/text.h"
 
@@ -46,6 +47,7 @@ static xylem_status get(void *context, const char *key, char *value, size_t capa
     }
 }
 
+static const char *tokens[RANKS] = {"", "", "", ""};
 static xylem_store store = {.size = sizeof store, .set = set, .get = get};
 
 struct rank {
@@ -65,6 +67,7 @@ static void *run_rank(void *argument)
     xylem_config_set(config, "rank", phrase("%d", rank->number).text);
     xylem_config_set(config, "size", phrase("%d", RANKS).text);
     xylem_config_set(config, "timeout", rank->timeout);
+    xylem_config_set(config, "token", tokens[rank->number]);
     xylem_config_set_store(config, &store);
     rank->status = xylem_comm_create(config, &comm);
     xylem_config_destroy(config);
@@ -121,6 +124,16 @@ Test(store, the_ranks_that_came_all_name_the_missing_one_whoever_gives_up_first)
     for (int r = 0; r < RANKS; r++)
         if (r != 2)
             assert_fails(&ranks[r], XYLEM_ERR_TIMEOUT, "rank 2 has not joined");
+}
+
+Test(store, a_token_that_is_set_must_agree_and_stays_out_of_the_store)
+{
+    tokens[0] = tokens[1] = tokens[2] = "secret";
+    const struct rank *ranks = run(sum_ranks, (const char *[]){"2s", "0", "0", "0"});
+    assert_fails(&ranks[3], XYLEM_ERR_ARGUMENT, "has another token");
+    assert_fails(&ranks[1], XYLEM_ERR_TIMEOUT, "rank 3 has not joined");
+    for (size_t i = 0; i < entry_count; i++)
+        cr_assert_null(strstr(entries[i].value, "secret"));
 }
 
 Test(store, a_missing_rank_0_is_named)
@@ -208,4 +221,53 @@ static xylem_status outlast_all_senders(xylem_comm *comm)
 Test(store, a_receive_from_any_rank_fails_once_all_have_left)
 {
     assert_fails(&run(outlast_all_senders, patient)[0], XYLEM_ERR_PEER_LOST, "tag 1: rank");
+}
+
+enum {
+    LONG_MESSAGE = 1 << 16
+};
+
+/* Sends and receives stand unmatched for longer than the timeout: first unwatched, then tested between calls.
+ */
+static xylem_status post_early(xylem_comm *comm)
+{
+    static _Thread_local uint8_t out[LONG_MESSAGE], in[LONG_MESSAGE];
+    int rank = xylem_comm_rank(comm), next = (rank + 1) % RANKS, previous = (rank + RANKS - 1) % RANKS;
+    xylem_request *send, *receive;
+    bool done = false;
+    TRY(xylem_send(comm, out, sizeof out, XYLEM_UINT8, next, 1, &send));
+    TRY(xylem_recv(comm, NULL, 0, XYLEM_UINT8, previous, 2, &receive));
+    TRY(xylem_comm_set_timeout(comm, 1));
+    usleep(1400000);
+    for (int round = 0; round < 14 && !done; round++) {
+        TRY(xylem_test(receive, &done));
+        TRY(xylem_barrier(comm, NULL));
+        usleep(100000);
+    }
+    TRY(xylem_send(comm, NULL, 0, XYLEM_UINT8, next, 2, NULL));
+    TRY(xylem_recv(comm, in, sizeof in, XYLEM_UINT8, previous, 1, NULL));
+    TRY(xylem_wait(send));
+    return done ? XYLEM_ERR_MISMATCH : xylem_wait(receive);
+}
+
+Test(store, messages_posted_early_outlast_the_timeout_while_the_job_goes_on)
+{
+    const struct rank *ranks = run(post_early, patient);
+    for (int r = 0; r < RANKS; r++)
+        cr_assert_eq(ranks[r].status, XYLEM_OK, "%s", ranks[r].error);
+}
+
+static xylem_status test_for_ever(xylem_comm *comm)
+{
+    xylem_request *request;
+    TRY(xylem_comm_set_timeout(comm, 0.05));
+    TRY(xylem_recv(comm, NULL, 0, XYLEM_UINT8, (xylem_comm_rank(comm) + 1) % RANKS, 0, &request));
+    for (bool done = false; !done; usleep(1000))
+        TRY(xylem_test(request, &done));
+    return XYLEM_OK;
+}
+
+Test(store, a_receive_that_is_only_tested_times_out_in_an_idle_job)
+{
+    assert_fails(&run(test_for_ever, patient)[0], XYLEM_ERR_TIMEOUT, "recv");
 }
