@@ -77,7 +77,8 @@ def with_fsdp():
 
 
 def join_over(transport, rank):
-    os.environ["XYLEM_TRANSPORT"] = transport
+    """The counts depend on the algorithm, and on a network `auto` may choose another on a busy machine."""
+    os.environ.update(XYLEM_TRANSPORT=transport, XYLEM_ALGORITHM="direct" if transport == "shm" else "ring")
     join(rank, RANKS)
 
 
