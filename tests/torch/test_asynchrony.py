@@ -74,6 +74,34 @@ def test_a_callback_may_wait_for_further_collectives(rank: int) -> None:
     same(future.wait(), [total(2, 9) * 2**4])
 
 
+@pytest.mark.parametrize("overtaken", [False, True])
+def test_a_callbacks_collective_draws_a_warning_if_another_got_in_first(
+    capfd: pytest.CaptureFixture, overtaken: bool
+) -> None:
+    @on_ranks(2)
+    def run(rank: int) -> None:
+        def callback(future: torch.futures.Future) -> None:
+            dist.barrier()
+            dist.barrier()
+
+        hold_back_rank_1(rank)
+        future = dist.barrier(async_op=True).get_future()
+        if rank == 1:
+            if overtaken:
+                dist.all_reduce(torch.ones(1))
+            dist.barrier()
+            dist.barrier()
+            return
+        future = future.then(callback)
+        if overtaken:
+            dist.all_reduce(torch.ones(1), async_op=True)
+        announce("go")
+        future.wait()
+
+    run()
+    assert ("may order them differently" in capfd.readouterr().err) == overtaken
+
+
 @on_ranks(2)
 def test_a_dropped_work_keeps_its_tensor_until_it_ends(rank: int) -> None:
     if rank == 1:
@@ -145,7 +173,7 @@ def test_a_wait_that_times_out_can_be_repeated(rank: int) -> None:
         with pytest.raises(dist.DistBackendError, match="timed out after 20 ms"):
             work.wait(timedelta(milliseconds=20))
         announce("go")
-    assert work.wait(timedelta(seconds=30))
+    assert work.wait(timedelta(days=300 * 365))
     same(tensor, total(2, 4))
 
 

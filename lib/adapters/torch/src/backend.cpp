@@ -45,7 +45,8 @@ WorkPointer Backend::run(const Call &call, at::TensorList outputs, at::TensorLis
         operation->abandon();
         throw;
     }
-    sequence_ += call.collective;
+    if (call.collective)
+        operation->number(++sequence_);
     if (call.async)
         remember(call, operation);
     else

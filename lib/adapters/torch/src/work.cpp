@@ -4,9 +4,16 @@
 #include "completer.hpp"
 
 #include <ATen/record_function.h>
+#include <c10/util/ScopeExit.h>
 
 namespace xylem
 {
+
+/* A longer time, which means "for ever", would overflow the clock. */
+constexpr Milliseconds longest_wait = std::chrono::years(100);
+
+/* The operation whose future's callbacks this thread is running. */
+static thread_local Operation *calling_back = nullptr;
 
 Operation::Operation(std::shared_ptr<Communicator> communicator, const char *title, bool blocking)
     : staging(title), communicator_(std::move(communicator)), blocking_(blocking)
@@ -28,7 +35,7 @@ void Operation::limit(Milliseconds timeout)
             operation->expire();
     };
     Completer::instance().start();
-    Completer::instance().post(task, Completer::Clock::now() + timeout);
+    Completer::instance().post(task, Completer::Clock::now() + std::min(timeout, longest_wait));
 }
 
 void Operation::expire()
@@ -37,6 +44,18 @@ void Operation::expire()
     overrides_timeout_ = stage_ != Stage::DONE;
     if (overrides_timeout_)
         communicator_->override_timeout(timeout_);
+}
+
+void Operation::number(uint64_t sequence)
+{
+    latest_ = sequence;
+    if (!calling_back || calling_back->communicator_ != communicator_ || !calling_back->latest_)
+        return;
+    if (std::exchange(calling_back->latest_, sequence) != sequence - 1)
+        TORCH_WARN_ONCE(
+            "xylem: a future's callback started a collective while other code was starting its own. "
+            "Ranks may order them differently, and add up the wrong tensors. With a DDP hook such as "
+            "PowerSGD, raise bucket_cap_mb until there is one bucket");
 }
 
 void Operation::follow(std::vector<std::shared_ptr<Operation>> earlier)
@@ -65,7 +84,7 @@ bool Operation::wait_for(Milliseconds patience)
         return true;
     hand_over();
     std::unique_lock<std::mutex> lock(mutex_);
-    return done_.wait_for(lock, patience, [this] { return stage_ == Stage::DONE; });
+    return done_.wait_for(lock, std::min(patience, longest_wait), [this] { return stage_ == Stage::DONE; });
 }
 
 void Operation::drive()
@@ -137,6 +156,8 @@ void Operation::conclude()
 
 void Operation::complete(c10::ivalue::Future &future)
 {
+    auto restore =
+        c10::make_scope_exit([outer = std::exchange(calling_back, this)] { calling_back = outer; });
     if (error_)
         future.setError(error_);
     else

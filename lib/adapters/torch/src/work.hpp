@@ -22,6 +22,8 @@ class Operation : public std::enable_shared_from_this<Operation>
     /* For the thread that starts it, before any other knows of it. */
 
     void limit(Milliseconds timeout);
+    /* Gives a collective its place in the group's order, and warns if that was left to chance. */
+    void number(uint64_t sequence);
     void follow(std::vector<std::shared_ptr<Operation>> earlier);
 
     /* Calls one of xylem's operations, with the communicator before these arguments and the request after. */
@@ -72,6 +74,7 @@ class Operation : public std::enable_shared_from_this<Operation>
     const std::shared_ptr<Communicator> communicator_;
     const bool blocking_;
     Milliseconds timeout_{};
+    uint64_t latest_ = 0; /* this collective's number, or that of the last one that its callbacks started */
 
     std::mutex mutex_; /* guards the rest, of which a claimant may use the first three freely */
     c10::SmallVector<xylem_request *, 1> requests_;
