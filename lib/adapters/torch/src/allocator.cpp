@@ -15,6 +15,7 @@ namespace
 {
 
 constexpr size_t most_spare_blocks = 8;
+constexpr size_t most_spare_bytes = size_t{1} << 30;
 
 struct Block {
     void *memory = nullptr;
@@ -61,7 +62,11 @@ void return_block(void *context)
     std::lock_guard<std::mutex> lock(spares().mutex);
     std::vector<Block> &blocks = spares().blocks;
     blocks.push_back(*block);
-    if (blocks.size() > most_spare_blocks) {
+    size_t kept = 0;
+    for (const Block &spare : blocks)
+        kept += spare.bytes;
+    while (blocks.size() > most_spare_blocks || kept > most_spare_bytes) {
+        kept -= blocks.front().bytes;
         xylem_mem_free(blocks.front().memory);
         blocks.erase(blocks.begin());
     }
