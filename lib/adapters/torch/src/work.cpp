@@ -51,11 +51,11 @@ void Operation::number(uint64_t sequence)
     latest_ = sequence;
     if (!calling_back || calling_back->communicator_ != communicator_ || !calling_back->latest_)
         return;
-    if (std::exchange(calling_back->latest_, sequence) != sequence - 1)
-        TORCH_WARN_ONCE(
-            "xylem: a future's callback started a collective while other code was starting its own. "
-            "Ranks may order them differently, and add up the wrong tensors. With a DDP hook such as "
-            "PowerSGD, raise bucket_cap_mb until there is one bucket");
+    if (std::exchange(calling_back->latest_, sequence) == sequence - 1)
+        return;
+    TORCH_WARN_ONCE("xylem: a future's callback started a collective while other code was starting its own. "
+                    "Ranks may order them differently, and add up the wrong tensors. With a DDP hook such as "
+                    "PowerSGD, raise bucket_cap_mb until there is one bucket");
 }
 
 void Operation::follow(std::vector<std::shared_ptr<Operation>> earlier)
