@@ -41,11 +41,14 @@ def on_ranks(size: int, *, initialise: bool = True, killed: Sequence[int] = ()) 
     return decorate
 
 
+def store() -> dist.Store:
+    return dist.FileStore(str(_folder / "store"))
+
+
 def join(rank: int, size: int, seconds: float = PATIENCE_SECONDS) -> None:
     """Each call uses the same keys of the same store, as under torchrun."""
     dist.distributed_c10d._world.group_count = 0  # a failed attempt would give the next one another prefix
-    store = dist.FileStore(str(_folder / "store"))
-    dist.init_process_group("xylem", store=store, rank=rank, world_size=size, timeout=timedelta(0, seconds))
+    dist.init_process_group("xylem", store=store(), rank=rank, world_size=size, timeout=timedelta(0, seconds))
 
 
 def announce(event: str) -> None:
