@@ -17,6 +17,7 @@ extern "C" {
 #define XYLEM_TRANSPORT_VERSION 1
 #define XYLEM_DEVICE_NAME_BYTES 64
 #define XYLEM_DEVICE_ADDRESS_BYTES 64
+#define XYLEM_DEVICE_PATH_BYTES 256
 #define XYLEM_LINK_ADDRESS_BYTES 192
 
 struct sockaddr;
@@ -45,6 +46,8 @@ typedef struct {
     int traffic_class;
     int service_level;
     int pkey;
+    uint16_t first_port, last_port; /* the only TCP and UDP ports to listen on; both 0 for any */
+    uint32_t index;                 /* which of the host's usable devices, best first; below their `count` */
 } xylem_device_request;
 
 /* The library zeroes this and sets its size; open_device fills in the rest. */
@@ -58,8 +61,11 @@ typedef struct {
     double register_seconds;                     /* to register and deregister once... */
     double register_seconds_per_byte;            /* ...plus this for each byte */
     bool pins;                                   /* registration counts against the locked-memory limit */
-    bool
-        exclusive; /* serves one endpoint: opened before any registration, closed before the last is undone */
+    /* It serves one endpoint: opened before any registration, and closed before the last is undone. */
+    bool exclusive;
+    uint32_t count;   /* of usable devices on this host, this one included; 0 stands for 1 */
+    uint64_t network; /* equal for devices on one subnet, which are paired first; 0 if unknown */
+    char sysfs_path[XYLEM_DEVICE_PATH_BYTES]; /* of its PCI function, which tells its NUMA node; or "" */
 } xylem_device_info;
 
 /* How a peer names registered memory. */
@@ -71,8 +77,8 @@ typedef struct {
 typedef struct {
     size_t size;
     void *context; /* comes back in this link's CONNECTED and FAILED events */
-    uint32_t
-        depth;   /* the peer never has more writes on their way than this, counted until poll reports them */
+    /* The peer never has more writes on their way than this, counted until poll reports them. */
+    uint32_t depth;
     bool active; /* true on exactly one of the link's two ends */
 } xylem_link_request;
 
@@ -117,7 +123,9 @@ typedef struct {
     xylem_status (*open_device)(const xylem_device_request *request, xylem_device **device,
                                 xylem_device_info *info);
     void (*close_device)(xylem_device *device);
-    /* Whether this device can talk to the one with that address. It sorts devices into disjoint groups. */
+    /* Whether this device might talk to the one with that address. It sorts devices into disjoint groups.
+     * Where a host has several, the library tries their links, and leaves out those that fail or stay silent.
+     */
     bool (*reaches)(xylem_device *device, const uint8_t *address);
 
     xylem_status (*open_endpoint)(xylem_device *device, xylem_endpoint **endpoint);

@@ -19,7 +19,7 @@ static void describe_routes(xylem_comm *comm)
     for (size_t i = 0; i < job->route_count; i++)
         if (used[i])
             text_append(comm->transports, sizeof comm->transports, "%s%s", comm->transports[0] ? "," : "",
-                        job->routes[i].device->transport->name);
+                        job->routes[i].devices[0]->transport->name);
     if (comm->size == 1)
         text_copy(comm->transports, sizeof comm->transports, "none");
 }

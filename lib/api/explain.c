@@ -11,7 +11,7 @@ static struct phrase neighbour(const struct engine *engine, int rank)
     if (rank == NOBODY)
         return phrase("none");
     const struct route *route = &engine->group.job->routes[engine->route_of_rank[rank]];
-    return phrase("%d by %s", rank, route->device->transport->name);
+    return phrase("%d by %s", rank, route->devices[0]->transport->name);
 }
 
 static void explain_routes(const xylem_comm *comm)
@@ -27,7 +27,7 @@ static void explain_routes(const xylem_comm *comm)
             log_at(XYLEM_LOG_INFO,
                    "rank %d: %s on device %s for %d of its peers, as the first of %s that reaches them; "
                    "slots hold %s",
-                   comm->rank, route->device->transport->name, route->device->info.name, peers,
+                   comm->rank, route->devices[0]->transport->name, route->devices[0]->info.name, peers,
                    job->settings.transport.count ? job->members[0].transports : "shm,verbs,libfabric",
                    phrase_bytes(route->eager_limit).text);
     }

@@ -106,7 +106,8 @@ xylem_status network_find_cost(struct job *job, struct link_cost *cost)
         /* Through the kernel a message's time is nearly all processor time; through an adapter, little of it.
          */
         cost->overhead = fmax(cost->overhead, route->pins ? route->latency / 4 : route->latency);
-        cost->bandwidth = fmin(cost->bandwidth, route->bandwidth);
+        cost->rails = (unsigned)larger(cost->rails, route->rails);
+        cost->bandwidth = fmin(cost->bandwidth, route->bandwidth * (double)larger(route->rails, 1));
     }
     /* Two ranks have nothing to choose between. */
     if (trusted || job->settings.size <= 2)

@@ -52,10 +52,10 @@ static xylem_status open_port(struct channel *channel, struct port *port)
     if (port->endpoint)
         return XYLEM_OK;
     const struct route *route = &channel->owner.routes[port - channel->ports];
-    port->transport = route->device->transport;
+    port->transport = route->devices[0]->transport;
     port->maps = route->maps;
     if (!port->device)
-        TRY(device_acquire(&route->device->choice, &port->device));
+        TRY(device_acquire(&route->devices[0]->choice, &port->device));
     xylem_endpoint *endpoint;
     TRY(port->transport->open_endpoint(port->device->handle, &endpoint));
     port->endpoint = endpoint;

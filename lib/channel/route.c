@@ -21,3 +21,10 @@ void route_size_slots(struct route *route)
     route->eager_limit = (uint32_t)smaller(smaller(larger(break_even, 4 * KIB), affordable),
                                            route->max_write - sizeof(struct header));
 }
+
+void route_release(struct route *route)
+{
+    for (uint32_t i = 0; i < route->device_count; i++)
+        device_release(route->devices[i]);
+    *route = (struct route){0};
+}

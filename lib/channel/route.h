@@ -1,20 +1,30 @@
-/* A way to reach peers: a device, and the limits that all ranks agree to use with it. */
+/* A way to reach peers: a transport's devices, and the limits that all ranks agree to use with them. */
 #ifndef XYLEM_ROUTE_H
 #define XYLEM_ROUTE_H
 
 #include "memory/device.h"
 
+enum {
+    MAX_RAILS = 16
+};
+
 struct route {
-    struct device *device; /* null if this rank has none */
+    struct device *devices[MAX_RAILS]; /* this rank's, nearest first */
+    uint32_t device_count;             /* may be 0 */
+    uint32_t rails;                    /* fast devices that every member has; 0 stands for 1 */
+    uint32_t queue_pairs;              /* links for each pair of devices */
     uint64_t max_write;
-    double latency, bandwidth;
+    double latency, bandwidth; /* of one device */
     bool maps, pins;
-    bool needed;          /* two members or more can talk through it */
-    uint32_t slots;       /* in each direction of a link; a power of two */
+    bool needed;    /* two members or more can talk through it */
+    bool braided;   /* some members have several links between them, so all links are tried before use */
+    uint32_t slots; /* in each direction of a link; a power of two */
     uint32_t eager_limit; /* the longest payload that travels in a slot */
 };
 
 /* Derives the last two fields from the others. */
 void route_size_slots(struct route *route);
+
+void route_release(struct route *route);
 
 #endif

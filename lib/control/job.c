@@ -98,7 +98,7 @@ void job_release(struct job *job)
     mail_free_all(&job->early_mail);
     bytes_free(&job->closed_groups);
     for (size_t i = 0; i < job->route_count; i++)
-        device_release(job->routes[i].device);
+        route_release(&job->routes[i]);
     free(job->members);
     free(job->addresses);
     free(job->route_of_member);

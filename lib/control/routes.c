@@ -50,19 +50,17 @@ static bool host_has_rdma_device(void)
 static xylem_status open_device(const struct search *search, const char *name, struct device **device)
 {
     const struct settings *settings = &search->job->settings;
-    struct device_choice choice;
-    memset(&choice, 0, sizeof choice);
-    xylem_status status = transport_load(name, &choice.transport);
+    const xylem_transport *transport;
+    xylem_status status = transport_load(name, &transport);
     if (status != XYLEM_OK && strcmp(name, "verbs") == 0 && host_has_rdma_device())
         return fail(XYLEM_ERR_TRANSPORT, "this host has an RDMA device, but %s; is rdma-core installed?",
                     xylem_last_error());
     TRY(status);
+    struct device_choice choice;
+    device_choose(&choice, transport, settings);
     memcpy(&choice.route, &search->rendezvous->route, sizeof search->rendezvous->route);
-    text_copy(choice.devices, sizeof choice.devices, settings->devices);
+    memset(choice.provider, 0, sizeof choice.provider);
     text_copy(choice.provider, sizeof choice.provider, search->provider);
-    choice.traffic_class = settings->traffic_class;
-    choice.service_level = settings->service_level;
-    choice.pkey = settings->pkey;
     return device_acquire(&choice, device);
 }
 
@@ -70,15 +68,16 @@ static void make_offer(const struct search *search, const char *name, struct rou
                        struct offer *offer)
 {
     memset(offer, 0, sizeof *offer);
-    offer->status = open_device(search, name, &route->device);
-    if (!route->device) {
+    offer->status = open_device(search, name, &route->devices[0]);
+    route->device_count = route->devices[0] != NULL;
+    if (!route->device_count) {
         text_copy(offer->text, sizeof offer->text, xylem_last_error());
         log_at(offer->status == XYLEM_ERR_UNSUPPORTED ? XYLEM_LOG_INFO : XYLEM_LOG_WARN, "cannot use %s: %s",
                name, xylem_last_error());
         return;
     }
-    const xylem_device_info *info = &route->device->info;
-    offer->maps = transport_maps(route->device->transport);
+    const xylem_device_info *info = &route->devices[0]->info;
+    offer->maps = transport_maps(route->devices[0]->transport);
     offer->pins = info->pins;
     offer->max_write = info->max_write;
     offer->latency = info->latency;
@@ -125,12 +124,11 @@ static xylem_status exchange_offers(struct search *search, size_t index)
     const struct settings *settings = &search->job->settings;
     struct route *route = &search->job->routes[index];
     struct offer offer, *offers = search->offers[index];
-    device_release(route->device);
-    *route = (struct route){0};
+    route_release(route);
     make_offer(search, search->names[index], route, &offer);
     TRY(rendezvous_share(search->rendezvous, &offer, sizeof offer, offers));
     TRY(agree_on_limits(route, offers, settings->size));
-    int32_t domain = own_domain(route->device, offers, settings->rank);
+    int32_t domain = own_domain(route->devices[0], offers, settings->rank);
     return rendezvous_share(search->rendezvous, &domain, sizeof domain, search->domains);
 }
 
@@ -207,7 +205,7 @@ static void warn_of_lacking_peer(const struct search *search, int member)
 {
     const struct job *job = search->job;
     for (size_t i = 0; i < job->route_of_member[member] && search->offers[i]; i++)
-        if (job->routes[i].device && search->offers[i][member].status != XYLEM_OK)
+        if (job->routes[i].devices[0] && search->offers[i][member].status != XYLEM_OK)
             log_at(XYLEM_LOG_WARN, "rank %d (%s) is reached by %s, since it cannot use %s: %s", member,
                    job->members[member].host, search->names[job->route_of_member[member]], search->names[i],
                    search->offers[i][member].text);

@@ -174,7 +174,7 @@ static void describe(const struct engine *engine, const struct inquiry *inquiry,
                   "the peers and tags",
                   who.text, blame.waiter, waited.text);
     } else if (blame.kind == BLAME_BLOCKED) {
-        const struct device *device = engine->group.job->routes[blame.route].device;
+        const struct device *device = engine->group.job->routes[blame.route].devices[0];
         error_set("%s is alive and has made call #%" PRIu64
                   ", but nothing has passed between it and rank %d for %s, by %s on %s; "
                   "check the link, its MTU, and any firewall (RoCE needs UDP port 4791)",

@@ -3,6 +3,7 @@
 
 #include "memory/region.h"
 #include "util/log.h"
+#include "util/system.h"
 #include "util/text.h"
 
 #include <pthread.h>
@@ -36,18 +37,37 @@ static xylem_status device_open(const struct device_choice *choice, struct devic
                                     .provider = choice->provider,
                                     .traffic_class = choice->traffic_class,
                                     .service_level = choice->service_level,
-                                    .pkey = choice->pkey};
+                                    .pkey = choice->pkey,
+                                    .first_port = choice->ports.first,
+                                    .last_port = choice->ports.last,
+                                    .index = choice->index};
     device->info.size = sizeof device->info;
     xylem_status status = choice->transport->open_device(&request, &device->handle, &device->info);
     if (status != XYLEM_OK) {
         free(device);
         return status;
     }
+    device->info.name[sizeof device->info.name - 1] = '\0';
+    device->info.sysfs_path[sizeof device->info.sysfs_path - 1] = '\0';
+    device->info.count += device->info.count == 0;
     device->transport = choice->transport;
     memcpy(&device->choice, choice, sizeof *choice);
     list_append(&devices, &device->node);
     *out = device;
     return XYLEM_OK;
+}
+
+void device_choose(struct device_choice *choice, const xylem_transport *transport,
+                   const struct settings *settings)
+{
+    memset(choice, 0, sizeof *choice);
+    choice->transport = transport;
+    text_copy(choice->devices, sizeof choice->devices, settings->devices);
+    text_copy(choice->provider, sizeof choice->provider, settings->provider);
+    choice->ports = settings->ports;
+    choice->traffic_class = settings->traffic_class;
+    choice->service_level = settings->service_level;
+    choice->pkey = settings->pkey;
 }
 
 static bool same_choice(const struct device_choice *a, const struct device_choice *b)
@@ -83,4 +103,14 @@ void device_release(struct device *device)
     device_unpin_all(device);
     device->transport->close_device(device->handle);
     free(device);
+}
+
+int device_numa_node(const struct device *device)
+{
+    char path[sizeof device->info.sysfs_path + sizeof "/numa_node"] = "", text[16];
+    long long node;
+    text_append(path, sizeof path, "%s/numa_node", device->info.sysfs_path);
+    bool known =
+        device->info.sysfs_path[0] && read_first_line(path, text, sizeof text) && parse_integer(text, &node);
+    return known && node >= 0 && node <= INT16_MAX ? (int)node : -1;
 }

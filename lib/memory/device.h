@@ -14,8 +14,14 @@ struct device_choice {
     struct sockaddr_storage route;
     char devices[SETTING_TEXT_BYTES];
     char provider[SETTING_TEXT_BYTES];
+    struct port_range ports;
+    uint32_t index;
     int traffic_class, service_level, pkey;
 };
+
+/* The best device that the settings allow, with no route yet. */
+void device_choose(struct device_choice *choice, const xylem_transport *transport,
+                   const struct settings *settings);
 
 /* Constant once open, but for `users`, which the device list's lock guards. */
 struct device {
@@ -30,6 +36,9 @@ struct device {
 /* An exclusive device is opened afresh for each caller. */
 xylem_status device_acquire(const struct device_choice *choice, struct device **device);
 void device_release(struct device *device);
+
+/* Of the adapter; -1 if it is unknown. */
+int device_numa_node(const struct device *device);
 
 /* Finds a transport by its name, or by the path of its module. Modules stay loaded. */
 xylem_status transport_load(const char *name, const xylem_transport **transport);

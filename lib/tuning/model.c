@@ -66,6 +66,8 @@ static struct plan cut_into_slices(const struct model *model, const struct form 
     plan.lanes = (unsigned)fmin(fmax(deep, usual), MOST_LANES);
     if (link->pins)
         plan.lanes = (unsigned)smaller(plan.lanes, pinned_window >> log2_up((uint64_t)chunk));
+    /* A chunk travels on one adapter. */
+    plan.lanes = (unsigned)smaller(plan.lanes * larger(link->rails, 1), MOST_LANES);
     return plan;
 }
 

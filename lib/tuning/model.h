@@ -10,6 +10,7 @@ struct link_cost {
     double bandwidth;       /* bytes a second */
     double burst_bandwidth; /* for a short burst on an idle link, where a shaper makes that higher; or 0 */
     bool pins;              /* scratch memory for it is locked */
+    unsigned rails;         /* adapters that share the bandwidth; 0 stands for 1 */
 };
 
 struct model {

@@ -147,3 +147,20 @@ bool parse_host_port(const char *text, struct host_port *address)
     memcpy(address->host, text, length);
     return true;
 }
+
+bool parse_port_range(const char *text, struct port_range *range)
+{
+    char *end;
+    long first = strtol(text, &end, 10), last = first;
+    if (first < 1)
+        return false;
+    end += strspn(end, spaces);
+    if (*end) {
+        const char *second = end + strspn(end, "-:.");
+        if (second == end)
+            return false;
+        last = strtol(second, &end, 10);
+    }
+    *range = (struct port_range){(uint16_t)first, (uint16_t)last};
+    return *end == '\0' && first <= last && last <= UINT16_MAX;
+}

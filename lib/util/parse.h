@@ -9,6 +9,10 @@ struct host_port {
     uint16_t port;
 };
 
+struct port_range {
+    uint16_t first, last; /* both 0 for any */
+};
+
 /* Drops spaces and one pair of quotes around the text. False if the rest does not fit. */
 bool parse_trim(const char *text, char *out, size_t capacity);
 
@@ -23,5 +27,7 @@ bool parse_integer(const char *text, long long *value); /* decimal, or hexadecim
 bool parse_switch(const char *text, bool *value);       /* 1, on, yes, true, and their opposites */
 bool parse_seconds(const char *text, double *seconds);  /* 500ms, 1.5 s, 10m, 2h; bare numbers are seconds */
 bool parse_host_port(const char *text, struct host_port *address); /* node0:29400, [::1]:29400 */
+
+bool parse_port_range(const char *text, struct port_range *range); /* 29400-29499, or one port */
 
 #endif

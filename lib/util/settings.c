@@ -15,7 +15,9 @@ struct setting {
     bool (*parse)(const struct setting *setting, const char *text, void *field);
     size_t offset, bytes;
     const char *expected; /* completes "it must be ..." */
-    const char *fallback; /* the default, if any */
+    const char *fallback; /* the default, if it is a value... */
+    const char *unset;    /* ...or else in words */
+    const char *help;
     int most;
     const char *const *choices;
 };
@@ -83,6 +85,12 @@ static bool as_address(const struct setting *setting, const char *text, void *fi
     return parse_host_port(text, field);
 }
 
+static bool as_ports(const struct setting *setting, const char *text, void *field)
+{
+    (void)setting;
+    return parse_port_range(text, field);
+}
+
 static bool add_transport(struct transport_list *list, const char *item)
 {
     static const char *const names[] = {"shm", "verbs", "libfabric"};
@@ -119,28 +127,67 @@ static bool as_transports(const struct setting *setting, const char *text, void 
 
 static const struct setting table[] = {
     {"rank", "XYLEM_RANK", as_integer, FIELD(rank), .expected = "a number from 0 to 1048575",
-     .most = MAX_RANKS - 1},
-    {"size", "XYLEM_SIZE", as_size, FIELD(size), .expected = "a number from 1 to 1048576", .most = MAX_RANKS},
+     .most = MAX_RANKS - 1, .unset = "from the launcher",
+     .help = "this process's number, from 0 to `size` - 1"},
+    {"size", "XYLEM_SIZE", as_size, FIELD(size), .expected = "a number from 1 to 1048576", .most = MAX_RANKS,
+     .unset = "from the launcher", .help = "the number of ranks, up to 1,048,576; with no launcher, 1"},
     {"root", "XYLEM_ROOT", as_address, FIELD(root),
-     .expected = "rank 0's host:port, such as node0:29400 or [::1]:29400"},
-    {"token", "XYLEM_TOKEN", as_text, FIELD(token), .expected = "at most 255 bytes long"},
+     .expected = "rank 0's host:port, such as node0:29400 or [::1]:29400", .unset = "from the launcher",
+     .help = "where rank 0 listens: `node0:29400`, `[::1]:29400`"},
+    {"token", "XYLEM_TOKEN", as_text, FIELD(token), .expected = "at most 255 bytes long",
+     .unset = "from the launcher",
+     .help = "the job's secret, up to 255 bytes; a job with none warns, since any process can join it"},
+    {"ports", "XYLEM_PORTS", as_ports, FIELD(ports), .expected = "a range of ports such as 29400-29499",
+     .unset = "any", .help = "the only ports to listen on, beside `root`'s: `29400-29499`"},
+    {"location", "XYLEM_LOCATION", as_text, FIELD(location),
+     .expected = "a path such as rack3/host7, of at most 127 bytes", .unset = "Slurm's topology address",
+     .help = "where this host is, outermost first: `rack3/host7`"},
     {"transport", "XYLEM_TRANSPORT", as_transports, FIELD(transport), .fallback = "auto",
-     .expected = "auto, or a comma list of up to four of shm, verbs, libfabric and paths of modules"},
+     .expected = "auto, or a comma list of up to four of shm, verbs, libfabric and paths of modules",
+     .help = "up to four of `shm`, `verbs`, `libfabric` and paths of modules, most preferred first; nothing "
+             "outside the list is used"},
     {"algorithm", "XYLEM_ALGORITHM", as_choice, FIELD(algorithm), .fallback = "auto",
-     .choices = algorithm_names},
-    {"devices", "XYLEM_DEVICES", as_text, FIELD(devices), .expected = "a list such as mlx5_0:1,mlx5_1"},
-    {"provider", "XYLEM_PROVIDER", as_text, FIELD(provider), .expected = "a libfabric provider's name"},
+     .choices = algorithm_names,
+     .help = "`naive`, `ring`, `tree`, `double-tree`, `recursive-doubling`, `halving-doubling`, `direct` or "
+             "`hierarchical`"},
+    {"devices", "XYLEM_DEVICES", as_text, FIELD(devices), .expected = "a list such as mlx5_0:1,mlx5_1",
+     .unset = "all that work", .help = "the adapters to use: `mlx5_0:1,mlx5_1`"},
+    {"provider", "XYLEM_PROVIDER", as_text, FIELD(provider), .expected = "a libfabric provider's name",
+     .unset = "the best", .help = "the libfabric provider to use: `tcp`, `efa`"},
+    {"queue-pairs", "XYLEM_QUEUE_PAIRS", as_size, FIELD(queue_pairs), .fallback = "1",
+     .expected = "a number from 1 to 16", .most = MAX_QUEUE_PAIRS,
+     .help = "connections to each peer on each adapter, up to 16, for fabrics that spread them over paths"},
     {"traffic-class", "XYLEM_TRAFFIC_CLASS", as_integer, FIELD(traffic_class),
-     .expected = "a number from 0 to 255", .most = 255},
+     .expected = "a number from 0 to 255", .most = 255, .unset = "the fabric's",
+     .help = "the traffic class of RDMA packets, 0 to 255"},
     {"service-level", "XYLEM_SERVICE_LEVEL", as_integer, FIELD(service_level),
-     .expected = "a number from 0 to 15", .most = 15},
-    {"pkey", "XYLEM_PKEY", as_integer, FIELD(pkey), .expected = "a number from 0 to 0xffff", .most = 0xffff},
+     .expected = "a number from 0 to 15", .most = 15, .unset = "the fabric's",
+     .help = "the service level of RDMA packets, 0 to 15"},
+    {"pkey", "XYLEM_PKEY", as_integer, FIELD(pkey), .expected = "a number from 0 to 0xffff", .most = 0xffff,
+     .unset = "the port's", .help = "the InfiniBand partition key: `0x8001`"},
     {"timeout", "XYLEM_TIMEOUT", as_timeout, FIELD(timeout), .fallback = "10m",
-     .expected = "a time such as 500ms, 30s or 10m, or 0 for none"},
+     .expected = "a time such as 500ms, 30s or 10m, or 0 for none",
+     .help = "the longest time without progress: `500ms`, `30s`, `2h`; a bare number is seconds, and `0` is "
+             "no limit"},
     {"reproducible", "XYLEM_REPRODUCIBLE", as_switch, FIELD(reproducible), .fallback = "0",
-     .expected = "0 or 1"},
-    {"log", "XYLEM_LOG", as_log_level, FIELD(log), .fallback = "warn", .choices = log_names},
+     .expected = "0 or 1",
+     .help = "`1` gives the same bits whatever the message size, transport or placement"},
+    {"log", "XYLEM_LOG", as_log_level, FIELD(log), .fallback = "warn", .choices = log_names,
+     .help = "`error`, `warn`, `info` or `debug`; to standard error, for the whole process"},
+    {"trace", "XYLEM_TRACE", as_text, FIELD(trace), .expected = "a path", .unset = "none",
+     .help = "where to write each rank's collectives, in Chrome's trace format"},
 };
+
+bool settings_describe(size_t row, struct setting_description *description)
+{
+    if (row >= LENGTH_OF(table))
+        return false;
+    const struct setting *setting = &table[row];
+    *description =
+        (struct setting_description){setting->name, setting->variable,
+                                     setting->fallback ? setting->fallback : setting->unset, setting->help};
+    return true;
+}
 
 static const char prefix[] = "XYLEM_";
 

@@ -7,7 +7,9 @@
 enum {
     MAX_RANKS = 1 << 20,
     MAX_TRANSPORTS = 4,
+    MAX_QUEUE_PAIRS = 16,
     TOKEN_BYTES = 256,
+    LOCATION_BYTES = 128,
     SETTING_TEXT_BYTES = 1024,
     UNSET = -1
 };
@@ -37,14 +39,17 @@ struct settings {
     int rank, size;
     struct host_port root;
     char token[TOKEN_BYTES]; /* padded with zeros */
+    struct port_range ports;
+    char location[LOCATION_BYTES];
     struct transport_list transport;
     int algorithm;
     char devices[SETTING_TEXT_BYTES];
     char provider[SETTING_TEXT_BYTES];
-    int traffic_class, service_level, pkey;
+    int queue_pairs, traffic_class, service_level, pkey;
     double timeout; /* INFINITY for none */
     bool reproducible;
     int log;
+    char trace[SETTING_TEXT_BYTES];
     xylem_store store;           /* zero without one; it serves only during start-up */
     struct host_port store_host; /* a copy, since `store.host` may not last */
 };
@@ -53,6 +58,16 @@ struct xylem_config {
     struct settings values;
     uint32_t explicit_rows; /* a bit for each row of the table that the caller has set */
 };
+
+/* A row of the table, for people. */
+struct setting_description {
+    const char *name, *variable;
+    const char *fallback; /* what holds if it is not given */
+    const char *help;
+};
+
+/* False past the last row. */
+bool settings_describe(size_t row, struct setting_description *description);
 
 /* An empty value withdraws the setting. A bad one changes nothing. */
 xylem_status settings_set(xylem_config *config, const char *name, const char *value);

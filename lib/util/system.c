@@ -18,13 +18,24 @@ struct phrase host_name(void)
     return phrase("%s", uname(&names) == 0 ? names.nodename : "unknown");
 }
 
+bool read_first_line(const char *path, char *line, size_t capacity)
+{
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = file >= 0 ? read(file, line, capacity - 1) : -1;
+    descriptor_close(&file);
+    if (length < 0)
+        return false;
+    line[length] = '\0';
+    line[strcspn(line, "\n")] = '\0';
+    return true;
+}
+
 uint64_t machine_id(void)
 {
-    struct phrase id = host_name();
-    int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    ssize_t length = file >= 0 ? read(file, id.text, sizeof id.text) : 0;
-    descriptor_close(&file);
-    return hash_bytes(HASH_START, id.text, length > 0 ? (size_t)length : strlen(id.text));
+    struct phrase id;
+    if (!read_first_line("/proc/sys/kernel/random/boot_id", id.text, sizeof id.text) || !id.text[0])
+        id = host_name();
+    return hash_bytes(HASH_START, id.text, strlen(id.text));
 }
 
 xylem_status random_bytes(void *out, size_t bytes)

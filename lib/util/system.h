@@ -11,6 +11,9 @@ struct phrase host_name(void);
 /* Equal in processes that share a kernel. */
 uint64_t machine_id(void);
 
+/* Without its line end. False if the file cannot be read. */
+bool read_first_line(const char *path, char *line, size_t capacity);
+
 xylem_status random_bytes(void *out, size_t bytes);
 
 /* Takes the same time wherever the two differ. */

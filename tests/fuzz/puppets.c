@@ -188,12 +188,13 @@ void puppets_begin(struct route routes[PUPPET_ROUTES])
     for (size_t i = 0; i < PUPPET_ROUTES; i++) {
         static struct device_choice choice;
         choice.transport = &transports[i];
-        routes[i] = (struct route){.max_write = MAX_WRITE,
+        routes[i] = (struct route){.device_count = 1,
+                                   .max_write = MAX_WRITE,
                                    .maps = transport_maps(&transports[i]),
                                    .needed = true,
                                    .slots = SLOTS,
                                    .eager_limit = EAGER_LIMIT};
-        require(device_acquire(&choice, &routes[i].device) == XYLEM_OK);
+        require(device_acquire(&choice, &routes[i].devices[0]) == XYLEM_OK);
     }
 }
 
@@ -201,7 +202,7 @@ void puppets_end(struct route routes[PUPPET_ROUTES])
 {
     require(stage.endpoints == 0 && stage.regions == 0);
     for (size_t i = 0; i < PUPPET_ROUTES; i++)
-        device_release(routes[i].device);
+        device_release(routes[i].devices[0]);
     for (size_t i = 0; i < RANKS; i++) {
         free(stage.links[i].slots);
         free(stage.links[i].data);

@@ -98,3 +98,24 @@ Test(parse, addresses_are_a_host_and_a_port)
     for (size_t i = 0; i < LENGTH_OF(bad); i++)
         cr_expect_not(parse_host_port(bad[i], &address), "%s", bad[i]);
 }
+
+Test(parse, port_ranges_include_both_ends)
+{
+    static const struct {
+        const char *text;
+        uint16_t first, last;
+    } good[] = {{"29400-29499", 29400, 29499},
+                {"1 - 65535", 1, 65535},
+                {"5:6", 5, 6},
+                {"5..6", 5, 6},
+                {"80", 80, 80}};
+    static const char *const bad[] = {"",    "0",   "0-5",     "6-5",   "5-",   "-5",
+                                      "5 6", "5,6", "1-65536", "65537", "5-6-7"};
+    struct port_range range;
+    for (size_t i = 0; i < LENGTH_OF(good); i++)
+        cr_expect(parse_port_range(good[i].text, &range) && range.first == good[i].first &&
+                      range.last == good[i].last,
+                  "%s", good[i].text);
+    for (size_t i = 0; i < LENGTH_OF(bad); i++)
+        cr_expect_not(parse_port_range(bad[i], &range), "%s", bad[i]);
+}
