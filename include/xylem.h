@@ -133,6 +133,7 @@ typedef struct {
     uint64_t registrations; /* made with a device on this communicator's behalf */
     uint64_t buffer_bytes;  /* the library's own slots and scratch, as they stand */
     uint64_t peers;         /* connected now */
+    uint64_t links;         /* in use to them: one for each pair of adapters and each queue pair */
     const char *algorithm;  /* of the latest operation */
     const char *transports; /* those that reach this rank's peers, as "shm" or "shm,verbs" */
 } xylem_stats;

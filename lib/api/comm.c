@@ -141,6 +141,7 @@ xylem_status xylem_comm_stats(xylem_comm *comm, xylem_stats *stats)
                        .registrations = report->registrations,
                        .buffer_bytes = report->buffer_bytes,
                        .peers = report->peers,
+                       .links = report->links,
                        .algorithm = engine->latest_algorithm,
                        .transports = comm->transports};
     engine_unlock(engine);

@@ -39,9 +39,9 @@ void channel_destroy(struct channel *channel)
     for (struct peer *peer; (peer = channel->peers); peer_destroy(peer))
         channel->peers = peer->next;
     pool_destroy(&channel->pool);
-    for (size_t i = 0; i < MAX_TRANSPORTS; i++)
-        device_release(channel->ports[i].device);
-    channel->report->peers = channel->report->buffer_bytes = 0;
+    for (size_t i = 0; i < channel->open_port_count; i++)
+        device_release(channel->open_ports[i]->device);
+    channel->report->peers = channel->report->links = channel->report->buffer_bytes = 0;
     free(channel->grants);
     free(channel->peer_at);
     free(channel);
@@ -84,7 +84,6 @@ struct parcel *channel_take_parcel(struct channel *channel, size_t payload_bytes
 
 static void take_event(struct channel *channel, struct port *port, const xylem_event *event)
 {
-    struct peer *peer = event->context;
     switch (event->kind) {
     case XYLEM_EVENT_WRITTEN:
         outbox_written(channel, event->context);
@@ -93,13 +92,13 @@ static void take_event(struct channel *channel, struct port *port, const xylem_e
         inbox_notified(channel, port, event->notification);
         break;
     case XYLEM_EVENT_CONNECTED:
-        peer_connected(channel, peer);
+        strand_connected(channel, event->context);
         break;
     case XYLEM_EVENT_FAILED:
-        if (peer)
-            peer_link_failed(channel, peer);
+        if (event->context)
+            strand_failed(channel, event->context);
         else
-            channel_fail(channel, NULL, XYLEM_ERR_TRANSPORT);
+            port_failed(channel, port);
         break;
     }
 }
@@ -107,7 +106,7 @@ static void take_event(struct channel *channel, struct port *port, const xylem_e
 static bool poll_port(struct channel *channel, struct port *port)
 {
     /* Polling a transport that maps is a system call, and its messages do not come that way. */
-    if (port->maps && !port->connecting && !port->woken)
+    if ((port->maps && !channel->peers_settling && !port->woken) || port->failed)
         return false;
     port->woken = false;
     xylem_event events[EVENT_BATCH];
@@ -117,27 +116,46 @@ static bool poll_port(struct channel *channel, struct port *port)
     return count > 0;
 }
 
-bool channel_progress(struct channel *channel)
+static bool poll_ports(struct channel *channel)
 {
     bool moved = false;
     for (size_t i = 0; i < channel->open_port_count; i++)
         moved |= poll_port(channel, channel->open_ports[i]);
+    return moved;
+}
+
+/* The peer may only have left, so what has landed on any strand still counts. */
+static void close_severed_peers(struct channel *channel)
+{
+    for (unsigned i = 0; i < MAX_SLOTS && poll_ports(channel); i++)
+        continue;
+    channel->has_severed = false;
+    for (struct peer *peer = channel->peers; peer; peer = peer->next)
+        if (peer->severed && !peer->gone) {
+            inbox_drain(channel, peer);
+            peer_close(channel, peer);
+        }
+}
+
+bool channel_progress(struct channel *channel)
+{
+    bool moved = poll_ports(channel);
     for (struct peer *peer = channel->peers; peer; peer = peer->next) {
         moved |= inbox_drain(channel, peer);
         if (peer->leaving)
             peer_check_leaving(channel, peer);
+        else if (peer->settling && peer->braid)
+            braid_advance(channel, peer);
     }
-    return moved;
+    if (!channel->has_severed)
+        return moved;
+    close_severed_peers(channel);
+    return true;
 }
 
 bool channel_has_output(const struct channel *channel)
 {
-    if (channel->output)
-        return true;
-    for (size_t i = 0; i < channel->open_port_count; i++)
-        if (channel->open_ports[i]->connecting)
-            return true;
-    return channel->peers_leaving > 0;
+    return channel->output || channel->peers_settling || channel->peers_leaving;
 }
 
 bool channel_is_backlogged(const struct channel *channel)
@@ -175,12 +193,16 @@ bool channel_arm(struct channel *channel, struct nap *nap)
     channel->naps += 2;
     signal_nap(channel, channel->naps | 1);
     atomic_thread_fence(memory_order_seq_cst);
-    for (struct peer *peer = channel->peers; peer; peer = peer->next)
-        if (inbox_has_message(channel, peer))
+    for (struct peer *peer = channel->peers; peer; peer = peer->next) {
+        if (inbox_has_message(channel, peer) || channel->has_severed)
             return false;
+        nap->brief |= peer->settling && peer->braid; /* it has a deadline */
+    }
 
     for (size_t i = 0; i < channel->open_port_count; i++) {
         struct port *port = channel->open_ports[i];
+        if (port->failed)
+            continue;
         int descriptor = -1;
         port->woken = true;
         if (!port->transport->arm(port->endpoint, &descriptor))

@@ -14,7 +14,8 @@
 #include <poll.h>
 
 enum {
-    MAX_TRANSFER_BYTES = 1 << 24
+    MAX_TRANSFER_BYTES = 1 << 24,
+    MAX_PORTS = MAX_TRANSPORTS * MAX_RAILS
 };
 
 /* What both ends of a transfer must agree on. The channel only compares it. */
@@ -53,12 +54,25 @@ struct transfer {
     struct parcel *parcel;
 };
 
+struct rail_card {
+    uint32_t count; /* of its owner's devices */
+    uint64_t network;
+    double bandwidth;
+    char name[XYLEM_DEVICE_NAME_BYTES];
+    uint8_t address[XYLEM_DEVICE_ADDRESS_BYTES];
+};
+
 /* Link set-up and leave-taking, which the owner carries to the peer's channel: in order, and in private. */
 struct link_note {
     uint32_t kind;
     uint32_t sent;
+    uint32_t strand;
+    uint16_t senders_rail, receivers_rail;
     xylem_remote slots;
-    uint8_t address[XYLEM_LINK_ADDRESS_BYTES];
+    union {
+        uint8_t address[XYLEM_LINK_ADDRESS_BYTES];
+        struct rail_card rail;
+    };
 };
 
 struct channel_report {
@@ -67,7 +81,7 @@ struct channel_report {
     char text[ERROR_TEXT_BYTES];
     uint64_t tag;                  /* of a MISMATCH... */
     struct signature ours, theirs; /* ...and what differed */
-    uint64_t bytes_sent, bytes_copied, writes, inline_writes, registrations, buffer_bytes, peers;
+    uint64_t bytes_sent, bytes_copied, writes, inline_writes, registrations, buffer_bytes, peers, links;
 
     /* The owner's word: callers that wait for an UNASKED receive, rather than merely have one posted. */
     unsigned unasked_awaited;
@@ -147,7 +161,7 @@ bool channel_find_unmatched(const struct channel *channel,
 int channel_find_sender(struct channel *channel, uint64_t tag);
 
 struct nap {
-    struct pollfd descriptors[MAX_TRANSPORTS];
+    struct pollfd descriptors[MAX_PORTS];
     size_t count;
     bool brief; /* there is work that no descriptor will announce */
 };

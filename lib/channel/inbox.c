@@ -136,15 +136,19 @@ void channel_pass(struct channel *channel, int rank)
 void inbox_notified(struct channel *channel, const struct port *port, uint32_t notification)
 {
     bool is_data = notification & NOTIFY_DATA;
-    uint32_t rank = notification >> NOTIFY_INDEX_SHIFT;
+    uint32_t rank = (notification & ~NOTIFY_PROBE) >> NOTIFY_INDEX_SHIFT;
     struct peer *peer = NULL;
     if (is_data)
         peer = receive_take_piece(channel, notification);
     else if (rank < (uint32_t)channel->owner.peer_count)
         peer = channel->peer_at[rank];
 
+    if (peer && !is_data && notification & NOTIFY_PROBE) {
+        braid_take_probe(channel, peer, port, notification & (MAX_STRANDS - 1));
+        return;
+    }
     uint32_t ahead = peer ? (notification - peer->taken) & NOTIFY_SEQUENCE_MASK : 0;
-    if (!peer || peer->port != port || ahead > peer->slot_mask ||
+    if (!peer || peer->route != port->route || ahead > peer->slot_mask ||
         peer->arrived[notification & peer->slot_mask]) {
         channel_fail_protocol(channel, peer, "sent a notification that was never issued");
         return;

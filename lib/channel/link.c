@@ -1,21 +1,19 @@
-/* Opens a link when either end first needs it, and closes it when the peer leaves.
- *
- * Each end sends a CARD, connects when it has the other's, and then sends READY. */
+/* Sets up a peer when either end first needs it, and closes it when it leaves. */
 #include "channel/peer.h"
 #include "util/text.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-static void send_note(struct channel *channel, const struct peer *peer, enum link_note_kind kind)
+void peer_send_note(struct channel *channel, const struct peer *peer, struct link_note note)
 {
-    struct link_note note = {.kind = kind, .sent = peer->sent};
+    note.sent = peer->sent;
     channel->owner.carry(channel->owner.context, peer->rank, &note);
 }
 
-static size_t ring_bytes(const struct peer *peer)
+void peer_set_settling(struct channel *channel, struct peer *peer, bool settling)
 {
-    return (size_t)(peer->slot_mask + 1) * peer->slot_bytes;
+    channel->peers_settling += (unsigned)(settling - peer->settling);
+    peer->settling = settling;
 }
 
 static struct peer *add_peer(struct channel *channel, int rank)
@@ -25,8 +23,7 @@ static struct peer *add_peer(struct channel *channel, int rank)
         channel_fail(channel, NULL, fail_no_memory("a link"));
         return NULL;
     }
-    size_t route_index = channel->owner.route_of_peer[rank];
-    const struct route *route = &channel->owner.routes[route_index];
+    const struct route *route = &channel->owner.routes[channel->owner.route_of_peer[rank]];
     *peer = (struct peer){.sent = FIRST_SEQUENCE,
                           .credit = FIRST_SEQUENCE,
                           .taken = FIRST_SEQUENCE,
@@ -39,7 +36,7 @@ static struct peer *add_peer(struct channel *channel, int rank)
                           .maps = route->maps,
                           .next = channel->peers,
                           .max_write = route->max_write,
-                          .port = &channel->ports[route_index]};
+                          .route = route};
     struct list *lists[] = {&peer->queue,   &peer->receives, &peer->sends, &peer->arrivals,
                             &peer->unasked, &peer->clears,   &peer->offers};
     for (size_t i = 0; i < LENGTH_OF(lists); i++)
@@ -47,126 +44,39 @@ static struct peer *add_peer(struct channel *channel, int rank)
     return channel->peers = channel->peer_at[rank] = peer;
 }
 
-static xylem_status open_port(struct channel *channel, struct port *port)
-{
-    if (port->endpoint)
-        return XYLEM_OK;
-    const struct route *route = &channel->owner.routes[port - channel->ports];
-    port->transport = route->devices[0]->transport;
-    port->maps = route->maps;
-    if (!port->device)
-        TRY(device_acquire(&route->devices[0]->choice, &port->device));
-    xylem_endpoint *endpoint;
-    TRY(port->transport->open_endpoint(port->device->handle, &endpoint));
-    port->endpoint = endpoint;
-    channel->open_ports[channel->open_port_count++] = port;
-    return XYLEM_OK;
-}
-
 /* A link that maps has its signals and outbox here, and reads the peer's. One that writes has both boxes. */
-static xylem_status make_slots(struct channel *channel, struct peer *peer, xylem_remote *for_card)
+static xylem_status make_slots(struct channel *channel, struct peer *peer)
 {
     size_t before_outbox = peer->maps ? sizeof(struct signals) : ring_bytes(peer);
-    TRY(segment_create(&peer->slots, before_outbox + ring_bytes(peer)));
+    TRY(segment_create(&peer->slots,
+                       before_outbox + ring_bytes(peer) + (peer->route->braided ? CACHE_LINE : 0)));
     channel->report->buffer_bytes += peer->slots.bytes;
     peer->outbox = peer->slots.base + before_outbox;
-    if (peer->maps) {
-        for_card->key = peer->slots.id;
+    if (peer->maps)
         return XYLEM_OK;
-    }
     segment_close_file(&peer->slots);
     peer->slots_region = region_of_segment(&peer->slots);
-    if (!region_pin(&peer->slots_region, peer->port->device, peer->slots.base, true, &peer->outbox_pinned,
-                    &channel->report->registrations))
-        return XYLEM_ERR_RESOURCE;
     peer->inbox = peer->slots.base;
-    *for_card = peer->outbox_pinned.remote;
     return XYLEM_OK;
 }
 
-static xylem_status send_card(struct channel *channel, struct peer *peer)
+static xylem_status begin(struct channel *channel, struct peer *peer)
 {
-    struct link_note card = {.kind = NOTE_CARD};
-    TRY(open_port(channel, peer->port));
-    TRY(make_slots(channel, peer, &card.slots));
-    xylem_link_request request = {.size = sizeof request,
-                                  .context = peer,
-                                  .depth = peer->slot_mask + 1,
-                                  .active = channel->owner.self < peer->rank};
-    xylem_link_info info = {.size = sizeof info};
-    TRY(peer->port->transport->open_link(peer->port->endpoint, &request, &peer->link, &info));
-    peer->max_inline = info.max_inline;
-    peer->port->connecting++;
-    memcpy(card.address, info.address, sizeof card.address);
-    channel->owner.carry(channel->owner.context, peer->rank, &card);
+    TRY(make_slots(channel, peer));
+    peer_set_settling(channel, peer, true);
+    if (peer->route->braided)
+        return braid_begin(channel, peer);
+    strand_open(channel, peer, 0, 0);
     return XYLEM_OK;
 }
 
 struct peer *peer_open(struct channel *channel, int rank)
 {
     struct peer *peer = channel_failed(channel) ? NULL : add_peer(channel, rank);
-    xylem_status status = peer ? send_card(channel, peer) : XYLEM_OK;
-    if (status == XYLEM_OK)
-        return peer;
-    channel_fail(channel, NULL, status);
-    return NULL;
-}
-
-static xylem_status map_inbox(struct peer *peer)
-{
-    const void *view;
-    size_t bytes;
-    TRY(peer->port->transport->map(peer->link, peer->their_segment, &view, &bytes));
-    if (bytes < sizeof(struct signals) + ring_bytes(peer))
-        return fail(XYLEM_ERR_TRANSPORT, "its slots are smaller than agreed");
-    peer->their_signals = view;
-    peer->inbox = (const uint8_t *)view + sizeof(struct signals);
-    return XYLEM_OK;
-}
-
-static void open_if_both_ready(struct channel *channel, struct peer *peer)
-{
-    if (!peer->connected || !peer->ready || peer->open || peer->gone)
-        return;
-    xylem_status status = peer->maps ? map_inbox(peer) : XYLEM_OK;
-    if (status != XYLEM_OK) {
-        channel_fail(channel, peer, status);
-        return;
-    }
-    peer->open = true;
-    channel->report->peers++;
-    outbox_pump(channel, peer);
-}
-
-void peer_connected(struct channel *channel, struct peer *peer)
-{
-    if (peer->connected || peer->gone)
-        return;
-    peer->connected = true;
-    peer->port->connecting--;
-    if (peer->maps) {
-        xylem_status status = peer->port->transport->share(peer->link, peer->slots.id, peer->slots.memfd);
-        segment_close_file(&peer->slots);
-        if (status != XYLEM_OK) {
-            channel_fail(channel, peer, status);
-            return;
-        }
-    }
-    send_note(channel, peer, NOTE_READY);
-    open_if_both_ready(channel, peer);
-}
-
-static void take_card(struct channel *channel, int rank, const struct link_note *card)
-{
-    struct peer *peer = peer_for(channel, rank);
-    if (!peer || peer->has_card || peer->gone)
-        return;
-    peer->has_card = true;
-    peer->their_inbox = card->slots;
-    peer->their_segment = card->slots.key;
-    xylem_status status = peer->port->transport->connect(peer->link, card->address);
+    xylem_status status = peer ? begin(channel, peer) : XYLEM_OK;
     if (status != XYLEM_OK)
-        channel_fail(channel, peer, status);
+        channel_fail(channel, NULL, status);
+    return channel_failed(channel) ? NULL : peer;
 }
 
 void peer_fail_gone(struct channel *channel, const struct peer *peer)
@@ -188,12 +98,19 @@ static void mark_leaving(struct channel *channel, struct peer *peer, uint32_t la
     channel->peers_leaving++;
 }
 
-static void close_peer(struct channel *channel, struct peer *peer)
+static void stop_sending(struct channel *channel, struct peer *peer)
 {
     channel->report->peers -= peer->open;
-    peer->port->connecting -= peer->link && !peer->connected;
-    channel->peers_leaving--;
+    for (uint32_t i = 0; peer->open && i < peer->strand_count; i++)
+        channel->report->links -= peer->strands[i]->usable;
     peer->open = false;
+}
+
+void peer_close(struct channel *channel, struct peer *peer)
+{
+    stop_sending(channel, peer);
+    peer_set_settling(channel, peer, false);
+    channel->peers_leaving--;
     peer->gone = true;
     outbox_discard(channel, peer);
     if (!list_empty(&peer->receives) || !list_empty(&peer->sends))
@@ -206,26 +123,24 @@ static void mark_vanishing(struct channel *channel, struct peer *peer)
     mark_leaving(channel, peer, peer->taken - 1);
 }
 
-/* The peer may only have left, so what has landed still counts, and this is a failure only if more is needed.
- */
-void peer_link_failed(struct channel *channel, struct peer *peer)
+/* It is a failure only if more is needed of the peer. */
+void peer_sever(struct channel *channel, struct peer *peer)
 {
     if (peer->gone)
         return;
     if (!peer->leaving)
         text_copy(peer->link_failure, sizeof peer->link_failure, xylem_last_error());
     mark_vanishing(channel, peer);
-    inbox_drain(channel, peer);
-    close_peer(channel, peer);
+    peer->severed = channel->has_severed = true;
 }
 
 void peer_check_leaving(struct channel *channel, struct peer *peer)
 {
     if (peer->gone || peer->taken != peer->last || peer->flying)
         return;
-    close_peer(channel, peer);
+    peer_close(channel, peer);
     if (!peer->maps)
-        send_note(channel, peer, NOTE_HEARD);
+        peer_send_note(channel, peer, (struct link_note){.kind = NOTE_HEARD});
 }
 
 void channel_peer_gone(struct channel *channel, int rank)
@@ -237,41 +152,59 @@ void channel_peer_gone(struct channel *channel, int rank)
     for (unsigned i = 0; i < MAX_SLOTS && channel_progress(channel); i++)
         continue;
     if (!peer->gone)
-        close_peer(channel, peer);
+        peer_close(channel, peer);
+}
+
+/* False if it is out of turn. */
+static bool take_note(struct channel *channel, struct peer *peer, const struct link_note *note)
+{
+    struct strand *strand = note->strand < peer->strand_count ? peer->strands[note->strand] : NULL;
+    if (note->kind == NOTE_CARD && strand) {
+        strand_take_card(channel, strand, note);
+    } else if (note->kind == NOTE_READY && strand && strand->has_card) {
+        strand_take_ready(channel, strand);
+    } else if (note->kind == NOTE_GOODBYE) {
+        mark_leaving(channel, peer, note->sent);
+        peer_check_leaving(channel, peer);
+    } else if (note->kind == NOTE_HEARD) {
+        peer->heard = true;
+    } else {
+        return peer->braid && braid_take_note(channel, peer, note);
+    }
+    return true;
 }
 
 void channel_take_note(struct channel *channel, int rank, const struct link_note *note)
 {
-    if (note->kind == NOTE_CARD) {
-        take_card(channel, rank, note);
+    bool introduces = note->kind == NOTE_CARD || note->kind == NOTE_RAIL;
+    struct peer *peer = introduces ? peer_for(channel, rank) : channel->peer_at[rank];
+    if (peer && peer->gone)
         return;
-    }
-    struct peer *peer = channel->peer_at[rank];
-    if (note->kind == NOTE_GOODBYE && (!peer || !peer->has_card)) {
+    if (peer)
+        peer->introduced |= introduces;
+    bool introduced = peer && peer->introduced;
+    if (note->kind == NOTE_GOODBYE && !introduced)
         channel_peer_gone(channel, rank);
-    } else if (!peer || !peer->has_card || note->kind > NOTE_HEARD) {
-        if (!peer || !peer->gone)
-            channel_fail_protocol(channel, peer, "sent a note out of turn");
-    } else if (note->kind == NOTE_READY) {
-        peer->ready = true;
-        open_if_both_ready(channel, peer);
-    } else if (note->kind == NOTE_GOODBYE) {
-        mark_leaving(channel, peer, note->sent);
-        peer_check_leaving(channel, peer);
-    } else {
-        peer->heard = true;
-    }
+    else if (!channel_failed(channel) && !(introduced && take_note(channel, peer, note)))
+        channel_fail_protocol(channel, peer, "sent a note out of turn");
+}
+
+static bool can_receive(const struct peer *peer)
+{
+    for (uint32_t i = 0; i < peer->strand_count; i++)
+        if (peer->strands[i]->connected)
+            return true;
+    return false;
 }
 
 void channel_say_goodbye(struct channel *channel)
 {
     for (struct peer *peer = channel->peers; peer; peer = peer->next) {
         if (!peer->gone)
-            send_note(channel, peer, NOTE_GOODBYE);
+            peer_send_note(channel, peer, (struct link_note){.kind = NOTE_GOODBYE});
         /* What lies in mapped memory outlasts its sender. */
-        peer->heard |= peer->maps || !peer->connected;
-        channel->report->peers -= peer->open;
-        peer->open = false;
+        peer->heard |= peer->maps || !can_receive(peer);
+        stop_sending(channel, peer);
     }
 }
 
@@ -287,6 +220,10 @@ void peer_destroy(struct peer *peer)
 {
     region_unpin_all(&peer->slots_region);
     segment_destroy(&peer->slots);
+    for (uint32_t i = 0; i < peer->strand_count; i++)
+        free(peer->strands[i]);
+    free(peer->strands);
+    free(peer->braid);
     free(peer->shared_segments);
     free(peer);
 }

@@ -19,11 +19,21 @@ static void mark_unflushed(struct channel *channel, struct peer *peer)
     channel->unflushed = peer;
 }
 
+static inline void add_to_batch(struct channel *channel, struct strand *strand, xylem_write write)
+{
+    strand->batch[strand->batch_count++] = write;
+    channel->output++;
+    channel->report->writes++;
+    channel->report->inline_writes += !write.region;
+    mark_unflushed(channel, strand->peer);
+}
+
 /* Takes the next sequence number. A write with a region becomes a flight, and holds its slot until it ends.
  */
-static void add_write(struct channel *channel, struct peer *peer, xylem_write write,
+static void add_write(struct channel *channel, struct strand *strand, xylem_write write,
                       struct transfer *piece_of)
 {
+    struct peer *peer = strand->peer;
     write.notification |= peer->sent & NOTIFY_SEQUENCE_MASK;
     if (write.region) {
         struct flight *flight = write.context = &peer->flights[peer->sent & peer->slot_mask];
@@ -31,12 +41,24 @@ static void add_write(struct channel *channel, struct peer *peer, xylem_write wr
         peer->flying++;
         channel->output++;
     }
-    peer->batch[peer->batch_count++] = write;
     peer->sent++;
-    channel->output++;
-    channel->report->writes++;
-    channel->report->inline_writes += !write.region;
-    mark_unflushed(channel, peer);
+    add_to_batch(channel, strand, write);
+}
+
+/* Outside the sequence, and with an empty flight, since it may never arrive. */
+void outbox_send_probe(struct channel *channel, struct strand *strand)
+{
+    static struct flight unheeded;
+    size_t offset = probe_offset(strand->peer);
+    add_to_batch(channel, strand,
+                 (xylem_write){.source = strand->peer->slots.base + offset + 1,
+                               .region = strand->outbox.handle,
+                               .bytes = 1,
+                               .target = {strand->their_inbox.address + offset, strand->their_inbox.key},
+                               .notification = NOTIFY_PROBE |
+                                               (uint32_t)channel->owner.self << NOTIFY_INDEX_SHIFT |
+                                               strand->number,
+                               .context = &unheeded});
 }
 
 static inline void put(struct channel *channel, struct peer *peer, struct header header, const void *body,
@@ -59,11 +81,12 @@ static inline void put(struct channel *channel, struct peer *peer, struct header
     }
     memcpy(slot, &header, sizeof header);
     bytes += sizeof header;
-    add_write(channel, peer,
+    struct strand *strand = peer->primary;
+    add_write(channel, strand,
               (xylem_write){.source = slot,
-                            .region = bytes <= peer->max_inline ? NULL : peer->outbox_pinned.handle,
+                            .region = bytes <= strand->max_inline ? NULL : strand->outbox.handle,
                             .bytes = bytes,
-                            .target = {peer->their_inbox.address + offset, peer->their_inbox.key},
+                            .target = {strand->their_inbox.address + offset, strand->their_inbox.key},
                             .notification = (uint32_t)channel->owner.self << NOTIFY_INDEX_SHIFT},
               NULL);
 }
@@ -87,7 +110,7 @@ static xylem_status share_once(struct peer *peer, const struct segment *segment)
         return fail_no_memory("a shared segment");
     peer->shared_segments = ids;
     ids[peer->shared_count++] = segment->id;
-    return peer->port->transport->share(peer->link, segment->id, segment->memfd);
+    return peer->primary->port->transport->share(peer->primary->link, segment->id, segment->memfd);
 }
 
 static void put_offer(struct channel *channel, struct peer *peer, struct parcel *parcel)
@@ -113,7 +136,7 @@ static void put_piece(struct channel *channel, struct peer *peer, struct parcel 
     uint32_t offset = transfer->bytes - parcel->header.bytes;
     uint64_t bytes = smaller(parcel->header.bytes, peer->max_write);
     parcel->header.bytes -= (uint32_t)bytes;
-    add_write(channel, peer,
+    add_write(channel, parcel->strand,
               (xylem_write){.source = (transfer->block ? transfer->block->data : transfer->data) + offset,
                             .region = parcel->source.handle,
                             .bytes = bytes,
@@ -140,7 +163,8 @@ static void put_first_queued(struct channel *channel, struct peer *peer)
         put_eager(channel, peer, parcel->transfer);
         break;
     case MESSAGE_CLEAR:
-        put(channel, peer, parcel->header, &parcel->place, sizeof parcel->place);
+        if (receive_grant(channel, peer, parcel))
+            put(channel, peer, parcel->header, &parcel->place, sizeof parcel->place);
         break;
     case MESSAGE_RELEASE:
     case MESSAGE_MATCHED:
@@ -232,6 +256,12 @@ void outbox_written(struct channel *channel, struct flight *flight)
     outbox_pump(channel, peer);
 }
 
+void outbox_drop_batch(struct channel *channel, struct strand *strand)
+{
+    channel->output -= strand->batch_count;
+    strand->batch_count = 0;
+}
+
 /* For a peer that is gone: drops the answers that it no longer needs, and fails if a transfer needed it. */
 void outbox_discard(struct channel *channel, struct peer *peer)
 {
@@ -252,20 +282,22 @@ void outbox_discard(struct channel *channel, struct peer *peer)
         needed |= peer->flights[i].bytes && peer->flights[i].transfer;
         peer->flights[i].bytes = 0;
     }
-    channel->output -= peer->flying + peer->batch_count;
-    peer->flying = peer->batch_count = 0;
+    channel->output -= peer->flying;
+    peer->flying = 0;
+    for (uint32_t i = 0; i < peer->strand_count; i++)
+        outbox_drop_batch(channel, peer->strands[i]);
     if (needed)
         peer_fail_gone(channel, peer);
 }
 
-static void post_batch(struct channel *channel, struct peer *peer)
+static void post_batch(struct channel *channel, struct strand *strand)
 {
-    size_t accepted = peer->port->transport->write(peer->link, peer->batch, peer->batch_count);
-    peer->batch_count -= (uint32_t)accepted;
+    size_t accepted = strand->port->transport->write(strand->link, strand->batch, strand->batch_count);
+    strand->batch_count -= (uint32_t)accepted;
     channel->output -= accepted;
-    if (peer->batch_count) {
-        memmove(peer->batch, peer->batch + accepted, peer->batch_count * sizeof *peer->batch);
-        mark_unflushed(channel, peer);
+    if (strand->batch_count) {
+        memmove(strand->batch, strand->batch + accepted, strand->batch_count * sizeof *strand->batch);
+        mark_unflushed(channel, strand->peer);
     }
 }
 
@@ -276,7 +308,7 @@ static void wake_if_asleep(struct peer *peer)
     uint32_t nap = atomic_load_explicit(&peer->their_signals->nap, memory_order_relaxed);
     if (nap && nap != peer->nap_rung) {
         peer->nap_rung = nap;
-        peer->port->transport->wake(peer->link);
+        peer->primary->port->transport->wake(peer->primary->link);
     }
 }
 
@@ -289,7 +321,9 @@ void channel_flush(struct channel *channel)
         peer->unflushed = false;
         if (peer->maps)
             wake_if_asleep(peer);
-        else if (peer->batch_count && !channel_failed(channel))
-            post_batch(channel, peer);
+        else
+            for (uint32_t i = 0; i < peer->strand_count && !channel_failed(channel); i++)
+                if (peer->strands[i]->batch_count)
+                    post_batch(channel, peer->strands[i]);
     }
 }

@@ -9,14 +9,17 @@ enum {
     CREDIT_SLOTS = 2 /* kept free for CREDIT messages, so that returning credit never waits for credit */
 };
 
-/* A route's endpoint, opened for the first peer that needs it. */
+/* A device's endpoint, opened for the first peer that needs it. */
 struct port {
+    const struct route *route;
     const xylem_transport *transport;
     struct device *device;
     xylem_endpoint *endpoint;
     bool maps;
-    unsigned connecting; /* links that are not up yet */
-    bool woken;          /* it was armed, so its descriptor may have something */
+    bool near;               /* on this rank's NUMA node */
+    bool woken;              /* it was armed, so its descriptor may have something */
+    bool failed, reported;   /* the endpoint is dead; a warning has named it */
+    uint64_t expected_bytes; /* that peers are cleared to write through it */
 };
 
 /* A write that the transport has yet to report. */
@@ -32,6 +35,24 @@ enum arrival {
     ARRIVED_DATA
 };
 
+/* One link to a peer. Its number is the same at both ends. All of a peer's strands share one sequence. */
+struct strand {
+    struct peer *peer;
+    struct port *port;
+    xylem_link *link;
+    uint32_t max_inline, batch_count;
+    struct pinned outbox;
+    xylem_remote their_inbox;
+    xylem_write batch[MAX_SLOTS + 1]; /* and a probe */
+
+    uint32_t number;
+    uint16_t own_rail, their_rail;
+    double bandwidth;        /* of its slower end */
+    uint64_t expected_bytes; /* its share of the port's */
+    bool has_card, connected, ready;
+    bool usable, failed;
+};
+
 struct peer {
     /* The sequence in each direction. */
     uint32_t sent, credit;    /* `credit` of the sent messages are known to be taken */
@@ -44,6 +65,9 @@ struct peer {
     bool open;      /* messages can be sent */
     bool unflushed; /* it is in the channel's list of those */
     struct peer *next, *next_unflushed;
+    struct strand *primary; /* carries the slots' messages; null until one is usable */
+    struct strand **strands;
+    uint32_t strand_count;
 
     struct list queue;    /* parcels that wait for a slot */
     struct list receives; /* transfers that wait for the peer */
@@ -60,24 +84,23 @@ struct peer {
     /* A link that maps. */
     const struct signals *their_signals;
     uint32_t nap_rung;
-    uint64_t their_segment, *shared_segments;
+    uint64_t *shared_segments;
     size_t shared_count;
 
     /* A link that writes. */
-    struct pinned outbox_pinned;
-    xylem_remote their_inbox;
     uint64_t max_write;
-    uint32_t max_inline, batch_count, flying;
+    uint32_t flying;
     uint8_t arrived[MAX_SLOTS];
     struct flight flights[MAX_SLOTS];
-    xylem_write batch[MAX_SLOTS];
 
     /* Set-up and leave-taking. */
-    struct port *port;
-    xylem_link *link;
+    const struct route *route;
+    struct braid *braid; /* null unless the route is braided */
     struct segment slots;
     struct region slots_region;
-    bool has_card, connected, ready;
+    bool introduced;                         /* it has begun to set up its end */
+    bool settling;                           /* set-up needs channel_progress */
+    bool severed;                            /* a strand in use has failed */
     bool leaving;                            /* it has named its last message */
     uint32_t last;                           /* `taken` ends here */
     bool gone;                               /* nothing more will come from it */
@@ -88,6 +111,7 @@ struct peer {
 /* A receive that a peer has been cleared to write to. */
 struct grant {
     struct transfer *transfer; /* null while it is free */
+    struct strand *strand;
     uint32_t generation, next_free;
 };
 
@@ -96,8 +120,8 @@ struct channel {
     struct channel_report *report;
     struct peer **peer_at; /* by rank */
     struct peer *peers, *unflushed;
-    struct port ports[MAX_TRANSPORTS];
-    struct port *open_ports[MAX_TRANSPORTS];
+    struct port ports[MAX_TRANSPORTS][MAX_RAILS];
+    struct port *open_ports[MAX_PORTS];
     size_t open_port_count;
     size_t output;       /* queued parcels, unposted writes and flights, over all peers */
     size_t staged_bytes; /* offered copies that are not released yet */
@@ -107,7 +131,8 @@ struct channel {
     uint32_t naps;
     int last_sender;        /* that channel_find_sender named */
     unsigned peers_leaving; /* and not gone yet */
-    bool armed, closing;
+    unsigned peers_settling;
+    bool armed, closing, has_severed;
     struct pool pool;
 };
 
@@ -125,13 +150,32 @@ static inline bool channel_failed(const struct channel *channel)
 /* Null after a failure. */
 struct parcel *channel_take_parcel(struct channel *channel, size_t payload_bytes);
 
-/* link.c: set-up and leave-taking. */
+/* link.c: a peer's set-up and leave-taking. */
 struct peer *peer_open(struct channel *channel, int rank); /* null after a failure */
-void peer_connected(struct channel *channel, struct peer *peer);
+void peer_send_note(struct channel *channel, const struct peer *peer, struct link_note note);
+void peer_set_settling(struct channel *channel, struct peer *peer, bool settling);
 void peer_check_leaving(struct channel *channel, struct peer *peer);
-void peer_link_failed(struct channel *channel, struct peer *peer);
+void peer_sever(struct channel *channel, struct peer *peer); /* the cause is the thread's last error */
+void peer_close(struct channel *channel, struct peer *peer);
 void peer_fail_gone(struct channel *channel, const struct peer *peer);
 void peer_destroy(struct peer *peer);
+
+/* strand.c: one link's set-up. A failure's cause is the thread's last error. */
+void strand_open(struct channel *channel, struct peer *peer, uint16_t own_rail, uint16_t their_rail);
+void strand_take_card(struct channel *channel, struct strand *strand, const struct link_note *card);
+void strand_take_ready(struct channel *channel, struct strand *strand);
+void strand_connected(struct channel *channel, struct strand *strand);
+void strand_use(struct channel *channel, struct strand *strand);
+void strand_failed(struct channel *channel, struct strand *strand);
+void port_failed(struct channel *channel, struct port *port);
+
+/* braid.c: finding which of two ranks' devices reach each other. */
+xylem_status braid_begin(struct channel *channel, struct peer *peer);
+bool braid_take_note(struct channel *channel, struct peer *peer,
+                     const struct link_note *note); /* false if out of turn */
+void braid_take_probe(struct channel *channel, struct peer *peer, const struct port *port, uint32_t number);
+void braid_strand_failed(struct channel *channel, struct strand *strand);
+void braid_advance(struct channel *channel, struct peer *peer);
 
 /* outbox.c: putting messages in slots, under credit. */
 void outbox_send_eager(struct channel *channel, struct peer *peer, struct transfer *transfer);
@@ -139,6 +183,8 @@ void outbox_submit(struct channel *channel, struct peer *peer, struct parcel *pa
 void outbox_answer(struct channel *channel, struct peer *peer, struct header header);
 void outbox_pump(struct channel *channel, struct peer *peer);
 void outbox_written(struct channel *channel, struct flight *flight);
+void outbox_send_probe(struct channel *channel, struct strand *strand);
+void outbox_drop_batch(struct channel *channel, struct strand *strand);
 void outbox_discard(struct channel *channel, struct peer *peer);
 
 /* inbox.c: taking messages from slots, in order. */
@@ -153,6 +199,7 @@ void send_end_offer(struct channel *channel, struct parcel *offer);
 void send_take_release(struct channel *channel, struct peer *peer, const struct header *header);
 void receive_take_message(struct channel *channel, struct peer *peer, const struct header *header,
                           const uint8_t *body);
+bool receive_grant(struct channel *channel, struct peer *peer, struct parcel *clear);
 void receive_drop_arrival(struct channel *channel, struct peer *peer); /* the oldest */
 struct peer *receive_take_piece(struct channel *channel, uint32_t notification);
 
@@ -190,6 +237,17 @@ static inline struct peer *peer_for(struct channel *channel, int rank)
 static inline size_t slot_offset(const struct peer *peer, uint32_t sequence)
 {
     return (size_t)(sequence & peer->slot_mask) * peer->slot_bytes;
+}
+
+static inline size_t ring_bytes(const struct peer *peer)
+{
+    return (size_t)(peer->slot_mask + 1) * peer->slot_bytes;
+}
+
+/* Probes leave from, and land in, a line after the inbox and the outbox. */
+static inline size_t probe_offset(const struct peer *peer)
+{
+    return 2 * ring_bytes(peer);
 }
 
 static inline struct signals *own_signals(const struct peer *peer)

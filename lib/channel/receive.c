@@ -75,7 +75,8 @@ static void read_offer(struct channel *channel, struct peer *peer, struct transf
 {
     const void *view;
     size_t view_bytes;
-    xylem_status status = peer->port->transport->map(peer->link, place.key, &view, &view_bytes);
+    xylem_status status =
+        peer->primary->port->transport->map(peer->primary->link, place.key, &view, &view_bytes);
     if (status != XYLEM_OK) {
         channel_fail(channel, peer, status);
         return;
@@ -154,10 +155,9 @@ static bool add_grants(struct channel *channel)
     return true;
 }
 
-static bool pin_target(struct channel *channel, struct peer *peer, struct transfer *transfer,
+static bool pin_target(struct channel *channel, struct device *device, struct transfer *transfer,
                        struct pinned *target)
 {
-    struct device *device = peer->port->device;
     uint64_t *registrations = &channel->report->registrations;
     if (!(transfer->flags & TRANSFER_LOAN) && transfer->region &&
         region_pin(transfer->region, device, transfer->data, true, target, registrations))
@@ -169,25 +169,61 @@ static bool pin_target(struct channel *channel, struct peer *peer, struct transf
     return false;
 }
 
-static void clear_to_send(struct channel *channel, struct peer *peer, struct transfer *transfer)
+static bool ends_sooner(const struct strand *strand, const struct strand *other, uint32_t bytes)
 {
+    double seconds = (double)(strand->port->expected_bytes + bytes) / strand->bandwidth;
+    double others = (double)(other->port->expected_bytes + bytes) / other->bandwidth;
+    if (seconds != others)
+        return seconds < others;
+    if (strand->port->near != other->port->near)
+        return strand->port->near;
+    return strand->expected_bytes < other->expected_bytes;
+}
+
+/* A link that is slower than it claims keeps its bytes expected for longer, and so is given fewer. */
+static struct strand *least_loaded_strand(const struct peer *peer, uint32_t bytes)
+{
+    struct strand *best = peer->primary;
+    for (uint32_t i = 0; i < peer->strand_count; i++) {
+        struct strand *strand = peer->strands[i];
+        if (strand != best && strand->usable && ends_sooner(strand, best, bytes))
+            best = strand;
+    }
+    return best;
+}
+
+/* Fills in a CLEAR's place, as late as can be, since that fixes the strand. */
+bool receive_grant(struct channel *channel, struct peer *peer, struct parcel *clear)
+{
+    struct transfer *transfer = clear->transfer;
+    struct strand *strand = least_loaded_strand(peer, transfer->bytes);
     struct pinned target;
-    struct parcel *clear = channel_take_parcel(channel, 0);
-    if (!clear || !pin_target(channel, peer, transfer, &target) ||
+    if (!pin_target(channel, strand->port->device, transfer, &target) ||
         (channel->free_grant == channel->grant_count && !add_grants(channel)))
-        return;
+        return false;
     uint32_t index = channel->free_grant;
     struct grant *grant = &channel->grants[index];
     channel->free_grant = grant->next_free;
     grant->transfer = transfer;
+    grant->strand = strand;
+    strand->expected_bytes += transfer->bytes;
+    strand->port->expected_bytes += transfer->bytes;
     transfer->remaining = (uint32_t)divide_up(transfer->bytes, peer->max_write);
+    clear->place =
+        (struct place){.address = target.remote.address,
+                       .key = target.remote.key,
+                       .ticket = (uint64_t)strand->number << TICKET_STRAND_SHIFT | NOTIFY_DATA |
+                                 grant->generation << NOTIFY_GENERATION_SHIFT | index << NOTIFY_INDEX_SHIFT};
+    return true;
+}
 
+static void clear_to_send(struct channel *channel, struct peer *peer, struct transfer *transfer)
+{
+    struct parcel *clear = channel_take_parcel(channel, 0);
+    if (!clear)
+        return;
     clear->header = header_for(MESSAGE_CLEAR, transfer);
     clear->transfer = transfer;
-    clear->place = (struct place){.address = target.remote.address,
-                                  .key = target.remote.key,
-                                  .ticket = NOTIFY_DATA | grant->generation << NOTIFY_GENERATION_SHIFT |
-                                            index << NOTIFY_INDEX_SHIFT};
     outbox_submit(channel, peer, clear);
 }
 
@@ -204,6 +240,8 @@ struct peer *receive_take_piece(struct channel *channel, uint32_t notification)
     if (--transfer->remaining > 0)
         return peer;
 
+    grant->strand->expected_bytes -= transfer->bytes;
+    grant->strand->port->expected_bytes -= transfer->bytes;
     *grant = (struct grant){.generation = (grant->generation + 1) & NOTIFY_GENERATION_MASK,
                             .next_free = channel->free_grant};
     channel->free_grant = index;

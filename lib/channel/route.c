@@ -1,10 +1,82 @@
-/* Sizes a route's slots from what its link costs. */
+/* Opens a route's devices, and sizes its slots from what its links cost. */
 #include "channel/route.h"
 
 #include "channel/peer.h"
+#include "util/log.h"
+#include "util/text.h"
+
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* A slot saves a trip for the clear-to-send, and costs a copy at each end. */
 static const double two_copies_bytes_per_second = 5e9;
+
+/* Each rail adds lanes, and every device pins the scratch memory of all of them. */
+static uint64_t locked_bytes_for(uint64_t rails)
+{
+    return 5 * MIB * rails * rails;
+}
+
+static uint32_t affordable_rails(const struct device *first)
+{
+    uint32_t wanted = (uint32_t)smaller(first->info.count, MAX_RAILS), rails = wanted;
+    uint64_t limit = first->info.pins && wanted > 1 ? locked_memory_limit() : UINT64_MAX;
+    while (rails > 1 && locked_bytes_for(rails) > limit)
+        rails--;
+    if (rails < wanted)
+        log_at(
+            XYLEM_LOG_WARN,
+            "using %u of %u adapters, since the locked-memory limit is %s; raise it to %s with `ulimit -l`",
+            rails, wanted, phrase_bytes(limit).text, phrase_bytes(locked_bytes_for(wanted)).text);
+    return rails;
+}
+
+static void take_limits(struct route *route)
+{
+    unsigned node = 0;
+    syscall(SYS_getcpu, NULL, &node, NULL);
+    route->max_write = UINT64_MAX;
+    for (uint32_t i = 0; i < route->device_count; i++) {
+        const xylem_device_info *info = &route->devices[i]->info;
+        route->pins |= info->pins;
+        route->max_write = smaller(route->max_write, info->max_write);
+        route->near_devices |= (uint32_t)(device_numa_node(route->devices[i]) == (int)node) << i;
+        if (i == 0 || info->bandwidth > route->bandwidth) {
+            route->bandwidth = info->bandwidth;
+            route->latency = info->latency;
+        }
+    }
+    for (uint32_t i = 0; i < route->device_count; i++)
+        route->rails += route->devices[i]->info.bandwidth > route->bandwidth / 2;
+}
+
+xylem_status route_open(struct route *route, const struct device_choice *first, int queue_pairs)
+{
+    *route = (struct route){.maps = transport_maps(first->transport), .queue_pairs = (uint32_t)queue_pairs};
+    TRY(device_acquire(first, &route->devices[0]));
+    route->device_count = 1;
+    struct device_choice choice;
+    memcpy(&choice, first, sizeof choice);
+    uint32_t wanted = route->maps ? 1 : affordable_rails(route->devices[0]);
+    for (choice.index = 1; choice.index < wanted; choice.index++)
+        if (device_acquire(&choice, &route->devices[route->device_count]) == XYLEM_OK)
+            route->device_count++;
+        else
+            log_at(XYLEM_LOG_WARN, "leaving out a device of %s: %s", first->transport->name,
+                   xylem_last_error());
+    route->braided = !route->maps && (route->device_count > 1 || queue_pairs > 1);
+    take_limits(route);
+    return XYLEM_OK;
+}
+
+struct phrase route_name_devices(const struct route *route)
+{
+    struct phrase names = {""};
+    for (uint32_t i = 0; i < route->device_count; i++)
+        text_append(names.text, sizeof names.text, "%s%s", i ? "," : "", route->devices[i]->info.name);
+    return names;
+}
 
 void route_size_slots(struct route *route)
 {
@@ -17,7 +89,7 @@ void route_size_slots(struct route *route)
     }
     uint64_t break_even = UINT64_C(1) << log2_up((uint64_t)(route->latency * two_copies_bytes_per_second));
     uint64_t affordable = route->pins ? 8 * KIB : 64 * KIB;
-    route->slots = MAX_SLOTS / 2;
+    route->slots = route->rails > 1 ? MAX_SLOTS : MAX_SLOTS / 2;
     route->eager_limit = (uint32_t)smaller(smaller(larger(break_even, 4 * KIB), affordable),
                                            route->max_write - sizeof(struct header));
 }

@@ -3,14 +3,16 @@
 #define XYLEM_ROUTE_H
 
 #include "memory/device.h"
+#include "util/text.h"
 
 enum {
     MAX_RAILS = 16
 };
 
 struct route {
-    struct device *devices[MAX_RAILS]; /* this rank's, nearest first */
+    struct device *devices[MAX_RAILS]; /* this rank's, in the transport's order */
     uint32_t device_count;             /* may be 0 */
+    uint32_t near_devices;             /* a bit for each that is on this rank's NUMA node */
     uint32_t rails;                    /* fast devices that every member has; 0 stands for 1 */
     uint32_t queue_pairs;              /* links for each pair of devices */
     uint64_t max_write;
@@ -22,8 +24,14 @@ struct route {
     uint32_t eager_limit; /* the longest payload that travels in a slot */
 };
 
+/* Opens every usable device, and gives the route their limits. Only the first one's failure is an error. */
+xylem_status route_open(struct route *route, const struct device_choice *first, int queue_pairs);
+
 /* Derives the last two fields from the others. */
 void route_size_slots(struct route *route);
+
+/* "mlx5_0:1,mlx5_1:1" */
+struct phrase route_name_devices(const struct route *route);
 
 void route_release(struct route *route);
 

@@ -68,7 +68,19 @@ static void write_cleared(struct channel *channel, struct peer *peer, struct tra
 {
     if (!match_agrees(channel, peer, transfer, &clear->header))
         return;
-    struct device *device = peer->port->device;
+    uint64_t number = clear->place.ticket >> TICKET_STRAND_SHIFT;
+    struct strand *strand = clear->strand = number < peer->strand_count ? peer->strands[number] : NULL;
+    if (!strand || !strand->connected) {
+        channel_fail_protocol(channel, peer, "asked for data over a link that is not up");
+        return;
+    }
+    if (strand->failed) {
+        error_set("a link that it uses works one way only");
+        peer_sever(channel, peer);
+        peer_fail_gone(channel, peer);
+        return;
+    }
+    struct device *device = strand->port->device;
     uint64_t *registrations = &channel->report->registrations;
     transfer->block = NULL;
     if (!transfer->region ||

@@ -39,7 +39,7 @@ enum offer_kind {
 struct place {
     uint64_t address; /* CLEAR: a remote address; OFFER: an offset... */
     uint64_t key;     /* ...and its key; or the segment's id */
-    uint64_t ticket;  /* CLEAR: the notification to send; OFFER: an offer_kind */
+    uint64_t ticket;  /* CLEAR: the notification to send, under the strand to use; OFFER: an offer_kind */
 };
 
 /* The line before a mapped link's slots. Only their sender writes it, and rarely. */
@@ -49,25 +49,33 @@ struct signals {
 };
 
 /* A notification, from the top bit down:
- *   0, the sender's rank (23 bits), sequence (8)            a message is in its slot
+ *   0, 0, the sender's rank (22 bits), sequence (8)         a message is in its slot
+ *   0, 1, the sender's rank (22), a strand's number (8)     that strand works
  *   1, generation (7), a grant's index (16), sequence (8)   a piece of that grant has landed */
 #define NOTIFY_DATA UINT32_C(0x80000000)
+#define NOTIFY_PROBE UINT32_C(0x40000000)
 enum {
     NOTIFY_SEQUENCE_MASK = 0xff,
     NOTIFY_INDEX_SHIFT = 8,
     NOTIFY_GENERATION_SHIFT = 24,
     NOTIFY_GENERATION_MASK = 0x7f,
-    MAX_GRANTS = 1 << 16
+    MAX_GRANTS = 1 << 16,
+    MAX_STRANDS = 1 << 8,
+    TICKET_STRAND_SHIFT = 32
 };
 
 /* Sequences start just below their wrap, so that every run crosses it. */
 #define FIRST_SEQUENCE (UINT32_MAX - 127)
 
 enum link_note_kind {
-    NOTE_CARD,    /* this end's address and slots */
-    NOTE_READY,   /* this end can receive */
-    NOTE_GOODBYE, /* this end has sent its last message */
-    NOTE_HEARD    /* all of them have been taken */
+    NOTE_CARD,        /* this end's address and slots on a strand */
+    NOTE_READY,       /* this end of a strand can receive */
+    NOTE_GOODBYE,     /* this end has sent its last message */
+    NOTE_HEARD,       /* all of them have been taken */
+    NOTE_RAIL,        /* one of this end's devices, on a braided route */
+    NOTE_BROKEN,      /* this end of a strand has failed */
+    NOTE_UNREACHABLE, /* every strand has, and there is none left to try */
+    NOTE_KINDS
 };
 
 #endif

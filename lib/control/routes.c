@@ -20,11 +20,11 @@ enum {
 /* What one member has of one transport. */
 struct offer {
     uint32_t status;
-    uint32_t maps, pins;
+    uint32_t maps, pins, braided, rails, queue_pairs;
     uint64_t max_write;
     double latency, bandwidth;
-    uint8_t address[XYLEM_DEVICE_ADDRESS_BYTES];
-    char text[320]; /* the device's name, or why there is none */
+    uint8_t address[XYLEM_DEVICE_ADDRESS_BYTES]; /* of its first device */
+    char text[320];                              /* the devices' names, or why there is none */
 };
 
 struct search {
@@ -47,7 +47,7 @@ static bool host_has_rdma_device(void)
     return found;
 }
 
-static xylem_status open_device(const struct search *search, const char *name, struct device **device)
+static xylem_status open_route(const struct search *search, const char *name, struct route *route)
 {
     const struct settings *settings = &search->job->settings;
     const xylem_transport *transport;
@@ -61,29 +61,30 @@ static xylem_status open_device(const struct search *search, const char *name, s
     memcpy(&choice.route, &search->rendezvous->route, sizeof search->rendezvous->route);
     memset(choice.provider, 0, sizeof choice.provider);
     text_copy(choice.provider, sizeof choice.provider, search->provider);
-    return device_acquire(&choice, device);
+    return route_open(route, &choice, settings->queue_pairs);
 }
 
 static void make_offer(const struct search *search, const char *name, struct route *route,
                        struct offer *offer)
 {
     memset(offer, 0, sizeof *offer);
-    offer->status = open_device(search, name, &route->devices[0]);
-    route->device_count = route->devices[0] != NULL;
-    if (!route->device_count) {
+    offer->status = open_route(search, name, route);
+    if (offer->status != XYLEM_OK) {
         text_copy(offer->text, sizeof offer->text, xylem_last_error());
         log_at(offer->status == XYLEM_ERR_UNSUPPORTED ? XYLEM_LOG_INFO : XYLEM_LOG_WARN, "cannot use %s: %s",
                name, xylem_last_error());
         return;
     }
-    const xylem_device_info *info = &route->devices[0]->info;
-    offer->maps = transport_maps(route->devices[0]->transport);
-    offer->pins = info->pins;
-    offer->max_write = info->max_write;
-    offer->latency = info->latency;
-    offer->bandwidth = info->bandwidth;
-    memcpy(offer->address, info->address, sizeof offer->address);
-    text_copy(offer->text, sizeof offer->text, info->name);
+    offer->maps = route->maps;
+    offer->pins = route->pins;
+    offer->braided = route->braided;
+    offer->rails = route->rails;
+    offer->queue_pairs = route->queue_pairs;
+    offer->max_write = route->max_write;
+    offer->latency = route->latency;
+    offer->bandwidth = route->bandwidth;
+    memcpy(offer->address, route->devices[0]->info.address, sizeof offer->address);
+    text_copy(offer->text, sizeof offer->text, route_name_devices(route).text);
 }
 
 /* All members take the worst of each figure, so that they size slots and choose algorithms alike. */
@@ -91,6 +92,8 @@ static xylem_status agree_on_limits(struct route *route, struct offer *offers, i
 {
     route->max_write = UINT64_MAX;
     route->bandwidth = INFINITY;
+    route->rails = MAX_RAILS;
+    route->maps = false;
     for (int i = 0; i < size; i++) {
         struct offer *offer = &offers[i];
         offer->text[sizeof offer->text - 1] = '\0';
@@ -101,6 +104,10 @@ static xylem_status agree_on_limits(struct route *route, struct offer *offers, i
                         offer->text);
         route->maps |= offer->maps != 0;
         route->pins |= offer->pins != 0;
+        route->braided |= offer->braided && !offer->maps;
+        route->rails = (uint32_t)smaller(route->rails, offer->rails);
+        route->queue_pairs =
+            (uint32_t)smaller(larger(route->queue_pairs, offer->queue_pairs), MAX_QUEUE_PAIRS);
         route->max_write = smaller(route->max_write, offer->max_write);
         route->latency = fmax(route->latency, offer->latency);
         route->bandwidth = fmin(route->bandwidth, offer->bandwidth);
@@ -109,12 +116,20 @@ static xylem_status agree_on_limits(struct route *route, struct offer *offers, i
     return XYLEM_OK;
 }
 
-static int32_t own_domain(const struct device *device, const struct offer *offers, int self)
+static bool reaches(const struct route *route, const struct offer *offer)
 {
-    if (!device)
+    for (uint32_t i = 0; i < route->device_count && offer->status == XYLEM_OK; i++)
+        if (route->devices[i]->transport->reaches(route->devices[i]->handle, offer->address))
+            return true;
+    return false;
+}
+
+static int32_t own_domain(const struct route *route, const struct offer *offers, int self)
+{
+    if (!route->device_count)
         return NO_DOMAIN;
     for (int i = 0; i < self; i++)
-        if (offers[i].status == XYLEM_OK && device->transport->reaches(device->handle, offers[i].address))
+        if (reaches(route, &offers[i]))
             return i;
     return self;
 }
@@ -128,7 +143,7 @@ static xylem_status exchange_offers(struct search *search, size_t index)
     make_offer(search, search->names[index], route, &offer);
     TRY(rendezvous_share(search->rendezvous, &offer, sizeof offer, offers));
     TRY(agree_on_limits(route, offers, settings->size));
-    int32_t domain = own_domain(route->devices[0], offers, settings->rank);
+    int32_t domain = own_domain(route, offers, settings->rank);
     return rendezvous_share(search->rendezvous, &domain, sizeof domain, search->domains);
 }
 

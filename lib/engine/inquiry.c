@@ -174,13 +174,13 @@ static void describe(const struct engine *engine, const struct inquiry *inquiry,
                   "the peers and tags",
                   who.text, blame.waiter, waited.text);
     } else if (blame.kind == BLAME_BLOCKED) {
-        const struct device *device = engine->group.job->routes[blame.route].devices[0];
+        const struct route *route = &engine->group.job->routes[blame.route];
         error_set("%s is alive and has made call #%" PRIu64
                   ", but nothing has passed between it and rank %d for %s, by %s on %s; "
                   "check the link, its MTU, and any firewall (RoCE needs UDP port 4791)",
                   who.text, blame.sequence, blame.waiter, waited.text,
-                  device ? device->transport->name : "a transport",
-                  device ? device->info.name : "their hosts");
+                  route->device_count ? route->devices[0]->transport->name : "a transport",
+                  route->device_count ? route_name_devices(route).text : "their hosts");
     } else {
         error_set("nothing has come from %s for %s", request_awaits_anyone(request) ? "any rank" : who.text,
                   waited.text);

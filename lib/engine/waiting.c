@@ -61,7 +61,7 @@ static void sleep_until(struct engine *engine, double deadline)
 {
     struct nap nap;
     if (engine_arm(engine, &nap, &engine->bell)) {
-        struct pollfd descriptors[MAX_TRANSPORTS + 1] = {{.fd = engine->bell, .events = POLLIN}};
+        struct pollfd descriptors[MAX_PORTS + 1] = {{.fd = engine->bell, .events = POLLIN}};
         memcpy(descriptors + 1, nap.descriptors, nap.count * sizeof *descriptors);
         engine_unlock(engine);
         poll(descriptors, nap.count + 1, nap.brief ? BRIEF_NAP_MILLISECONDS : milliseconds_until(deadline));

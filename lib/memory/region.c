@@ -58,6 +58,11 @@ static uint64_t lockable_bytes(void)
     return getrlimit(RLIMIT_MEMLOCK, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
 }
 
+uint64_t locked_memory_limit(void)
+{
+    return may_lock_any_amount() ? UINT64_MAX : lockable_bytes();
+}
+
 static uint64_t need_with(const struct region *region)
 {
     return bytes_locked + region->bytes + library_reserve;

@@ -39,6 +39,9 @@ static inline struct region region_of_segment(const struct segment *segment)
 bool region_pin(struct region *region, struct device *device, const void *address, bool as_target,
                 struct pinned *pinned, uint64_t *registrations);
 
+/* In bytes; UINT64_MAX if none holds for this process. */
+uint64_t locked_memory_limit(void);
+
 void region_unpin_all(struct region *region);
 void device_unpin_all(struct device *device);
 

@@ -40,6 +40,13 @@ host_setups = [
   {'name': 'hostile-3', 'env': hostile, 'ranks': 3, 'kib': 256, 'cases': '!(@0@)'.format(special)},
   {'name': 'hostile-6', 'env': hostile, 'ranks': 6, 'kib': 256, 'cases': '@(property/*|counts/*/auto)'},
   {
+    'name': 'hostile-rails-3',
+    'env': hostile + {'XYLEM_DEVICES': 'AB', 'XYLEM_QUEUE_PAIRS': '2'},
+    'ranks': 3,
+    'kib': 256,
+    'cases': '@(property/*/auto|@(messages|split|concurrency|requests|memory)/*/auto)',
+  },
+  {
     'name': 'short-writes',
     'env': hostile + {'HOSTILE_MAX_WRITE': '65536'},
     'ranks': 2,

@@ -73,7 +73,7 @@ static void close_endpoint(xylem_endpoint *endpoint)
 static xylem_status open_link(xylem_endpoint *endpoint, const xylem_link_request *request, xylem_link **link,
                               xylem_link_info *info)
 {
-    const struct peer *peer = request->context;
+    const struct peer *peer = ((const struct strand *)request->context)->peer;
     require(peer->rank != SELF && !stage.links[peer->rank].endpoint);
     *link = &stage.links[peer->rank];
     **link = (xylem_link){.endpoint = endpoint,
@@ -214,13 +214,18 @@ int puppets_pick(struct script *script)
     return (SELF + 1 + (int)script_below(script, RANKS - 1)) % RANKS;
 }
 
+static xylem_link *link_of(const struct peer *peer)
+{
+    return peer->strand_count ? peer->strands[0]->link : NULL;
+}
+
 static void report(const struct peer *peer, xylem_event event)
 {
-    xylem_endpoint *endpoint = peer->link->endpoint;
-    if (endpoint->count < MOST_EVENTS && !peer->link->failed)
+    xylem_endpoint *endpoint = link_of(peer)->endpoint;
+    if (endpoint->count < MOST_EVENTS && !link_of(peer)->failed)
         endpoint->events[endpoint->count++] = event;
-    peer->link->failed |= event.kind == XYLEM_EVENT_FAILED;
-    peer->port->woken = true;
+    link_of(peer)->failed |= event.kind == XYLEM_EVENT_FAILED;
+    peer->strands[0]->port->woken = true;
 }
 
 static void notify(const struct peer *peer, uint32_t notification)
@@ -233,9 +238,9 @@ static void connect_properly(struct channel *channel, int rank)
 {
     channel_take_note(channel, rank, &(struct link_note){.kind = NOTE_CARD, .slots.key = SLOTS_SEGMENT});
     struct peer *peer = channel->peer_at[rank];
-    if (channel_failed(channel) || !peer->link)
+    if (channel_failed(channel) || !link_of(peer))
         return;
-    report(peer, (xylem_event){XYLEM_EVENT_CONNECTED, 0, peer});
+    report(peer, (xylem_event){XYLEM_EVENT_CONNECTED, 0, peer->strands[0]});
     channel_take_note(channel, rank, &(struct link_note){.kind = NOTE_READY});
 }
 
@@ -278,7 +283,7 @@ static void send_message(struct peer *peer, struct script *script, uint64_t (*ta
     place.address = script_number(script);
     place.key = script_number(script);
     place.ticket = script_number(script);
-    uint8_t *slot = peer->maps ? peer->link->slots + sizeof(struct signals) : peer->slots.base;
+    uint8_t *slot = peer->maps ? link_of(peer)->slots + sizeof(struct signals) : peer->slots.base;
     slot += slot_offset(peer, sequence);
     memcpy(slot, &header, sizeof header);
     memcpy(slot + sizeof header, &place, sizeof place);
@@ -294,7 +299,7 @@ static void send_piece(const struct peer *peer, struct script *script)
 
 static void end_write(const struct peer *peer, struct script *script)
 {
-    xylem_link *link = peer->link;
+    xylem_link *link = link_of(peer);
     if (!link->written_count)
         return;
     void **context = &link->written[script_below(script, (unsigned)link->written_count)];
@@ -322,7 +327,7 @@ void puppets_act(struct channel *channel, struct script *script, uint64_t (*tag)
     enum act act = script_below(script, ACT_COUNT);
     if (act == ACT_NOTE)
         send_note(channel, rank, script);
-    else if (act == ACT_CONNECT || !peer || !peer->link)
+    else if (act == ACT_CONNECT || !peer || !link_of(peer))
         connect_properly(channel, rank);
     else if (act == ACT_MESSAGE)
         send_message(peer, script, tag);
@@ -333,9 +338,9 @@ void puppets_act(struct channel *channel, struct script *script, uint64_t (*tag)
     else if (act == ACT_NOTIFY)
         notify(peer, (uint32_t)script_number(script));
     else if (act == ACT_SIGNAL)
-        script_read(script, peer->link->slots, 2 * sizeof(uint32_t));
+        script_read(script, link_of(peer)->slots, 2 * sizeof(uint32_t));
     else if (act == ACT_FILL_QUEUE)
-        peer->link->full ^= true;
+        link_of(peer)->full ^= true;
     else
-        report(peer, (xylem_event){XYLEM_EVENT_FAILED, 0, peer});
+        report(peer, (xylem_event){XYLEM_EVENT_FAILED, 0, peer->strands[0]});
 }

@@ -12,6 +12,12 @@ reference_dep = declare_dependency(
   dependencies: libm,
 )
 
+thread_job_dep = declare_dependency(
+  link_with: static_library('thread-job', 'thread_job.c', include_directories: public_include),
+  include_directories: '.',
+  dependencies: [criterion, threads, xylem_dep],
+)
+
 # Brings its own main; see spmd.h.
 spmd_dep = declare_dependency(
   link_whole: static_library(

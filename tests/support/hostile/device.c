@@ -1,6 +1,8 @@
 /* The hostile transport's table, and its device: limits, and registrations that every access is held to. */
 #include "hostile.h"
 
+#include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,6 +12,8 @@ enum {
     DEFAULT_MAX_WRITE = 4096,
     GREATEST_MAX_WRITE = 128 * 1024
 };
+
+struct wire hostile_wires[WIRES];
 
 /* Knuth's 64-bit congruential step, with the strong bits folded onto the weak ones. No value repeats. */
 uint64_t next_random(uint64_t *state)
@@ -26,6 +30,23 @@ static bool read_number(const char *name, uint64_t *number)
     char *end;
     *number = strtoull(text, &end, 0);
     return *end == '\0';
+}
+
+static void plug_in(xylem_device *device, const xylem_device_request *request, xylem_device_info *info)
+{
+    const char *letters = request->devices, *sysfs = getenv("HOSTILE_SYSFS");
+    size_t count = strspn(letters, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ");
+    device->wire = hostile_wires;
+    if (count == 0 || letters[count])
+        return;
+    unsigned char letter = (unsigned char)letters[request->index];
+    device->wire += tolower(letter) - 'a';
+    info->count = (uint32_t)count;
+    info->network = isupper(letter) ? letter : 0;
+    info->bandwidth /= device->wire->slow ? 100 : 1;
+    (void)snprintf(info->name, sizeof info->name, "hostile-%c", letter);
+    if (sysfs)
+        (void)snprintf(info->sysfs_path, sizeof info->sysfs_path, "%s/%c", sysfs, letter);
 }
 
 static xylem_status open_device(const xylem_device_request *request, xylem_device **opened,
@@ -60,6 +81,7 @@ static xylem_status open_device(const xylem_device_request *request, xylem_devic
         .register_seconds_per_byte = 0.06e-9,
         .pins = true,
     };
+    plug_in(device, request, info);
     *opened = device;
     return XYLEM_OK;
 }

@@ -18,6 +18,7 @@ enum {
 struct link_address {
     struct sockaddr_un name;
     socklen_t bytes;
+    ptrdiff_t wire;
 };
 
 static xylem_status fail(const xylem_device *device, const char *action)
@@ -27,6 +28,8 @@ static xylem_status fail(const xylem_device *device, const char *action)
 
 xylem_status endpoint_open(xylem_device *device, xylem_endpoint **opened)
 {
+    if (device->wire->unready)
+        return device->services->fail(XYLEM_ERR_TRANSPORT, "hostile: the port is down");
     xylem_endpoint *endpoint = calloc(1, sizeof *endpoint);
     if (!endpoint)
         return fail(device, "open an endpoint");
@@ -112,6 +115,7 @@ xylem_status link_open(xylem_endpoint *endpoint, const xylem_link_request *reque
         link->incoming[i].payload = link->payloads + i * endpoint->device->max_write;
     link->next = endpoint->links;
     endpoint->links = link;
+    address.wire = endpoint->device->wire - hostile_wires;
     memcpy(info->address, &address, sizeof address);
     info->max_inline = MAX_INLINE;
     *opened = link;
@@ -138,13 +142,14 @@ void link_set_full(xylem_link *link, bool full)
 xylem_status link_connect(xylem_link *link, const uint8_t *address)
 {
     const xylem_device *device = link->endpoint->device;
+    struct link_address peer;
+    memcpy(&peer, address, sizeof peer);
+    link->astray = peer.wire != device->wire - hostile_wires;
     link->state = LINK_CONNECTING;
     link->connect_due = random_due(link->endpoint);
     if (link->listener >= 0)
         return watch(link, EPOLL_CTL_ADD, link->listener, EPOLLIN) ? XYLEM_OK : fail(device, "connect");
 
-    struct link_address peer;
-    memcpy(&peer, address, sizeof peer);
     link->socket = socket(AF_UNIX, SOCK_SEQPACKET | SOCKET_FLAGS, 0);
     if (link->socket < 0 || !watch(link, EPOLL_CTL_ADD, link->socket, EPOLLIN))
         return fail(device, "connect");

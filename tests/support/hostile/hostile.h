@@ -1,9 +1,12 @@
 /* A transport between the processes of one host that is as awkward as xylem/transport.h allows, and fails a
  * link whose user breaks that contract.
  *
- * HOSTILE_SEED picks the delays and refusals. HOSTILE_MAX_WRITE is the longest write, in bytes. */
+ * HOSTILE_SEED picks the delays and refusals. HOSTILE_MAX_WRITE is the longest write, in bytes.
+ * Each letter of the setting `devices` is a device, on the wire of that letter: see wires.h. */
 #ifndef HOSTILE_H
 #define HOSTILE_H
+
+#include "wires.h"
 
 #include <xylem/transport.h>
 
@@ -27,6 +30,7 @@ struct xylem_region {
 struct xylem_device {
     const xylem_services *services;
     uint64_t max_write;
+    struct wire *wire;
     pthread_mutex_t lock;
     uint64_t random;
     xylem_region *regions;
@@ -71,7 +75,8 @@ struct xylem_link {
     char cause[CAUSE_BYTES];
     uint64_t connect_due;
     int listener, socket;
-    bool full; /* the socket takes nothing more for now */
+    bool full;   /* the socket takes nothing more for now */
+    bool astray; /* its other end is on another wire */
 
     uint64_t accepted, reported;
     size_t depth, outgoing_count, incoming_count;

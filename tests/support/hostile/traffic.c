@@ -38,10 +38,18 @@ static bool transmit(xylem_link *link, const xylem_write *write, uint64_t accept
     struct header header = {write->target, accepted, write->notification};
     struct iovec parts[] = {{&header, sizeof header}, {(void *)write->source, write->bytes}};
     struct msghdr packet = {.msg_iov = parts, .msg_iovlen = 2};
+    struct wire *wire = link->endpoint->device->wire;
+    if (link->astray || wire->cut) {
+        if (!wire->mute)
+            link_break(link, "the peer does not answer");
+        return wire->mute;
+    }
     if (link->full)
         return false;
-    if (sendmsg(link->socket, &packet, MSG_NOSIGNAL) >= 0 || errno == EPIPE || errno == ECONNRESET)
+    if (sendmsg(link->socket, &packet, MSG_NOSIGNAL) >= 0 || errno == EPIPE || errno == ECONNRESET) {
+        wire->bytes += write->bytes;
         return true;
+    }
     if (errno == EAGAIN)
         link_set_full(link, true);
     else if (errno == EFAULT)

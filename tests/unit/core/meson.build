@@ -13,10 +13,25 @@ test(
   suite: 'unit',
 )
 
+test(
+  'rails',
+  executable(
+    'test-rails',
+    'rails_test.c',
+    c_args: '-DHOSTILE_MODULE="@0@"'.format(hostile_module.full_path()),
+    dependencies: [thread_job_dep, libdl],
+  ),
+  depends: hostile_module,
+  protocol: 'tap',
+  args: ['--tap'],
+  suite: 'threads',
+  timeout: 180,
+)
+
 if not get_option('shm').disabled()
   test(
     'ranks-as-threads',
-    executable('test-threads', 'threads_test.c', dependencies: [xylem_dep, criterion, threads]),
+    executable('test-threads', 'threads_test.c', dependencies: thread_job_dep),
     protocol: 'tap',
     args: ['--tap', '--jobs=1'],
     suite: 'threads',

@@ -1,13 +1,11 @@
 /* Jobs whose ranks are threads of one process, so that ThreadSanitizer watches them all at once. */
+#include "thread_job.h"
+
 #include <criterion/criterion.h>
-#include <netinet/in.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
-#include <xylem.h>
 
 enum {
     RANKS = 3,
@@ -19,13 +17,6 @@ enum {
 /* From one eager message to several slices. */
 static const size_t counts[SIZES] = {1, 300, 5000, 40001, 300007};
 
-struct rank {
-    int number;
-    xylem_comm *comm;
-    const char *algorithm;
-    void (*body)(const struct rank *rank);
-};
-
 /* One all-reduce, whose round decides its size, memory and data. */
 struct sum {
     unsigned round;
@@ -34,21 +25,6 @@ struct sum {
     uint32_t *in, *out;
     xylem_request *request;
 };
-
-static char root[32];
-static pthread_barrier_t all_ranks;
-
-/* Criterion's assertions work only on a test's own thread. */
-#define require(condition) require_at(condition, #condition, __LINE__)
-#define require_ok(call) require_at((call) == XYLEM_OK, #call, __LINE__)
-
-static void require_at(bool holds, const char *text, int line)
-{
-    if (holds)
-        return;
-    fprintf(stderr, "%s:%d: %s failed; last error: %s\n", __FILE__, line, text, xylem_last_error());
-    abort();
-}
 
 static uint32_t element(int rank, unsigned round, size_t index)
 {
@@ -123,58 +99,19 @@ static void run_blocking(const struct rank *rank, unsigned round)
     check_and_release(&sum);
 }
 
-static void *run_rank(void *argument)
+static const char *algorithm;
+
+static void configure(xylem_config *config, int rank)
 {
-    struct rank *rank = argument;
-    char number[16], size[16];
-    snprintf(number, sizeof number, "%d", rank->number);
-    snprintf(size, sizeof size, "%d", RANKS);
-    const char *const settings[][2] = {{"rank", number},
-                                       {"size", size},
-                                       {"root", root},
-                                       {"token", "threads"},
-                                       {"transport", "shm"},
-                                       {"timeout", "30s"},
-                                       {"algorithm", rank->algorithm}};
-    xylem_config *config;
-    require_ok(xylem_config_create(&config));
-    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
-        require_ok(xylem_config_set(config, settings[i][0], settings[i][1]));
-    require_ok(xylem_comm_create(config, &rank->comm));
-    xylem_config_destroy(config);
-    rank->body(rank);
-    require_ok(xylem_comm_destroy(rank->comm));
-    return NULL;
+    (void)rank;
+    require_ok(xylem_config_set(config, "transport", "shm"));
+    require_ok(xylem_config_set(config, "algorithm", algorithm));
 }
 
-/* While the returned socket is open, only a listener that asks for this very port can have it. */
-static int reserve_root(void)
+static void run_job(const char *chosen, void (*body)(const struct rank *rank))
 {
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    socklen_t length = sizeof address;
-    int on = 1, holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    require(holder >= 0);
-    require(bind(holder, (struct sockaddr *)&address, length) == 0);
-    require(setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0);
-    require(getsockname(holder, (struct sockaddr *)&address, &length) == 0);
-    snprintf(root, sizeof root, "127.0.0.1:%d", ntohs(address.sin_port));
-    return holder;
-}
-
-static void run_job(const char *algorithm, void (*body)(const struct rank *rank))
-{
-    int holder = reserve_root();
-    struct rank ranks[RANKS];
-    pthread_t threads[RANKS];
-    require(pthread_barrier_init(&all_ranks, NULL, RANKS) == 0);
-    for (int r = 0; r < RANKS; r++) {
-        ranks[r] = (struct rank){.number = r, .algorithm = algorithm, .body = body};
-        require(pthread_create(&threads[r], NULL, run_rank, &ranks[r]) == 0);
-    }
-    for (int r = 0; r < RANKS; r++)
-        pthread_join(threads[r], NULL);
-    pthread_barrier_destroy(&all_ranks);
-    close(holder);
+    algorithm = chosen;
+    run_thread_job(RANKS, configure, body);
 }
 
 static void block_on_each(const struct rank *rank)
@@ -250,10 +187,10 @@ static void take_turns_to_idle(const struct rank *rank)
     for (unsigned round = 0; round < ROUNDS; round++) {
         bool idle = round % RANKS == (unsigned)rank->number;
         struct sum sum = idle ? start(rank, round, false) : (struct sum){0};
-        pthread_barrier_wait(&all_ranks);
+        meet_all_ranks();
         if (!idle)
             run_blocking(rank, round);
-        pthread_barrier_wait(&all_ranks);
+        meet_all_ranks();
         if (idle)
             finish_by_waiting(&sum);
     }
