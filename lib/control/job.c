@@ -12,7 +12,7 @@ static xylem_status meet(struct job *job, struct rendezvous *rendezvous)
     struct member self;
     member_describe_self(&self, settings);
     self.address = rendezvous->route;
-    TRY(mesh_create(&self.address, rendezvous->key, settings->rank, settings->size, &job->mesh));
+    TRY(mesh_create(&self.address, rendezvous->key, settings, &job->mesh));
     TRY(rendezvous_share(rendezvous, &self, sizeof self, job->members));
     xylem_status status = members_reconcile(job);
     rendezvous->failure_is_shared = status != XYLEM_OK;

@@ -81,10 +81,13 @@ static void *run(void *argument)
     return NULL;
 }
 
-static xylem_status open_descriptors(struct mesh *mesh, union address *address)
+static xylem_status open_descriptors(struct mesh *mesh, union address *address,
+                                     const struct settings *settings)
 {
     TRY(bell_open(&mesh->bell));
-    if ((mesh->listener = net_listen(address)) < 0 || (mesh->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+    /* The root's port stays free for the next communicator. */
+    TRY(net_listen_within(*address, settings->ports, settings->root.port, &mesh->listener));
+    if ((mesh->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
         !links_watch(mesh, EPOLL_CTL_ADD, mesh->listener, EPOLLIN, &mesh->listener) ||
         !links_watch(mesh, EPOLL_CTL_ADD, mesh->bell, EPOLLIN, &mesh->bell))
         return fail_errno(XYLEM_ERR_RESOURCE, "cannot listen at %s", address_text(address).text);
@@ -92,25 +95,26 @@ static xylem_status open_descriptors(struct mesh *mesh, union address *address)
     return XYLEM_OK;
 }
 
-xylem_status mesh_create(union address *address, const uint8_t *key, int self, int size, struct mesh **out)
+xylem_status mesh_create(union address *address, const uint8_t *key, const struct settings *settings,
+                         struct mesh **out)
 {
     struct mesh *mesh = malloc(sizeof *mesh);
     if (!mesh)
         return fail_no_memory("the control links");
     *mesh = (struct mesh){.lock = PTHREAD_MUTEX_INITIALIZER,
-                          .self = self,
-                          .size = size,
+                          .self = settings->rank,
+                          .size = settings->size,
                           .listener = -1,
                           .epoll = -1,
                           .bell = -1,
-                          .contacts = calloc((size_t)size, sizeof *mesh->contacts),
+                          .contacts = calloc((size_t)settings->size, sizeof *mesh->contacts),
                           .retry_at = INFINITY};
     memcpy(mesh->key, key, sizeof mesh->key);
     list_init(&mesh->links);
     pthread_mutex_lock(&meshes_lock);
     list_append(&meshes, &mesh->node);
     xylem_status status =
-        mesh->contacts ? open_descriptors(mesh, address) : fail_no_memory("the control links");
+        mesh->contacts ? open_descriptors(mesh, address, settings) : fail_no_memory("the control links");
     pthread_mutex_unlock(&meshes_lock);
     if (status == XYLEM_OK)
         *out = mesh;

@@ -26,8 +26,9 @@ struct mesh_listener {
 
 struct mesh;
 
-/* Listens at the address, and fills in its port. */
-xylem_status mesh_create(union address *address, const uint8_t *key, int self, int size, struct mesh **out);
+/* Listens at the address, on a port that the settings allow, and fills that in. */
+xylem_status mesh_create(union address *address, const uint8_t *key, const struct settings *settings,
+                         struct mesh **out);
 
 /* `addresses` has one for each member, and outlives the mesh. */
 xylem_status mesh_start(struct mesh *mesh, const union address *addresses, struct mesh_listener listener);

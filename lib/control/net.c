@@ -99,6 +99,16 @@ bool net_route_to(const union address *target, union address *own)
     return routed;
 }
 
+bool net_is_own(const union address *address)
+{
+    int probe = socket(address->any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    bool own = (probe >= 0 && bind(probe, &address->any, address_length(address)) == 0) ||
+               (errno != EADDRNOTAVAIL && errno != EAFNOSUPPORT);
+    if (probe >= 0)
+        close(probe);
+    return own;
+}
+
 static void set_option(int socket, int level, int name, int value)
 {
     setsockopt(socket, level, name, &value, sizeof value);
@@ -131,6 +141,42 @@ int net_listen(const union address *address)
     if (bind(result, &address->any, address_length(address)) != 0 || listen(result, SOMAXCONN) != 0)
         return close_keeping_errno(result);
     return result;
+}
+
+/* Ranks start at different places, so that they seldom meet. Two that do may both be refused the port, which
+ * the second lap then finds free. */
+static int listen_on_free_port(union address address, struct port_range ports, uint16_t spared)
+{
+    unsigned count = ports.last - ports.first + 1u, start = (unsigned)gettid() % count;
+    int cause = EADDRINUSE;
+    for (unsigned i = 0; i < 2 * count; i++) {
+        uint16_t port = (uint16_t)(ports.first + (start + i) % count);
+        if (port && port == spared)
+            continue;
+        address_set_port(&address, port);
+        int listener = net_listen(&address);
+        if (listener >= 0 || (errno != EADDRINUSE && errno != EACCES))
+            return listener;
+        cause = errno == EACCES ? EACCES : cause;
+    }
+    errno = cause;
+    return -1;
+}
+
+xylem_status net_listen_within(union address address, struct port_range ports, uint16_t spared, int *listener)
+{
+    *listener = listen_on_free_port(address, ports, spared);
+    if (*listener >= 0)
+        return XYLEM_OK;
+    if (ports.first && errno == EADDRINUSE)
+        error_set("every port of %u-%u is in use on this host; widen the setting ports", ports.first,
+                  ports.last);
+    else if (ports.first && errno == EACCES)
+        error_set("this user may listen on no free port of %u-%u; start the setting ports at 1024 or above",
+                  ports.first, ports.last);
+    else
+        error_set_errno("cannot listen at %s", address_text(&address).text);
+    return XYLEM_ERR_RESOURCE;
 }
 
 int net_connect(const union address *address)

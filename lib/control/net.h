@@ -29,10 +29,17 @@ union address net_local_address(int socket);
 /* This host's address on the route there. It sends nothing. */
 bool net_route_to(const union address *target, union address *own);
 
+/* False only where the kernel says that this host has no such address. */
+bool net_is_own(const union address *address);
+
 /* These three give a socket, or -1 with errno. The connection may still be under way. */
 int net_listen(const union address *address);
 int net_connect(const union address *address);
 int net_accept(int listener);
+
+/* Listens at the address on a free port of the range, but never on `spared`. */
+xylem_status net_listen_within(union address address, struct port_range ports, uint16_t spared,
+                               int *listener);
 
 /* Once a connecting socket turns writable: 0, or why it failed. */
 int net_connect_error(int socket);

@@ -8,7 +8,6 @@
 #include "util/numbers.h"
 #include "util/system.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -94,20 +93,17 @@ static xylem_status find_whether_all_are_here(const struct rendezvous *rendezvou
 static union address working_loopback(void)
 {
     union address loopback = address_loopback(AF_INET);
-    int probe = net_listen(&loopback);
-    if (probe < 0 && (errno == EADDRNOTAVAIL || errno == EAFNOSUPPORT))
-        return address_loopback(AF_INET6);
-    descriptor_close(&probe);
-    return loopback;
+    return net_is_own(&loopback) ? loopback : address_loopback(AF_INET6);
 }
 
-static xylem_status listen_on_any_port(const union address *only, int *listener)
+static xylem_status listen_on_free_port(const union address *only, struct port_range ports, int *listener)
 {
     const union address everywhere[] = {{.v6 = {.sin6_family = AF_INET6}}, {.v4 = {.sin_family = AF_INET}}};
-    *listener = net_listen(only ? only : &everywhere[0]);
-    if (*listener < 0 && !only)
-        *listener = net_listen(&everywhere[1]);
-    return *listener >= 0 ? XYLEM_OK : fail_errno(XYLEM_ERR_RESOURCE, "start-up: rank 0 cannot listen");
+    xylem_status status = net_listen_within(only ? *only : everywhere[0], ports, 0, listener);
+    if (status != XYLEM_OK && !only)
+        status = net_listen_within(everywhere[1], ports, 0, listener);
+    return status == XYLEM_OK ? status
+                              : fail(status, "start-up: rank 0 cannot listen: %s", xylem_last_error());
 }
 
 /* The setting stays out of the store, so it guards a job whose store anyone can read. */
@@ -129,7 +125,7 @@ static xylem_status open_root(struct rendezvous *rendezvous, int *listener, char
                                    &own));
     TRY(random_bytes(secret, sizeof secret));
     union address here = working_loopback();
-    TRY(listen_on_any_port(all_here ? &here : NULL, listener));
+    TRY(listen_on_free_port(all_here ? &here : NULL, settings->ports, listener));
     struct phrase token = phrase("%016" PRIx64 "%016" PRIx64, secret[0], secret[1]);
     mix_into_token(rendezvous, token.text);
 
