@@ -68,6 +68,8 @@ library_sources = files(
   'engine/progress.c',
   'engine/shrink.c',
   'engine/signature.c',
+  'engine/trace.c',
+  'engine/trace_file.c',
   'engine/waiting.c',
   'memory/device.c',
   'memory/heap.c',

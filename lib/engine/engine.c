@@ -78,7 +78,7 @@ void engine_start(struct engine *engine, struct xylem_request *request)
     request->done = false;
     request->ended = NULL;
     request->attention = ATTENTION_NONE;
-    request->started = log_shows(XYLEM_LOG_DEBUG) ? clock_now() : 0;
+    request->started = engine_times_calls(engine) ? clock_now() : 0;
     lease_buffers(engine, request);
     (request_is_message(request) ? message_start : start_collective)(engine, request);
 }
@@ -113,7 +113,9 @@ void engine_end_request(struct engine *engine, struct xylem_request *request, xy
     engine_return_table(engine, request->table);
     if (request->call.operation == OPERATION_RECV && request->phase == PHASE_BODY)
         engine->bodies--;
-    if (request->started > 0 && status == XYLEM_OK)
+    if (engine->track)
+        track_record(engine->track, request, status);
+    if (request->started > 0 && status == XYLEM_OK && log_shows(XYLEM_LOG_DEBUG))
         log_timing(engine, request);
     engine->trouble.message_ended |= request_is_message(request);
     request->status = status;

@@ -6,9 +6,11 @@
 #include "control/group.h"
 #include "engine/request.h"
 #include "engine/shrink.h"
+#include "engine/trace.h"
 #include "engine/trouble.h"
 #include "tuning/model.h"
 #include "util/fork.h"
+#include "util/log.h"
 
 /* The lock guards everything that is not atomic or constant. The structure outlives engine_close for as long
  * as requests or the progress thread refer to it. */
@@ -43,6 +45,7 @@ struct engine {
     unsigned bodies; /* of messages, being received */
     struct share *_Atomic spare_table;
     struct tuner tuner;
+    struct track *track; /* null unless it is traced */
 
     bool closing; /* it only delivers what was sent */
     xylem_status failure;
@@ -93,6 +96,11 @@ static inline xylem_status engine_check_owner(const struct engine *engine)
                ? fail(XYLEM_ERR_ARGUMENT,
                       "this communicator belongs to the process that forked this one; create another")
                : XYLEM_OK;
+}
+
+static inline bool engine_times_calls(const struct engine *engine)
+{
+    return engine->track || log_shows(XYLEM_LOG_DEBUG);
 }
 
 void engine_lock(struct engine *engine);

@@ -9,7 +9,6 @@
 #include "engine/lane.h"
 #include "engine/patience.h"
 #include "engine/signature.h"
-#include "util/log.h"
 #include "util/numbers.h"
 
 static bool is_idle(const struct engine *engine)
@@ -60,7 +59,7 @@ static bool exchange(struct engine *engine, struct lane *lane, struct xylem_requ
 bool express_run(struct engine *engine, struct xylem_request *request)
 {
     if (request->call.count > KIB || request->table || request_is_message(request) ||
-        engine->layout.hosts > 1 || !is_idle(engine) || log_shows(XYLEM_LOG_DEBUG))
+        engine->layout.hosts > 1 || !is_idle(engine) || engine_times_calls(engine))
         return false;
     engine_choose_plan(engine, request);
     request->signature = signature_of(&request->call);

@@ -33,6 +33,7 @@ void engine_end_all(struct engine *engine, xylem_status status, const char *text
     list_each_safe(struct xylem_request, request, &engine->messages)
         engine_end_request(engine, request, status);
     messages_forget_kept(engine);
+    track_flush(engine->track);
 }
 
 static void send_news(struct engine *engine, int rank, xylem_status status, const char *text)

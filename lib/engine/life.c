@@ -67,6 +67,7 @@ static xylem_status build(struct engine *engine, struct job *job, uint64_t id, c
     TRY(group_open(&engine->group, job, id, members, size));
     TRY(lay_out(engine));
     TRY(bell_open(&engine->bell));
+    TRY(track_open(&engine->group, &engine->track));
     struct channel_owner owner = {.self = engine->group.rank,
                                   .peer_count = size,
                                   .routes = job->routes,
@@ -103,6 +104,8 @@ static void dismantle(struct engine *engine)
     free(engine->trouble.ranks);
     agreement_destroy(engine->shrinking.agreement);
     descriptor_close(&engine->bell);
+    track_close(engine->track);
+    engine->track = NULL;
     engine_unlock(engine);
     engine_release(engine);
 }

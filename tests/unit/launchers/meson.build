@@ -22,6 +22,20 @@ test(
   timeout: 120,
 )
 
+if not get_option('shm').disabled()
+  traced = executable('traced', 'traced.c', dependencies: xylem_dep)
+  test(
+    'trace',
+    launcher_python,
+    protocol: 'tap',
+    args: ['-B', files('test_trace.py'), xylem_run],
+    env: {'TRACED': traced.full_path()},
+    depends: traced,
+    suite: 'unit',
+    timeout: 120,
+  )
+endif
+
 test(
   'xylem-rig-without-guests',
   launcher_python,

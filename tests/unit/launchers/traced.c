@@ -1,0 +1,69 @@
+/* A job for test_trace.py. Its argument is how it ends: "destroy", "exit" or "lose". */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <xylem.h>
+
+enum {
+    STRAGGLER = 1,
+    LATE_MICROSECONDS = 200000,
+    TOGETHER = 3,
+    BARRIERS = 1000, /* enough to fill the trace's buffer */
+    COUNT = 1000,
+    TAG = 7
+};
+
+static void check(xylem_status status)
+{
+    if (status == XYLEM_OK)
+        return;
+    fprintf(stderr, "%s\n", xylem_last_error());
+    exit(1);
+}
+
+static void work(xylem_comm *comm, int rank)
+{
+    static float data[TOGETHER][COUNT];
+    xylem_request *requests[TOGETHER];
+    for (int i = 0; i < BARRIERS; i++)
+        check(xylem_barrier(comm, NULL));
+
+    /* The straggler starts only when all the others have. */
+    for (int i = 0; i < TOGETHER && rank != STRAGGLER; i++)
+        check(xylem_allreduce(comm, data[i], data[i], COUNT, XYLEM_FLOAT32, XYLEM_SUM, &requests[i]));
+    char word = 0;
+    if (rank != STRAGGLER) {
+        check(xylem_send(comm, &word, 1, XYLEM_UINT8, STRAGGLER, TAG, NULL));
+    } else {
+        for (int other = 1; other < xylem_comm_size(comm); other++)
+            check(xylem_recv(comm, &word, 1, XYLEM_UINT8, (rank + other) % xylem_comm_size(comm), TAG, NULL));
+        usleep(LATE_MICROSECONDS);
+    }
+    for (int i = 0; i < TOGETHER; i++)
+        check(rank == STRAGGLER
+                  ? xylem_allreduce(comm, data[i], data[i], COUNT, XYLEM_FLOAT32, XYLEM_SUM, NULL)
+                  : xylem_wait(requests[i]));
+}
+
+int main(int argc, char **argv)
+{
+    xylem_comm *comm, *child;
+    check(xylem_comm_create(NULL, &comm));
+    int rank = xylem_comm_rank(comm);
+    work(comm, rank);
+    check(xylem_comm_split(comm, rank % 2, 0, &child));
+    check(xylem_barrier(child, NULL));
+    check(xylem_comm_destroy(child));
+    if (argc > 1 && strcmp(argv[1], "lose") == 0) {
+        while (xylem_barrier(comm, NULL) == XYLEM_OK)
+            if (rank == STRAGGLER)
+                raise(SIGKILL);
+        _exit(0);
+    }
+    check(xylem_barrier(comm, NULL));
+    if (argc > 1 && strcmp(argv[1], "destroy") == 0)
+        check(xylem_comm_destroy(comm));
+    return 0;
+}
