@@ -105,10 +105,10 @@ void turn_callers_away(xylem_endpoint *endpoint)
         read_connection_events(endpoint);
 }
 
-static int start_listening(xylem_endpoint *endpoint)
+static int start_listening(xylem_endpoint *endpoint, struct fi_info *info)
 {
     xylem_device *device = endpoint->device;
-    int error = fi_passive_ep(device->fabric, device->info, &endpoint->listener, NULL);
+    int error = fi_passive_ep(device->fabric, info, &endpoint->listener, NULL);
     if (!error)
         error = fi_pep_bind(endpoint->listener, &endpoint->connection_events->fid, 0);
     if (!error)
@@ -129,7 +129,7 @@ static int make_address(xylem_endpoint *endpoint, bool active, struct link_addre
         return 0;
     if (getrandom(address->secret, sizeof address->secret, 0) != sizeof address->secret)
         return -errno;
-    int error = endpoint->listener ? 0 : start_listening(endpoint);
+    int error = endpoint->listener ? 0 : listen_in_range(endpoint, start_listening);
     return error ? error : fi_getname(&endpoint->listener->fid, address->name, &bytes);
 }
 
@@ -181,7 +181,7 @@ xylem_status link_open(xylem_endpoint *endpoint, const xylem_link_request *reque
     struct link_address address = {0};
     int error = make_address(endpoint, request->active, &address);
     if (error)
-        return device_fail(device, "listen", error);
+        return fail_to_listen(device, "listen", error);
     xylem_link *link = add_link(endpoint, MAX_PENDING_WRITES, receive_count);
     if (!link)
         return device_fail(device, "open a link", -FI_ENOMEM);
@@ -247,6 +247,7 @@ xylem_status link_connect(xylem_link *link, const uint8_t *address)
     memcpy(&peer, address, sizeof peer);
     link->knows_peer = true;
     endpoint->has_news = true;
+    endpoint->polls = 0;
     int error = 0;
     if (endpoint->shared)
         error = insert_peer(link, &peer);

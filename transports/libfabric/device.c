@@ -54,7 +54,10 @@ static void adopt_provider(xylem_device *device, const xylem_device_request *req
     if (request->traffic_class >= 0)
         info->tx_attr->tclass = fi_tc_dscp_set((uint8_t)(request->traffic_class >> ECN_BITS));
 
-    (void)snprintf(device->name, sizeof device->name, "%s:%s", provider, info->domain_attr->name);
+    if (device->over_tcp) {
+        device->first_port = request->first_port;
+        device->last_port = request->last_port;
+    }
     /* Devices reach each other if they speak one protocol with one kind of address. */
     (void)snprintf((char *)device->address, sizeof device->address, "%u %u %s", info->ep_attr->protocol,
                    info->addr_format, device->over_tcp && device->connects ? "tcp" : provider);
@@ -62,7 +65,6 @@ static void adopt_provider(xylem_device *device, const xylem_device_request *req
 
 static void describe(const xylem_device *device, const struct sockaddr *route, xylem_device_info *info)
 {
-    memcpy(info->name, device->name, sizeof info->name);
     memcpy(info->address, device->address, sizeof info->address);
     size_t longest = device->info->ep_attr->max_msg_size;
     info->max_write = longest < MAX_WRITE ? longest : MAX_WRITE;
@@ -72,11 +74,15 @@ static void describe(const xylem_device *device, const struct sockaddr *route, x
     info->exclusive = device->over_tcp || (device->info->domain_attr->mr_mode & FI_MR_ENDPOINT);
 }
 
-static xylem_status open_domain(xylem_device *device, const xylem_device_request *request)
+static xylem_status open_domain(xylem_device *device, const xylem_device_request *request,
+                                xylem_device_info *info)
 {
     xylem_status status = choose_provider(request, &device->info);
+    if (status == XYLEM_OK)
+        status = choose_domain(request, &device->info, info);
     if (status != XYLEM_OK)
         return status;
+    memcpy(device->name, info->name, sizeof device->name);
     adopt_provider(device, request);
     int error = libfabric.fabric(device->info->fabric_attr, &device->fabric, NULL);
     if (!error)
@@ -84,7 +90,8 @@ static xylem_status open_domain(xylem_device *device, const xylem_device_request
     return error ? device_fail(device, "open the domain", error) : XYLEM_OK;
 }
 
-static xylem_status load_and_open(const xylem_device_request *request, xylem_device **opened)
+static xylem_status load_and_open(const xylem_device_request *request, xylem_device **opened,
+                                  xylem_device_info *info)
 {
     xylem_status status = load_libfabric(request->services);
     if (status != XYLEM_OK)
@@ -94,7 +101,7 @@ static xylem_status load_and_open(const xylem_device_request *request, xylem_dev
         return request->services->fail(XYLEM_ERR_RESOURCE, "libfabric: out of memory for a device");
     device->services = request->services;
     pthread_mutex_init(&device->key_lock, NULL);
-    status = open_domain(device, request);
+    status = open_domain(device, request, info);
     if (status != XYLEM_OK) {
         close_device(device);
         return status;
@@ -107,7 +114,7 @@ static xylem_status open_device(const xylem_device_request *request, xylem_devic
                                 xylem_device_info *info)
 {
     sigset_t signals = block_signals();
-    xylem_status status = load_and_open(request, device);
+    xylem_status status = load_and_open(request, device, info);
     restore_signals(&signals);
     if (status == XYLEM_OK)
         describe(*device, request->route, info);

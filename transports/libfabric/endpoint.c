@@ -10,6 +10,7 @@ enum {
     TCP_COMPLETIONS = 256, /* TCP's queue spills into a list */
     /* Reading the connection queue costs a system call, and once all links are up it only tells of losses. */
     POLLS_PER_CONNECTION_CHECK = 128,
+    EAGER_POLLS = 4096, /* a link that takes longer may be one that never connects */
 };
 
 /* The `net` provider's fi_trywait does nothing, so its descriptors stay readable for ever. Waiting on a wait
@@ -84,15 +85,23 @@ int endpoint_enable(xylem_endpoint *endpoint, struct fid_ep *ep, struct fid *com
     return error ? error : fi_enable(ep);
 }
 
+static int start_shared(xylem_endpoint *endpoint, struct fi_info *info)
+{
+    int error = fi_endpoint(endpoint->device->domain, info, &endpoint->shared, NULL);
+    if (!error)
+        error = endpoint_enable(endpoint, endpoint->shared, &endpoint->peers->fid);
+    if (error)
+        CLOSE(endpoint->shared);
+    return error;
+}
+
 static int open_shared(xylem_endpoint *endpoint)
 {
     xylem_device *device = endpoint->device;
     struct fi_av_attr attributes = {.type = device->info->domain_attr->av_type};
     int error = fi_av_open(device->domain, &attributes, &endpoint->peers, NULL);
     if (!error)
-        error = fi_endpoint(device->domain, device->info, &endpoint->shared, NULL);
-    if (!error)
-        error = endpoint_enable(endpoint, endpoint->shared, &endpoint->peers->fid);
+        error = listen_in_range(endpoint, start_shared);
     if (!error && (device->info->domain_attr->mr_mode & FI_MR_ENDPOINT))
         device->region_owner = endpoint->shared;
     return error;
@@ -120,7 +129,7 @@ xylem_status endpoint_open(xylem_device *device, xylem_endpoint **opened)
     restore_signals(&signals);
     if (error) {
         endpoint_close(endpoint);
-        return device_fail(device, "open an endpoint", error);
+        return fail_to_listen(device, "open an endpoint", error);
     }
     *opened = endpoint;
     return XYLEM_OK;
@@ -180,7 +189,9 @@ size_t endpoint_poll(xylem_endpoint *endpoint, xylem_event *events, size_t capac
 {
     if (endpoint->failed)
         return 0;
-    if (endpoint->connecting || ++endpoint->polls % POLLS_PER_CONNECTION_CHECK == 0)
+    endpoint->polls++;
+    if ((endpoint->connecting && endpoint->polls < EAGER_POLLS) ||
+        endpoint->polls % POLLS_PER_CONNECTION_CHECK == 0)
         read_connection_events(endpoint);
 
     bool drained = false;

@@ -41,6 +41,7 @@ struct xylem_device {
     struct fid_domain *domain;
     bool connects; /* each link has a connected endpoint; otherwise all share a reliable datagram one */
     bool over_tcp;
+    uint16_t first_port, last_port; /* to listen on; both 0 for any */
     uint64_t write_flags;
     struct fid_ep *region_owner; /* under FI_MR_ENDPOINT, what regions are bound to */
 
@@ -103,8 +104,8 @@ struct xylem_endpoint {
     struct fid_ep *shared;
 
     struct fid_wait *wait_set;
-    int descriptor; /* an epoll over the provider's descriptors, or -1 */
-    unsigned polls;
+    int descriptor;      /* an epoll over the provider's descriptors, or -1 */
+    unsigned polls;      /* since a link last began to connect */
     unsigned connecting; /* links in LINK_OPEN */
     bool has_news;       /* a link may have something to report */
     bool refused;        /* the provider said "try again", and need not signal when to */
@@ -121,7 +122,22 @@ void restore_signals(const sigset_t *previous);
 xylem_status choose_provider(const xylem_device_request *request, struct fi_info **chosen);
 bool provider_is(const struct fi_info *info, const char *name);
 bool provider_uses_tcp(const struct fi_info *info);
+bool provider_has_adapters(const struct fi_info *info);
+bool is_loopback(const struct sockaddr *route);
+/* In a list such as "mlx5_0:1,mlx5_1", or -1. One of `suffixes` may start an ending: "efa_0-rdm". */
+int position_in_list(const char *devices, const char *name, const char *suffixes);
+bool offer_is_usable(const struct fi_info *info, const char *devices);
+/* What the same provider offers for endpoints of the same type. `source` may be NULL. */
+int list_offers(const struct fi_info *like, const struct sockaddr *source, struct fi_info **offers);
 void estimate_costs(const struct fi_info *info, const struct sockaddr *route, xylem_device_info *costs);
+
+/* domains.c: swaps the provider's first offer for the requested one, and says which device that is. */
+xylem_status choose_domain(const xylem_device_request *request, struct fi_info **chosen,
+                           xylem_device_info *info);
+
+/* ports.c: `start` leaves nothing open if it fails. */
+int listen_in_range(xylem_endpoint *endpoint, int (*start)(xylem_endpoint *endpoint, struct fi_info *info));
+xylem_status fail_to_listen(const xylem_device *device, const char *action, int error);
 
 /* device.c */
 xylem_status device_fail(const xylem_device *device, const char *action, int error);

@@ -11,7 +11,8 @@
 enum network {
     OWN_ADDRESSES,
     RDMA_OVER_IP,
-    TCP
+    TCP,
+    UNKNOWN
 };
 
 /* Best first. `net` is what 1.16 and 1.17 call the provider that became `tcp` in 1.18; it makes fewer system
@@ -29,14 +30,28 @@ bool provider_is(const struct fi_info *info, const char *name)
     return strcasecmp(info->fabric_attr->prov_name, name) == 0;
 }
 
-bool provider_uses_tcp(const struct fi_info *info)
+/* Of the provider beneath any layers. */
+static enum network network_of(const struct fi_info *info)
 {
     const char *name = info->fabric_attr->prov_name;
     size_t core = strcspn(name, ";");
-    return core == strlen("tcp") && (strncmp(name, "tcp", core) == 0 || strncmp(name, "net", core) == 0);
+    for (size_t i = 0; i < sizeof default_providers / sizeof *default_providers; i++)
+        if (strlen(default_providers[i].name) == core && strncmp(name, default_providers[i].name, core) == 0)
+            return default_providers[i].network;
+    return UNKNOWN;
 }
 
-static bool is_loopback(const struct sockaddr *route)
+bool provider_uses_tcp(const struct fi_info *info)
+{
+    return network_of(info) == TCP;
+}
+
+bool provider_has_adapters(const struct fi_info *info)
+{
+    return network_of(info) == OWN_ADDRESSES || network_of(info) == RDMA_OVER_IP;
+}
+
+bool is_loopback(const struct sockaddr *route)
 {
     if (route->sa_family == AF_INET6)
         return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)route)->sin6_addr);
@@ -89,23 +104,32 @@ static struct fi_info *make_hints(const char *provider, enum fi_ep_type type, co
     return hints;
 }
 
-/* Whether a list such as "mlx5_0:1,mlx5_1" names the domain, which may have a suffix: "efa_0-rdm". */
-static bool lists_domain(const char *devices, const char *domain)
+int position_in_list(const char *devices, const char *name, const char *suffixes)
 {
-    for (const char *item = devices; *(item += strspn(item, ", ")); item += strcspn(item, ", ")) {
+    int position = 0;
+    for (const char *item = devices; *(item += strspn(item, ", ")); item += strcspn(item, ", "), position++) {
         size_t length = strcspn(item, ":, ");
-        if (strncasecmp(item, domain, length) == 0 && (domain[length] == '\0' || domain[length] == '-'))
-            return true;
+        if (strncasecmp(item, name, length) == 0 && (name[length] == '\0' || strchr(suffixes, name[length])))
+            return position;
     }
-    return false;
+    return -1;
 }
 
-static bool is_usable(const struct fi_info *info, const char *devices)
+bool offer_is_usable(const struct fi_info *info, const char *devices)
 {
     /* Most iWARP adapters cannot write with a notification, whatever the provider reports. */
     if (info->domain_attr->cq_data_size < sizeof(uint32_t) || info->ep_attr->protocol == FI_PROTO_IWARP)
         return false;
-    return !*devices || provider_uses_tcp(info) || lists_domain(devices, info->domain_attr->name);
+    return !*devices || provider_uses_tcp(info) ||
+           position_in_list(devices, info->domain_attr->name, "-") >= 0;
+}
+
+int list_offers(const struct fi_info *like, const struct sockaddr *source, struct fi_info **offers)
+{
+    struct fi_info *hints = make_hints(like->fabric_attr->prov_name, like->ep_attr->type, source);
+    int error = hints ? libfabric.getinfo(libfabric.version, NULL, NULL, 0, hints, offers) : -FI_ENOMEM;
+    libfabric.freeinfo(hints);
+    return error;
 }
 
 static struct fi_info *query(const char *provider, enum fi_ep_type type, const struct sockaddr *route,
@@ -118,7 +142,7 @@ static struct fi_info *query(const char *provider, enum fi_ep_type type, const s
     *starved |= error == -FI_ENOMEM;
     if (!error) {
         for (const struct fi_info *offer = offers; offer && !chosen; offer = offer->next)
-            if (is_usable(offer, devices) && !(chosen = libfabric.dupinfo(offer)))
+            if (offer_is_usable(offer, devices) && !(chosen = libfabric.dupinfo(offer)))
                 *starved = true;
         libfabric.freeinfo(offers);
     }

@@ -162,11 +162,18 @@ static void report_one_failure(xylem_endpoint *endpoint, struct output *output)
     }
 }
 
+static bool is_time_to_check(const xylem_endpoint *endpoint, bool idle)
+{
+    if (endpoint->connecting > 0)
+        return now_ms() < endpoint->eager_until_ms || now_ms() >= endpoint->next_check_ms;
+    return idle && now_ms() >= endpoint->next_check_ms;
+}
+
 size_t completion_poll(xylem_endpoint *endpoint, xylem_event *events, size_t capacity)
 {
     struct output output = {events, capacity, 0};
     take_completions(endpoint, &output);
-    if (endpoint->connecting > 0 || (output.count == 0 && now_ms() >= endpoint->next_check_ms))
+    if (is_time_to_check(endpoint, output.count == 0))
         endpoint_check_descriptors(endpoint);
     if (endpoint->unreported > 0) {
         report_connections(endpoint, &output);

@@ -4,11 +4,11 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    SOFT_ROCE_VENDOR = 0xffffff, /* 0 on older kernels */
     MAX_SERVICE_LEVEL = 15,
     PKEY_PARTITION_BITS = 0x7fff, /* the top bit only tells full members from limited ones */
     LONGEST_WRITE = 1 << 30,
@@ -96,18 +96,7 @@ static xylem_status prepare(xylem_device *device)
 
     uint32_t longest = device->port.attributes.max_msg_sz;
     device->max_write = longest < LONGEST_WRITE ? longest : LONGEST_WRITE;
-    device->software = device->limits.vendor_id == SOFT_ROCE_VENDOR || device->limits.vendor_id == 0;
     return XYLEM_OK;
-}
-
-/* The port gives its width and speed as one bit each. */
-static double port_gigabits(const struct ibv_port_attr *attributes)
-{
-    static const double lanes[] = {1, 4, 8, 12, 2};
-    static const double lane_gigabits[] = {2.5, 5, 10, 10, 14, 25, 50, 100};
-    unsigned width = attributes->active_width ? (unsigned)__builtin_ctz(attributes->active_width) : 0;
-    unsigned speed = attributes->active_speed ? (unsigned)__builtin_ctz(attributes->active_speed) : 0;
-    return lane_gigabits[speed] * (width < sizeof lanes / sizeof *lanes ? lanes[width] : 1);
 }
 
 static struct device_address address_of(const struct port *port)
@@ -124,25 +113,29 @@ static void describe(const xylem_device *device, xylem_device_info *info)
     memcpy(info->name, device->port.name, sizeof info->name);
     memcpy(info->address, &address, sizeof address);
     info->max_write = device->max_write;
-    info->latency = device->software ? SOFTWARE_LATENCY : ADAPTER_LATENCY;
-    info->bandwidth = port_gigabits(&device->port.attributes) * BYTES_PER_GIGABIT;
-    if (device->software && info->bandwidth > SOFTWARE_BANDWIDTH)
+    info->latency = device->port.software ? SOFTWARE_LATENCY : ADAPTER_LATENCY;
+    info->bandwidth = port_gigabits(&device->port) * BYTES_PER_GIGABIT;
+    if (device->port.software && info->bandwidth > SOFTWARE_BANDWIDTH)
         info->bandwidth = SOFTWARE_BANDWIDTH;
     info->register_seconds = REGISTER_SECONDS;
     info->register_seconds_per_byte = REGISTER_SECONDS_PER_BYTE;
     info->pins = true;
+    info->count = device->port_count;
+    info->network = port_network(&device->port);
+    (void)snprintf(info->sysfs_path, sizeof info->sysfs_path, "%.240s/device",
+                   device->port.context->device->ibdev_path);
 }
 
 static void log_choice(const xylem_device *device)
 {
     const struct port *port = &device->port;
     const char *roce = port->gid.gid_type == IBV_GID_TYPE_ROCE_V2 ? "RoCE v2" : "RoCE v1";
-    device->services->log(
-        XYLEM_LOG_INFO, "verbs: %s%s, %s, GID %u (%s), MTU %d, %g Gbit/s, connects %s", port->name,
-        port->on_route ? " (on the route)" : "", port_is_ethernet(port) ? roce : "InfiniBand",
-        port->gid.gid_index, gid_text(&port->gid.gid).text,
-        SMALLEST_MTU_BYTES << (port->attributes.active_mtu - IBV_MTU_256), port_gigabits(&port->attributes),
-        gid_is_routable(&port->ip) ? "through rdmacm" : "directly");
+    device->services->log(XYLEM_LOG_INFO, "verbs: %s%s, %s, GID %u (%s), MTU %d, %g Gbit/s, connects %s",
+                          port->name, port->on_route ? " (on the route)" : "",
+                          port_is_ethernet(port) ? roce : "InfiniBand", port->gid.gid_index,
+                          gid_text(&port->gid.gid).text,
+                          SMALLEST_MTU_BYTES << (port->attributes.active_mtu - IBV_MTU_256),
+                          port_gigabits(port), gid_is_routable(&port->ip) ? "through rdmacm" : "directly");
 }
 
 xylem_status device_open(const xylem_device_request *request, xylem_device **opened, xylem_device_info *info)
@@ -153,7 +146,7 @@ xylem_status device_open(const xylem_device_request *request, xylem_device **ope
     device->services = request->services;
     pthread_mutex_init(&device->lock, NULL);
 
-    xylem_status status = port_choose(request, &device->port);
+    xylem_status status = port_choose(request, &device->port, &device->port_count);
     if (status == XYLEM_OK)
         status = apply_settings(device, request);
     if (status == XYLEM_OK)

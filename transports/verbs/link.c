@@ -15,6 +15,8 @@ enum {
     RETRY_PAUSE_NS = 100000000,
     SETBACKS_BEFORE_WARNING = 5,
     GIVE_UP_SECONDS = 60,
+    BLOCKING_TRIALS = 2, /* a direct attempt that gets no answer holds up the other links for a second */
+    EAGER_MS = 250,      /* a link that takes longer may be one that never connects */
     /* The kernel repeats a request about every 4 s, and would say nothing for over a minute. */
     SILENCE_WARNING_MS = 5000,
     SILENCE_LIMIT_MS = 30000
@@ -39,6 +41,7 @@ static int make_address(xylem_link *link)
     own->lid = htons(port->attributes.lid);
     own->mtu = (uint8_t)port->attributes.active_mtu;
     own->needs_global_route = (port->attributes.flags & IBV_QPF_GRH_REQUIRED) != 0;
+    own->has_other_ports = link->endpoint->device->port_count > 1;
     return 0;
 }
 
@@ -116,6 +119,7 @@ xylem_status link_connect(xylem_link *link, const uint8_t *address)
     link->state = LINK_CONNECTING;
     link->endpoint->connecting++;
     link->connect_started_ms = now_ms();
+    link->endpoint->eager_until_ms = link->connect_started_ms + EAGER_MS;
     link_attempt(link);
     return XYLEM_OK;
 }
@@ -146,6 +150,12 @@ static void start_timer(const xylem_endpoint *endpoint)
     }
 }
 
+/* Where there is a choice of ports, the library tries pairs that may not be joined, and does the warning. */
+static bool is_trial(const xylem_link *link)
+{
+    return link->own.has_other_ports || link->peer.has_other_ports;
+}
+
 void link_retry_later(xylem_link *link, const char *step, int error)
 {
     const xylem_device *device = link->endpoint->device;
@@ -157,7 +167,14 @@ void link_retry_later(xylem_link *link, const char *step, int error)
                   step, GIVE_UP_SECONDS, strerror(error));
         return;
     }
-    device->services->log(++link->setbacks == SETBACKS_BEFORE_WARNING ? XYLEM_LOG_WARN : XYLEM_LOG_DEBUG,
+    if (++link->setbacks == BLOCKING_TRIALS && is_trial(link) && !uses_rdmacm(link)) {
+        link_fail(link, XYLEM_ERR_TRANSPORT, "cannot %s (%s)", step, strerror(error));
+        return;
+    }
+    bool warns =
+        link->setbacks == SETBACKS_BEFORE_WARNING && !is_trial(link) && !link->endpoint->warned_of_setbacks;
+    link->endpoint->warned_of_setbacks |= warns;
+    device->services->log(warns ? XYLEM_LOG_WARN : XYLEM_LOG_DEBUG,
                           "verbs: %s to %s: cannot %s (%s); still trying", device->port.name,
                           peer_name(link).text, step, strerror(error));
     link->awaits_retry = true;
@@ -179,8 +196,8 @@ static void check_silence(xylem_link *link)
         link_fail_unanswered(link);
         return;
     }
-    if (silence_ms >= SILENCE_WARNING_MS && !link->warned_of_silence) {
-        link->warned_of_silence = true;
+    if (silence_ms >= SILENCE_WARNING_MS && !is_trial(link) && !link->endpoint->warned_of_silence) {
+        link->endpoint->warned_of_silence = true;
         device->services->log(XYLEM_LOG_WARN, "verbs: %s to %s: no answer yet: %s", device->port.name,
                               peer_name(link).text, link_silence_causes(link));
     }

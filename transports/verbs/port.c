@@ -1,4 +1,4 @@
-/* Chooses the adapter and port to use, or explains why none will do. */
+/* Finds the host's usable ports and picks the requested one, or explains why none will do. */
 #include "device_list.h"
 #include "verbs.h"
 
@@ -7,18 +7,21 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #define KERNEL_DEVICES "/sys/class/infiniband"
 
 enum {
-    NOTES_BYTES = 512
+    NOTES_BYTES = 512,
+    MAX_PORTS = 64,
+    SOFT_ROCE_VENDOR = 0xffffff /* 0 on older kernels */
 };
 
 struct search {
     struct device_list wanted;
     union ibv_gid route;
-    struct port best; /* its context is NULL until there is one */
-    int best_position;
+    struct port ports[MAX_PORTS]; /* those of one adapter share its context */
+    size_t count;
     bool any_hardware;
     bool any_wanted;
     bool any_broken; /* a wanted device could work, and does not */
@@ -58,27 +61,13 @@ static bool examine_port(struct search *search, struct port *port)
     return true;
 }
 
-/* The list's order decides first, then the route, then having an IP address. */
-static bool beats_best(const struct search *search, const struct port *port, int position)
+static void consider_port(struct search *search, struct port port)
 {
-    if (!search->best.context)
-        return true;
-    if (position != search->best_position)
-        return position < search->best_position;
-    if (port->on_route != search->best.on_route)
-        return port->on_route;
-    return port_is_ethernet(&search->best) && !gid_is_routable(&search->best.gid.gid) &&
-           (!port_is_ethernet(port) || gid_is_routable(&port->gid.gid));
-}
+    const char *name = ibv_get_device_name(port.context->device);
+    (void)snprintf(port.name, sizeof port.name, "%.59s:%u", name, port.number);
 
-static void consider_port(struct search *search, struct ibv_context *context, uint8_t number)
-{
-    const char *name = ibv_get_device_name(context->device);
-    struct port port = {.context = context, .number = number};
-    (void)snprintf(port.name, sizeof port.name, "%.59s:%u", name, number);
-
-    int position = device_list_find(&search->wanted, name, number);
-    if (position < 0) {
+    port.position = device_list_find(&search->wanted, name, port.number);
+    if (port.position < 0) {
         note(search, "%s is not in the list", port.name);
         return;
     }
@@ -87,15 +76,21 @@ static void consider_port(struct search *search, struct ibv_context *context, ui
         search->any_broken = true;
         return;
     }
+    const struct device_entry *entry = &search->wanted.entries[port.position];
+    port.named = strcasecmp(entry->name, name) == 0;
     port_find_ip(&port, &search->route);
-    if (search->wanted.entries[position].direct)
+    if (entry->direct)
         memset(&port.ip, 0, sizeof port.ip);
-    if (!beats_best(search, &port, position))
-        return;
-    if (search->best.context && search->best.context != context)
-        ibv_close_device(search->best.context);
-    search->best = port;
-    search->best_position = position;
+    if (search->count < MAX_PORTS)
+        search->ports[search->count++] = port;
+}
+
+static bool is_used_by(const struct ibv_context *context, const struct port *ports, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (ports[i].context == context)
+            return true;
+    return false;
 }
 
 static bool is_wanted(struct search *search, const char *name)
@@ -126,10 +121,12 @@ static void consider_device(struct search *search, struct ibv_device *device)
         note(search, "%s cannot be opened (%s): check the permissions of /dev/infiniband/%s and `ulimit -l`",
              name, strerror(error), device->dev_name);
     } else {
+        bool software = limits.vendor_id == SOFT_ROCE_VENDOR || limits.vendor_id == 0;
         for (unsigned number = 1; number <= limits.phys_port_cnt; number++)
-            consider_port(search, context, (uint8_t)number);
+            consider_port(search,
+                          (struct port){.context = context, .number = (uint8_t)number, .software = software});
     }
-    if (context && context != search->best.context)
+    if (context && !is_used_by(context, search->ports, search->count))
         ibv_close_device(context);
 }
 
@@ -171,7 +168,59 @@ static xylem_status explain(const struct search *search, const xylem_device_requ
                           "no RDMA port is usable: %s", search->notes);
 }
 
-xylem_status port_choose(const xylem_device_request *request, struct port *port)
+static bool is_satisfied(const struct search *search, size_t position)
+{
+    const struct device_entry *entry = &search->wanted.entries[position];
+    for (size_t i = 0; i < search->count; i++)
+        if (strcasecmp(entry->name, ibv_get_device_name(search->ports[i].context->device)) == 0 &&
+            (entry->port == 0 || entry->port == search->ports[i].number))
+            return true;
+    return strcasecmp(entry->name, "auto") == 0;
+}
+
+static void report_unused(struct search *search, size_t used, const xylem_services *services)
+{
+    for (size_t i = used; i < search->count; i++)
+        note(search, "%s has no address of its own, or is not needed on loopback", search->ports[i].name);
+    for (size_t i = 0; i < search->wanted.count; i++)
+        if (!is_satisfied(search, i)) {
+            services->log(XYLEM_LOG_WARN, "verbs: devices names %s, which is absent or unusable%s%s",
+                          search->wanted.entries[i].name, search->notes[0] ? ": " : "", search->notes);
+            return;
+        }
+    if (search->notes[0])
+        services->log(XYLEM_LOG_INFO, "verbs: passed over: %s", search->notes);
+}
+
+static void close_all_but(const struct search *search, const struct ibv_context *kept)
+{
+    for (size_t i = 0; i < search->count; i++) {
+        struct ibv_context *context = search->ports[i].context;
+        if (context != kept && !is_used_by(context, search->ports, i))
+            ibv_close_device(context);
+    }
+}
+
+static xylem_status pick(struct search *search, const xylem_device_request *request, struct port *port,
+                         uint32_t *count)
+{
+    *count = (uint32_t)ports_sort(search->ports, search->count);
+    /* The ranks of a job on loopback share a host, so a second port adds nothing. */
+    if (gid_kind(&search->route) == GID_NONE && !search->ports[0].named)
+        *count = 1;
+    if (request->index == 0)
+        report_unused(search, *count, request->services);
+    if (request->index >= *count) {
+        close_all_but(search, NULL);
+        return request->services->fail(XYLEM_ERR_TRANSPORT, "only %u RDMA ports are still usable: %s", *count,
+                                       search->notes);
+    }
+    *port = search->ports[request->index];
+    close_all_but(search, port->context);
+    return XYLEM_OK;
+}
+
+xylem_status port_choose(const xylem_device_request *request, struct port *port, uint32_t *count)
 {
     struct search search = {.route = gid_from_socket_address(request->route)};
     const char *problem = device_list_parse(request->devices, &search.wanted);
@@ -187,10 +236,5 @@ xylem_status port_choose(const xylem_device_request *request, struct port *port)
     if (devices)
         ibv_free_device_list(devices);
 
-    if (!search.best.context)
-        return explain(&search, request);
-    if (search.notes[0])
-        request->services->log(XYLEM_LOG_INFO, "verbs: passed over: %s", search.notes);
-    *port = search.best;
-    return XYLEM_OK;
+    return search.count ? pick(&search, request, port, count) : explain(&search, request);
 }

@@ -1,4 +1,5 @@
 /* Finds a port's GIDs, and the IP address by which librdmacm knows it. */
+#include "../common/subnet.h"
 #include "verbs.h"
 
 #include <errno.h>
@@ -91,4 +92,13 @@ void port_find_ip(struct port *port, const union ibv_gid *route)
     else
         adopt_ipoib_address(port, channel);
     rdma_destroy_event_channel(channel);
+}
+
+uint64_t port_network(const struct port *port)
+{
+    if (!port_is_ethernet(port) && !gid_is_routable(&port->ip))
+        return port->gid.gid.global.subnet_prefix;
+    const union ibv_gid *ip = port_is_ethernet(port) ? &port->gid.gid : &port->ip;
+    struct sockaddr_storage address = gid_to_socket_address(ip, 0);
+    return gid_is_routable(ip) ? subnet_of((struct sockaddr *)&address) : 0;
 }

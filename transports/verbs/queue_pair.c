@@ -113,7 +113,7 @@ static int ready_to_send(xylem_link *link)
     struct ibv_qp_attr attributes = {
         .qp_state = IBV_QPS_RTS,
         .sq_psn = ntohl(link->own.first_packet),
-        .timeout = link->endpoint->device->software ? SOFTWARE_ACK_TIMEOUT : ADAPTER_ACK_TIMEOUT,
+        .timeout = link->endpoint->device->port.software ? SOFTWARE_ACK_TIMEOUT : ADAPTER_ACK_TIMEOUT,
         .retry_cnt = RETRY_COUNT,
         .rnr_retry = RNR_RETRY_COUNT,
     };

@@ -30,6 +30,9 @@ struct port {
     struct ibv_gid_entry link_local; /* for a peer whose GID is of another kind; may be all zero */
     union ibv_gid ip;                /* all zero if librdmacm is not to be used */
     bool on_route;
+    bool software;
+    int position; /* in `devices` */
+    bool named;   /* there, rather than allowed by default */
 };
 
 /* Constant once open, but for what the lock guards. */
@@ -38,7 +41,7 @@ struct xylem_device {
     struct port port;
     struct ibv_device_attr limits;
     struct ibv_pd *domain;
-    bool software;
+    uint32_t port_count; /* of usable ones on this host */
     uint32_t max_write;
     int traffic_class; /* these three may be UNSET */
     int service_level;
@@ -87,9 +90,11 @@ struct xylem_endpoint {
     int retry_timer;
     int alarm_descriptor;
     int64_t next_check_ms;       /* when an idle poll looks at the descriptors again */
+    int64_t eager_until_ms;      /* till then every poll does, while links connect */
     _Atomic(const char *) alarm; /* an asynchronous event that is fatal to the endpoint */
     const char *failure;
     bool failure_reported;
+    bool warned_of_setbacks, warned_of_silence;
 
     struct ibv_send_wr chain[SEND_SLOTS];
     struct ibv_sge pieces[SEND_SLOTS];
@@ -107,6 +112,7 @@ struct link_address {
     uint16_t listener_port;
     uint8_t mtu;
     uint8_t needs_global_route;
+    uint8_t has_other_ports;
 };
 
 enum link_state {
@@ -149,7 +155,6 @@ struct xylem_link {
     int64_t asked_ms; /* when rdmacm's request went out; 0 if none is waiting for an answer */
     unsigned setbacks;
     bool awaits_retry;
-    bool warned_of_silence;
 
     _Atomic(const char *) alarm; /* an asynchronous event that is fatal to the queue pair */
     xylem_status status;
@@ -180,11 +185,17 @@ static inline bool port_is_ethernet(const struct port *port)
 /* Below, a function that returns int gives 0 or an errno value. */
 
 /* port.c: the caller closes the port's context. */
-xylem_status port_choose(const xylem_device_request *request, struct port *port);
+xylem_status port_choose(const xylem_device_request *request, struct port *port, uint32_t *count);
+
+/* port_order.c */
+double port_gigabits(const struct port *port);
+/* Moves the ports that are worth using to the front, best first, and returns their number. */
+size_t ports_sort(struct port *ports, size_t count);
 
 /* port_address.c */
 int port_find_gids(struct port *port, const union ibv_gid *route);
 void port_find_ip(struct port *port, const union ibv_gid *route);
+uint64_t port_network(const struct port *port);
 
 /* device.c */
 xylem_status device_open(const xylem_device_request *request, xylem_device **opened, xylem_device_info *info);

@@ -78,6 +78,74 @@ Test(libfabric, an_ipv6_route_works)
     expect_listener_only_at("::1");
 }
 
+/* Bound, which keeps the port from other tests, but with room for a listener. */
+static int reserve_port(uint16_t port)
+{
+    struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
+    int holder = socket(AF_INET, SOCK_STREAM, 0);
+    if (bind(holder, (struct sockaddr *)&address, sizeof address) == 0 &&
+        setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0)
+        return holder;
+    close(holder);
+    return -1;
+}
+
+static void reserve_two_ports(void)
+{
+    for (first_port = 20000; reserve_port(first_port) < 0 || reserve_port(first_port + 1) < 0;
+         first_port += 2)
+        cr_assert_lt(first_port, 20100);
+    last_port = first_port + 1;
+}
+
+static xylem_status listen_once_more(void)
+{
+    xylem_endpoint *endpoint;
+    xylem_link *link;
+    xylem_link_request request = {.size = sizeof request, .depth = DEPTH};
+    xylem_link_info info = {.size = sizeof info};
+    xylem_status status = transport->open_endpoint(bob.device, &endpoint);
+    if (status == XYLEM_OK) {
+        status = transport->open_link(endpoint, &request, &link, &info);
+        transport->close_endpoint(endpoint);
+    }
+    return status;
+}
+
+static void expect_range_used_up(void)
+{
+    cr_assert_eq(listen_once_more(), XYLEM_ERR_RESOURCE);
+    cr_assert(strstr(last_error(), "all are in use") && strstr(last_error(), "XYLEM_PORTS"), "%s",
+              last_error());
+    write_once();
+}
+
+Test(libfabric, listeners_keep_to_the_range_of_ports_until_it_is_used_up)
+{
+    reserve_two_ports();
+    pair_open();
+    connect_links(1);
+    struct sockaddr_storage address = find_listener();
+    uint16_t port = ntohs(((struct sockaddr_in *)&address)->sin_port);
+    cr_assert(port == first_port || port == last_port, "it listens on %u", port);
+    cr_assert_eq(listen_once_more(), XYLEM_OK, "%s", last_error());
+
+    ((struct sockaddr_in *)&address)->sin_port = htons(port == first_port ? last_port : first_port);
+    int rival = socket(AF_INET, SOCK_STREAM, 0);
+    setsockopt(rival, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    cr_assert(bind(rival, (struct sockaddr *)&address, sizeof address) == 0 && listen(rival, 1) == 0);
+    expect_range_used_up();
+}
+
+Test(libfabric, datagram_endpoints_keep_to_the_range_too)
+{
+    setenv("TRANSPORT_PROVIDER", "tcp;ofi_rxm", 1);
+    reserve_two_ports();
+    pair_open();
+    connect_links(1);
+    expect_range_used_up();
+}
+
 Test(libfabric, signal_handling_and_the_environment_stay_as_they_were)
 {
     static struct sigaction before[NSIG];

@@ -24,6 +24,7 @@ struct side alice, bob;
 struct transfer transfers[MAX_WRITES];
 size_t transfer_count;
 uint32_t link_depth = DEPTH;
+uint16_t first_port, last_port;
 
 static _Thread_local char error_text[512];
 
@@ -100,6 +101,8 @@ xylem_status open_device(struct side *side)
         .traffic_class = -1,
         .service_level = -1,
         .pkey = -1,
+        .first_port = first_port,
+        .last_port = last_port,
     };
     side->info.size = sizeof side->info;
     xylem_status status = transport->open_device(&request, &side->device, &side->info);

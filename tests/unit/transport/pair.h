@@ -51,7 +51,8 @@ extern const xylem_transport *transport;
 extern struct side alice, bob;
 extern struct transfer transfers[MAX_WRITES];
 extern size_t transfer_count;
-extern uint32_t link_depth; /* of the links opened next; DEPTH at first */
+extern uint16_t first_port, last_port; /* of the devices opened next */
+extern uint32_t link_depth;            /* of the links opened next; DEPTH at first */
 
 void load_module(void);
 xylem_status open_device(struct side *side);

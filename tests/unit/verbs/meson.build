@@ -6,9 +6,10 @@ verbs_logic_test = executable(
   'verbs-logic-test',
   'device_list_test.c',
   'gid_test.c',
+  'port_order_test.c',
   verbs_logic_sources,
-  include_directories: verbs_include,
-  dependencies: [criterion, ibverbs],
+  include_directories: [public_include, verbs_include],
+  dependencies: [criterion, ibverbs, rdmacm],
 )
 test('verbs-logic', verbs_logic_test, protocol: 'tap', args: ['--tap'], suite: 'unit')
 
