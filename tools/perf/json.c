@@ -1,8 +1,24 @@
 /* Writes the report as one JSON object, a result at a time. */
 #include "report.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
+
+FILE *json_open(const char *path)
+{
+    FILE *file = fopen(path, "we");
+
+    if (!file)
+        complain("-J: cannot write '%s': %s", path, strerror(errno));
+    return file;
+}
+
+bool json_close(FILE *file, const char *path)
+{
+    bool lost = ferror(file);
+    return (fclose(file) == 0 && !lost) || complain("-J: cannot write '%s': %s", path, strerror(errno));
+}
 
 /* The length of the well-formed UTF-8 sequence of two or more bytes at `text`, or 0. */
 static size_t utf8_length(const unsigned char *text, size_t room)
@@ -25,7 +41,7 @@ static size_t utf8_length(const unsigned char *text, size_t room)
 }
 
 /* Host names and error messages may hold any bytes. */
-static void put_string(FILE *to, const char *text, size_t bytes)
+void json_string(FILE *to, const char *text, size_t bytes)
 {
     const unsigned char *at = (const unsigned char *)text, *end = at + bytes;
 
@@ -46,7 +62,7 @@ static void put_string(FILE *to, const char *text, size_t bytes)
 static void put_text_member(FILE *to, const char *name, const char *text)
 {
     fprintf(to, "\"%s\": ", name);
-    put_string(to, text, strlen(text));
+    json_string(to, text, strlen(text));
     fputs(", ", to);
 }
 
@@ -72,7 +88,7 @@ void json_begin(FILE *to, const struct bench *bench)
     for (int rank = 0; rank < bench->ranks; rank++) {
         const struct identity *identity = &bench->identities[rank];
         fprintf(to, "%s{\"pid\": %" PRIu64 ", \"host\": ", rank > 0 ? ", " : "", identity->pid);
-        put_string(to, identity->host, strnlen(identity->host, HOST_BYTES));
+        json_string(to, identity->host, strnlen(identity->host, HOST_BYTES));
         fputc('}', to);
     }
     fputs("],\n \"results\": [", to);

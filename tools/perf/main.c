@@ -1,13 +1,13 @@
 /* xylem-perf: sweeps one collective over types, operators, roots and sizes, and reports from rank 0. */
+#include "links.h"
 #include "report.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum {
-    EXIT_USAGE = 2
+    EXIT_USAGE = 2,
+    EXIT_SLOW_LINK = 3
 };
 
 struct sweep {
@@ -137,9 +137,9 @@ static bool begin_reports(struct sweep *sweep)
     const char *path = sweep->bench->options->json_path;
 
     if (path) {
-        sweep->json = fopen(path, "we");
+        sweep->json = json_open(path);
         if (!sweep->json)
-            return complain("-J: cannot write '%s': %s", path, strerror(errno));
+            return false;
         json_begin(sweep->json, sweep->bench);
     }
     table_begin(sweep->bench);
@@ -152,16 +152,11 @@ static bool end_reports(struct sweep *sweep, bool complete)
 
     if (sweep->json) {
         json_end(sweep->json, &sweep->totals, complete ? NULL : xylem_last_error());
-        bool lost = ferror(sweep->json);
-        if (fclose(sweep->json) != 0 || lost)
-            written =
-                complain("-J: cannot write '%s': %s", sweep->bench->options->json_path, strerror(errno));
+        written = json_close(sweep->json, sweep->bench->options->json_path);
     }
     if (complete)
         table_end(&sweep->totals);
-    if (fflush(stdout) != 0 || ferror(stdout))
-        written = complain("cannot write the table: %s", strerror(errno));
-    return written;
+    return table_flush() && written;
 }
 
 static bool run(struct bench *bench)
@@ -193,8 +188,11 @@ int main(int argc, char **argv)
     int status = EXIT_USAGE;
 
     if (bench_configure(&options, &config)) {
-        bool ok = bench_open(&bench, config) && run(&bench);
+        bool even = true;
+        bool ok = bench_open(&bench, config) && (options.collective ? run(&bench) : links_run(&bench, &even));
         status = bench_close(&bench) && ok ? EXIT_SUCCESS : EXIT_FAILURE;
+        if (status == EXIT_SUCCESS && !even)
+            status = EXIT_SLOW_LINK;
     }
     xylem_config_destroy(config);
     return status;

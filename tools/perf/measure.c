@@ -85,7 +85,7 @@ static struct dataset dataset_of(const struct trial *trial, uint64_t iteration)
     return (struct dataset){trial->type, trial->op, trial->ranks, iteration};
 }
 
-static uint64_t now_nanoseconds(void)
+uint64_t now_nanoseconds(void)
 {
     struct timespec now;
 

@@ -34,4 +34,6 @@ struct measurement {
 bool measure(struct bench *bench, const struct trial *trial, enum placement placement,
              struct measurement *result);
 
+uint64_t now_nanoseconds(void);
+
 #endif

@@ -1,9 +1,12 @@
 perf_include = include_directories('.')
 perf_data_sources = files('elements.c', 'data.c')
+perf_survey_sources = files('survey.c', 'links_table.c')
 
 xylem_perf = executable(
   'xylem-perf',
   perf_data_sources,
+  perf_survey_sources,
+  files('hosts.c', 'links.c', 'links_json.c', 'pair.c'),
   files('bench.c', 'collectives.c', 'json.c', 'main.c', 'measure.c', 'options.c'),
   files('row.c', 'table.c', 'trial.c', 'usage.c'),
   dependencies: [xylem_dep, libm],

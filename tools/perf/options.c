@@ -12,6 +12,7 @@
 enum {
     MIB = 1 << 20,
     DEFAULT_BYTES = 32 * MIB,
+    LINK_TRIES = 3,
     LIST_BYTES = 256
 };
 
@@ -260,9 +261,9 @@ static bool parse_collective(int count, char **words, struct options *options)
             options->collective = collective;
     }
     if (count == 0)
-        return complain("name a collective (see --help):%s", known);
-    if (!options->collective)
-        return complain("unknown collective '%s'; expected one of:%s", words[0], known);
+        return complain("name a collective (see --help):%s; or links", known);
+    if (!options->collective && !spells("links", words[0], strlen(words[0])))
+        return complain("unknown collective '%s'; expected one of:%s; or links", words[0], known);
     return count == 1 ||
            complain("unexpected '%s'; give one collective, and a flag before each value", words[1]);
 }
@@ -299,6 +300,19 @@ static bool settle_types_and_ops(struct options *options)
     return complain("bitwise operators need an integer type; add -d int32, for example");
 }
 
+static bool settle_links(struct options *options, const bool given[UCHAR_MAX + 1])
+{
+    for (const char *flag = "bifwcmNdoraA"; *flag; flag++) {
+        if (given[(unsigned char)*flag])
+            return complain("-%c does not apply to links, which takes -e, -n, -R, -T and -J", *flag);
+    }
+    if (!given['e'])
+        options->max_bytes = DEFAULT_BYTES;
+    if (!given['n'])
+        options->iterations = LINK_TRIES;
+    return options->max_bytes > 0 || refuse((struct argument){'e', "0"}, "at least 1 byte for links");
+}
+
 static bool refuse_flag(int outcome, const char *word)
 {
     if (outcome == ':')
@@ -325,6 +339,7 @@ enum parse_outcome parse_options(int argc, char **argv, struct options *options)
         .average = AVERAGE_MEAN,
         .memory = MEMORY_ALLOCATED,
     };
+    bool given[UCHAR_MAX + 1] = {false};
     for (int flag; (flag = getopt_long(argc, argv, short_flags, long_flags, NULL)) != -1;) {
         if (flag == 'h') {
             print_usage(stdout);
@@ -338,8 +353,10 @@ enum parse_outcome parse_options(int argc, char **argv, struct options *options)
         if (!(known ? parse_argument((struct argument){flag, optarg}, options)
                     : refuse_flag(flag, argv[optind - 1])))
             return PARSE_REFUSED;
+        given[flag] = true;
     }
-    bool valid = parse_collective(argc - optind, argv + optind, options) && settle_sizes(options) &&
-                 settle_types_and_ops(options);
+    bool valid = parse_collective(argc - optind, argv + optind, options) &&
+                 (options->collective ? settle_sizes(options) && settle_types_and_ops(options)
+                                      : settle_links(options, given));
     return valid ? PARSE_RUN : PARSE_REFUSED;
 }

@@ -32,7 +32,7 @@ extern names memory_names[MEMORY_KINDS];
 extern names average_names[AVERAGE_KINDS];
 
 struct options {
-    const struct collective *collective;
+    const struct collective *collective; /* null for `links` */
     size_t min_bytes, max_bytes, step_bytes;
     int step_factor; /* above 1, it replaces step_bytes */
     int iterations, warmups, checks;

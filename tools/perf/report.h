@@ -13,6 +13,14 @@ struct totals {
 void table_begin(const struct bench *bench);
 void table_row(const struct bench *bench, const struct trial *trial, const struct row *row);
 void table_end(const struct totals *totals);
+bool table_flush(void);
+
+/* Both complain if they fail. */
+FILE *json_open(const char *path);
+bool json_close(FILE *file, const char *path);
+
+/* As a JSON string, whatever bytes it holds. */
+void json_string(FILE *to, const char *text, size_t bytes);
 
 void json_begin(FILE *to, const struct bench *bench);
 void json_row(FILE *to, const struct bench *bench, const struct trial *trial, const struct row *row,

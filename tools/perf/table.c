@@ -2,6 +2,7 @@
  * compared. */
 #include "report.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -151,4 +152,10 @@ void table_end(const struct totals *totals)
     printf("# Out of bounds values : %" PRIu64 " %s\n", totals->wrong,
            totals->checked ? verdict : "(not checked)");
     printf("# Avg bus bandwidth    : %g\n#\n", totals->mean_busbw);
+}
+
+bool table_flush(void)
+{
+    return (fflush(stdout) == 0 && !ferror(stdout)) ||
+           complain("cannot write the table: %s", strerror(errno));
 }

@@ -32,18 +32,26 @@ static const char flags_and_examples[] =
     "  -g, --ngpus 1; -t, --nthreads 1   accepted from scripts written for nccl-tests\n"
     "  -h, --help; -V, --version\n"
     "\n"
+    "links takes -R, -T and -J, and these:\n"
+    "  -e SIZE                    the largest transfer; on a slow link it stops at one of 50 ms (32M)\n"
+    "  -n N                       transfers each way, of which the quickest counts (3)\n"
+    "\n"
     "Examples:\n"
     "  xylem-run -n 2 -- xylem-perf allreduce -b 8 -e 128M -f 2\n"
     "  xylem-run -n 4 -- xylem-perf allreduce -b 1M -e 1M -d bf16,float -o all -J result.json\n"
     "  xylem-run -n 4 -- xylem-perf all_gather -b 1K -e 16M -f 4 --algorithms all\n"
     "  XYLEM_TRANSPORT=verbs xylem-rig --hosts 2 -n 4 -- xylem-perf allreduce -b 8 -e 4M -f 8\n"
+    "  mpirun --map-by node -n 16 xylem-perf links -J links.json\n"
     "\n"
-    "Exit status: 0 if all went well, 1 for a wrong result or a failed call, 2 for bad usage.\n";
+    "Exit status: 0 if all went well, 1 for a wrong result or a failed call, 2 for bad usage,\n"
+    "3 if links marked a link.\n";
 
 void print_usage(FILE *to)
 {
     fputs("Usage: xylem-perf COLLECTIVE [OPTION]...\n"
-          "Times a collective and checks its results. Start one copy for each rank.\n\n"
+          "       xylem-perf links [OPTION]...\n"
+          "Times a collective and checks its results, or times the link between each pair of hosts and\n"
+          "marks the slow ones. Start one copy for each rank.\n\n"
           "Collectives:",
           to);
     for (const struct collective *collective = collectives; collective->name; collective++)

@@ -1,7 +1,9 @@
 perf_data_tests = executable(
   'test-perf-data',
   'data.c',
+  'survey.c',
   perf_data_sources,
+  perf_survey_sources,
   include_directories: perf_include,
   dependencies: [internal_dep, criterion],
 )
@@ -21,3 +23,16 @@ test(
   suite: 'unit',
   timeout: 300,
 )
+
+if 'libfabric' in modules and 'shm' in transport_names
+  test(
+    'perf-links',
+    find_program('python3'),
+    args: ['-B', files('test_links.py'), xylem_perf],
+    env: {'PYTHONPATH': meson.current_source_dir() / '../launchers'},
+    depends: modules['libfabric'],
+    protocol: 'tap',
+    suite: 'unit',
+    timeout: 300,
+  )
+endif
