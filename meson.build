@@ -83,6 +83,18 @@ install_headers('include/xylem/transport.h', subdir: 'xylem')
 import('pkgconfig').generate(libxylem, description: 'Collectives over RDMA, libfabric and shared memory')
 
 subdir('lib/adapters')
+
+# It too must lie beside the modules. NCCL unloads a plugin between communicators, which its thread has to outlast.
+nccl_plugin = shared_module(
+  'nccl-net-xylem',
+  nccl_sources,
+  dependencies: internal_dep,
+  link_args: ['-Wl,--version-script=' + nccl_symbols, '-Wl,-z,nodelete'],
+  link_depends: nccl_symbols,
+  build_by_default: not get_option('torch'),
+  install: not get_option('torch'),
+)
+
 subdir('tools')
 
 criterion = dependency('criterion', required: get_option('tests'))

@@ -1,3 +1,4 @@
+subdir('nccl')
 if get_option('torch')
   subdir('torch')
 endif

@@ -1,0 +1,18 @@
+/* The thread that looks after connections while NCCL does not.
+ *
+ * NCCL calls only about its own outstanding requests, but a peer may still need this end to acknowledge a
+ * write, return credit or answer a goodbye. */
+#ifndef XYLEM_NCCL_CARETAKER_H
+#define XYLEM_NCCL_CARETAKER_H
+
+#include "connection.h"
+
+xylem_status caretaker_add(struct connection *connection);
+
+/* Once this returns, the thread has let go of it. */
+void caretaker_remove(struct connection *connection);
+
+/* For a connection that has become unsettled. */
+void caretaker_wake(void);
+
+#endif

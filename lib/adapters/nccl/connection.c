@@ -1,0 +1,326 @@
+/* A connection's life, its progress and its failure. */
+#include "connection.h"
+
+#include "caretaker.h"
+#include "util/clock.h"
+#include "util/numbers.h"
+#include "util/system.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* How long after its last traffic a connection is still polled for the peer's sake. */
+static const double linger_seconds = 1;
+
+/* A close waits this long after the last traffic for the peer to confirm it. Counting from the traffic keeps
+ * the waits of many connections to a stopped peer from adding up. */
+static const double farewell_seconds = 5, shortest_farewell_seconds = 0.05;
+
+struct terms terms_of(const struct device *device)
+{
+    struct terms terms = {.max_write = device->info.max_write,
+                          .latency = device->info.latency,
+                          .pins = device->info.pins,
+                          .pid = (uint32_t)getpid()};
+    text_copy(terms.host, sizeof terms.host, host_name().text);
+    text_copy(terms.transport, sizeof terms.transport, device->transport->name);
+    text_copy(terms.device, sizeof terms.device, device->info.name);
+    memcpy(terms.address, device->info.address, sizeof terms.address);
+    return terms;
+}
+
+/* Both ends take the worse of each figure, so that they size their slots alike. */
+static xylem_status agree_on_route(struct route *route, struct device *device, const struct terms *theirs)
+{
+    const xylem_transport *transport = device->transport;
+    if (strncmp(theirs->transport, transport->name, sizeof theirs->transport - 1) != 0 ||
+        !transport->reaches(device->handle, theirs->address))
+        return fail(XYLEM_ERR_TRANSPORT,
+                    "%s (%s) here does not reach %s (%s) there; choose with XYLEM_TRANSPORT, XYLEM_PROVIDER "
+                    "and XYLEM_DEVICES",
+                    device->info.name, transport->name, theirs->device, theirs->transport);
+    if (theirs->max_write < 256 || !(theirs->latency >= 0 && theirs->latency < 10))
+        return fail(XYLEM_ERR_TRANSPORT, "its device %s reports impossible limits", theirs->device);
+    *route = (struct route){.devices = {device},
+                            .device_count = 1,
+                            .queue_pairs = 1,
+                            .max_write = smaller(device->info.max_write, theirs->max_write),
+                            .latency = fmax(device->info.latency, theirs->latency),
+                            .bandwidth = device->info.bandwidth,
+                            .pins = device->info.pins || theirs->pins};
+    route_size_slots(route);
+    return XYLEM_OK;
+}
+
+static void carry_note(void *context, int peer, const struct link_note *note)
+{
+    (void)peer;
+    struct connection *connection = context;
+    line_send(&connection->line, note, sizeof *note);
+}
+
+static xylem_status open_channel(struct connection *connection)
+{
+    static const uint8_t only_route[2] = {0, 0};
+    TRY(channel_create(&(struct channel_owner){.self = !peer_rank(connection),
+                                               .peer_count = 2,
+                                               .routes = &connection->route,
+                                               .route_of_peer = only_route,
+                                               .report = &connection->report,
+                                               .carry = carry_note,
+                                               .context = connection},
+                       &connection->channel));
+    /* A link opens on first use, and asking counts as one. */
+    channel_may_send_unasked(connection->channel, peer_rank(connection), 0);
+    return XYLEM_OK;
+}
+
+/* Afterwards no write can land, and the peer learns that this end is gone. */
+static void hang_up(struct connection *connection)
+{
+    channel_destroy(connection->channel);
+    connection->channel = NULL;
+    if (connection->line.socket >= 0)
+        shutdown(connection->line.socket, SHUT_RDWR);
+}
+
+static void destroy(struct connection *connection)
+{
+    hang_up(connection);
+    line_close(&connection->line);
+    pthread_mutex_destroy(&connection->lock);
+    free(connection);
+}
+
+/* Makes the connection's failure, if it has one, the calling thread's. */
+static xylem_status outcome(const struct connection *connection)
+{
+    if (connection->report.status == XYLEM_OK)
+        return XYLEM_OK;
+    return fail(connection->report.status, "%s %s: %s", connection->sends ? "sending to" : "receiving from",
+                connection->peer_name.text, connection->report.text);
+}
+
+xylem_status connection_create(struct line line, struct device *device, struct terms theirs, bool sends,
+                               double timeout, struct connection **out)
+{
+    struct connection *connection = malloc(sizeof *connection);
+    if (!connection) {
+        line_close(&line);
+        return fail_no_memory("a connection");
+    }
+    theirs.host[sizeof theirs.host - 1] = theirs.device[sizeof theirs.device - 1] = '\0';
+    theirs.transport[sizeof theirs.transport - 1] = '\0';
+    *connection = (struct connection){.socket = line.socket,
+                                      .has_news = true,
+                                      .lock = PTHREAD_MUTEX_INITIALIZER,
+                                      .sends = sends,
+                                      .line = line,
+                                      .peer_name = phrase("%s (pid %u)", theirs.host, theirs.pid),
+                                      .timeout = timeout,
+                                      .last_moved = clock_now()};
+    list_init(&connection->unfinished);
+    list_init(&connection->spare);
+    for (size_t i = 0; i < NCCL_MOST_REQUESTS; i++)
+        list_append(&connection->spare, &connection->requests[i].node);
+
+    xylem_status status = agree_on_route(&connection->route, device, &theirs);
+    if (status == XYLEM_OK)
+        status = open_channel(connection);
+    if (status == XYLEM_OK)
+        status = caretaker_add(connection);
+    if (status == XYLEM_OK) {
+        *out = connection;
+        return XYLEM_OK;
+    }
+    connection_fail(connection, status);
+    outcome(connection);
+    destroy(connection);
+    return status;
+}
+
+static bool read_notes(struct connection *connection)
+{
+    struct link_note note;
+    bool any = false;
+    for (; line_receive(&connection->line, &note, sizeof note); any = true) {
+        channel_take_note(connection->channel, peer_rank(connection), &note);
+        connection->opened |= connection->report.peers > 0; /* the next note may close it again */
+    }
+    if (connection->line.error)
+        channel_peer_gone(connection->channel, peer_rank(connection));
+    return any;
+}
+
+/* A message may wait for its other half for ever. Only what both ends have begun has a deadline. */
+static void check_liveness(struct connection *connection, double now)
+{
+    bool setting_up = !connection->opened, under_way = !connection->sends && connection->busy_pieces;
+    if (setting_up && connection->line.error)
+        connection_fail(connection, fail(XYLEM_ERR_PEER_LOST, "it left before the link was up"));
+    else if ((setting_up || under_way) && now - connection->last_moved > connection->timeout)
+        connection_fail(connection,
+                        fail(XYLEM_ERR_TIMEOUT, "%s over %s for %s (XYLEM_TIMEOUT)",
+                             setting_up ? "no link has come up" : "a message has made no progress",
+                             connection->route.devices[0]->info.name,
+                             phrase_seconds(connection->timeout).text));
+}
+
+/* The transport's account of a lost peer says little, and the line knows whether the peer itself is gone. */
+static void explain_loss(struct connection *connection)
+{
+    struct channel_report *report = &connection->report;
+    int error = connection->line.error;
+    if (!error || (report->status != XYLEM_ERR_PEER_LOST && report->status != XYLEM_ERR_TRANSPORT))
+        return;
+    report->status = XYLEM_ERR_PEER_LOST;
+    text_append(report->text, sizeof report->text, "; %s",
+                error == EPIPE || error == ECONNRESET
+                    ? "that process has died or given up, so read its own log"
+                    : "its host no longer answers");
+}
+
+static void make_progress(struct connection *connection)
+{
+    if (!connection->channel)
+        return;
+    line_flush(&connection->line);
+    bool moved = false;
+    if (!connection->opened || atomic_exchange(&connection->has_news, false))
+        moved = read_notes(connection);
+    moved |= channel_progress(connection->channel);
+    connection->opened |= connection->report.peers > 0;
+    moved |= requests_advance(connection);
+    channel_flush(connection->channel);
+
+    double now = clock_now();
+    if (moved)
+        connection->last_moved = now;
+    check_liveness(connection, now);
+    if (connection->report.status != XYLEM_OK) {
+        for (struct link_note unread; line_receive(&connection->line, &unread, sizeof unread);)
+            continue;
+        explain_loss(connection);
+        hang_up(connection);
+    }
+}
+
+static void attend(struct connection *connection)
+{
+    make_progress(connection);
+    atomic_store_explicit(&connection->attended, true, memory_order_relaxed);
+    if (!connection->unsettled) {
+        connection->unsettled = true;
+        caretaker_wake();
+    }
+}
+
+void connection_look_after(struct connection *connection)
+{
+    if (atomic_exchange(&connection->attended, false) || pthread_mutex_trylock(&connection->lock) != 0)
+        return;
+    make_progress(connection);
+    connection->unsettled =
+        connection->channel && (channel_has_output(connection->channel) || connection->busy_pieces ||
+                                clock_now() - connection->last_moved < linger_seconds);
+    pthread_mutex_unlock(&connection->lock);
+}
+
+xylem_status connection_check_open(struct connection *connection, bool *open)
+{
+    pthread_mutex_lock(&connection->lock);
+    attend(connection);
+    *open = connection->opened;
+    xylem_status status = *open ? XYLEM_OK : outcome(connection);
+    pthread_mutex_unlock(&connection->lock);
+    return status;
+}
+
+static bool covers(const struct region *region, const void *data, size_t bytes)
+{
+    size_t offset = (uintptr_t)data - (uintptr_t)region->base;
+    return offset <= region->bytes && bytes <= region->bytes - offset;
+}
+
+xylem_status connection_post(struct connection *connection, void *data, size_t bytes, struct region *region,
+                             struct request **request)
+{
+    *request = NULL;
+    pthread_mutex_lock(&connection->lock);
+    xylem_status status = outcome(connection);
+    if (status == XYLEM_OK && !list_empty(&connection->spare)) {
+        *request = list_first(&connection->spare, struct request);
+        list_remove(&(*request)->node);
+        **request = (struct request){.connection = connection,
+                                     .data = data,
+                                     .region = region && covers(region, data, bytes) ? region : NULL,
+                                     .bytes = bytes};
+        request_start(connection, *request);
+        channel_flush(connection->channel);
+        attend(connection);
+    }
+    pthread_mutex_unlock(&connection->lock);
+    return status;
+}
+
+xylem_status connection_test(struct request *request, bool *done, size_t *bytes)
+{
+    struct connection *connection = request->connection;
+    pthread_mutex_lock(&connection->lock);
+    if (!request->done)
+        attend(connection);
+    *done = request->done;
+    *bytes = request->bytes;
+    if (*done)
+        list_append(&connection->spare, &request->node);
+    xylem_status status = *done ? XYLEM_OK : outcome(connection);
+    pthread_mutex_unlock(&connection->lock);
+    return status;
+}
+
+/* NCCL deregisters and frees its buffers before it closes, also when it aborts with requests under way. */
+void connection_leave_region(struct connection *connection, const struct region *region)
+{
+    pthread_mutex_lock(&connection->lock);
+    list_each(struct request, request, &connection->unfinished)
+        if (request->region == region && connection->channel) {
+            connection_fail(connection, fail(XYLEM_ERR_ABORTED, "memory was deregistered while in use"));
+            hang_up(connection);
+        }
+    pthread_mutex_unlock(&connection->lock);
+}
+
+static bool may_go_on(struct connection *connection, double deadline)
+{
+    const int nap_milliseconds = 1;
+    poll(&(struct pollfd){.fd = connection->line.socket, .events = POLLIN}, 1, nap_milliseconds);
+    connection->has_news = true;
+    make_progress(connection);
+    return connection->channel && !connection->line.error && clock_now() < deadline;
+}
+
+/* A finished send may still be on its way, and closing the link under it could lose it. */
+static void take_leave(struct connection *connection)
+{
+    double deadline =
+        fmax(connection->last_moved + farewell_seconds, clock_now() + shortest_farewell_seconds);
+    channel_stop_matching(connection->channel);
+    while (channel_has_output(connection->channel))
+        if (!may_go_on(connection, deadline))
+            return;
+    channel_say_goodbye(connection->channel);
+    while (!channel_goodbye_is_heard(connection->channel))
+        if (!may_go_on(connection, deadline))
+            return;
+}
+
+void connection_close(struct connection *connection)
+{
+    caretaker_remove(connection);
+    if (connection->channel && connection->opened && list_empty(&connection->unfinished))
+        take_leave(connection);
+    destroy(connection);
+}

@@ -1,0 +1,109 @@
+/* One of NCCL's connections: messages in one direction, over a channel that has a single peer. */
+#ifndef XYLEM_NCCL_CONNECTION_H
+#define XYLEM_NCCL_CONNECTION_H
+
+#include "abi.h"
+#include "channel/channel.h"
+#include "line.h"
+
+#include <pthread.h>
+
+enum {
+    /* NCCL's usual step and depth. Their product bounds the scratch for memory that cannot be pinned. */
+    PIECE_BYTES = 512 * 1024,
+    MOST_PIECES = 8
+};
+
+/* One message. A small one travels in its head; a large one's head tells its length, and pieces follow. */
+struct request {
+    struct list node;
+    struct connection *connection;
+    uint8_t *data;
+    struct region *region; /* may be null */
+    size_t bytes;          /* a receive's room, until its head has come */
+    size_t started, ended; /* of those bytes */
+    struct transfer head;
+    bool has_length, done;
+};
+
+struct piece {
+    struct request *request; /* null while it is free */
+    struct transfer transfer;
+};
+
+/* What each end tells the other of its device. */
+struct terms {
+    char host[64], transport[32], device[XYLEM_DEVICE_NAME_BYTES];
+    uint8_t address[XYLEM_DEVICE_ADDRESS_BYTES];
+    uint64_t max_write;
+    double latency;
+    uint32_t pins, pid;
+};
+
+/* NCCL's threads and the caretaker share it, under its lock. */
+struct connection {
+    struct list node;       /* the caretaker's */
+    int socket;             /* the line's, by which the caretaker knows it */
+    _Atomic bool has_news;  /* the line may have something to read */
+    _Atomic bool attended;  /* NCCL has made progress since the caretaker last looked */
+    _Atomic bool unsettled; /* the caretaker is to keep looking */
+
+    pthread_mutex_t lock;
+    bool sends;
+    struct line line;
+    struct phrase peer_name;
+    struct route route;
+    struct channel *channel; /* null after a failure */
+    struct channel_report report;
+    double timeout, last_moved;
+    bool opened; /* its link has come up */
+
+    struct list unfinished, spare; /* requests, the first in the order of their start */
+    struct request requests[NCCL_MOST_REQUESTS];
+    struct piece pieces[MOST_PIECES];
+    unsigned busy_pieces;
+    uint64_t last_piece_tag;
+};
+
+/* connection.c. These take the lock themselves. */
+struct terms terms_of(const struct device *device);
+
+/* Takes over the line, even if it fails. */
+xylem_status connection_create(struct line line, struct device *device, struct terms theirs, bool sends,
+                               double timeout, struct connection **out);
+xylem_status connection_check_open(struct connection *connection, bool *open);
+
+/* Gives a null request if all are in use. */
+xylem_status connection_post(struct connection *connection, void *data, size_t bytes, struct region *region,
+                             struct request **request);
+
+/* Frees the request once it is done. */
+xylem_status connection_test(struct request *request, bool *done, size_t *bytes);
+
+/* Afterwards the connection does not touch that memory. It fails if a request still needed it. */
+void connection_leave_region(struct connection *connection, const struct region *region);
+
+/* Makes progress in NCCL's stead, unless NCCL is doing so. */
+void connection_look_after(struct connection *connection);
+
+void connection_close(struct connection *connection);
+
+/* requests.c, with the lock held. */
+void request_start(struct connection *connection, struct request *request);
+bool requests_advance(struct connection *connection); /* true if any did */
+
+static inline int peer_rank(const struct connection *connection)
+{
+    return connection->sends;
+}
+
+/* Records the thread's last error, unless the connection has failed already. */
+static inline void connection_fail(struct connection *connection, xylem_status status)
+{
+    if (connection->report.status != XYLEM_OK)
+        return;
+    connection->report.status = status;
+    text_copy(connection->report.text, sizeof connection->report.text, xylem_last_error());
+}
+
+#endif

@@ -1,0 +1,126 @@
+/* Reads the settings, and chooses this host's address and transport. */
+#include "host.h"
+
+#include "control/interfaces.h"
+#include "util/log.h"
+#include "util/numbers.h"
+
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* NCCL's own form: a comma list of prefixes, or of whole names after "=". A leading "^" inverts it. */
+static bool is_listed(const char *interface, const char *list)
+{
+    bool inverted = *list == '^';
+    list += inverted;
+    bool whole = *list == '=';
+    for (list += whole; *(list += strspn(list, ", ")); list += strcspn(list, ", ")) {
+        size_t length = strcspn(list, ":, ");
+        if (strncmp(interface, list, length) == 0 && !(whole && interface[length]))
+            return !inverted;
+    }
+    return inverted;
+}
+
+/* 0 if it cannot serve. */
+static int merit(const struct ifaddrs *entry)
+{
+    int family = entry->ifa_addr ? entry->ifa_addr->sa_family : AF_UNSPEC;
+    if (!(entry->ifa_flags & IFF_UP) || (family != AF_INET && family != AF_INET6))
+        return 0;
+    union address address = address_from(entry->ifa_addr);
+    if (family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address.v6.sin6_addr))
+        return 0;
+    return 1 + (family == AF_INET) + 2 * !address_is_loopback(&address);
+}
+
+static xylem_status address_on(const char *interfaces, union address *address)
+{
+    struct ifaddrs *entries;
+    if (getifaddrs(&entries) != 0)
+        return fail_errno(XYLEM_ERR_RESOURCE, "cannot list the network interfaces");
+    int best = 0;
+    for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next)
+        if (merit(entry) > best && is_listed(entry->ifa_name, interfaces)) {
+            best = merit(entry);
+            *address = address_from(entry->ifa_addr);
+        }
+    freeifaddrs(entries);
+    if (!best)
+        return fail(XYLEM_ERR_ARGUMENT,
+                    "NCCL_SOCKET_IFNAME is \"%.200s\", and no such interface is up with an address; see "
+                    "`ip address`",
+                    interfaces);
+    return XYLEM_OK;
+}
+
+static xylem_status choose_address(struct host *host)
+{
+    const char *interfaces = getenv("NCCL_SOCKET_IFNAME"), *master = getenv("MASTER_ADDR");
+    if (interfaces && *interfaces)
+        return address_on(interfaces, &host->address);
+    struct addresses own;
+    TRY(interfaces_list(host->settings.root.host[0] || !master ? host->settings.root.host : master, &own));
+    host->address = own.count ? own.items[0] : address_loopback(AF_INET);
+    address_set_port(&host->address, 0);
+    return XYLEM_OK;
+}
+
+static xylem_status open_devices(struct host *host, const char *name)
+{
+    const xylem_transport *transport;
+    TRY(transport_load(name, &transport));
+    if (transport_maps(transport))
+        return fail(XYLEM_ERR_UNSUPPORTED, "it does not reach other hosts");
+    struct device_choice choice;
+    device_choose(&choice, transport, &host->settings);
+    memcpy(&choice.route, &host->address, sizeof host->address);
+    TRY(device_acquire(&choice, &host->devices[0]));
+    host->device_count = 1;
+    for (choice.index = 1; choice.index < smaller(host->devices[0]->info.count, MAX_RAILS); choice.index++)
+        if (device_acquire(&choice, &host->devices[host->device_count]) == XYLEM_OK)
+            host->device_count++;
+        else
+            log_at(XYLEM_LOG_WARN, "leaving out a device of %s: %s", transport->name, xylem_last_error());
+    return XYLEM_OK;
+}
+
+static xylem_status choose_transport(struct host *host)
+{
+    static const struct transport_list automatic = {2, {"verbs", "libfabric"}};
+    const struct transport_list *list =
+        host->settings.transport.count ? &host->settings.transport : &automatic;
+    char causes[ERROR_TEXT_BYTES] = "";
+    for (size_t i = 0; i < list->count; i++) {
+        xylem_status status = open_devices(host, list->items[i]);
+        if (status == XYLEM_OK)
+            return XYLEM_OK;
+        text_append(causes, sizeof causes, "; %s: %s", list->items[i], xylem_last_error());
+        log_at(status == XYLEM_ERR_UNSUPPORTED ? XYLEM_LOG_INFO : XYLEM_LOG_WARN, "cannot use %s: %s",
+               list->items[i], xylem_last_error());
+    }
+    return fail(XYLEM_ERR_UNSUPPORTED, "no transport works%s", causes);
+}
+
+static xylem_status discover(struct host *host)
+{
+    TRY(settings_resolve(NULL, &host->settings));
+    log_level = (xylem_log_level)host->settings.log;
+    settings_warn_of_strays();
+    TRY(choose_address(host));
+    return choose_transport(host);
+}
+
+xylem_status host_open(const struct host **host)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct host only;
+    pthread_mutex_lock(&lock);
+    xylem_status status = only.device_count ? XYLEM_OK : discover(&only);
+    pthread_mutex_unlock(&lock);
+    *host = &only;
+    return status;
+}

@@ -1,0 +1,19 @@
+/* What the plugin knows of this host: the settings, its address, and the devices that NCCL is shown. */
+#ifndef XYLEM_NCCL_HOST_H
+#define XYLEM_NCCL_HOST_H
+
+#include "channel/route.h"
+#include "control/net.h"
+
+/* Constant once open. It lasts as long as the process, since NCCL keeps pointers to the devices' names. */
+struct host {
+    struct settings settings;
+    union address address;
+    struct device *devices[MAX_RAILS];
+    int device_count;
+};
+
+/* Any thread may call it, any number of times. */
+xylem_status host_open(const struct host **host);
+
+#endif

@@ -1,0 +1,300 @@
+/* The entry points that NCCL calls: they check arguments, and turn a failure into NCCL's code and log line.
+ */
+#include "meeting.h"
+#include "registration.h"
+#include "util/numbers.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+enum {
+    MOST_CONNECTIONS = 65536,
+    LONGEST_MESSAGE = 1 << 30 /* NCCL splits longer ones; `test` must report the length as an int */
+};
+
+static _Atomic nccl_logger logger;
+static const struct host *_Atomic host;
+
+static nccl_result answer(xylem_status status)
+{
+    if (status == XYLEM_OK)
+        return NCCL_OK;
+    nccl_logger write_line = logger;
+    if (write_line)
+        write_line(NCCL_LEVEL_WARN, ~0UL, "xylem", 0, "NET/xylem: %s", xylem_last_error());
+    switch (status) {
+    case XYLEM_ERR_ARGUMENT:
+        return NCCL_INVALID_ARGUMENT;
+    case XYLEM_ERR_MISMATCH:
+        return NCCL_INVALID_USAGE;
+    case XYLEM_ERR_PEER_LOST:
+    case XYLEM_ERR_TRANSPORT:
+    case XYLEM_ERR_TIMEOUT:
+        return NCCL_REMOTE_ERROR;
+    default:
+        return NCCL_SYSTEM_ERROR;
+    }
+}
+
+static nccl_result init(nccl_logger write_line)
+{
+    logger = write_line;
+    const struct host *opened;
+    xylem_status status = host_open(&opened);
+    if (status != XYLEM_OK)
+        return answer(status);
+    host = opened;
+    for (int i = 0; write_line && i < opened->device_count; i++)
+        write_line(NCCL_LEVEL_INFO, NCCL_TOPIC_INIT | NCCL_TOPIC_NET, "xylem", 0,
+                   "NET/xylem: version %s, device %d is %s over %s, host memory only", xylem_version(), i,
+                   opened->devices[i]->info.name, opened->devices[i]->transport->name);
+    return NCCL_OK;
+}
+
+/* A context holds nothing. Its address marks the attempts to connect that its communicator has made. */
+static nccl_result init_v11(void **context, uint64_t communicator, void *config, nccl_logger write_line,
+                            void *profiler)
+{
+    (void)communicator, (void)config, (void)profiler;
+    nccl_result result = init(write_line);
+    if (result == NCCL_OK && !(*context = malloc(1)))
+        return answer(fail_no_memory("a communicator"));
+    return result;
+}
+
+static nccl_result finalize(void *context)
+{
+    dial_abandon(context);
+    free(context);
+    return NCCL_OK;
+}
+
+static nccl_result count_devices(int *count)
+{
+    *count = host ? host->device_count : 0;
+    return NCCL_OK;
+}
+
+static xylem_status check_device(int index)
+{
+    if (!host || index < 0 || index >= host->device_count)
+        return fail(XYLEM_ERR_ARGUMENT, "there is no device %d", index);
+    return XYLEM_OK;
+}
+
+static nccl_result describe_v11(int index, struct nccl_properties_v11 *properties)
+{
+    if (check_device(index) != XYLEM_OK)
+        return answer(XYLEM_ERR_ARGUMENT);
+    const xylem_device_info *info = &host->devices[index]->info;
+    /* NCCL takes devices with one GUID and port to share their bandwidth. */
+    *properties = (struct nccl_properties_v11){.name = info->name,
+                                               .pci_path = info->sysfs_path[0] ? info->sysfs_path : NULL,
+                                               .guid = (uint64_t)index,
+                                               .memory_kinds = NCCL_HOST_MEMORY,
+                                               .megabits = (int)(info->bandwidth * 8 / 1e6),
+                                               .microseconds = (float)(info->latency * 1e6),
+                                               .most_connections = MOST_CONNECTIONS,
+                                               .most_grouped_receives = 1,
+                                               .part_count = 1,
+                                               .parts = {index},
+                                               .longest_message = LONGEST_MESSAGE,
+                                               .longest_collective = LONGEST_MESSAGE,
+                                               .most_grouped_requests = 1};
+    return NCCL_OK;
+}
+
+static nccl_result describe_v8(int index, struct nccl_properties_v8 *properties)
+{
+    struct nccl_properties_v11 all;
+    nccl_result result = describe_v11(index, &all);
+    if (result == NCCL_OK)
+        *properties = (struct nccl_properties_v8){.name = all.name,
+                                                  .pci_path = all.pci_path,
+                                                  .guid = all.guid,
+                                                  .memory_kinds = all.memory_kinds,
+                                                  .megabits = all.megabits,
+                                                  .microseconds = all.microseconds,
+                                                  .most_connections = all.most_connections,
+                                                  .most_grouped_receives = all.most_grouped_receives};
+    return result;
+}
+
+static nccl_result listen_v8(int index, void *handle, void **out)
+{
+    struct listener *listener = NULL;
+    xylem_status status = check_device(index);
+    if (status == XYLEM_OK)
+        status = listener_open(host, host->devices[index], handle, &listener);
+    *out = listener;
+    return answer(status);
+}
+
+static nccl_result listen_v11(void *context, int index, void *handle, void **out)
+{
+    (void)context;
+    return listen_v8(index, handle, out);
+}
+
+static nccl_result connect_v11(void *context, int index, void *handle, void **out, void **offload)
+{
+    (void)offload;
+    struct connection *connection = NULL;
+    xylem_status status = check_device(index);
+    if (status == XYLEM_OK)
+        status = dial(host, host->devices[index], context, handle, &connection);
+    *out = connection;
+    return answer(status);
+}
+
+static nccl_result connect_v8(int index, void *handle, void **out, void **offload)
+{
+    return connect_v11(NULL, index, handle, out, offload);
+}
+
+static nccl_result accept_caller(void *listener, void **out, void **offload)
+{
+    (void)offload;
+    struct connection *connection;
+    xylem_status status = listener_accept(listener, &connection);
+    *out = connection;
+    return answer(status);
+}
+
+static nccl_result register_memory(void *connection, void *data, size_t bytes, int kind, void **memory)
+{
+    (void)connection;
+    struct region *region = NULL;
+    xylem_status status =
+        kind == NCCL_HOST_MEMORY
+            ? registration_acquire(data, bytes, &region)
+            : fail(XYLEM_ERR_UNSUPPORTED, "only host memory can be registered: there is no GPUDirect");
+    *memory = region;
+    return answer(status);
+}
+
+static nccl_result deregister_memory(void *connection, void *memory)
+{
+    if (memory) {
+        connection_leave_region(connection, memory);
+        registration_release(memory);
+    }
+    return NCCL_OK;
+}
+
+static nccl_result post(void *connection, void *data, size_t bytes, void *memory, void **out)
+{
+    struct request *request;
+    xylem_status status = connection_post(connection, data, bytes, memory, &request);
+    *out = request;
+    return answer(status);
+}
+
+/* Tags only tell apart the buffers of a grouped receive, and none is offered. */
+static nccl_result send_v11(void *connection, void *data, size_t bytes, int tag, void *memory, void *profile,
+                            void **request)
+{
+    (void)tag, (void)profile;
+    *request = NULL;
+    if (bytes > INT_MAX)
+        return answer(fail(XYLEM_ERR_ARGUMENT, "a message must have from 0 to %d bytes", INT_MAX));
+    return post(connection, data, bytes, memory, request);
+}
+
+static nccl_result send_v8(void *connection, void *data, int bytes, int tag, void *memory, void **request)
+{
+    return send_v11(connection, data, (size_t)bytes, tag, memory, NULL, request);
+}
+
+/* NCCL may pass a mark in *request to say that it needs no completion. It tests the request all the same. */
+static nccl_result receive_v11(void *connection, int count, void **data, size_t *bytes, int *tags,
+                               void **memories, void **profiles, void **request)
+{
+    (void)tags, (void)profiles;
+    *request = NULL;
+    if (count != 1)
+        return answer(fail(XYLEM_ERR_ARGUMENT, "a receive takes one buffer, not %d", count));
+    if (bytes[0] > PTRDIFF_MAX)
+        return answer(fail(XYLEM_ERR_ARGUMENT, "a receive cannot have a negative length"));
+    return post(connection, data[0], smaller(bytes[0], INT_MAX), memories ? memories[0] : NULL, request);
+}
+
+static nccl_result receive_v8(void *connection, int count, void **data, int *bytes, int *tags,
+                              void **memories, void **request)
+{
+    size_t room = count > 0 ? (size_t)bytes[0] : 0;
+    return receive_v11(connection, count, data, &room, tags, memories, NULL, request);
+}
+
+/* Host memory needs no flush. */
+static nccl_result flush(void *connection, int count, void **data, int *bytes, void **memories,
+                         void **request)
+{
+    (void)connection, (void)count, (void)data, (void)bytes, (void)memories;
+    *request = NULL;
+    return NCCL_OK;
+}
+
+static nccl_result test(void *request, int *done, int *bytes)
+{
+    bool finished;
+    size_t length;
+    xylem_status status = connection_test(request, &finished, &length);
+    *done = finished;
+    if (finished && bytes)
+        *bytes = (int)length;
+    return answer(status);
+}
+
+static nccl_result close_connection(void *connection)
+{
+    if (connection)
+        connection_close(connection);
+    return NCCL_OK;
+}
+
+static nccl_result close_listener(void *listener)
+{
+    if (listener)
+        listener_close(listener);
+    return NCCL_OK;
+}
+
+const struct nccl_net_v8 ncclNetPlugin_v8 = {
+    .name = "xylem",
+    .init = init,
+    .count_devices = count_devices,
+    .describe = describe_v8,
+    .listen = listen_v8,
+    .connect = connect_v8,
+    .accept = accept_caller,
+    .register_memory = register_memory,
+    .deregister_memory = deregister_memory,
+    .send = send_v8,
+    .receive = receive_v8,
+    .flush = flush,
+    .test = test,
+    .close_sender = close_connection,
+    .close_receiver = close_connection,
+    .close_listener = close_listener,
+};
+
+const struct nccl_net_v11 ncclNetPlugin_v11 = {
+    .name = "xylem",
+    .init = init_v11,
+    .count_devices = count_devices,
+    .describe = describe_v11,
+    .listen = listen_v11,
+    .connect = connect_v11,
+    .accept = accept_caller,
+    .register_memory = register_memory,
+    .deregister_memory = deregister_memory,
+    .send = send_v11,
+    .receive = receive_v11,
+    .flush = flush,
+    .test = test,
+    .close_sender = close_connection,
+    .close_receiver = close_connection,
+    .close_listener = close_listener,
+    .finalize = finalize,
+};

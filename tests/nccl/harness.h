@@ -1,0 +1,61 @@
+/* Stands in for NCCL: each case runs in two fresh processes, which load one version of the plugin. */
+#ifndef NCCL_HARNESS_H
+#define NCCL_HARNESS_H
+
+#include "adapters/nccl/abi.h"
+#include "util/numbers.h"
+
+#include <stdbool.h>
+
+#define CHECK(condition) ((condition) ? (void)0 : fail_case(__FILE__, __LINE__, #condition))
+#define OK(call) CHECK((call) == NCCL_OK)
+#define NAMED(function) .name = #function, .run = (function)
+
+struct test_case {
+    const char *name;
+    void (*run)(void);
+    int killed; /* the side that ends by SIGKILL, or 0 */
+};
+
+enum {
+    SENDER = 1,
+    RECEIVER
+};
+
+/* Each list ends with an empty case. */
+extern const struct test_case traffic_cases[], trouble_cases[];
+
+/* main.c: the pair. */
+extern int side;
+_Noreturn void fail_case(const char *file, int line, const char *condition);
+void tell(const void *data, size_t bytes);
+void hear(void *data, size_t bytes);
+void meet(void); /* waits for the other side, with no call of the plugin */
+void skip_time(int seconds);
+
+/* driver.c: either version, behind the calls of version 11. */
+extern struct nccl_net_v11 net;
+extern void *context;
+extern char last_warning[1024];
+void load(const char *path, int version);
+nccl_result try_to_start(void);
+void start(void);
+
+void *finish_connecting(int device, void *handle);
+void *finish_accepting(void *listener);
+void *open_connection(int sender, int device);
+void close_connection(int sender, void *connection);
+void *register_memory(void *connection, void *data, size_t bytes);
+
+/* A send on the sender's side and a receive on the other. Null if the plugin has no room. */
+void *post_as(int sender, void *connection, void *data, size_t bytes, void *memory);
+void *post(void *connection, void *data, size_t bytes, void *memory);
+nccl_result await_result(void *request, size_t *bytes);
+size_t await(void *request);
+
+uint8_t *allocate(size_t bytes);
+void fill(uint8_t *data, size_t bytes, unsigned seed);
+bool holds(const uint8_t *data, size_t bytes, unsigned seed);
+void pass_message(void *connection, size_t bytes);
+
+#endif

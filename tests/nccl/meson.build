@@ -1,0 +1,52 @@
+nccl_harness = executable(
+  'nccl-harness',
+  'driver.c',
+  'main.c',
+  'traffic.c',
+  'trouble.c',
+  include_directories: [public_include, internal_include],
+  dependencies: [threads, libdl],
+  export_dynamic: true,
+)
+
+# The versions differ only in their entry points, so where a process is slow to start, the older one runs in part.
+fewer_cases = '@(v11/*|v8/@(every_device|a_full_window)*)'
+
+nccl_setups = {
+  'hostile': {
+    'XYLEM_TRANSPORT': hostile_module.full_path(),
+    'XYLEM_DEVICES': 'AB',
+    'HARNESS_DEVICES': '2',
+    'HOSTILE_MAX_WRITE': '100000',
+  },
+}
+if 'libfabric' in modules
+  nccl_setups += {'libfabric-tcp': {'XYLEM_TRANSPORT': 'libfabric', 'XYLEM_PROVIDER': 'tcp'} + libfabric_leaks}
+endif
+
+foreach name, variables : nccl_setups
+  test(
+    'nccl-' + name,
+    nccl_harness,
+    args: ['--tap', nccl_plugin, name == 'hostile' ? '*' : fewer_cases],
+    env: variables + {'NCCL_SOCKET_IFNAME': 'lo'},
+    depends: [hostile_module, all_modules],
+    protocol: 'tap',
+    suite: 'host',
+    timeout: 600,
+  )
+endforeach
+
+if 'verbs' in modules
+  test(
+    'nccl-verbs',
+    find_program('../support/in-rig'),
+    args: [xylem_rig, '--', nccl_harness, '--tap', nccl_plugin, fewer_cases],
+    env: {'XYLEM_TRANSPORT': 'verbs'},
+    depends: all_modules,
+    protocol: 'tap',
+    suite: 'rig',
+    is_parallel: false,
+    timeout: 900,
+  )
+endif

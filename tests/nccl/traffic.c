@@ -1,0 +1,271 @@
+/* What the plugin does for peers that behave. */
+#include "harness.h"
+
+#include "adapters/nccl/meeting.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void every_device_is_described_and_carries_data(void)
+{
+    start();
+    int count;
+    OK(net.count_devices(&count));
+    const char *expected = getenv("HARNESS_DEVICES");
+    CHECK(strcmp(net.name, "xylem") == 0 && count == (expected ? strtol(expected, NULL, 10) : 1));
+    struct nccl_properties_v11 device, before = {0};
+    for (int i = 0; i < count; i++, before = device) {
+        OK(net.describe(i, &device));
+        CHECK(device.name[0] && device.memory_kinds == NCCL_HOST_MEMORY && device.offload_kind == 0);
+        CHECK(device.megabits > 0 && device.most_connections > 0 && device.most_grouped_receives == 1);
+        CHECK(device.part_count == 1 && device.parts[0] == i && device.longest_message == 1 << 30);
+        CHECK(!device.pci_path || access(device.pci_path, F_OK) == 0);
+        CHECK(i == 0 || (device.guid != before.guid && strcmp(device.name, before.name) != 0));
+        void *connection = open_connection(SENDER, i);
+        pass_message(connection, 100 * KIB);
+        close_connection(SENDER, connection);
+    }
+    CHECK(net.describe(count, &device) == NCCL_INVALID_ARGUMENT);
+}
+
+/* Each side makes no call between its own completion and the other's. */
+static void pass_into_larger_room(void *connection, uint8_t *data, size_t bytes, void *memory)
+{
+    const size_t spare = 100;
+    unsigned seed = (unsigned)bytes + !memory;
+    if (side == SENDER)
+        fill(data, bytes, seed);
+    fill(data + bytes, spare, (unsigned)side);
+    CHECK(await(post(connection, data, side == SENDER ? bytes : bytes + spare, memory)) == bytes);
+    CHECK(holds(data, bytes, seed) && holds(data + bytes, spare, (unsigned)side));
+    meet();
+}
+
+static void messages_of_any_length_arrive_in_larger_receives(void)
+{
+    const size_t room = MAX_TRANSFER_BYTES + MIB;
+    start();
+    void *connection = open_connection(SENDER, 0);
+    uint8_t *data = allocate(room);
+    void *memory = register_memory(connection, data, room);
+    for (size_t power = 1; power <= MIB; power *= power < 4 * KIB ? 64 : 2)
+        for (size_t bytes = power - 1; bytes <= power + 1; bytes++)
+            pass_into_larger_room(connection, data + bytes % 7, bytes, memory);
+    pass_into_larger_room(connection, data, 2 * PIECE_BYTES + 5, NULL);
+    pass_into_larger_room(connection, data, MAX_TRANSFER_BYTES + 3, memory);
+    CHECK(await(post(connection, NULL, 0, NULL)) == 0);
+    OK(net.deregister_memory(connection, memory));
+    close_connection(SENDER, connection);
+    free(data);
+}
+
+static void registered_memory_is_not_copied(void)
+{
+    start();
+    struct connection *connection = open_connection(SENDER, 0);
+    uint8_t *data = allocate(MIB + KIB);
+    void *memory = register_memory(connection, data, MIB + KIB);
+    pass_into_larger_room(connection, data, MIB, memory);
+    CHECK(connection->report.bytes_copied == 0);
+    pass_into_larger_room(connection, data, MIB, NULL);
+    CHECK(connection->report.bytes_copied == MIB);
+    OK(net.deregister_memory(connection, memory));
+    close_connection(SENDER, connection);
+    free(data);
+}
+
+static size_t length_of(unsigned message)
+{
+    static const size_t lengths[] = {0, 8, 70000, 4096, 4000, 130000, 8192, 1, 30000, 8193, 4096};
+    return lengths[message % LENGTH_OF(lengths)];
+}
+
+/* The sides take turns to be first, and one waits for its requests backwards. */
+static void a_full_window_of_requests_matches_in_order(void)
+{
+    const size_t room = 128 * KIB;
+    start();
+    void *connection = open_connection(SENDER, 0), *requests[NCCL_MOST_REQUESTS];
+    uint8_t *data = allocate(NCCL_MOST_REQUESTS * room);
+    void *memory = register_memory(connection, data, NCCL_MOST_REQUESTS * room);
+    for (unsigned round = 0; round < 4; round++) {
+        unsigned first = round * NCCL_MOST_REQUESTS;
+        bool leads = (side == SENDER) == round % 2;
+        if (!leads)
+            meet();
+        for (unsigned i = 0; i < NCCL_MOST_REQUESTS; i++) {
+            if (side == SENDER)
+                fill(data + i * room, length_of(first + i), first + i);
+            requests[i] =
+                post(connection, data + i * room, side == SENDER ? length_of(first + i) : room, memory);
+        }
+        CHECK(!post(connection, data, 1, memory));
+        if (leads)
+            meet();
+        for (unsigned n = 0; n < NCCL_MOST_REQUESTS; n++) {
+            unsigned i = leads ? NCCL_MOST_REQUESTS - 1 - n : n;
+            CHECK(await(requests[i]) == length_of(first + i));
+            CHECK(holds(data + i * room, length_of(first + i), first + i));
+        }
+    }
+    OK(net.deregister_memory(connection, memory));
+    close_connection(SENDER, connection);
+    free(data);
+}
+
+/* More messages than there are slots, so the sender needs credit from a receiver that makes no call. */
+static void small_sends_end_and_outlive_their_sender_while_the_receiver_is_away(void)
+{
+    start();
+    void *connection = open_connection(SENDER, 0);
+    if (side == RECEIVER)
+        meet();
+    for (unsigned i = 0; i < 50; i++) {
+        uint8_t data[100] = {0};
+        if (side == SENDER)
+            fill(data, sizeof data, i);
+        CHECK(await(post(connection, data, sizeof data, NULL)) == sizeof data && holds(data, sizeof data, i));
+    }
+    close_connection(SENDER, connection);
+    if (side == SENDER)
+        meet();
+}
+
+/* The receiver starts once the sender is held up, past the budget for messages that go unasked. */
+static void a_sender_far_ahead_is_held_back_and_loses_nothing(void)
+{
+    const unsigned most = 2000;
+    start();
+    void *connection = open_connection(SENDER, 0);
+    uint8_t data[4000];
+    unsigned count = 0;
+    if (side == RECEIVER) {
+        hear(&count, sizeof count);
+        for (unsigned i = 0; i < count; i++)
+            CHECK(await(post(connection, data, sizeof data, NULL)) == sizeof data &&
+                  holds(data, sizeof data, i));
+    } else {
+        void *request = NULL;
+        for (int done = 1; done; count++) {
+            CHECK(count < most);
+            fill(data, sizeof data, count);
+            request = post(connection, data, sizeof data, NULL);
+            done = 0;
+            for (int tries = 0; tries < 1000 && !done; tries++, usleep(100))
+                OK(net.test(request, &done, NULL));
+        }
+        tell(&count, sizeof count);
+        await(request);
+    }
+    meet();
+    close_connection(SENDER, connection);
+}
+
+static void an_idle_receive_and_an_unmatched_send_have_no_deadline(void)
+{
+    start();
+    void *connection = open_connection(SENDER, 0);
+    uint8_t *data = allocate(MIB);
+    for (int early = SENDER; early <= RECEIVER; early++) {
+        void *request = side == early ? post(connection, data, MIB, NULL) : NULL;
+        for (int i = 0, done; request && i < 20; i++) {
+            skip_time(3600);
+            OK(net.test(request, &done, NULL));
+            CHECK(!done);
+        }
+        meet();
+        CHECK(await(request ? request : post(connection, data, MIB, NULL)) == MIB);
+        meet();
+    }
+    close_connection(SENDER, connection);
+    free(data);
+}
+
+static int open_descriptors(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    CHECK(folder);
+    int count = 0;
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
+/* Half of them run each way. They share one registered buffer, and the sides close them in opposite orders.
+ */
+static void use_connections(unsigned count)
+{
+    enum {
+        MOST = 24,
+        BYTES = 80000
+    };
+    void *connections[MOST], *memories[MOST], *requests[MOST];
+    uint8_t *data = allocate(MOST * BYTES);
+    for (unsigned i = 0; i < count; i++) {
+        int sender = SENDER + (int)i % 2;
+        connections[i] = open_connection(sender, 0);
+        memories[i] = register_memory(connections[i], data, MOST * BYTES);
+        CHECK(memories[i] == memories[0]);
+        if (side == sender)
+            fill(data + i * BYTES, BYTES, i);
+        requests[i] = post_as(sender, connections[i], data + i * BYTES, BYTES, memories[i]);
+    }
+    for (unsigned n = 0; n < count; n++) {
+        unsigned i = side == SENDER ? n : count - 1 - n;
+        CHECK(await(requests[i]) == BYTES && holds(data + i * BYTES, BYTES, i));
+        OK(net.deregister_memory(connections[i], memories[i]));
+        close_connection(SENDER + (int)i % 2, connections[i]);
+    }
+    free(data);
+}
+
+static void many_connections_share_a_buffer_and_leave_no_descriptor(void)
+{
+    start();
+    use_connections(2);
+    int before = open_descriptors();
+    use_connections(24);
+    CHECK(open_descriptors() == before);
+}
+
+/* NCCL does this to probe for GPUDirect, and with several GPUs in one process. */
+static void one_thread_connects_to_itself_within_the_ports(void)
+{
+    setenv("XYLEM_PORTS", "23100-23199", 1);
+    start();
+    union {
+        struct handle known;
+        char bytes[NCCL_HANDLE_BYTES];
+    } handle;
+    void *listener, *sender = NULL, *receiver = NULL, *memory;
+    OK(net.listen(context, 0, &handle, &listener));
+    CHECK(ntohs(handle.known.address.v4.sin_port) / 100 == 231);
+    while (!sender || !receiver) {
+        if (!sender)
+            OK(net.connect(context, 0, &handle, &sender, NULL));
+        if (!receiver)
+            OK(net.accept(listener, &receiver, NULL));
+    }
+    const int gpu_memory = 2;
+    CHECK(net.register_memory(sender, &handle, 8, gpu_memory, &memory) != NCCL_OK);
+    CHECK(strstr(last_warning, "no GPUDirect"));
+    OK(net.close_receiver(receiver));
+    OK(net.close_sender(sender));
+    OK(net.close_listener(listener));
+}
+
+const struct test_case traffic_cases[] = {
+    {NAMED(every_device_is_described_and_carries_data)},
+    {NAMED(messages_of_any_length_arrive_in_larger_receives)},
+    {NAMED(registered_memory_is_not_copied)},
+    {NAMED(a_full_window_of_requests_matches_in_order)},
+    {NAMED(small_sends_end_and_outlive_their_sender_while_the_receiver_is_away)},
+    {NAMED(a_sender_far_ahead_is_held_back_and_loses_nothing)},
+    {NAMED(an_idle_receive_and_an_unmatched_send_have_no_deadline)},
+    {NAMED(many_connections_share_a_buffer_and_leave_no_descriptor)},
+    {NAMED(one_thread_connects_to_itself_within_the_ports)},
+    {0},
+};
