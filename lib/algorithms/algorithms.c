@@ -44,6 +44,28 @@ static double or_else(double value, double fallback)
     return value > 0 ? value : fallback;
 }
 
+struct scale scale_of(const struct layout *layout)
+{
+    return (struct scale){.ranks = layout->size,
+                          .hosts = layout->hosts,
+                          .per_host = layout->most_on_a_host,
+                          .racks = layout->racks,
+                          .per_rack = layout->most_in_a_rack,
+                          .slowness = layout->worst_slowness,
+                          .tree_loads = {layout->tree_loads[0], layout->tree_loads[1]}};
+}
+
+static double sent_from_a_host(struct load load, struct scale scale)
+{
+    return or_else(load.host_sent, load.sent * scale.per_host);
+}
+
+static double sent_from_a_rack(const struct form *form, struct scale scale)
+{
+    struct scale racks_as_hosts = {.ranks = scale.ranks, .hosts = scale.racks, .per_host = scale.per_rack};
+    return sent_from_a_host(form->load(racks_as_hosts), racks_as_hosts);
+}
+
 struct load form_load(const struct form *form, struct scale scale)
 {
     struct load load = scale.ranks > 1 ? form->load(scale) : (struct load){0};
@@ -51,7 +73,9 @@ struct load form_load(const struct form *form, struct scale scale)
     load.messages = or_else(load.messages, load.steps);
     load.mean_messages = or_else(load.mean_messages, load.messages);
     load.mean_sent = or_else(load.mean_sent, load.sent);
-    load.host_sent = scale.hosts > 1 ? or_else(load.host_sent, load.sent * scale.per_host) : 0;
+    load.host_sent = scale.hosts > 1 ? sent_from_a_host(load, scale) : 0;
+    load.strain = or_else(load.strain, load.host_sent * fmax(scale.slowness, 1));
+    load.uplink_sent = scale.racks > 1 ? or_else(load.uplink_sent, sent_from_a_rack(form, scale)) : 0;
     load.pieces = or_else(load.pieces, 1);
     load.fan = fmax(load.fan, 2);
     return load;

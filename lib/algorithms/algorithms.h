@@ -10,7 +10,14 @@
 struct scale {
     double ranks, hosts;
     double per_host; /* the most ranks on any */
+
+    /* All 0 will do for an even network. */
+    double racks, per_rack;         /* the most ranks in any */
+    double slowness;                /* of the slowest host's link */
+    struct tree_load tree_loads[2]; /* as in the layout */
 };
+
+struct scale scale_of(const struct layout *layout);
 
 /* What a form asks of the machine. Amounts of data are multiples of the call's count; messages are for one
  * slice. Fields that are left 0 take the default named. */
@@ -22,6 +29,8 @@ struct load {
     double sent;          /* by the busiest rank, or received by it */
     double mean_sent;     /* default: sent */
     double host_sent;     /* through the busiest host's link; default: sent by each of its ranks */
+    double strain;        /* that, times the link's slowness; default: the busiest host is the slowest */
+    double uplink_sent;   /* through the busiest uplink; default: host_sent, were each rack one host */
     double fill;          /* what a lone slice adds to that, since links on its path wait for each other */
     double reduced;       /* of what the busiest rank receives */
     double packed;        /* copied to or from scratch memory */

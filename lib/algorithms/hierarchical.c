@@ -64,6 +64,7 @@ static struct load allreduce_load(struct scale scale)
         .messages = 2 * (h - 1) + 2 * (m - 1),
         .sent = sent,
         .host_sent = host_sent,
+        .uplink_sent = host_sent,
         .reduced = sent / 2,
         /* The first stage moves a whole part at a time, and the ring must cut that further. */
         .pieces = m > 1 ? m * fmin(h, 2) : h,

@@ -7,9 +7,11 @@
 
 xylem_status layout_create(struct layout *layout, int rank, int size, const int *labels, int label_limit)
 {
-    int *arrays = calloc(4 * (size_t)size + 1, sizeof(int));
+    int *arrays = calloc(5 * (size_t)size + 1, sizeof(int));
     int *scratch = calloc((size_t)(label_limit > size ? label_limit : size), sizeof(int));
-    if (!arrays || !scratch) {
+    double *slowness = calloc((size_t)size, sizeof *slowness);
+    if (!arrays || !scratch || !slowness) {
+        free(slowness);
         free(arrays);
         free(scratch);
         return fail_no_memory("the ranks' layout");
@@ -19,7 +21,12 @@ xylem_status layout_create(struct layout *layout, int rank, int size, const int 
                               .rank_at = arrays,
                               .position_of = arrays + size,
                               .host_of = arrays + 2 * (size_t)size,
-                              .host_start = arrays + 3 * (size_t)size};
+                              .host_start = arrays + 4 * (size_t)size,
+                              .racks = 1,
+                              .most_in_a_rack = size,
+                              .rack_of = arrays + 3 * (size_t)size,
+                              .slowness = slowness,
+                              .worst_slowness = 1};
 
     int *host_number = scratch; /* by label, counting from 1 */
     for (int r = 0; r < size; r++) {
@@ -32,6 +39,7 @@ xylem_status layout_create(struct layout *layout, int rank, int size, const int 
     for (int host = 0; host < layout->hosts; host++) {
         if (layout->host_start[host + 1] > layout->most_on_a_host)
             layout->most_on_a_host = layout->host_start[host + 1];
+        slowness[host] = 1;
         next_position[host] = layout->host_start[host];
         layout->host_start[host + 1] += layout->host_start[host];
     }
@@ -46,5 +54,9 @@ xylem_status layout_create(struct layout *layout, int rank, int size, const int 
 void layout_destroy(struct layout *layout)
 {
     free(layout->rank_at);
+    free(layout->slowness);
+    free(layout->branches);
     layout->rank_at = NULL;
+    layout->slowness = NULL;
+    layout->branches = NULL;
 }

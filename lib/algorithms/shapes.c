@@ -11,6 +11,13 @@ struct ring ring_of(const struct layout *layout)
                          .previous = rank_after(layout, layout->rank, -1)};
 }
 
+static struct family family_on(const struct branch *branch)
+{
+    return (struct family){branch->parent,
+                           {branch->children[0], branch->children[1]},
+                           (branch->children[0] != NOBODY) + (branch->children[1] != NOBODY)};
+}
+
 /* A node's lowest set bit is its height, so neighbours in the ring stay close, and odd nodes are the leaves:
  *
  *     0 ----------- 4             The second tree starts one place earlier in the ring,
@@ -19,6 +26,8 @@ struct ring ring_of(const struct layout *layout)
  */
 struct family binary_family(const struct layout *layout, int tree)
 {
+    if (layout->branches)
+        return family_on(&layout->branches[tree * layout->size + layout->rank]);
     int n = layout->size, root = layout->rank_at[wrap(-tree, n)];
     int node = distance_from(layout, root, layout->rank);
     int height = node ? node & -node : 1 << log2_up((uint64_t)n);

@@ -1,11 +1,10 @@
-/* Who a rank's neighbours are in a ring and in the trees: arithmetic alone. */
+/* Who a rank's neighbours are in a ring and in the trees. */
 #ifndef XYLEM_SHAPES_H
 #define XYLEM_SHAPES_H
 
 #include "algorithms/layout.h"
 
 enum {
-    NOBODY = -1,
     MOST_CHILDREN = 20 /* of a binomial tree over the most ranks */
 };
 
@@ -22,7 +21,7 @@ struct family {
 
 struct ring ring_of(const struct layout *layout);
 
-/* Tree 0 or 1 of two in which no rank has two children twice. */
+/* Tree 0 or 1 of two whose leaves and inner ranks swap, as far as an uneven network lets them. */
 struct family binary_family(const struct layout *layout, int tree);
 
 /* Children come in the order of their subtrees' sizes, the largest first. */

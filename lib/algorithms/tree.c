@@ -34,7 +34,7 @@ static void two_trees(struct schedule *s)
     up_and_down(s, binary_family(s->layout, (int)(s->slice % 2)));
 }
 
-static struct load one_tree_load(struct scale scale)
+static struct load even_load(struct scale scale)
 {
     double n = scale.ranks, steps = 2 * ceil(log2(n)), edges = fmin(n - 1, 3), mean = 2 * (n - 1) / n;
     return (struct load){.steps = steps,
@@ -48,9 +48,30 @@ static struct load one_tree_load(struct scale scale)
                          .reduced = fmin(n - 1, 2)};
 }
 
+static struct load counted_load(struct scale scale, const struct tree_load *tree)
+{
+    struct load load = even_load(scale);
+    load.steps = 2 * tree->depth;
+    load.network_steps = 2 * tree->network_depth;
+    load.messages = load.sent = tree->at_rank;
+    load.host_sent = tree->at_host;
+    load.strain = tree->strain;
+    load.uplink_sent = tree->at_uplink;
+    load.fill = fmax(2 * load.steps - 2 - tree->at_rank, 1);
+    load.reduced = fmax(tree->at_rank - 1, 1);
+    return load;
+}
+
+static struct load one_tree_load(struct scale scale)
+{
+    return scale.tree_loads[0].depth > 0 ? counted_load(scale, &scale.tree_loads[0]) : even_load(scale);
+}
+
 static struct load two_trees_load(struct scale scale)
 {
-    struct load load = one_tree_load(scale);
+    if (scale.tree_loads[1].depth > 0)
+        return counted_load(scale, &scale.tree_loads[1]);
+    struct load load = even_load(scale);
     load.messages = load.sent = (load.sent + 1) / 2;
     load.host_sent = scale.per_host > 1 ? load.host_sent : load.sent;
     load.reduced /= 2;

@@ -17,8 +17,11 @@ xylem_status comm_create(struct job *job, uint64_t id, const int *members, int s
 xylem_status comm_create_child(const xylem_comm *parent, uint64_t id, const int *members, int size,
                                xylem_comm **comm);
 
-/* Every member calls this, and all get the same figures. */
+/* Every member calls this, and all get the same figures, the members' slowness among them. */
 xylem_status network_find_cost(struct job *job, struct link_cost *cost);
+
+/* For network_find_cost, on the whole job: times transfers of `bytes`, in memory of twice that. */
+xylem_status network_survey(xylem_comm *comm, uint8_t *memory, size_t bytes, struct link_cost *cost);
 
 void comm_explain(const xylem_comm *comm);
 

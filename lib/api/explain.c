@@ -33,21 +33,49 @@ static void explain_routes(const xylem_comm *comm)
     }
 }
 
+static void explain_unevenness(const xylem_comm *comm)
+{
+    const struct engine *engine = comm->engine;
+    const struct layout *layout = &engine->layout;
+    const struct link_cost *network = &engine->tuner.model.network;
+    if (layout->racks > 1)
+        log_at(XYLEM_LOG_INFO, "%d racks; %s", layout->racks,
+               network->uplink_bandwidth > 0
+                   ? phrase("the thinnest uplink carries %.4g Gbit/s", network->uplink_bandwidth * 8e-9).text
+                   : "no uplink is known to be a limit");
+    for (int host = 0; host < layout->hosts; host++) {
+        int rank = layout->rank_at[layout->host_start[host]];
+        if (layout->slowness[host] > 1)
+            log_at(XYLEM_LOG_INFO, "rank %d (%s) has a slow link: %.4g Gbit/s", rank,
+                   engine->group.job->members[engine->group.member_of_rank[rank]].host,
+                   network->bandwidth / layout->slowness[host] * 8e-9);
+    }
+}
+
+static const char *reason_for_tree(const struct layout *layout, int tree)
+{
+    if (layout->branches)
+        return tree ? "in reverse, so that leaves and inner ranks swap where they are equally fast"
+                    : "each rack is a subtree, and slow hosts are its leaves";
+    return tree ? "shifted by one, so that leaves and inner ranks swap"
+                : "in ring order, so that most edges stay on a host";
+}
+
 static void explain_neighbours(const xylem_comm *comm)
 {
     const struct engine *engine = comm->engine;
     struct ring ring = ring_of(&engine->layout);
     log_at(XYLEM_LOG_INFO,
-           "rank %d: ring: from %s, to %s; a host's ranks are adjacent, so the ring enters each host once",
-           comm->rank, neighbour(engine, ring.previous).text, neighbour(engine, ring.next).text);
+           "rank %d: ring: from %s, to %s; a host's ranks are adjacent, so the ring enters each host once%s",
+           comm->rank, neighbour(engine, ring.previous).text, neighbour(engine, ring.next).text,
+           engine->layout.racks > 1 ? ", and each rack" : "");
     for (int tree = 0; tree < 2; tree++) {
         struct family family = binary_family(&engine->layout, tree);
         log_at(XYLEM_LOG_INFO, "rank %d: tree %d: parent %s; children %s, %s; %s", comm->rank, tree,
                neighbour(engine, family.parent).text,
                neighbour(engine, family.child_count > 0 ? family.children[0] : NOBODY).text,
                neighbour(engine, family.child_count > 1 ? family.children[1] : NOBODY).text,
-               tree ? "shifted by one, so that leaves and inner ranks swap"
-                    : "in ring order, so that most edges stay on a host");
+               reason_for_tree(&engine->layout, tree));
     }
 }
 
@@ -65,6 +93,8 @@ void comm_explain(const xylem_comm *comm)
                phrase_seconds(model->network.latency).text, phrase_seconds(model->network.overhead).text,
                model->network.bandwidth * 8e-9,
                fmax(model->network.burst_bandwidth, model->network.bandwidth) * 8e-9);
+    if (comm->rank == 0)
+        explain_unevenness(comm);
     explain_routes(comm);
     explain_neighbours(comm);
 }

@@ -17,6 +17,7 @@ enum {
 /* A transfer that takes this long has outlasted any burst allowance, and the next size would delay start-up.
  */
 static const double long_enough_seconds = 0.02;
+static const double survey_seconds = 0.01; /* for each of its rounds */
 static const size_t first_bytes = 256 * KIB, last_bytes = 4 * MIB, burst_bytes = 16 * KIB;
 
 /* Far enough round the ring to leave the host. */
@@ -89,7 +90,22 @@ static xylem_status measure(xylem_comm *comm, uint8_t *memory, double crowding, 
         TRY(time_together(comm, shift_round_ring, memory, bytes, &seconds));
         cost->bandwidth = fmax(cost->bandwidth, (double)bytes / seconds);
     }
+    double bytes = fmin(fmax(cost->bandwidth * survey_seconds, (double)first_bytes), (double)last_bytes);
+    TRY(network_survey(comm, memory, (size_t)bytes, cost));
     return measure_burst(comm, memory, hop, cost);
+}
+
+/* The fastest member's link is the ordinary one. */
+static void believe_adapters(struct job *job, struct link_cost *cost)
+{
+    double fastest = 0;
+    for (int i = 0; i < job->settings.size; i++)
+        if (isfinite(job->members[i].rate))
+            fastest = fmax(fastest, job->members[i].rate);
+    for (int i = 0; i < job->settings.size; i++)
+        job->members[i].slowness = fmax(fastest / job->members[i].rate, 1);
+    if (fastest > 0)
+        cost->bandwidth = fastest;
 }
 
 xylem_status network_find_cost(struct job *job, struct link_cost *cost)
@@ -109,6 +125,8 @@ xylem_status network_find_cost(struct job *job, struct link_cost *cost)
         cost->rails = (unsigned)larger(cost->rails, route->rails);
         cost->bandwidth = fmin(cost->bandwidth, route->bandwidth * (double)larger(route->rails, 1));
     }
+    if (trusted)
+        believe_adapters(job, cost);
     /* Two ranks have nothing to choose between. */
     if (trusted || job->settings.size <= 2)
         return XYLEM_OK;

@@ -19,6 +19,11 @@ struct member {
     uint64_t core_cache_bytes, shared_cache_bytes;
     int32_t algorithm, reproducible;
     char transports[96];
+    char location[LOCATION_BYTES]; /* lower-case names between single slashes */
+
+    /* Not told, but worked out alike by all before the first communicator is handed out. */
+    double rate;     /* bytes a second, of its adapters together */
+    double slowness; /* of its link, against an ordinary member's */
 };
 
 /* Constant after job_create, but for what the lock guards. */

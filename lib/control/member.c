@@ -4,6 +4,9 @@
 #include "util/numbers.h"
 #include "util/system.h"
 
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -11,6 +14,21 @@ static uint64_t cache_bytes(int name, uint64_t usual)
 {
     long bytes = sysconf(name);
     return bytes > 0 ? (uint64_t)bytes : usual;
+}
+
+/* Slurm parts the names with dots, and people with slashes and stray spaces. */
+static void tidy_location(char location[LOCATION_BYTES], const char *text)
+{
+    static const char separators[] = "/.", padding[] = "/. \t\r\n";
+    while (*(text += strspn(text, padding))) {
+        size_t length = strcspn(text, separators);
+        while (strchr(padding, text[length - 1]))
+            length--;
+        text_append(location, LOCATION_BYTES, "%s%.*s", *location ? "/" : "", (int)length, text);
+        text += length;
+    }
+    for (char *letter = location; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
 }
 
 void member_describe_self(struct member *member, const struct settings *settings)
@@ -23,6 +41,8 @@ void member_describe_self(struct member *member, const struct settings *settings
         memset(&member->processors, 0xff, sizeof member->processors); /* more than the set can hold */
     member->core_cache_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, MIB);
     member->shared_cache_bytes = cache_bytes(_SC_LEVEL3_CACHE_SIZE, 32 * MIB);
+    const char *from_slurm = getenv("SLURM_TOPOLOGY_ADDR");
+    tidy_location(member->location, settings->location[0] || !from_slurm ? settings->location : from_slurm);
     member->algorithm = settings->algorithm;
     member->reproducible = settings->reproducible;
     text_copy(member->transports, sizeof member->transports, settings->transport.count ? "" : "auto");
@@ -45,6 +65,7 @@ static xylem_status check_member(const struct job *job, int index)
     struct member *member = &job->members[index];
     const struct member *first = &job->members[0];
     member->host[sizeof member->host - 1] = member->transports[sizeof member->transports - 1] = '\0';
+    member->location[sizeof member->location - 1] = '\0';
     if (member->algorithm < 0 || member->algorithm >= ALGORITHM_COUNT)
         return fail(XYLEM_ERR_TRANSPORT, "start-up: rank %d sent a malformed record", index);
     if (member->algorithm != first->algorithm)
@@ -75,8 +96,10 @@ xylem_status members_reconcile(struct job *job)
 {
     job->core_cache_bytes = job->shared_cache_bytes = SIZE_MAX;
     for (int i = 0; i < job->settings.size; i++) {
-        const struct member *member = &job->members[i];
+        struct member *member = &job->members[i];
         TRY(check_member(job, i));
+        member->rate = INFINITY;
+        member->slowness = 1;
         job->addresses[i] = member->address;
         job->core_cache_bytes = smaller(job->core_cache_bytes, larger(member->core_cache_bytes, 128 * KIB));
         job->shared_cache_bytes = smaller(job->shared_cache_bytes, member->shared_cache_bytes);

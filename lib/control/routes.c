@@ -167,6 +167,14 @@ static xylem_status settle_on_tcp_if_providers_differ(struct search *search, siz
     return exchange_offers(search, index);
 }
 
+static void note_rates(struct job *job, const struct offer *offers)
+{
+    for (int i = 0; i < job->settings.size; i++)
+        if (offers[i].status == XYLEM_OK)
+            job->members[i].rate =
+                fmin(job->members[i].rate, offers[i].bandwidth * (double)larger(offers[i].rails, 1));
+}
+
 static xylem_status try_transport(struct search *search, size_t index, bool *reaches_all)
 {
     struct job *job = search->job;
@@ -190,6 +198,8 @@ static xylem_status try_transport(struct search *search, size_t index, bool *rea
         if (valid && route->maps && index == 0)
             job->host_of_member[i] = search->domains[i];
     }
+    if (route->needed && !route->maps)
+        note_rates(job, search->offers[index]);
     return XYLEM_OK;
 }
 

@@ -24,6 +24,21 @@ static void alert(void *context)
     progress_summon(engine, true);
 }
 
+static xylem_status fit_to_sites(struct layout *layout, const struct group *group)
+{
+    struct site *sites = calloc((size_t)group->size, sizeof *sites);
+    if (!sites)
+        return fail_no_memory("a communicator");
+    for (int rank = 0; rank < group->size; rank++) {
+        const struct member *member = &group->job->members[group->member_of_rank[rank]];
+        /* On one host no link is used. */
+        sites[rank] = (struct site){member->location, layout->hosts > 1 ? member->slowness : 1};
+    }
+    xylem_status status = layout_arrange(layout, sites);
+    free(sites);
+    return status;
+}
+
 static xylem_status lay_out(struct engine *engine)
 {
     const struct group *group = &engine->group;
@@ -41,7 +56,7 @@ static xylem_status lay_out(struct engine *engine)
     }
     xylem_status status = layout_create(&engine->layout, group->rank, group->size, hosts, job->settings.size);
     free(hosts);
-    return status;
+    return status == XYLEM_OK ? fit_to_sites(&engine->layout, group) : status;
 }
 
 static void complete_model(struct engine *engine)
@@ -49,7 +64,7 @@ static void complete_model(struct engine *engine)
     const struct job *job = engine->group.job;
     const struct layout *layout = &engine->layout;
     struct model *model = &engine->tuner.model;
-    model->scale = (struct scale){layout->size, layout->hosts, layout->most_on_a_host};
+    model->scale = scale_of(layout);
     model->local = shared_memory_cost;
     model->crowding = job->crowding;
     model->core_cache_bytes = job->core_cache_bytes;

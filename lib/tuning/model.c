@@ -30,18 +30,25 @@ static const struct link_cost *slowest_link(const struct model *model)
     return model->scale.hosts > 1 ? &model->network : &model->local;
 }
 
-static double chunk_for_network(const struct link_cost *link)
+static bool uplinks_limit(const struct model *model)
 {
+    return model->scale.racks > 1 && model->network.uplink_bandwidth > 0;
+}
+
+static double chunk_for_network(const struct model *model)
+{
+    const struct link_cost *link = &model->network;
+    double thinnest = fmin(link->bandwidth / fmax(model->scale.slowness, 1),
+                           uplinks_limit(model) ? link->uplink_bandwidth : INFINITY);
     /* Through the kernel a message costs so much that larger chunks pay: 15% on loopback TCP. */
     double worth_its_message = link->pins ? 0 : 20 * link->overhead * link->bandwidth;
-    return fmin(fmin(fmax(worth_its_message, network_chunk), 2 * network_chunk),
-                link->bandwidth * chunk_seconds);
+    return fmin(fmin(fmax(worth_its_message, network_chunk), 2 * network_chunk), thinnest * chunk_seconds);
 }
 
 static double largest_chunk(const struct model *model, const struct load *load)
 {
     /* On one host, a chunk's source, its staged copy and its result should all stay in a core's own cache. */
-    double chunk = model->scale.hosts > 1 ? chunk_for_network(&model->network)
+    double chunk = model->scale.hosts > 1 ? chunk_for_network(model)
                                           : fmin((double)model->core_cache_bytes / 4, network_chunk);
     return fmax(chunk * 2 / load->fan, smallest_chunk);
 }
@@ -71,6 +78,14 @@ static struct plan cut_into_slices(const struct model *model, const struct form 
     return plan;
 }
 
+/* What would keep an ordinary host's link busy for as long as the form keeps any link or uplink. */
+static double worst_strain(const struct model *model, const struct load *load)
+{
+    const struct link_cost *link = &model->network;
+    return fmax(load->strain,
+                uplinks_limit(model) ? load->uplink_sent * link->bandwidth / link->uplink_bandwidth : 0);
+}
+
 static double predict(const struct model *model, const struct load *load, const struct plan *plan,
                       double bytes)
 {
@@ -97,9 +112,10 @@ static double predict(const struct model *model, const struct load *load, const 
 
     if (!networked)
         return fmax(busiest, all);
+    double strain = worst_strain(model, load);
     double alone =
-        fmax(busiest, all) + bytes * (load->host_sent + fill) / fmax(link->burst_bandwidth, link->bandwidth);
-    return fmax(alone, bytes * load->host_sent / link->bandwidth);
+        fmax(busiest, all) + bytes * (strain + fill) / fmax(link->burst_bandwidth, link->bandwidth);
+    return fmax(alone, bytes * strain / link->bandwidth);
 }
 
 struct estimate model_estimate(const struct model *model, const struct form *form, const struct call *call)

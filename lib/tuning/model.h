@@ -5,12 +5,13 @@
 #include "algorithms/algorithms.h"
 
 struct link_cost {
-    double latency;         /* seconds for a small message to take effect */
-    double overhead;        /* processor seconds for one message, at both ends together */
-    double bandwidth;       /* bytes a second */
-    double burst_bandwidth; /* for a short burst on an idle link, where a shaper makes that higher; or 0 */
-    bool pins;              /* scratch memory for it is locked */
-    unsigned rails;         /* adapters that share the bandwidth; 0 stands for 1 */
+    double latency;          /* seconds for a small message to take effect */
+    double overhead;         /* processor seconds for one message, at both ends together */
+    double bandwidth;        /* bytes a second, of an ordinary host's link */
+    double burst_bandwidth;  /* for a short burst on an idle link, where a shaper makes that higher; or 0 */
+    double uplink_bandwidth; /* of the thinnest uplink; 0 if none is known to be a limit */
+    bool pins;               /* scratch memory for it is locked */
+    unsigned rails;          /* adapters that share the bandwidth; 0 stands for 1 */
 };
 
 struct model {

@@ -245,8 +245,8 @@ static void complete_job(struct question *question, double size)
 static void complete_model(struct question *question)
 {
     struct model *model = &question->model;
-    model->scale =
-        (struct scale){question->ranks, question->hosts, ceil((double)question->ranks / question->hosts)};
+    model->scale = (struct scale){question->ranks, question->hosts,
+                                  .per_host = ceil((double)question->ranks / question->hosts)};
     if (isnan(model->network.overhead))
         model->network.overhead = model->network.latency / 4;
     /* Only an adapter takes a message off the processor's hands. */

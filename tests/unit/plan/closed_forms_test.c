@@ -23,7 +23,7 @@ struct comparison {
 static struct comparison compare(const struct form *form, int ranks, int hosts)
 {
     struct layout layout = spread_over_hosts(ranks, hosts);
-    struct comparison result = {.form = form, .scale = {ranks, hosts, layout.most_on_a_host}};
+    struct comparison result = {.form = form, .scale = scale_of(&layout)};
     result.stated = form_load(form, result.scale);
     /* Every cut that any form makes in this is even. */
     uint64_t chunk = (uint64_t)ranks * CHUNK_ALIGNMENT << log2_down((uint64_t)ranks);

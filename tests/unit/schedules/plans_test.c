@@ -63,7 +63,7 @@ Test(plans, bound_transfers_and_scratch_whatever_the_size_of_the_message)
             hosts[rank] = rank % jobs[i].hosts;
         struct layout layout;
         cr_assert_eq(layout_create(&layout, 0, jobs[i].ranks, hosts, jobs[i].hosts), XYLEM_OK);
-        struct model model = {.scale = {layout.size, layout.hosts, layout.most_on_a_host},
+        struct model model = {.scale = scale_of(&layout),
                               .local = shared_memory_cost,
                               .network = {.latency = 5e-6, .overhead = 1e-6, .bandwidth = 25e9},
                               .eager_limit = 8 * KIB,
@@ -82,7 +82,7 @@ Test(plans, bound_transfers_and_scratch_whatever_the_size_of_the_message)
 /* A ring's lane holds at most two loans, and two blocks of scratch or of staged sends. */
 Test(plans, keep_a_rings_pinned_blocks_within_3_mib_and_a_fast_link_full)
 {
-    struct model model = {.scale = {8, 8, 1},
+    struct model model = {.scale = {.ranks = 8, .hosts = 8, .per_host = 1},
                           .local = shared_memory_cost,
                           .network = {.latency = 10e-6, .overhead = 2.5e-6, .bandwidth = 50e9, .pins = true},
                           .crowding = 1};

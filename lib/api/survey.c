@@ -1,0 +1,218 @@
+/* Times each host's link, in pairs within a rack, and then the racks' uplinks. Every rank sees every time, so
+ * all reach the same figures. */
+#include "api/comm.h"
+
+#include "tuning/grades.h"
+#include "util/clock.h"
+#include "util/numbers.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    LEAST_ROUNDS = 3, /* in which each of three links meets both others */
+    MOST_ROUNDS = 6,
+    UPLINK_TRIES = 2
+};
+
+/* A host's way to the network. One rank times it for all that share it. */
+struct link {
+    int rank, rack;
+    double best; /* seconds; infinite until it is timed */
+    double slowness;
+};
+
+struct survey {
+    xylem_comm *comm;
+    uint8_t *memory; /* twice `bytes` */
+    size_t bytes;
+    struct link *links; /* a rack's are adjacent */
+    int link_count;
+    int *link_of_rank;
+    int *ring;       /* room for a rank of each rack */
+    double *seconds; /* by rank */
+    double ordinary; /* seconds */
+};
+
+static bool share_an_address(const struct member *a, const struct member *b)
+{
+    const union address *one = &a->address, *other = &b->address;
+    if (one->any.sa_family != other->any.sa_family)
+        return false;
+    return one->any.sa_family == AF_INET ? one->v4.sin_addr.s_addr == other->v4.sin_addr.s_addr
+                                         : IN6_ARE_ADDR_EQUAL(&one->v6.sin6_addr, &other->v6.sin6_addr);
+}
+
+/* Ranks that do not use shared memory count as a host each, even where they have one link between them. */
+static void find_links(struct survey *survey, const struct member *members)
+{
+    const struct layout *layout = &survey->comm->engine->layout;
+    for (int host = 0; host < layout->hosts; host++) {
+        int rank = layout->rank_at[layout->host_start[host]], link = 0;
+        while (link < survey->link_count &&
+               !share_an_address(&members[rank], &members[survey->links[link].rank]))
+            link++;
+        if (link == survey->link_count)
+            survey->links[survey->link_count++] = (struct link){rank, layout->rack_of[host], INFINITY, 1};
+        for (int position = layout->host_start[host]; position < layout->host_start[host + 1]; position++)
+            survey->link_of_rank[layout->rank_at[position]] = link;
+    }
+}
+
+static int end_of_rack(const struct survey *survey, int first)
+{
+    int end = first;
+    while (end < survey->link_count && survey->links[end].rack == survey->links[first].rack)
+        end++;
+    return end;
+}
+
+static xylem_status pass(const struct survey *survey, int to, int from, size_t bytes)
+{
+    xylem_request *receiving;
+    TRY(xylem_recv(survey->comm, survey->memory + survey->bytes, bytes, XYLEM_UINT8, from, 0, &receiving));
+    xylem_status sent = xylem_send(survey->comm, survey->memory, bytes, XYLEM_UINT8, to, 0, NULL);
+    if (sent != XYLEM_OK)
+        xylem_comm_abort(survey->comm);
+    xylem_status received = xylem_wait(receiving);
+    return sent != XYLEM_OK ? sent : received;
+}
+
+/* Fills survey->seconds. Both are NOBODY for a rank that takes no part, whose time is 0. */
+static xylem_status time_round(struct survey *survey, int to, int from)
+{
+    double seconds = 0;
+    if (to != NOBODY) {
+        TRY(pass(survey, to, from, 1)); /* opens the connections... */
+        TRY(pass(survey, from, to, 1)); /* ...and starts both ends together */
+        double start = clock_now();
+        TRY(pass(survey, to, from, survey->bytes));
+        TRY(pass(survey, from, to, 1)); /* a send may end while its data is still on the way */
+        seconds = clock_now() - start;
+    }
+    return xylem_allgather(survey->comm, &seconds, survey->seconds, 1, XYLEM_FLOAT64, NULL);
+}
+
+static int own_partner(const struct survey *survey, int round)
+{
+    int rank = survey->comm->rank, own = survey->link_of_rank[rank], first = own;
+    while (first > 0 && survey->links[first - 1].rack == survey->links[own].rack)
+        first--;
+    int partner = first + grade_partner(own - first, end_of_rack(survey, first) - first, round);
+    return survey->links[own].rank == rank && partner != own ? survey->links[partner].rank : NOBODY;
+}
+
+/* Takes in a round's times, and says whether any link is slow so far. */
+static bool grade_links(struct survey *survey)
+{
+    struct link *links = survey->links;
+    for (int i = 0; i < survey->link_count; i++)
+        if (survey->seconds[links[i].rank] > 0)
+            links[i].best = fmin(links[i].best, survey->seconds[links[i].rank]);
+    for (int i = 0; i < survey->link_count; i++)
+        survey->seconds[i] = links[i].best;
+    survey->ordinary = grade_ordinary(survey->seconds, survey->link_count);
+    bool any_slow = false;
+    for (int i = 0; i < survey->link_count; i++) {
+        links[i].slowness = grade_slowness(links[i].best, survey->ordinary);
+        any_slow |= links[i].slowness > 1;
+    }
+    return any_slow;
+}
+
+/* The rank of a rack's fast link with this index, or NOBODY. */
+static int fast_link(const struct survey *survey, int first, int index)
+{
+    for (int i = first, end = end_of_rack(survey, first); i < end; i++)
+        if (survey->links[i].slowness == 1 && index-- == 0)
+            return survey->links[i].rank;
+    return NOBODY;
+}
+
+/* A flow is a ring through one fast link of each rack that has any. There are as many as all can serve. */
+struct flows {
+    int count;
+    int next, previous; /* this rank's, or NOBODY */
+};
+
+/* Returns false, and leaves `flows` alone, if some rack has no link left for one more. */
+static bool add_flow(const struct survey *survey, struct flows *flows)
+{
+    int *ring = survey->ring, size = 0;
+    for (int first = 0; first < survey->link_count; first = end_of_rack(survey, first))
+        if (fast_link(survey, first, 0) != NOBODY &&
+            (ring[size++] = fast_link(survey, first, flows->count)) == NOBODY)
+            return false;
+    if (size < 2)
+        return false;
+    for (int i = 0; i < size; i++)
+        if (ring[i] == survey->comm->rank) {
+            flows->next = ring[wrap(i + 1, size)];
+            flows->previous = ring[wrap(i - 1, size)];
+        }
+    flows->count++;
+    return true;
+}
+
+/* Leaves the rate alone if the uplinks hold no flow back. */
+static xylem_status time_uplinks(struct survey *survey, double *rate)
+{
+    struct flows flows = {.next = NOBODY, .previous = NOBODY};
+    while (add_flow(survey, &flows))
+        continue;
+    if (!flows.count || isinf(survey->ordinary))
+        return XYLEM_OK;
+    double best = INFINITY;
+    for (int i = 0; i < UPLINK_TRIES; i++) {
+        TRY(time_round(survey, flows.next, flows.previous));
+        double longest = 0;
+        for (int rank = 0; rank < survey->comm->size; rank++)
+            longest = fmax(longest, survey->seconds[rank]);
+        best = fmin(best, longest);
+        if (grade_slowness(best, survey->ordinary) == 1)
+            return XYLEM_OK;
+    }
+    *rate = flows.count * (double)survey->bytes / best;
+    return XYLEM_OK;
+}
+
+static xylem_status run_survey(struct survey *survey, struct member *members, struct link_cost *cost)
+{
+    int size = survey->comm->size;
+    find_links(survey, members);
+    if (survey->link_count < 3)
+        return XYLEM_OK;
+    bool any_slow = false;
+    for (int round = 0; round < (any_slow ? MOST_ROUNDS : LEAST_ROUNDS); round++) {
+        int partner = own_partner(survey, round);
+        TRY(time_round(survey, partner, partner));
+        any_slow = grade_links(survey);
+    }
+    TRY(time_uplinks(survey, &cost->uplink_bandwidth));
+    for (int rank = 0; rank < size; rank++)
+        members[rank].slowness = survey->links[survey->link_of_rank[rank]].slowness;
+    /* The ring's figure was a blend of fast and slow. */
+    if (any_slow || cost->uplink_bandwidth > 0)
+        cost->bandwidth = (double)survey->bytes / survey->ordinary;
+    return XYLEM_OK;
+}
+
+xylem_status network_survey(xylem_comm *comm, uint8_t *memory, size_t bytes, struct link_cost *cost)
+{
+    size_t size = (size_t)comm->size;
+    struct survey survey = {.comm = comm,
+                            .bytes = bytes,
+                            .links = calloc(size, sizeof *survey.links),
+                            .link_of_rank = calloc(size, sizeof *survey.link_of_rank),
+                            .ring = calloc(size, sizeof *survey.ring),
+                            .seconds = calloc(size, sizeof *survey.seconds)};
+    survey.memory = memory;
+    xylem_status status = survey.links && survey.link_of_rank && survey.ring && survey.seconds
+                              ? run_survey(&survey, comm->engine->group.job->members, cost)
+                              : engine_break(comm->engine, fail_no_memory("timing the network"));
+    free(survey.links);
+    free(survey.link_of_rank);
+    free(survey.ring);
+    free(survey.seconds);
+    return status;
+}
