@@ -1,0 +1,27 @@
+if 'verbs' not in modules or 'libfabric' not in modules or 'shm' not in transport_names
+  subdir_done()
+endif
+
+info_test_environment = {'PYTHONPATH': meson.current_source_dir() / '../launchers'}
+
+test(
+  'xylem-info',
+  find_program('python3'),
+  args: ['-B', files('test_info.py'), xylem_info],
+  env: info_test_environment + {'INSTALLED_LIBDIR': get_option('libdir')},
+  depends: [libxylem, modules['verbs'], modules['libfabric'], xylem_plan],
+  protocol: 'tap',
+  suite: 'unit',
+  timeout: 300,
+)
+
+test(
+  'xylem-info-on-soft-roce',
+  find_program('../../support/in-rig'),
+  args: [xylem_rig, '--links', '2', '--', files('on-soft-roce'), xylem_info, '--tap'],
+  depends: [libxylem, modules['verbs']],
+  protocol: 'tap',
+  suite: 'rig',
+  is_parallel: false,
+  timeout: 300,
+)
