@@ -219,9 +219,9 @@ static void warn_of_idle_devices(const struct channel *channel, const struct pee
 {
     for (uint32_t i = 0; i < peer->braid->first_pairs; i++) {
         const struct strand *strand = peer->strands[i];
-        if (is_taken(peer, strand->own_rail, strand->their_rail, true) || strand->port->reported)
+        if (is_taken(peer, strand->own_rail, strand->their_rail, true) ||
+            !route_may_warn(peer->route, strand->own_rail))
             continue;
-        strand->port->reported = true;
         log_at(
             XYLEM_LOG_WARN,
             "rank %d reaches rank %d without the link from %s, which %s; check its cable and switch port, or "
@@ -235,7 +235,7 @@ static void settle(struct channel *channel, struct peer *peer)
     /* A transport may refuse a probe for as long as it cannot connect. */
     for (uint32_t i = 0; i < peer->strand_count; i++)
         if (!peer->strands[i]->usable)
-            outbox_drop_batch(channel, peer->strands[i]);
+            outbox_drop_probe(channel, peer->strands[i]);
     peer_set_settling(channel, peer, false);
 }
 
@@ -258,5 +258,11 @@ void braid_advance(struct channel *channel, struct peer *peer)
     } else if (leads(channel, peer) && !untried) {
         peer_send_note(channel, peer, (struct link_note){.kind = NOTE_UNREACHABLE});
         give_up(channel, peer);
+    } else if (leads(channel, peer) && route_may_warn(peer->route, MAX_RAILS)) {
+        log_at(
+            XYLEM_LOG_WARN,
+            "rank %d has no answer yet from rank %d on %s; check the cables, the addresses and any firewall "
+            "(RoCE needs UDP port 4791)",
+            channel->owner.self, peer->rank, route_name_devices(peer->route).text);
     }
 }

@@ -45,10 +45,11 @@ static void add_write(struct channel *channel, struct strand *strand, xylem_writ
     add_to_batch(channel, strand, write);
 }
 
-/* Outside the sequence, and with an empty flight, since it may never arrive. */
+/* A probe is outside the sequence, and has this empty flight, since it may never arrive. */
+static struct flight unheeded;
+
 void outbox_send_probe(struct channel *channel, struct strand *strand)
 {
-    static struct flight unheeded;
     size_t offset = probe_offset(strand->peer);
     add_to_batch(channel, strand,
                  (xylem_write){.source = strand->peer->slots.base + offset + 1,
@@ -260,6 +261,13 @@ void outbox_drop_batch(struct channel *channel, struct strand *strand)
 {
     channel->output -= strand->batch_count;
     strand->batch_count = 0;
+}
+
+/* Once the probe has left, the peer may ask for data on the strand, even before its own probe has come. */
+void outbox_drop_probe(struct channel *channel, struct strand *strand)
+{
+    if (strand->batch_count == 1 && strand->batch[0].context == &unheeded)
+        outbox_drop_batch(channel, strand);
 }
 
 /* For a peer that is gone: drops the answers that it no longer needs, and fails if a transfer needed it. */

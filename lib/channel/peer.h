@@ -18,7 +18,7 @@ struct port {
     bool maps;
     bool near;               /* on this rank's NUMA node */
     bool woken;              /* it was armed, so its descriptor may have something */
-    bool failed, reported;   /* the endpoint is dead; a warning has named it */
+    bool failed;             /* the endpoint is dead */
     uint64_t expected_bytes; /* that peers are cleared to write through it */
 };
 
@@ -185,6 +185,7 @@ void outbox_pump(struct channel *channel, struct peer *peer);
 void outbox_written(struct channel *channel, struct flight *flight);
 void outbox_send_probe(struct channel *channel, struct strand *strand);
 void outbox_drop_batch(struct channel *channel, struct strand *strand);
+void outbox_drop_probe(struct channel *channel, struct strand *strand);
 void outbox_discard(struct channel *channel, struct peer *peer);
 
 /* inbox.c: taking messages from slots, in order. */

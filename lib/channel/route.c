@@ -51,6 +51,20 @@ static void take_limits(struct route *route)
         route->rails += route->devices[i]->info.bandwidth > route->bandwidth / 2;
 }
 
+/* A port that comes up or goes down meanwhile renumbers the others. */
+static xylem_status add_device(struct route *route, const struct device_choice *choice)
+{
+    struct device *device;
+    TRY(device_acquire(choice, &device));
+    for (uint32_t i = 0; i < route->device_count; i++)
+        if (strcmp(route->devices[i]->info.name, device->info.name) == 0) {
+            device_release(device);
+            return fail(XYLEM_ERR_TRANSPORT, "the host's devices changed while they were being opened");
+        }
+    route->devices[route->device_count++] = device;
+    return XYLEM_OK;
+}
+
 xylem_status route_open(struct route *route, const struct device_choice *first, int queue_pairs)
 {
     *route = (struct route){.maps = transport_maps(first->transport), .queue_pairs = (uint32_t)queue_pairs};
@@ -60,14 +74,18 @@ xylem_status route_open(struct route *route, const struct device_choice *first, 
     memcpy(&choice, first, sizeof choice);
     uint32_t wanted = route->maps ? 1 : affordable_rails(route->devices[0]);
     for (choice.index = 1; choice.index < wanted; choice.index++)
-        if (device_acquire(&choice, &route->devices[route->device_count]) == XYLEM_OK)
-            route->device_count++;
-        else
+        if (add_device(route, &choice) != XYLEM_OK)
             log_at(XYLEM_LOG_WARN, "leaving out a device of %s: %s", first->transport->name,
                    xylem_last_error());
     route->braided = !route->maps && (route->device_count > 1 || queue_pairs > 1);
     take_limits(route);
     return XYLEM_OK;
+}
+
+bool route_may_warn(const struct route *route, unsigned rail)
+{
+    uint32_t bit = UINT32_C(1) << rail;
+    return !(atomic_fetch_or((_Atomic uint32_t *)&route->warned, bit) & bit);
 }
 
 struct phrase route_name_devices(const struct route *route)

@@ -22,12 +22,17 @@ struct route {
     bool braided;   /* some members have several links between them, so all links are tried before use */
     uint32_t slots; /* in each direction of a link; a power of two */
     uint32_t eager_limit; /* the longest payload that travels in a slot */
+    /* What any of the job's communicators has warned of: a bit for each device, and then one for them all. */
+    _Atomic uint32_t warned;
 };
 
 /* Opens every usable device, and gives the route their limits. Only the first one's failure is an error. */
 xylem_status route_open(struct route *route, const struct device_choice *first, int queue_pairs);
 
-/* Derives the last two fields from the others. */
+/* True once for each rail, and once for MAX_RAILS. Any thread may ask. */
+bool route_may_warn(const struct route *route, unsigned rail);
+
+/* Derives `slots` and `eager_limit` from the other fields. */
 void route_size_slots(struct route *route);
 
 /* "mlx5_0:1,mlx5_1:1" */

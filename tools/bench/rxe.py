@@ -1,11 +1,14 @@
-"""Times xylem, Open MPI with UCX and bare RDMA writes on soft-RoCE, in one boot of two guests."""
+"""Cases on soft-RoCE, each in one boot of two guests: xylem against its peers, and two links against one."""
 
 import re
 from statistics import median
 
 from cases import MIB, Case
 from contenders import SOURCES, BenchError, Field, loop_arguments, parse_timings, run
-from report import Result, Rounds, peer_result, size_label
+from report import Result, Rounds, median_at, peer_result, ratios_at, size_label, table, timing_figures
+
+# Low enough that the wire is the limit on two links, and not the emulator.
+LINK_MEGABITS = 40
 
 
 def gigabits_each_way(output: str, size: int) -> float:
@@ -40,3 +43,24 @@ def on_soft_roce(field: Field, case: Case, rounds: int) -> Result:
         f"{median(bare):.3f}; the median of the rounds' ratios is {share:.0%}"
     )
     return result.extended(text, ib_write_bw_gigabits_each_way=bare, share_of_ib_write_bw=share)
+
+
+def on_two_links(field: Field, case: Case, rounds: int) -> Result:
+    rig = [field.build / "tools/rig/xylem-rig", "--hosts", case.ranks, "--links", 3, "--"]
+    guest = [SOURCES / "rxe-links-guest", rounds, LINK_MEGABITS, field.loop]
+    output = run([*map(str, rig + guest), *loop_arguments(case)])
+
+    one: Rounds = []
+    two: Rounds = []
+    for section in re.split(r"^contender ", output, flags=re.MULTILINE)[1:]:
+        devices = section.split()[0]
+        (two if "," in devices else one).append(parse_timings(devices, section, case))
+
+    timings = {"one link": one, "two links": two}
+    ratios = [ratios_at(two, [one], size) for size in case.sizes]
+    rows = [[f"Mbit/s each way, of {LINK_MEGABITS} a link", *map(size_label, case.sizes)]]
+    for name, times in timings.items():
+        rows.append([name, *(f"{size * 8 / median_at(times, size):.1f}" for size in case.sizes)])
+    rows.append(["two / one", *(f"{median(each):.2f}" for each in ratios)])
+    rows.append(["its range over rounds", *(f"{min(each):.2f}-{max(each):.2f}" for each in ratios)])
+    return Result(table(rows), timing_figures(case.sizes, timings) | {"ratios": list(map(median, ratios))})

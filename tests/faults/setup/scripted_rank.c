@@ -18,7 +18,9 @@
 
 enum {
     KIB = 1024,
-    MAX_COMMUNICATORS = 4
+    MAX_COMMUNICATORS = 4,
+    LINK_WAITS = 6000,
+    LINK_WAIT_MICROSECONDS = 10000
 };
 
 static xylem_comm *comms[MAX_COMMUNICATORS], *comm;
@@ -160,6 +162,34 @@ static xylem_status greet_all(size_t unused)
     return status == XYLEM_OK ? xylem_barrier(comm, NULL) : status;
 }
 
+/* Links to a peer come up one by one, with no call of the rank's. */
+static xylem_status await_links(size_t count)
+{
+    xylem_stats stats = {.size = sizeof stats};
+    xylem_status status = xylem_barrier(comm, NULL);
+    for (int i = 0; i < LINK_WAITS && status == XYLEM_OK && stats.links < count; i++) {
+        usleep(LINK_WAIT_MICROSECONDS);
+        status = xylem_comm_stats(comm, &stats);
+    }
+    require(status != XYLEM_OK || stats.links >= count, "too few links");
+    return status == XYLEM_OK ? xylem_barrier(comm, NULL) : status;
+}
+
+static void report(const char *step, xylem_status status);
+
+static xylem_status fail_and_shrink(size_t kibibytes)
+{
+    xylem_status status = sum(kibibytes);
+    require(status != XYLEM_OK && comm_count < MAX_COMMUNICATORS, "the sum did not fail");
+    report("sum", status);
+    status = xylem_comm_shrink(comm, &comms[comm_count]);
+    if (status == XYLEM_OK) {
+        comm = comms[comm_count++];
+        printf("survivors: %d\n", xylem_comm_size(comm));
+    }
+    return status;
+}
+
 static xylem_status await_end_of_input(size_t unused)
 {
     (void)unused;
@@ -225,6 +255,8 @@ static xylem_status take(const char *step)
         {"sum", sum},
         {"sum-allocated", sum_allocated},
         {"greet", greet_all},
+        {"links", await_links},
+        {"fail-and-shrink", fail_and_shrink},
         {"await", await_end_of_input},
         {"sleep", sleep_seconds},
         {"pinned", print_pinned_memory},

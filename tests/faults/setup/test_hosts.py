@@ -109,17 +109,57 @@ def test_a_store_serves_hosts_with_only_ipv6() -> None:
     meet_through_a_store(hosts)
 
 
-def test_ranks_take_the_network_that_leads_to_the_store() -> None:
+def hosts_with_two_cables() -> list[Host]:
     hosts = two_hosts(IPV4)
     hosts[0].run(f"ip link add name fast type veth peer name fast netns {hosts[1].pid}")
     for number, host in enumerate(hosts, start=1):
         host.run(f"ip address add 10.8.0.{number}/24 dev fast; ip link set fast up")
+    return hosts
+
+
+def bytes_sent(host: Host) -> dict[str, int]:
+    lines = host.run("tail -n +3 /proc/net/dev").splitlines()
+    return {line.split(":")[0].strip(): int(line.split()[9]) for line in lines}
+
+
+def test_ranks_take_the_network_that_leads_to_the_store() -> None:
+    hosts = hosts_with_two_cables()
     meet_through_a_store(hosts, "STORE_HOST=10.8.0.2")
-    sent = {
-        line.split()[0]: int(line.split()[9])
-        for line in hosts[0].run("tail -n +3 /proc/net/dev").splitlines()
-    }
-    assert sent["cable:"] < 100_000 < sent["fast:"], sent
+    sent = bytes_sent(hosts[0])
+    assert sent["cable"] < 100_000 < sent["fast"], sent
+
+
+def start_on_interfaces(hosts: list[Host], steps: str, *devices: str) -> list[Process]:
+    job = Job(2, "10.9.0.1")
+    return [job.start(rank, steps, hosts[rank].entry, devices=devices[rank]) for rank in range(2)]
+
+
+def test_tcp_stripes_over_the_named_interfaces_in_any_order() -> None:
+    hosts = hosts_with_two_cables()
+    for rank in start_on_interfaces(hosts, "join links=2 sum=16384", "cable,fast", " FAST, cable"):
+        rank.ends(0, "done sum=16384 over libfabric")
+    sent = bytes_sent(hosts[0])
+    assert min(sent["cable"], sent["fast"]) > 2_000_000, sent
+
+
+def test_tcp_leaves_the_route_for_one_named_interface() -> None:
+    hosts = hosts_with_two_cables()
+    for rank in start_on_interfaces(hosts, "join sum=1024", "fast", "mlx5_0,fast"):
+        rank.ends(0, "done sum=1024 over libfabric")
+    sent = bytes_sent(hosts[0])
+    assert sent["cable"] < 100_000 < sent["fast"], sent
+
+
+def test_a_named_interface_that_is_down_is_left_out() -> None:
+    hosts = hosts_with_two_cables()
+    hosts[1].run("ip link set fast down")
+    for rank in start_on_interfaces(hosts, "join sum=1024 join sum=1024", "fast,cable", "fast,cable"):
+        rank.ends(0, "done sum=1024 over libfabric")
+
+
+def test_a_named_interface_with_no_address_is_refused() -> None:
+    for rank in start_on_interfaces(two_hosts(IPV4), "join", "cable", "plug"):
+        rank.fails("ARGUMENT", "devices names plug, which has no IPv4 address")
 
 
 def test_containers_that_share_a_name_but_no_memory_use_the_network() -> None:

@@ -1,0 +1,127 @@
+# shellcheck shell=bash
+# The cases of awkward-networks in which a job has several links. Each leaves the links as it found them.
+# shellcheck disable=SC2317,SC2154,SC2034 # that script calls them, and sets and reads the variables
+
+packets_sent() {
+    cat "/sys/class/infiniband/rxe$1/ports/1/hw_counters/sent_pkts"
+}
+
+# A sum of 4 MiB is 1,024 packets each way, and both links must carry a fair part: stripes LINK_COUNT DEVICES
+stripes() {
+    local first second
+    first=$(packets_sent 1) second=$(packets_sent 2)
+    XYLEM_DEVICES=$2 rank join "links=$1" sum=4096 || return
+    first=$(($(packets_sent 1) - first)) second=$(($(packets_sent 2) - second))
+    echo "sent $first and $second packets" >>"$log"
+    ((first > 200 && second > 200))
+}
+
+in_opposite_order() {
+    if ((RIG_HOST == 0)); then echo rxe1,rxe2; else echo rxe2,rxe1; fi
+}
+
+# Runs a case under rules for arriving packets, and adds their counters to its log: under RULES COMMAND...
+under() {
+    local status=0
+    nft -f - <<<"table inet links {
+        set begun { type inet_service; flags dynamic; }
+        set outage { type inet_service; flags dynamic, timeout; }
+        chain arriving { type filter hook input priority 0; $1; }
+    }" || return
+    "${@:2}" || status=$?
+    nft 'list table inet links' >>"$log"
+    nft 'delete table inet links'
+    return $status
+}
+
+await_saying() {
+    for _ in {1..450}; do
+        ! says "$1\|^failed\|^broken" || return 0
+        sleep 0.2
+    done
+}
+
+# Takes the steps, and at `await` runs a command on host 1: once_linked COMMAND STEP...
+once_linked() {
+    { ((RIG_HOST == 0)) || { await_saying 'done links' && eval "$1" >>"$log" 2>&1; }; } |
+        XYLEM_DEVICES=rxe1,rxe2 rank join links=2 await "${@:2}"
+}
+
+devices_in_opposite_order_pair_by_subnet_and_share_the_load() {
+    stripes 2 "$(in_opposite_order)" && says 'from rxe2:1 to its rxe2:1'
+}
+
+# Of a port's addresses, the lowest is used.
+isolated_links_in_one_subnet_pair_by_probing() {
+    local status=0
+    ip -batch - <<<"address add 10.7.0.1$own/24 dev eth1"$'\n'"address add 10.7.0.2$own/24 dev eth2"
+    stripes 2 "$(in_opposite_order)" && says '(10.7.0.2' && says 'from rxe2:1 to its rxe2:1' || status=$?
+    ip -batch - <<<"address delete 10.7.0.1$own/24 dev eth1"$'\n'"address delete 10.7.0.2$own/24 dev eth2"
+    return $status
+}
+
+several_queue_pairs_share_each_link() {
+    XYLEM_QUEUE_PAIRS=3 stripes 6 rxe1,rxe2 && (($(grep -c 'from rxe2:1 to its rxe2:1' "$log") == 3))
+}
+
+libfabric_stripes_over_its_adapters() {
+    XYLEM_TRANSPORT=libfabric XYLEM_PROVIDER=verbs stripes 2 "$(in_opposite_order)"
+}
+
+# Both communicators outlive the wait for the dead end.
+use_all_ports() {
+    { ((RIG_HOST == 1)) || await_saying 'without the link'; } |
+        XYLEM_DEVICES='' rank join links=3 join links=3 sum=1024 await sleep=1 sum=1
+}
+
+every_port_is_used_by_default_and_a_dead_end_is_named_once() {
+    under 'iifname eth3 udp dport 4791 drop' use_all_ports || return
+    (($(grep -c warning "$log") == 1 - RIG_HOST)) &&
+        { ((RIG_HOST == 1)) || says 'without the link from rxe3:1 to its rxe3:1, which is silent'; }
+}
+
+# The kernel starts the outage in the midst of the sum, and ends it on time however busy the guest is.
+a_second_of_total_loss_only_delays() {
+    local roce='iifname { eth1, eth2 } udp dport 4791'
+    under "$roce quota over 500 kbytes udp dport != @begun add @outage { udp dport timeout 1s } add @begun { udp dport }
+           $roce udp dport @outage counter drop" stripes 2 rxe1,rxe2 && says 'counter packets [1-9]'
+}
+
+goes_on_over_the_other_link() {
+    once_linked "$1" fail-and-shrink=4096 sum=1024 && says 'survivors: 2' &&
+        says 'failed TRANSPORT: .*from rxe2:1 to its rxe2:1'
+}
+
+a_link_that_falls_silent_is_named_and_a_shrink_goes_on_over_the_other() {
+    under 'iifname eth2 udp dport 4791 quota over 300 kbytes drop' goes_on_over_the_other_link true
+}
+
+a_port_that_goes_down_is_named_and_a_shrink_goes_on_over_the_other() {
+    local status=0
+    goes_on_over_the_other_link 'ip link set eth2 down' || status=$?
+    ip link set eth2 up
+    return $status
+}
+
+# The control links die with it, so to each rank the other is cut off. Rank 1, with no quorum, does not try.
+the_link_of_the_root_dies_and_only_a_quorum_goes_on() {
+    local steps=(fail-and-shrink=4096 sum=64)
+    ((RIG_HOST == 0)) || steps=(sum=4096)
+    XYLEM_ROOT=10.77.1.1:${XYLEM_ROOT##*:} once_linked 'ip link set eth1 down' "${steps[@]}"
+    # Host 1 hides its exit until rank 0 has given it up.
+    rank join
+    ip -batch - <<<"link set eth1 up"$'\n'"address replace fd77:1::$own/64 dev eth1"
+    says 'failed TRANSPORT' && { ((RIG_HOST == 1)) || says 'survivors: 1'; }
+}
+
+cases_with_several_links=(
+    devices_in_opposite_order_pair_by_subnet_and_share_the_load
+    isolated_links_in_one_subnet_pair_by_probing
+    several_queue_pairs_share_each_link
+    libfabric_stripes_over_its_adapters
+    every_port_is_used_by_default_and_a_dead_end_is_named_once
+    a_second_of_total_loss_only_delays
+    a_link_that_falls_silent_is_named_and_a_shrink_goes_on_over_the_other
+    a_port_that_goes_down_is_named_and_a_shrink_goes_on_over_the_other
+    the_link_of_the_root_dies_and_only_a_quorum_goes_on
+)
