@@ -12,7 +12,7 @@ from contenders import BenchError, Field, run_in_turn
 from probes import engine, memory, startup
 from pytorch import against_gloo, finetune
 from report import Result, link_use_report, peer_result, timing_figures, variant_report
-from rxe import on_soft_roce
+from rxe import on_soft_roce, on_two_links
 from saved import SavedResults
 
 
@@ -39,6 +39,7 @@ METHODS = {
     "algorithms": against_algorithms,
     "variants": against_variants,
     "rxe": on_soft_roce,
+    "links": on_two_links,
     "startup": startup,
     "memory": memory,
     "engine": engine,

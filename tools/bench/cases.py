@@ -14,7 +14,9 @@ CLUSTER_SUBNET = "10.77.0"  # as in the script `cluster`
 CLUSTER_MEGABITS = 200
 
 Medium = Literal["shm", "tcp", "cluster", "rxe", "costless"]
-Method = Literal["peers", "algorithms", "variants", "rxe", "startup", "memory", "engine", "torch", "finetune"]
+Method = Literal[
+    "peers", "algorithms", "variants", "rxe", "links", "startup", "memory", "engine", "torch", "finetune"
+]
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,15 @@ CASES = {
         seconds=0.25,
         rounds=3,
         method="rxe",
+    ),
+    "rxe-links": Case(
+        "2 guests on soft-RoCE, two rate-limited links against one",
+        "rxe",
+        memory="library",
+        sizes=(4 * MIB, 16 * MIB),
+        seconds=0.25,
+        rounds=3,
+        method="links",
     ),
     "startup": Case("8 ranks on one host, default settings", "shm", ranks=8, rounds=15, method="startup"),
     "memory": Case(

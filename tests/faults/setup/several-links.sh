@@ -41,14 +41,26 @@ await_saying() {
     done
 }
 
-# Takes the steps, and at `await` runs a command on host 1: once_linked COMMAND STEP...
-once_linked() {
-    { ((RIG_HOST == 0)) || { await_saying 'done links' && eval "$1" >>"$log" 2>&1; }; } |
+# Takes both ends of a link down once the job uses it, and then takes the steps: unplug LINK STEP...
+unplug() {
+    { await_saying 'done links' && ip link set "eth$1" down; } |
         XYLEM_DEVICES=rxe1,rxe2 rank join links=2 await "${@:2}"
 }
 
-devices_in_opposite_order_pair_by_subnet_and_share_the_load() {
-    stripes 2 "$(in_opposite_order)" && says 'from rxe2:1 to its rxe2:1'
+# Soft-RoCE makes no new connection on a device whose link has been down.
+plug_in() {
+    rdma link delete "rxe$1"
+    ip -batch - <<<"link set eth$1 up"$'\n'"address replace fd77:$1::$own/64 dev eth$1"
+    rdma link add "rxe$1" type rxe netdev "eth$1"
+}
+
+# Host 1's kernel starts the outage in the midst of the sum, and ends it on time however busy the guest is.
+three_queue_pairs_on_each_of_two_links_share_the_load_and_outlast_a_second_of_total_loss() {
+    local roce="iifname { eth1, eth2 } udp dport 4791 ip daddr { 10.77.1.2, 10.77.2.2 }"
+    XYLEM_QUEUE_PAIRS=3 under "$roce quota over 500 kbytes udp dport != @begun \
+            add @outage { udp dport timeout 1s } add @begun { udp dport }
+        $roce udp dport @outage counter drop" stripes 6 "$(in_opposite_order)" || return
+    (($(grep -c 'from rxe2:1 to its rxe2:1' "$log") == 3)) && { ((RIG_HOST == 0)) || says 'counter packets [1-9]'; }
 }
 
 # Of a port's addresses, the lowest is used.
@@ -58,10 +70,6 @@ isolated_links_in_one_subnet_pair_by_probing() {
     stripes 2 "$(in_opposite_order)" && says '(10.7.0.2' && says 'from rxe2:1 to its rxe2:1' || status=$?
     ip -batch - <<<"address delete 10.7.0.1$own/24 dev eth1"$'\n'"address delete 10.7.0.2$own/24 dev eth2"
     return $status
-}
-
-several_queue_pairs_share_each_link() {
-    XYLEM_QUEUE_PAIRS=3 stripes 6 rxe1,rxe2 && (($(grep -c 'from rxe2:1 to its rxe2:1' "$log") == 3))
 }
 
 libfabric_stripes_over_its_adapters() {
@@ -80,48 +88,27 @@ every_port_is_used_by_default_and_a_dead_end_is_named_once() {
         { ((RIG_HOST == 1)) || says 'without the link from rxe3:1 to its rxe3:1, which is silent'; }
 }
 
-# The kernel starts the outage in the midst of the sum, and ends it on time however busy the guest is.
-a_second_of_total_loss_only_delays() {
-    local roce='iifname { eth1, eth2 } udp dport 4791'
-    under "$roce quota over 500 kbytes udp dport != @begun add @outage { udp dport timeout 1s } add @begun { udp dport }
-           $roce udp dport @outage counter drop" stripes 2 rxe1,rxe2 && says 'counter packets [1-9]'
-}
-
-goes_on_over_the_other_link() {
-    once_linked "$1" fail-and-shrink=4096 sum=1024 && says 'survivors: 2' &&
-        says 'failed TRANSPORT: .*from rxe2:1 to its rxe2:1'
-}
-
-a_link_that_falls_silent_is_named_and_a_shrink_goes_on_over_the_other() {
-    under 'iifname eth2 udp dport 4791 quota over 300 kbytes drop' goes_on_over_the_other_link true
-}
-
-a_port_that_goes_down_is_named_and_a_shrink_goes_on_over_the_other() {
-    local status=0
-    goes_on_over_the_other_link 'ip link set eth2 down' || status=$?
-    ip link set eth2 up
-    return $status
+a_dead_link_is_named_and_a_shrink_goes_on_over_the_other() {
+    unplug 2 fail-and-shrink=4096 sum=1024
+    plug_in 2
+    says 'failed TRANSPORT: .*from rxe2:1 to its rxe2:1' && says 'survivors: 2' && says 'done sum=1024'
 }
 
 # The control links die with it, so to each rank the other is cut off. Rank 1, with no quorum, does not try.
 the_link_of_the_root_dies_and_only_a_quorum_goes_on() {
     local steps=(fail-and-shrink=4096 sum=64)
     ((RIG_HOST == 0)) || steps=(sum=4096)
-    XYLEM_ROOT=10.77.1.1:${XYLEM_ROOT##*:} once_linked 'ip link set eth1 down' "${steps[@]}"
-    # Host 1 hides its exit until rank 0 has given it up.
-    rank join
-    ip -batch - <<<"link set eth1 up"$'\n'"address replace fd77:1::$own/64 dev eth1"
-    says 'failed TRANSPORT' && { ((RIG_HOST == 1)) || says 'survivors: 1'; }
+    XYLEM_ROOT=10.77.1.1:${XYLEM_ROOT##*:} unplug 1 "${steps[@]}"
+    rank join # so that neither host mends the link early
+    plug_in 1
+    says 'failed TRANSPORT' && { ((RIG_HOST == 1)) || { says 'survivors: 1' && says 'done sum=64'; }; }
 }
 
 cases_with_several_links=(
-    devices_in_opposite_order_pair_by_subnet_and_share_the_load
+    three_queue_pairs_on_each_of_two_links_share_the_load_and_outlast_a_second_of_total_loss
     isolated_links_in_one_subnet_pair_by_probing
-    several_queue_pairs_share_each_link
     libfabric_stripes_over_its_adapters
     every_port_is_used_by_default_and_a_dead_end_is_named_once
-    a_second_of_total_loss_only_delays
-    a_link_that_falls_silent_is_named_and_a_shrink_goes_on_over_the_other
-    a_port_that_goes_down_is_named_and_a_shrink_goes_on_over_the_other
+    a_dead_link_is_named_and_a_shrink_goes_on_over_the_other
     the_link_of_the_root_dies_and_only_a_quorum_goes_on
 )
