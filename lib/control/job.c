@@ -2,6 +2,7 @@
 #include "control/job.h"
 
 #include "control/group.h"
+#include "control/launcher.h"
 #include "util/log.h"
 
 #include <stdlib.h>
@@ -23,7 +24,7 @@ static xylem_status meet(struct job *job, struct rendezvous *rendezvous)
     return rendezvous_share(rendezvous, &self, 0, &self);
 }
 
-static xylem_status start(struct job *job)
+static xylem_status start(struct job *job, bool has_secret)
 {
     const struct settings *settings = &job->settings;
     size_t size = (size_t)settings->size;
@@ -38,7 +39,7 @@ static xylem_status start(struct job *job)
         member_describe_self(job->members, settings);
         return members_reconcile(job);
     }
-    if (!settings->token[0] && !settings->store.set && settings->rank == 0)
+    if (!has_secret && !settings->store.set && settings->rank == 0)
         log_at(XYLEM_LOG_WARN, "this job has no token, so any process that reaches its root can join; set "
                                "XYLEM_TOKEN to the same random text on all ranks");
     struct rendezvous rendezvous;
@@ -57,7 +58,7 @@ static xylem_status check_identity(struct settings *settings)
     }
     if (settings->rank == UNSET || settings->size == UNSET)
         return fail(XYLEM_ERR_ARGUMENT,
-                    "the setting %s is missing; set XYLEM_RANK and XYLEM_SIZE, or use xylem-run",
+                    "the setting %s is missing; set XYLEM_RANK and XYLEM_SIZE, or use a launcher",
                     settings->rank == UNSET ? "rank" : "size");
     if (settings->rank >= settings->size)
         return fail(XYLEM_ERR_ARGUMENT, "the setting rank is %d, but with size %d it must be at most %d",
@@ -75,9 +76,12 @@ xylem_status job_create(const struct settings *settings, struct job **out)
     *job = (struct job){.settings = *settings, .lock = PTHREAD_MUTEX_INITIALIZER, .users = 1};
     list_init(&job->groups);
     list_init(&job->early_mail);
-    xylem_status status = check_identity(&job->settings);
+    xylem_status status = launcher_consult(&job->settings);
     if (status == XYLEM_OK)
-        status = start(job);
+        status = check_identity(&job->settings);
+    if (status == XYLEM_OK)
+        status = start(job, settings->token[0] != '\0');
+    launcher_leave(&job->settings);
     if (status == XYLEM_OK)
         *out = job;
     else

@@ -1,9 +1,10 @@
-/* Leads the ranks to rank 0 through the caller's key-value store.
+/* Leads the ranks to rank 0 through a key-value store, the caller's or PMIx's.
  *
  * Each rank sets "xylem/RANK/network", from which rank 0 learns whether loopback will do. Rank 0 then sets
  * "xylem/0/root" to "0 NETWORK TOKEN ADDRESS...", or to a status and the reason why there is no root. */
 #include "control/rendezvous.h"
 
+#include "control/pmix.h"
 #include "util/clock.h"
 #include "util/numbers.h"
 #include "util/system.h"
@@ -34,7 +35,7 @@ static xylem_status set(const struct rendezvous *rendezvous, const char *name, c
     const xylem_store *store = &rendezvous->settings->store;
     struct phrase key = key_of(rendezvous->settings->rank, name);
     xylem_status status = store->set(store->context, key.text, value);
-    return status == XYLEM_OK ? status : fail_in_store(status, "set", key.text);
+    return status == XYLEM_OK || pmix_owns_store(store) ? status : fail_in_store(status, "set", key.text);
 }
 
 static xylem_status get(const struct rendezvous *rendezvous, int rank, const char *name,
@@ -42,6 +43,8 @@ static xylem_status get(const struct rendezvous *rendezvous, int rank, const cha
 {
     const xylem_store *store = &rendezvous->settings->store;
     struct phrase key = key_of(rank, name);
+    if (pmix_owns_store(store))
+        return store->get(store->context, key.text, value, VALUE_BYTES, 0);
     xylem_status status;
     do {
         double seconds = fmin(fmax(rendezvous->deadline - clock_now(), 0), longest_get_seconds);
@@ -54,6 +57,8 @@ static xylem_status get(const struct rendezvous *rendezvous, int rank, const cha
 /* The deadline has passed, so these gets do not wait. */
 static xylem_status fail_missing(const struct rendezvous *rendezvous)
 {
+    if (pmix_owns_store(&rendezvous->settings->store))
+        return XYLEM_ERR_TIMEOUT;
     int size = rendezvous->settings->size, missing = 0;
     bool *came = calloc((size_t)size, sizeof *came);
     if (!came)

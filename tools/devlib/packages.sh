@@ -23,6 +23,9 @@ rig    zstd               command:zstd
 rig    ibverbs-utils      command:ibv_devinfo
 test   libcriterion-dev   library:criterion
 test   nftables           command:nft
+test   iproute2           command:tc
+test   libopenmpi-dev     library:ompi-c
+test   openmpi-bin        command:ompi_info
 test   perftest           command:ib_write_bw
 test   procps             command:ps
 test   spin               command:spin

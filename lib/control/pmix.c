@@ -1,0 +1,254 @@
+/* Serves store.c's two rounds of keys through PMIx, each closed by a fence: the one exchange that every
+ * launcher's server offers.
+ *
+ * libpmix's calls may block for ever, so each runs on a thread that the caller can abandon at its deadline.
+ * libpmix's own thread inherits that one's blocked signals. */
+#include "control/pmix.h"
+
+#include "control/pmix_library.h"
+#include "util/clock.h"
+#include "util/numbers.h"
+#include "util/settings.h"
+#include "util/system.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+
+/* Belongs to the thread whose turn it is, and during a call to that call's thread. */
+static struct {
+    struct pmix_library library;
+    struct pmix_process self;
+    int size;            /* 0 until connected */
+    _Atomic pid_t owner; /* the process that has called libpmix */
+    _Atomic bool stuck;  /* a call is under way or was abandoned, or this rank has missed a fence */
+    unsigned meetings;   /* makes each one's keys its own */
+    double deadline, timeout;
+    xylem_status refusal; /* why no connection can be had */
+    char refusal_text[ERROR_TEXT_BYTES];
+} client;
+
+/* Static, since an abandoned thread may still use it. */
+static struct {
+    int (*run)(void);
+    int bell, result;
+    struct pmix_process owner;
+    struct phrase key;
+    struct pmix_value value;
+} call;
+
+static void *run_call(void *unused)
+{
+    call.result = call.run();
+    bell_ring(call.bell);
+    return unused;
+}
+
+static bool await_call(void)
+{
+    struct pollfd done = {.fd = call.bell, .events = POLLIN};
+    do
+        if (poll(&done, 1, milliseconds_until(client.deadline)) > 0)
+            return true;
+    while (clock_now() < client.deadline);
+    return false;
+}
+
+/* `what` completes "PMIx could not ...". After any failure this rank is out of step with the others' fences.
+ */
+static xylem_status make_call(int (*run)(void), const char *what)
+{
+    pthread_t thread;
+    client.stuck = true;
+    call.run = run;
+    TRY(bell_open(&call.bell));
+    xylem_status status = thread_start(&thread, "xylem-pmix", run_call, NULL);
+    if (status == XYLEM_OK && !await_call()) {
+        pthread_detach(thread);
+        return fail(XYLEM_ERR_TIMEOUT,
+                    "start-up: PMIx could not %s in %s; check that every process of the launcher runs, and "
+                    "calls xylem_comm_create",
+                    what, phrase_seconds(client.timeout).text);
+    }
+    if (status == XYLEM_OK)
+        pthread_join(thread, NULL);
+    descriptor_close(&call.bell);
+    TRY(status);
+    if (call.result != 0)
+        return fail(XYLEM_ERR_TRANSPORT, "PMIx could not %s (%s)", what,
+                    client.library.error_string(call.result));
+    client.stuck = false;
+    return XYLEM_OK;
+}
+
+static int run_init(void)
+{
+    return client.library.init(&client.self, NULL, 0);
+}
+
+static int run_put(void)
+{
+    int result = client.library.put(PMIX_SCOPE_GLOBAL, call.key.text, &call.value);
+    return result ? result : client.library.commit();
+}
+
+static int run_fence(void)
+{
+    struct pmix_process all = client.self;
+    all.rank = PMIX_EVERY_RANK;
+    const struct pmix_option collect = {"pmix.collect", .value = {PMIX_TYPE_BOOL, .flag = true}};
+    return client.library.fence(&all, 1, &collect, 1);
+}
+
+static int run_get(void)
+{
+    struct pmix_value *value = NULL;
+    int result = client.library.get(&call.owner, call.key.text, NULL, 0, &value);
+    call.value = (struct pmix_value){.type = value ? value->type : 0};
+    if (value && value->type == PMIX_TYPE_STRING)
+        call.value.string = value->string;
+    else if (value && value->type == PMIX_TYPE_UINT32)
+        call.value.uint32 = value->uint32;
+    free(value);
+    return result;
+}
+
+static xylem_status get_value(uint32_t rank, struct phrase key, uint16_t type)
+{
+    call.owner = client.self;
+    call.owner.rank = rank;
+    call.key = key;
+    TRY(make_call(run_get, phrase("get %.100s", key.text).text));
+    if (call.value.type != type || (type == PMIX_TYPE_STRING && !call.value.string))
+        return fail(XYLEM_ERR_TRANSPORT, "PMIx's %s has an unexpected type", key.text);
+    return XYLEM_OK;
+}
+
+/* mpirun takes an exit without this for a crash. No earlier moment will do, since MPI_Init or another
+ * communicator may follow, and libpmix cannot be relied on to start twice. */
+static void disconnect(void)
+{
+    if (client.owner == getpid() && !client.stuck)
+        client.library.finalize(NULL, 0);
+}
+
+/* PMIx_Init passes choices to itself through these variables. */
+static xylem_status init_keeping_environment(void)
+{
+    static const char *const names[] = {"PMIX_MCA_psec", "PMIX_MCA_ptl", "PMIX_MCA_gds"};
+    bool was_set[LENGTH_OF(names)];
+    struct phrase before[LENGTH_OF(names)];
+    for (size_t i = 0; i < LENGTH_OF(names); i++) {
+        const char *value = getenv(names[i]);
+        was_set[i] = value != NULL;
+        before[i] = phrase("%s", value ? value : "");
+    }
+    xylem_status status = make_call(run_init, "reach the launcher");
+    for (size_t i = 0; i < LENGTH_OF(names) && status != XYLEM_ERR_TIMEOUT; i++)
+        if (was_set[i])
+            setenv(names[i], before[i].text, 1);
+        else
+            unsetenv(names[i]);
+    return status;
+}
+
+static xylem_status connect_once(void)
+{
+    TRY(pmix_library_load(&client.library));
+    client.owner = getpid();
+    TRY(init_keeping_environment());
+    if (atexit(disconnect) != 0)
+        return fail_no_memory("an exit handler");
+    TRY(get_value(PMIX_EVERY_RANK, phrase("pmix.job.size"), PMIX_TYPE_UINT32));
+    if (call.value.uint32 > MAX_RANKS || client.self.rank >= call.value.uint32)
+        return fail(XYLEM_ERR_ARGUMENT, "PMIx makes this rank %u of %u, and a job has at most %d",
+                    client.self.rank, call.value.uint32, MAX_RANKS);
+    client.size = (int)call.value.uint32;
+    return XYLEM_OK;
+}
+
+static void take_turn(double timeout)
+{
+    pthread_mutex_lock(&turn);
+    client.timeout = timeout;
+    client.deadline = clock_now() + timeout;
+}
+
+xylem_status pmix_connect(double timeout, int *rank, int *size)
+{
+    if (client.owner && client.owner != getpid())
+        return fail(XYLEM_ERR_UNSUPPORTED, "a forked child cannot use its parent's connection to PMIx");
+    take_turn(timeout);
+    if (!client.size && client.refusal == XYLEM_OK) {
+        xylem_status status = connect_once();
+        client.refusal = status == XYLEM_ERR_TRANSPORT ? XYLEM_ERR_UNSUPPORTED : status;
+        text_copy(client.refusal_text, sizeof client.refusal_text, xylem_last_error());
+    }
+    xylem_status status = client.refusal;
+    if (status == XYLEM_OK) {
+        *rank = (int)client.self.rank;
+        *size = client.size;
+    } else {
+        error_set("%s", client.refusal_text);
+    }
+    pthread_mutex_unlock(&turn);
+    return status;
+}
+
+static struct phrase key_in_meeting(const char *key)
+{
+    return phrase("%.100s/%u", key, client.meetings);
+}
+
+static xylem_status fence(void)
+{
+    return make_call(run_fence, "bring all ranks together");
+}
+
+static xylem_status set(void *context, const char *key, const char *value)
+{
+    (void)context;
+    if (client.stuck)
+        return fail(XYLEM_ERR_TRANSPORT, "start-up: PMIx is out of step after an earlier failure; start the "
+                                         "job again, or set XYLEM_ROOT to rank 0's host:port");
+    call.key = key_in_meeting(key);
+    call.value = (struct pmix_value){PMIX_TYPE_STRING, .string = strdup(value)};
+    if (!call.value.string)
+        return fail_no_memory("the rendezvous");
+    xylem_status status = make_call(run_put, "reach the launcher");
+    if (status != XYLEM_ERR_TIMEOUT)
+        free(call.value.string);
+    return status == XYLEM_OK ? fence() : status;
+}
+
+/* Keys are "xylem/RANK/NAME". The other ranks get one key only, which rank 0 sets in the second round. */
+static xylem_status get(void *context, const char *key, char *value, size_t capacity, double seconds)
+{
+    (void)context, (void)seconds;
+    TRY(client.self.rank == 0 ? XYLEM_OK : fence());
+    TRY(get_value((uint32_t)strtoul(key + strlen("xylem/"), NULL, 10), key_in_meeting(key),
+                  PMIX_TYPE_STRING));
+    text_copy(value, capacity, call.value.string);
+    free(call.value.string);
+    return XYLEM_OK;
+}
+
+void pmix_open_store(double timeout, xylem_store *store)
+{
+    take_turn(timeout);
+    client.meetings++;
+    *store = (xylem_store){.size = sizeof *store, .set = set, .get = get};
+}
+
+void pmix_close_store(void)
+{
+    pthread_mutex_unlock(&turn);
+}
+
+bool pmix_owns_store(const xylem_store *store)
+{
+    return store->set == set;
+}

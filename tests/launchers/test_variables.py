@@ -1,0 +1,117 @@
+"""Jobs that meet by their launchers' variables, which the tests set as those launchers do; and `ports`."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from harness import run, run_tests
+from members import BUILD, MEMBER, XYLEM_RUN, assert_fails, cluster, lacking, ports_of_job, require_namespaces
+
+# Fixed ports are safe, since every job here has a network of its own.
+MASTER = "MASTER_ADDR=127.0.0.1 MASTER_PORT=29500"
+TORCHRUN = f"RANK=$r WORLD_SIZE=3 LOCAL_RANK=$r {MASTER}"
+OPEN_MPI = "OMPI_COMM_WORLD_RANK=$r OMPI_COMM_WORLD_SIZE=3"
+PMI = "PMI_RANK=$r PMI_SIZE=3"
+SRUN = "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_PROCID=$r SLURM_STEP_NUM_TASKS=3"
+OUTER_SRUN = "SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2 SLURM_STEP_NODELIST=127.0.0.9 PMIX_RANK=1 PMIX_NAMESPACE=outer"
+START_THREE = """
+for r in 0 1 2; do eval "env $2 \\"\\$1\\" 2 &"; ranks="$ranks $!"; done
+for rank in $ranks; do wait "$rank" || failed=1; done
+exit "${failed:-0}"
+"""
+
+
+def on_own_host(*command):
+    require_namespaces()
+    settings = ["-uXYLEM_RANK", "-uXYLEM_SIZE", "-uXYLEM_ROOT", "-uXYLEM_TOKEN", "XYLEM_TIMEOUT=60"]
+    return run(*cluster(1), "env", *settings, *command)
+
+
+def three(variables):
+    """Shell text, in which $r is the rank."""
+    return on_own_host("sh", "-c", START_THREE, "sh", MEMBER, variables)
+
+
+def alone(variables, *command):
+    return on_own_host(*variables.replace("$r", "1").split(), *(command or [MEMBER]))
+
+
+def each(function, cases):
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(function, cases))
+
+
+def test_each_launchers_variables_make_a_job():
+    for result in each(three, [TORCHRUN, f"RANK=$r WORLD_SIZE=3 {MASTER}", f"{OPEN_MPI} {MASTER}"]):
+        ports_of_job(result, 3)
+    ports_of_job(three(f"{PMI} XYLEM_ROOT=localhost:29400"), 3)
+
+
+def test_the_root_is_one_past_the_master_port():
+    for address, shown in ("127.0.0.1", "127.0.0.1"), ("::1", "[::1]"), ("[::1]", "[::1]"):
+        result = alone(f"{TORCHRUN} MASTER_ADDR={address} XYLEM_TIMEOUT=50ms")
+        assert_fails(result, "rank 0 is missing", f"{shown}:29501")
+
+
+def test_plain_srun_finds_rank_0_on_the_steps_first_node():
+    result = three(f"{SRUN} SLURM_STEP_NUM_NODES=1 SLURM_STEP_NODELIST=name.invalid")
+    ports_of_job(result, 3)
+    assert "has no token" in result.stderr
+    for nodes in "127.0.0.5,127.0.0.1", "127.0.0.[5-7,9],127.0.0.1", "127.0.[0,1].[5]":
+        result = alone(f"{SRUN} SLURM_STEP_NODELIST={nodes} XYLEM_PORTS=29400 XYLEM_TIMEOUT=50ms")
+        assert_fails(result, "rank 0 is missing", "127.0.0.5:29400")
+
+
+def test_two_steps_that_come_to_one_port_stay_apart():
+    variables = f"{SRUN} SLURM_STEP_NODELIST=127.0.0.1 XYLEM_PORTS=29400 XYLEM_TIMEOUT=3 SLURM_STEP_ID=$r"
+    assert_fails(three(variables), "another token")
+
+
+def test_the_innermost_launcher_counts():
+    whole_container = "RANK=0 WORLD_SIZE=1"
+    cases = [f"{OUTER_SRUN} {TORCHRUN}", f"{whole_container} {OPEN_MPI} PMI_RANK=0 PMI_SIZE=1 {MASTER}"]
+    for result in each(three, cases):
+        ports_of_job(result, 3)
+    ports_of_job(alone(f"{OUTER_SRUN} {TORCHRUN}", XYLEM_RUN, "-n", "2", "--", MEMBER), 2)
+
+
+def test_a_program_in_a_batch_script_is_one_process():
+    ports_of_job(alone(f"SLURM_JOB_ID=7 SLURM_PROCID=0 SLURM_NTASKS=4 WORLD_SIZE=4 {MASTER}"), 1)
+
+
+def test_settings_beat_the_launcher():
+    ports_of_job(alone(f"{TORCHRUN} XYLEM_SIZE=1"), 1)
+    assert_fails(alone(f"{TORCHRUN} XYLEM_ROOT=127.0.0.1:29400 XYLEM_TIMEOUT=50ms"), "127.0.0.1:29400")
+    ports_of_job(three(f"{TORCHRUN} RANK=0 XYLEM_RANK=$r"), 3)
+
+
+def test_a_launcher_that_does_not_lead_to_rank_0_is_named():
+    assert_fails(alone(PMI), "the launcher (PMI) does not say where rank 0 is", "XYLEM_ROOT")
+    daemons = f"{SRUN} SLURM_STEP_NODELIST=127.0.0.1"
+    assert_fails(alone(f"{daemons} {OPEN_MPI}"), "the launcher (Open MPI) does not say where rank 0 is")
+
+
+def test_a_bad_variable_is_named():
+    for variable in "RANK=3", "WORLD_SIZE=many", "MASTER_PORT=65535":
+        name, value = variable.split("=")
+        assert_fails(alone(f"{TORCHRUN} {variable}"), f'the launcher\'s {name} is "{value}"')
+
+
+def test_ranks_of_a_host_share_a_range_that_just_holds_them():
+    job = XYLEM_RUN, "-n", "8", "--", MEMBER
+    assert sorted(ports_of_job(alone("XYLEM_PORTS=29400-29407", *job), 8)) == list(range(29400, 29408))
+    assert_fails(alone("XYLEM_PORTS=29400-29406", *job), "every port of 29400-29406 is in use")
+
+
+def test_the_roots_port_stays_free_for_the_next_communicator():
+    assert 29501 not in ports_of_job(three(f"{TORCHRUN} XYLEM_PORTS=29501-29507"), 3)
+
+
+def test_every_listener_of_a_job_across_hosts_is_in_the_range():
+    require_namespaces()
+    if not (BUILD / "libxylem-libfabric.so").exists():
+        lacking("xylem was built without libfabric")
+    ports = ports_of_job(run(*cluster(2), MEMBER, "2", env={"XYLEM_PORTS": "29400-29415"}), 2)
+    assert len(ports) >= 8 and all(29400 <= port <= 29415 for port in ports), ports
+
+
+if __name__ == "__main__":
+    run_tests(globals())
