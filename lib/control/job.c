@@ -44,6 +44,7 @@ static xylem_status start(struct job *job, bool has_secret)
                                "XYLEM_TOKEN to the same random text on all ranks");
     struct rendezvous rendezvous;
     xylem_status status = rendezvous_open(&rendezvous, settings);
+    launcher_leave();
     if (status == XYLEM_OK)
         status = meet(job, &rendezvous);
     rendezvous_close(&rendezvous, status);
@@ -81,7 +82,7 @@ xylem_status job_create(const struct settings *settings, struct job **out)
         status = check_identity(&job->settings);
     if (status == XYLEM_OK)
         status = start(job, settings->token[0] != '\0');
-    launcher_leave(&job->settings);
+    launcher_leave();
     if (status == XYLEM_OK)
         *out = job;
     else

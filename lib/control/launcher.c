@@ -174,7 +174,7 @@ static xylem_status consult_pmix(struct settings *settings)
     if (settings->rank != own.rank || settings->size != own.size)
         return fail(XYLEM_ERR_UNSUPPORTED, "this is rank %d of %d, but rank %d of %d to PMIx", settings->rank,
                     settings->size, own.rank, own.size);
-    pmix_open_store(settings->timeout, &settings->store);
+    settings->store = pmix_store();
     return XYLEM_OK;
 }
 
@@ -211,8 +211,7 @@ xylem_status launcher_consult(struct settings *settings)
     return knows_the_way(settings) ? XYLEM_OK : find_root(settings, launcher, pmix_trouble);
 }
 
-void launcher_leave(const struct settings *settings)
+void launcher_leave(void)
 {
-    if (pmix_owns_store(&settings->store))
-        pmix_close_store();
+    pmix_end_turn();
 }

@@ -11,24 +11,28 @@
 #include "util/settings.h"
 #include "util/system.h"
 
+#include <dlfcn.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+static const double disconnect_seconds = 5;
+
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local bool has_turn;
+static _Atomic pid_t first_user;
 
 /* Belongs to the thread whose turn it is, and during a call to that call's thread. */
 static struct {
     struct pmix_library library;
     struct pmix_process self;
-    int size;            /* 0 until connected */
-    _Atomic pid_t owner; /* the process that has called libpmix */
-    _Atomic bool stuck;  /* a call is under way or was abandoned, or this rank has missed a fence */
-    unsigned meetings;   /* makes each one's keys its own */
+    bool connected;
+    unsigned meetings; /* makes each one's keys its own */
     double deadline, timeout;
-    xylem_status refusal; /* why no connection can be had */
-    char refusal_text[ERROR_TEXT_BYTES];
+    /* After a failure a call may still be under way, or this rank out of step with the others' fences. */
+    xylem_status failure;
+    char failure_text[ERROR_TEXT_BYTES];
 } client;
 
 /* Static, since an abandoned thread may still use it. */
@@ -57,12 +61,9 @@ static bool await_call(void)
     return false;
 }
 
-/* `what` completes "PMIx could not ...". After any failure this rank is out of step with the others' fences.
- */
-static xylem_status make_call(int (*run)(void), const char *what)
+static xylem_status call_on_thread(int (*run)(void), const char *what)
 {
     pthread_t thread;
-    client.stuck = true;
     call.run = run;
     TRY(bell_open(&call.bell));
     xylem_status status = thread_start(&thread, "xylem-pmix", run_call, NULL);
@@ -80,13 +81,27 @@ static xylem_status make_call(int (*run)(void), const char *what)
     if (call.result != 0)
         return fail(XYLEM_ERR_TRANSPORT, "PMIx could not %s (%s)", what,
                     client.library.error_string(call.result));
-    client.stuck = false;
     return XYLEM_OK;
+}
+
+/* `what` completes "PMIx could not ...". */
+static xylem_status make_call(int (*run)(void), const char *what)
+{
+    if (client.failure != XYLEM_OK)
+        return fail(client.failure, "%s", client.failure_text);
+    client.failure = call_on_thread(run, what);
+    text_copy(client.failure_text, sizeof client.failure_text, xylem_last_error());
+    return client.failure;
 }
 
 static int run_init(void)
 {
     return client.library.init(&client.self, NULL, 0);
+}
+
+static int run_finalize(void)
+{
+    return client.library.finalize(NULL, 0);
 }
 
 static int run_put(void)
@@ -127,14 +142,6 @@ static xylem_status get_value(uint32_t rank, struct phrase key, uint16_t type)
     return XYLEM_OK;
 }
 
-/* mpirun takes an exit without this for a crash. No earlier moment will do, since MPI_Init or another
- * communicator may follow, and libpmix cannot be relied on to start twice. */
-static void disconnect(void)
-{
-    if (client.owner == getpid() && !client.stuck)
-        client.library.finalize(NULL, 0);
-}
-
 /* PMIx_Init passes choices to itself through these variables. */
 static xylem_status init_keeping_environment(void)
 {
@@ -155,47 +162,77 @@ static xylem_status init_keeping_environment(void)
     return status;
 }
 
-static xylem_status connect_once(void)
+static void set_deadline(double timeout)
 {
-    TRY(pmix_library_load(&client.library));
-    client.owner = getpid();
-    TRY(init_keeping_environment());
-    if (atexit(disconnect) != 0)
-        return fail_no_memory("an exit handler");
-    TRY(get_value(PMIX_EVERY_RANK, phrase("pmix.job.size"), PMIX_TYPE_UINT32));
-    if (call.value.uint32 > MAX_RANKS || client.self.rank >= call.value.uint32)
-        return fail(XYLEM_ERR_ARGUMENT, "PMIx makes this rank %u of %u, and a job has at most %d",
-                    client.self.rank, call.value.uint32, MAX_RANKS);
-    client.size = (int)call.value.uint32;
-    return XYLEM_OK;
-}
-
-static void take_turn(double timeout)
-{
-    pthread_mutex_lock(&turn);
     client.timeout = timeout;
     client.deadline = clock_now() + timeout;
 }
 
+static void disconnect(void)
+{
+    char kept[ERROR_TEXT_BYTES];
+    text_copy(kept, sizeof kept, xylem_last_error());
+    set_deadline(disconnect_seconds);
+    if (client.connected)
+        make_call(run_finalize, "disconnect");
+    client.connected = false;
+    error_set("%s", kept);
+}
+
+/* mpirun takes the exit of a connected process for a crash. */
+static void disconnect_at_exit(void)
+{
+    if (first_user != getpid() || pthread_mutex_trylock(&turn) != 0)
+        return;
+    disconnect();
+    pthread_mutex_unlock(&turn);
+}
+
+static xylem_status connect_and_identify(int *rank, int *size)
+{
+    if (!client.library.error_string) {
+        TRY(pmix_library_load(&client.library));
+        if (atexit(disconnect_at_exit) != 0)
+            return fail_no_memory("an exit handler");
+    }
+    TRY(client.connected ? XYLEM_OK : init_keeping_environment());
+    client.connected = true;
+    TRY(get_value(PMIX_EVERY_RANK, phrase("pmix.job.size"), PMIX_TYPE_UINT32));
+    if (call.value.uint32 > MAX_RANKS || client.self.rank >= call.value.uint32)
+        return fail(XYLEM_ERR_ARGUMENT, "PMIx makes this rank %u of %u, and a job has at most %d",
+                    client.self.rank, call.value.uint32, MAX_RANKS);
+    *rank = (int)client.self.rank;
+    *size = (int)call.value.uint32;
+    return XYLEM_OK;
+}
+
 xylem_status pmix_connect(double timeout, int *rank, int *size)
 {
-    if (client.owner && client.owner != getpid())
+    if (first_user && first_user != getpid())
         return fail(XYLEM_ERR_UNSUPPORTED, "a forked child cannot use its parent's connection to PMIx");
-    take_turn(timeout);
-    if (!client.size && client.refusal == XYLEM_OK) {
-        xylem_status status = connect_once();
-        client.refusal = status == XYLEM_ERR_TRANSPORT ? XYLEM_ERR_UNSUPPORTED : status;
-        text_copy(client.refusal_text, sizeof client.refusal_text, xylem_last_error());
-    }
-    xylem_status status = client.refusal;
-    if (status == XYLEM_OK) {
-        *rank = (int)client.self.rank;
-        *size = client.size;
-    } else {
-        error_set("%s", client.refusal_text);
-    }
+    first_user = getpid();
+    pthread_mutex_lock(&turn);
+    has_turn = true;
+    set_deadline(timeout);
+    xylem_status status = connect_and_identify(rank, size);
+    return status == XYLEM_ERR_TRANSPORT ? XYLEM_ERR_UNSUPPORTED : status;
+}
+
+/* libpmix does not connect a second time reliably, so the connection usually lasts until exit. But Open MPI
+ * 5, the first to have this function, cannot start while someone else in its process is connected. */
+static bool mpi_wants_pmix_to_itself(void)
+{
+    return dlsym(RTLD_DEFAULT, "MPI_Session_init") != NULL;
+}
+
+void pmix_end_turn(void)
+{
+    if (!has_turn)
+        return;
+    if (mpi_wants_pmix_to_itself())
+        disconnect();
+    has_turn = false;
     pthread_mutex_unlock(&turn);
-    return status;
 }
 
 static struct phrase key_in_meeting(const char *key)
@@ -211,9 +248,6 @@ static xylem_status fence(void)
 static xylem_status set(void *context, const char *key, const char *value)
 {
     (void)context;
-    if (client.stuck)
-        return fail(XYLEM_ERR_TRANSPORT, "start-up: PMIx is out of step after an earlier failure; start the "
-                                         "job again, or set XYLEM_ROOT to rank 0's host:port");
     call.key = key_in_meeting(key);
     call.value = (struct pmix_value){PMIX_TYPE_STRING, .string = strdup(value)};
     if (!call.value.string)
@@ -236,16 +270,10 @@ static xylem_status get(void *context, const char *key, char *value, size_t capa
     return XYLEM_OK;
 }
 
-void pmix_open_store(double timeout, xylem_store *store)
+xylem_store pmix_store(void)
 {
-    take_turn(timeout);
     client.meetings++;
-    *store = (xylem_store){.size = sizeof *store, .set = set, .get = get};
-}
-
-void pmix_close_store(void)
-{
-    pthread_mutex_unlock(&turn);
+    return (xylem_store){.size = sizeof(xylem_store), .set = set, .get = get};
 }
 
 bool pmix_owns_store(const xylem_store *store)

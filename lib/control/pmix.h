@@ -4,13 +4,16 @@
 
 #include <xylem.h>
 
-/* The process stays connected until it exits. UNSUPPORTED says that PMIx is not to be had, and why. */
+/* UNSUPPORTED says that PMIx is not to be had, and why. Whatever this returns, other threads wait for their
+ * turn until pmix_end_turn. */
 xylem_status pmix_connect(double timeout, int *rank, int *size);
 
-/* After pmix_connect, for one rendezvous of all the launcher's processes. Other threads wait for their turn
- * until it is closed. */
-void pmix_open_store(double timeout, xylem_store *store);
-void pmix_close_store(void);
+/* This may disconnect, and a server fails any fence during which a client leaves. So all ranks must have left
+ * the last fence, and must wait for each other before the next. Without the turn it does nothing. */
+void pmix_end_turn(void);
+
+/* During the turn, for one rendezvous of all the launcher's processes. */
+xylem_store pmix_store(void);
 
 /* Such a store keeps the deadline itself, and leaves the thread's last error when it fails. */
 bool pmix_owns_store(const xylem_store *store);
