@@ -108,13 +108,21 @@ static void first_of_host_list(const char *list, char *host, size_t capacity)
     }
 }
 
+/* One from the setting leaves the range, so that no listener holds it when the next communicator starts. */
+static uint16_t reserve_port(struct port_range *ports, const char *step)
+{
+    if (ports->first)
+        return ports->first < ports->last ? ports->first++ : ports->first;
+    uint64_t spread = hash_bytes(0, step, strlen(step));
+    return (uint16_t)(slurm_root_ports.first +
+                      spread % (slurm_root_ports.last - slurm_root_ports.first + 1u));
+}
+
 /* Two steps on one host may come to the same port, and the token then keeps their ranks apart. */
 static void root_of_slurm_step(struct settings *settings, const char *nodes)
 {
     struct phrase step = phrase("%.40s.%.40s", variable("SLURM_JOB_ID").text, variable("SLURM_STEP_ID").text);
-    struct port_range ports = settings->ports.first ? settings->ports : slurm_root_ports;
-    uint64_t spread = hash_bytes(0, step.text, strlen(step.text));
-    settings->root.port = (uint16_t)(ports.first + spread % (ports.last - ports.first + 1u));
+    settings->root.port = reserve_port(&settings->ports, step.text);
     bool one_node = strcmp(variable("SLURM_STEP_NUM_NODES").text, "1") == 0;
     first_of_host_list(one_node ? "localhost" : nodes, settings->root.host, sizeof settings->root.host);
     if (!settings->token[0])

@@ -6,7 +6,17 @@ import shutil
 from pathlib import Path
 
 from harness import SkipError, run, run_tests
-from members import BUILD, MEMBER, SOURCES, XYLEM_RUN, assert_fails, cluster, lacking, ports_of_job, require_namespaces
+from members import (
+    BUILD,
+    MEMBER,
+    SOURCES,
+    XYLEM_RUN,
+    assert_fails,
+    cluster,
+    lacking,
+    ports_of_job,
+    require_namespaces,
+)
 
 CONDA = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "xylem/openmpi"
 FROM_CONDA = os.environ["OPEN_MPI"] == "conda-forge"
@@ -36,7 +46,9 @@ def mpirun(ranks_by_host, *command):
     hosts = ",".join(f"10.77.0.{host}:{ranks}" for host, ranks in enumerate(ranks_by_host, start=1))
     options = *OPTIONS.split(), *MPI_OVER_TCP.split(), "--host", hosts, "-n", str(sum(ranks_by_host))
     first_host = "sh", "-c", ON_FIRST_HOST, str(SOURCES / "tools/bench")
-    return run(*cluster(len(ranks_by_host)), *first_host, launcher(), *options, "-x", "XYLEM_TIMEOUT", *command)
+    return run(
+        *cluster(len(ranks_by_host)), *first_host, launcher(), *options, "-x", "XYLEM_TIMEOUT", *command
+    )
 
 
 def build_with_mpi():

@@ -11,7 +11,9 @@ TORCHRUN = f"RANK=$r WORLD_SIZE=3 LOCAL_RANK=$r {MASTER}"
 OPEN_MPI = "OMPI_COMM_WORLD_RANK=$r OMPI_COMM_WORLD_SIZE=3"
 PMI = "PMI_RANK=$r PMI_SIZE=3"
 SRUN = "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_PROCID=$r SLURM_STEP_NUM_TASKS=3"
-OUTER_SRUN = "SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2 SLURM_STEP_NODELIST=127.0.0.9 PMIX_RANK=1 PMIX_NAMESPACE=outer"
+OUTER_SRUN = (
+    "SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2 SLURM_STEP_NODELIST=127.0.0.9 PMIX_RANK=1 PMIX_NAMESPACE=outer"
+)
 START_THREE = """
 for r in 0 1 2; do eval "env $2 \\"\\$1\\" 2 &"; ranks="$ranks $!"; done
 for rank in $ranks; do wait "$rank" || failed=1; done
@@ -103,6 +105,9 @@ def test_ranks_of_a_host_share_a_range_that_just_holds_them():
 
 def test_the_roots_port_stays_free_for_the_next_communicator():
     assert 29501 not in ports_of_job(three(f"{TORCHRUN} XYLEM_PORTS=29501-29507"), 3)
+    assert 29400 not in ports_of_job(
+        three(f"{SRUN} SLURM_STEP_NODELIST=127.0.0.1 XYLEM_PORTS=29400-29406"), 3
+    )
 
 
 def test_every_listener_of_a_job_across_hosts_is_in_the_range():
