@@ -89,7 +89,7 @@ void examine_transports(struct findings *findings)
 
     heading("Transports");
     for (size_t i = 0; i < list->count; i++) {
-        text_append(order.text, sizeof order.text, "%s%s", i ? ", " : "", basename(list->items[i]));
+        text_append(order.text, sizeof order.text, "%s%s", i ? ", " : "", list->items[i]);
         if (!try_transport(findings, list->items[i], &routes[i]))
             continue;
         if (!local.device_count)
