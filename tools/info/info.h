@@ -9,6 +9,7 @@
 /* What earlier sections learn for later ones. */
 struct findings {
     struct settings settings;  /* without the variables that are bad */
+    const char *launcher;      /* or null */
     struct device_list wanted; /* the setting `devices` */
     union address address;     /* this host's, on the route to the rendezvous */
     bool has_adapter;
@@ -25,8 +26,8 @@ void print_problems(void);
 
 /* settings.c */
 void read_settings(struct findings *findings);
-void print_given_settings(void);
-void print_all_settings(void);
+void print_given_settings(const struct findings *findings);
+void print_all_settings(const struct findings *findings);
 void print_settings_markdown(void);
 
 void examine_host(struct findings *findings);           /* host.c */

@@ -77,7 +77,7 @@ static void print_report(struct findings *findings)
     print_algorithms(findings);
     list_providers();
     examine_limits(findings);
-    print_given_settings();
+    print_given_settings(findings);
     print_problems();
     route_release(&findings->network);
 }
@@ -93,7 +93,7 @@ int main(int argc, char **argv)
         break;
     case TASK_SETTINGS:
         read_settings(&findings);
-        print_all_settings();
+        print_all_settings(&findings);
         if (problem_count() > 0)
             print_problems();
         break;

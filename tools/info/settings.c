@@ -1,6 +1,8 @@
 /* Checks the XYLEM_* variables, and prints the table of settings. */
 #include "info.h"
 
+#include "control/launcher.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,12 +26,21 @@ static void drop_bad_variables(void)
     }
 }
 
+/* PMIx is not asked, so that this process never counts as having joined a job. */
+static void ask_launcher(struct findings *findings)
+{
+    findings->launcher = launcher_name(&findings->settings);
+    if (findings->launcher && !getenv("PMIX_RANK") && launcher_consult(&findings->settings) != XYLEM_OK)
+        problem("set what this names; no job starts until then", "%s", xylem_last_error());
+}
+
 void read_settings(struct findings *findings)
 {
     drop_bad_variables();
     settings_warn_of_strays();
     if (settings_resolve(NULL, &findings->settings) != XYLEM_OK)
         problem("correct the variable; no job starts until then", "%s", xylem_last_error());
+    ask_launcher(findings);
     const char *flaw = device_list_parse(findings->settings.devices, &findings->wanted);
     if (!flaw)
         return;
@@ -41,46 +52,77 @@ void read_settings(struct findings *findings)
 
 struct current {
     char value[SETTING_TEXT_BYTES];
-    bool given;
+    const char *origin;
 };
 
-static struct current current_value(size_t row, const struct setting_description *setting)
+static const char from_variable[] = "variable", from_default[] = "default";
+
+static struct current current_of(const char *value, const char *origin)
 {
-    struct current current = {.given = true};
-    const char *variable = getenv(setting->variable);
-    if (bad_rows >> row & 1)
-        text_copy(current.value, sizeof current.value, "(bad)");
-    else if (!variable || !parse_trim(variable, current.value, sizeof current.value) || !current.value[0])
-        current.given = false;
-    else if (strcmp(setting->name, "token") == 0)
-        text_copy(current.value, sizeof current.value, "(hidden)");
-    if (!current.given)
-        text_copy(current.value, sizeof current.value, setting->fallback);
+    struct current current = {.origin = origin};
+    text_copy(current.value, sizeof current.value, value);
     return current;
 }
 
-void print_given_settings(void)
+/* For a setting whose variable is unset. */
+static struct current supplied_value(const struct findings *findings,
+                                     const struct setting_description *setting)
+{
+    const struct settings *settings = &findings->settings;
+    const struct host_port *root = &settings->root;
+    const char *location = getenv("SLURM_TOPOLOGY_ADDR");
+    if (strcmp(setting->name, "location") == 0 && location && location[0])
+        return current_of(location, "Slurm");
+    if (!findings->launcher)
+        return current_of(setting->fallback, from_default);
+    if (strcmp(setting->name, "rank") == 0 && settings->rank != UNSET)
+        return current_of(phrase("%d", settings->rank).text, findings->launcher);
+    if (strcmp(setting->name, "size") == 0 && settings->size != UNSET)
+        return current_of(phrase("%d", settings->size).text, findings->launcher);
+    if (strcmp(setting->name, "root") == 0 && root->host[0])
+        return current_of(phrase(strchr(root->host, ':') ? "[%s]:%u" : "%s:%u", root->host, root->port).text,
+                          findings->launcher);
+    return current_of(setting->fallback, from_default);
+}
+
+static struct current current_value(const struct findings *findings, size_t row,
+                                    const struct setting_description *setting)
+{
+    char value[SETTING_TEXT_BYTES];
+    const char *variable = getenv(setting->variable);
+    if (bad_rows >> row & 1)
+        return current_of("(bad)", from_variable);
+    if (!variable || !parse_trim(variable, value, sizeof value) || !value[0])
+        return supplied_value(findings, setting);
+    return current_of(strcmp(setting->name, "token") == 0 ? "(hidden)" : value, from_variable);
+}
+
+void print_given_settings(const struct findings *findings)
 {
     struct setting_description setting;
     bool any = false;
     heading("Settings");
+    if (findings->launcher)
+        say("started by %s", findings->launcher);
     for (size_t row = 0; settings_describe(row, &setting); row++) {
-        struct current current = current_value(row, &setting);
-        if (current.given)
-            say("%s=%s", setting.variable, current.value);
-        any |= current.given;
+        struct current current = current_value(findings, row, &setting);
+        if (current.origin == from_default)
+            continue;
+        say("%s=%s%s", setting.variable, current.value,
+            current.origin == from_variable ? "" : phrase(" (from %s)", current.origin).text);
+        any = true;
     }
     say("%s at their defaults; `xylem-info --settings` lists them", any ? "the rest are" : "all are");
 }
 
-void print_all_settings(void)
+void print_all_settings(const struct findings *findings)
 {
     static const char columns[] = "%-14s %-20s %-25s %s";
     struct setting_description setting;
     say(columns, "setting", "variable", "value", "origin");
     for (size_t row = 0; settings_describe(row, &setting); row++) {
-        struct current current = current_value(row, &setting);
-        say(columns, setting.name, setting.variable, current.value, current.given ? "variable" : "default");
+        struct current current = current_value(findings, row, &setting);
+        say(columns, setting.name, setting.variable, current.value, current.origin);
         say("    %s", setting.help);
     }
 }

@@ -26,13 +26,13 @@ HOST = """
     ip link add eth0 up type veth peer name eth1
     ip link set eth1 up
     ip address add 10.9.0.5/24 dev eth0
-    hide() { for file in $(ldconfig -p | sed -n "s/^.$1.so.1 .* => //p"); do mount --bind /dev/null $file; done; }
+    hide() { ldconfig -p | sed -n "s/^.$1.so.1 .* => //p" | xargs -n 1 mount --bind /dev/null; }
 """
 NO_GID = ":".join(["0000"] * 8)
 LINK_LOCAL = "fe80:0000:0000:0000:0202:c9ff:fe00:0001"
 MAPPED = "0000:0000:0000:0000:0000:ffff:0a09:0005"
 
-for name in [name for name in os.environ if name.startswith(("XYLEM_", "FI_"))]:
+for name in [name for name in os.environ if name.startswith(("XYLEM_", "FI_", "SLURM_", "PMI", "OMPI_"))]:
     del os.environ[name]
 
 
@@ -201,6 +201,17 @@ def test_every_bad_or_misspelt_variable_is_reported_at_once():
 def test_settings_show_their_value_and_origin():
     report = Report(run(INFO, "--settings", env={"XYLEM_TIMEOUT": ' "30s" ', "XYLEM_LOG": ""}))
     report.shows("XYLEM_TIMEOUT +30s +variable", "XYLEM_LOG +warn +default")
+
+
+def test_what_a_launcher_provides_is_shown_and_checked():
+    torchrun = {"RANK": "3", "LOCAL_RANK": "0", "WORLD_SIZE": "8", "MASTER_ADDR": "10.9.0.1"}
+    report = Report(run(INFO, "--settings", env={**torchrun, "MASTER_PORT": "29500"}))
+    report.shows("XYLEM_RANK +3 +torchrun", "XYLEM_SIZE +8 +torchrun", "XYLEM_ROOT +10.9.0.1:29501 +torchrun")
+    report = examine(XYLEM_TRANSPORT="shm", MASTER_PORT="29500", **torchrun)
+    report.shows("started by torchrun", "on the route to the root", r"XYLEM_RANK=3 \(from torchrun\)")
+    assert Report(run(INFO, "--settings", env=torchrun)).blames("does not say where rank 0 is")
+    report = Report(run(INFO, "--settings", env={"SLURM_TOPOLOGY_ADDR": "s1.node5"}))
+    report.shows("XYLEM_LOCATION +s1.node5 +Slurm")
 
 
 def test_the_token_is_never_shown():

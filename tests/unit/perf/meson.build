@@ -29,7 +29,7 @@ if 'libfabric' in modules and 'shm' in transport_names
     'perf-links',
     find_program('python3'),
     args: ['-B', files('test_links.py'), xylem_perf],
-    env: {'PYTHONPATH': meson.current_source_dir() / '../launchers'},
+    env: libfabric_leaks + {'PYTHONPATH': meson.current_source_dir() / '../launchers'},
     depends: modules['libfabric'],
     protocol: 'tap',
     suite: 'unit',
