@@ -4,6 +4,7 @@
 #include "adapters/nccl/meeting.h"
 
 #include <dirent.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -21,7 +22,9 @@ static void every_device_is_described_and_carries_data(void)
         CHECK(device.name[0] && device.memory_kinds == NCCL_HOST_MEMORY && device.offload_kind == 0);
         CHECK(device.megabits > 0 && device.most_connections > 0 && device.most_grouped_receives == 1);
         CHECK(device.part_count == 1 && device.parts[0] == i && device.longest_message == 1 << 30);
-        CHECK(!device.pci_path || access(device.pci_path, F_OK) == 0);
+        char resolved[PATH_MAX];
+        CHECK(!device.pci_path ||
+              (realpath(device.pci_path, resolved) && strcmp(resolved, device.pci_path) == 0));
         CHECK(i == 0 || (device.guid != before.guid && strcmp(device.name, before.name) != 0));
         void *connection = open_connection(SENDER, i);
         pass_message(connection, 100 * KIB);

@@ -208,14 +208,19 @@ static void make_progress(struct connection *connection)
     }
 }
 
-static void attend(struct connection *connection)
+static void mark_attended(struct connection *connection)
 {
-    make_progress(connection);
     atomic_store_explicit(&connection->attended, true, memory_order_relaxed);
     if (!connection->unsettled) {
         connection->unsettled = true;
         caretaker_wake();
     }
+}
+
+static void attend(struct connection *connection)
+{
+    make_progress(connection);
+    mark_attended(connection);
 }
 
 void connection_look_after(struct connection *connection)
@@ -259,8 +264,10 @@ xylem_status connection_post(struct connection *connection, void *data, size_t b
                                      .region = region && covers(region, data, bytes) ? region : NULL,
                                      .bytes = bytes};
         request_start(connection, *request);
+        requests_advance(connection);
         channel_flush(connection->channel);
-        attend(connection);
+        connection->last_moved = clock_now();
+        mark_attended(connection);
     }
     pthread_mutex_unlock(&connection->lock);
     return status;

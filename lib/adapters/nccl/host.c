@@ -111,7 +111,11 @@ static xylem_status discover(struct host *host)
     log_level = (xylem_log_level)host->settings.log;
     settings_warn_of_strays();
     TRY(choose_address(host));
-    return choose_transport(host);
+    TRY(choose_transport(host));
+    /* NCCL reads the bus address from the end of the path, and fails if the folder is missing. */
+    for (int i = 0; i < host->device_count; i++)
+        host->pci_paths[i] = realpath(host->devices[i]->info.sysfs_path, NULL);
+    return XYLEM_OK;
 }
 
 xylem_status host_open(const struct host **host)

@@ -10,6 +10,7 @@ struct host {
     struct settings settings;
     union address address;
     struct device *devices[MAX_RAILS];
+    char *pci_paths[MAX_RAILS]; /* null for a device that has none */
     int device_count;
 };
 

@@ -89,7 +89,7 @@ static nccl_result describe_v11(int index, struct nccl_properties_v11 *propertie
     const xylem_device_info *info = &host->devices[index]->info;
     /* NCCL takes devices with one GUID and port to share their bandwidth. */
     *properties = (struct nccl_properties_v11){.name = info->name,
-                                               .pci_path = info->sysfs_path[0] ? info->sysfs_path : NULL,
+                                               .pci_path = host->pci_paths[index],
                                                .guid = (uint64_t)index,
                                                .memory_kinds = NCCL_HOST_MEMORY,
                                                .megabits = (int)(info->bandwidth * 8 / 1e6),

@@ -88,6 +88,13 @@ static bool is_finished(const struct connection *connection, const struct reques
            !(last_send && channel_has_output(connection->channel));
 }
 
+/* A head waits behind the pieces that were sent before it. A sender that holds half of them back lets the
+ * next heads through early, so the receiver's answers are there before the link runs dry. */
+static bool may_start_piece(const struct connection *connection)
+{
+    return connection->busy_pieces < (connection->sends ? MOST_PIECES / 2 : MOST_PIECES);
+}
+
 bool requests_advance(struct connection *connection)
 {
     bool moved = end_pieces(connection);
@@ -99,7 +106,7 @@ bool requests_advance(struct connection *connection)
         }
         if (!request->has_length)
             break;
-        for (; request->started < request->bytes && connection->busy_pieces < MOST_PIECES; moved = true)
+        for (; request->started < request->bytes && may_start_piece(connection); moved = true)
             start_piece(connection, request);
         if (is_finished(connection, request)) {
             list_remove(&request->node);
