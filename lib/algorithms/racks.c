@@ -108,16 +108,22 @@ static bool is_even(const struct layout *layout)
     return layout->racks == 1;
 }
 
+static struct host describe_host(const struct layout *layout, int number, const struct site *site_of_rank)
+{
+    struct host host = {"", number, .slowness = 1};
+    for (int position = layout->host_start[number]; position < layout->host_start[number + 1]; position++) {
+        const struct site *site = &site_of_rank[layout->rank_at[position]];
+        host.rest = *host.rest ? host.rest : site->location;
+        host.slowness = fmax(host.slowness, site->slowness);
+    }
+    return host;
+}
+
 static xylem_status arrange(struct layout *layout, const struct site *site_of_rank, struct host *hosts,
                             int *parting, int *spare)
 {
     for (int host = 0; host < layout->hosts; host++)
-        hosts[host] = (struct host){"", host, .slowness = 1};
-    for (int rank = 0; rank < layout->size; rank++) {
-        struct host *host = &hosts[layout->host_of[rank]];
-        host->rest = *host->rest ? host->rest : site_of_rank[rank].location;
-        host->slowness = fmax(host->slowness, site_of_rank[rank].slowness);
-    }
+        hosts[host] = describe_host(layout, host, site_of_rank);
     order_group(hosts, parting, layout->hosts, 0);
     move_ranks(layout, hosts, spare);
     number_racks(layout, parting);

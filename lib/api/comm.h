@@ -4,6 +4,10 @@
 
 #include "engine/engine.h"
 
+enum {
+    MOST_TIMED_BYTES = 4 << 20
+};
+
 struct xylem_comm {
     struct engine *engine;
     int rank, size;
@@ -20,7 +24,8 @@ xylem_status comm_create_child(const xylem_comm *parent, uint64_t id, const int 
 /* Every member calls this, and all get the same figures, the members' slowness among them. */
 xylem_status network_find_cost(struct job *job, struct link_cost *cost);
 
-/* For network_find_cost, on the whole job: times transfers of `bytes`, in memory of twice that. */
+/* For network_find_cost, on the whole job: starts with transfers of `bytes`. The memory holds twice
+ * MOST_TIMED_BYTES. */
 xylem_status network_survey(xylem_comm *comm, uint8_t *memory, size_t bytes, struct link_cost *cost);
 
 void comm_explain(const xylem_comm *comm);

@@ -4,6 +4,7 @@
 
 #include "algorithms/shapes.h"
 #include "util/clock.h"
+#include "util/log.h"
 #include "util/numbers.h"
 
 #include <poll.h>
@@ -18,7 +19,7 @@ enum {
  */
 static const double long_enough_seconds = 0.02;
 static const double survey_seconds = 0.01; /* for each of its rounds */
-static const size_t first_bytes = 256 * KIB, last_bytes = 4 * MIB, burst_bytes = 16 * KIB;
+static const size_t first_bytes = 256 * KIB, last_bytes = MOST_TIMED_BYTES, burst_bytes = 16 * KIB;
 
 /* Far enough round the ring to leave the host. */
 static void hop_between_hosts(struct schedule *s)
@@ -131,6 +132,7 @@ xylem_status network_find_cost(struct job *job, struct link_cost *cost)
     if (trusted || job->settings.size <= 2)
         return XYLEM_OK;
 
+    double start = clock_now();
     xylem_comm *comm;
     TRY(comm_create(job, GROUP_MEASURING, NULL, job->settings.size, *cost, &comm));
     uint8_t *memory = calloc(2, last_bytes);
@@ -142,5 +144,7 @@ xylem_status network_find_cost(struct job *job, struct link_cost *cost)
     text_copy(cause.text, sizeof cause.text, xylem_last_error());
     xylem_comm_destroy(comm);
     free(memory);
+    if (status == XYLEM_OK && job->settings.rank == 0)
+        log_at(XYLEM_LOG_INFO, "timing the network took %s", phrase_seconds(clock_now() - start).text);
     return status == XYLEM_OK ? status : fail(status, "start-up, while timing the network: %s", cause.text);
 }

@@ -8,30 +8,31 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     LEAST_ROUNDS = 3, /* in which each of three links meets both others */
-    MOST_ROUNDS = 6,
+    RETRY_GROWTH = 4,
     UPLINK_TRIES = 2
 };
 
 /* A host's way to the network. One rank times it for all that share it. */
 struct link {
     int rank, rack;
-    double best; /* seconds; infinite until it is timed */
     double slowness;
 };
 
 struct survey {
     xylem_comm *comm;
-    uint8_t *memory; /* twice `bytes` */
+    uint8_t *memory; /* twice MOST_TIMED_BYTES */
     size_t bytes;
-    struct link *links; /* a rack's are adjacent */
-    int link_count;
+    struct link *links;  /* a rack's are adjacent */
+    struct times *times; /* by link */
+    int link_count, suspect_count, slow_count;
     int *link_of_rank;
     int *ring;       /* room for a rank of each rack */
     double *seconds; /* by rank */
-    double ordinary; /* seconds */
+    struct standard standard;
 };
 
 static bool share_an_address(const struct member *a, const struct member *b)
@@ -53,7 +54,7 @@ static void find_links(struct survey *survey, const struct member *members)
                !share_an_address(&members[rank], &members[survey->links[link].rank]))
             link++;
         if (link == survey->link_count)
-            survey->links[survey->link_count++] = (struct link){rank, layout->rack_of[host], INFINITY, 1};
+            survey->links[survey->link_count++] = (struct link){rank, layout->rack_of[host], 1};
         for (int position = layout->host_start[host]; position < layout->host_start[host + 1]; position++)
             survey->link_of_rank[layout->rank_at[position]] = link;
     }
@@ -102,22 +103,31 @@ static int own_partner(const struct survey *survey, int round)
     return survey->links[own].rank == rank && partner != own ? survey->links[partner].rank : NOBODY;
 }
 
-/* Takes in a round's times, and says whether any link is slow so far. */
-static bool grade_links(struct survey *survey)
+/* Takes in a round's times. */
+static void grade_links(struct survey *survey)
 {
-    struct link *links = survey->links;
     for (int i = 0; i < survey->link_count; i++)
-        if (survey->seconds[links[i].rank] > 0)
-            links[i].best = fmin(links[i].best, survey->seconds[links[i].rank]);
-    for (int i = 0; i < survey->link_count; i++)
-        survey->seconds[i] = links[i].best;
-    survey->ordinary = grade_ordinary(survey->seconds, survey->link_count);
-    bool any_slow = false;
+        if (survey->seconds[survey->links[i].rank] > 0)
+            times_add(&survey->times[i], survey->seconds[survey->links[i].rank]);
+    survey->standard = grade_standard(survey->times, survey->link_count, survey->seconds);
+    survey->suspect_count = survey->slow_count = 0;
     for (int i = 0; i < survey->link_count; i++) {
-        links[i].slowness = grade_slowness(links[i].best, survey->ordinary);
-        any_slow |= links[i].slowness > 1;
+        double best = survey->times[i].seconds[0];
+        survey->links[i].slowness = grade_slowness(best, survey->standard);
+        survey->suspect_count += grade_is_suspect(best, survey->standard);
+        survey->slow_count += survey->links[i].slowness > 1;
     }
-    return any_slow;
+}
+
+static xylem_status time_links(struct survey *survey)
+{
+    memset(survey->times, 0, (size_t)survey->link_count * sizeof *survey->times);
+    for (int round = 0; round < (survey->suspect_count ? MOST_ROUNDS : LEAST_ROUNDS); round++) {
+        int partner = own_partner(survey, round);
+        TRY(time_round(survey, partner, partner));
+        grade_links(survey);
+    }
+    return XYLEM_OK;
 }
 
 /* The rank of a rack's fast link with this index, or NOBODY. */
@@ -160,7 +170,7 @@ static xylem_status time_uplinks(struct survey *survey, double *rate)
     struct flows flows = {.next = NOBODY, .previous = NOBODY};
     while (add_flow(survey, &flows))
         continue;
-    if (!flows.count || isinf(survey->ordinary))
+    if (!flows.count || survey->standard.best == 0)
         return XYLEM_OK;
     double best = INFINITY;
     for (int i = 0; i < UPLINK_TRIES; i++) {
@@ -169,7 +179,7 @@ static xylem_status time_uplinks(struct survey *survey, double *rate)
         for (int rank = 0; rank < survey->comm->size; rank++)
             longest = fmax(longest, survey->seconds[rank]);
         best = fmin(best, longest);
-        if (grade_slowness(best, survey->ordinary) == 1)
+        if (grade_slowness(best, survey->standard) == 1)
             return XYLEM_OK;
     }
     *rate = flows.count * (double)survey->bytes / best;
@@ -182,18 +192,18 @@ static xylem_status run_survey(struct survey *survey, struct member *members, st
     find_links(survey, members);
     if (survey->link_count < 3)
         return XYLEM_OK;
-    bool any_slow = false;
-    for (int round = 0; round < (any_slow ? MOST_ROUNDS : LEAST_ROUNDS); round++) {
-        int partner = own_partner(survey, round);
-        TRY(time_round(survey, partner, partner));
-        any_slow = grade_links(survey);
+    TRY(time_links(survey));
+    /* A longer transfer drowns out the noise that left a link in doubt. */
+    if (survey->suspect_count > survey->slow_count && survey->bytes < MOST_TIMED_BYTES) {
+        survey->bytes = smaller(RETRY_GROWTH * survey->bytes, MOST_TIMED_BYTES);
+        TRY(time_links(survey));
     }
     TRY(time_uplinks(survey, &cost->uplink_bandwidth));
     for (int rank = 0; rank < size; rank++)
         members[rank].slowness = survey->links[survey->link_of_rank[rank]].slowness;
     /* The ring's figure was a blend of fast and slow. */
-    if (any_slow || cost->uplink_bandwidth > 0)
-        cost->bandwidth = (double)survey->bytes / survey->ordinary;
+    if (survey->slow_count || cost->uplink_bandwidth > 0)
+        cost->bandwidth = (double)survey->bytes / survey->standard.best;
     return XYLEM_OK;
 }
 
@@ -204,14 +214,16 @@ xylem_status network_survey(xylem_comm *comm, uint8_t *memory, size_t bytes, str
                             .bytes = bytes,
                             .links = calloc(size, sizeof *survey.links),
                             .link_of_rank = calloc(size, sizeof *survey.link_of_rank),
+                            .times = calloc(size, sizeof *survey.times),
                             .ring = calloc(size, sizeof *survey.ring),
                             .seconds = calloc(size, sizeof *survey.seconds)};
     survey.memory = memory;
-    xylem_status status = survey.links && survey.link_of_rank && survey.ring && survey.seconds
+    xylem_status status = survey.links && survey.link_of_rank && survey.times && survey.ring && survey.seconds
                               ? run_survey(&survey, comm->engine->group.job->members, cost)
                               : engine_break(comm->engine, fail_no_memory("timing the network"));
     free(survey.links);
     free(survey.link_of_rank);
+    free(survey.times);
     free(survey.ring);
     free(survey.seconds);
     return status;

@@ -2,7 +2,6 @@
 #include "tuning/grades.h"
 
 #include <math.h>
-#include <stdbool.h>
 #include <stdlib.h>
 
 enum {
@@ -14,6 +13,8 @@ enum {
 static const double least_slowness = 1.75;
 /* A rank may wait about this long for a processor. */
 static const double least_delay_seconds = 2e-3;
+/* The margin grows by this many times the gap between an ordinary link's median and its best. */
+static const double noise_weight = 6;
 
 int grade_partner(int index, int count, int round)
 {
@@ -29,17 +30,35 @@ static int ascending(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-double grade_ordinary(double *seconds, int count)
+void times_add(struct times *times, double seconds)
 {
-    qsort(seconds, (size_t)count, sizeof *seconds, ascending);
-    while (count > 1 && isinf(seconds[count - 1]))
-        count--;
-    return seconds[(count - 1) / 4];
+    times->seconds[times->count++] = seconds;
+    qsort(times->seconds, (size_t)times->count, sizeof seconds, ascending);
 }
 
-double grade_slowness(double seconds, double ordinary)
+static double lower_quartile(const struct times *links, int count, bool of_medians, double *spare)
 {
-    bool slow = isfinite(seconds) && seconds >= least_slowness * ordinary &&
-                seconds >= ordinary + least_delay_seconds;
-    return slow ? round(2 * seconds / ordinary) / 2 : 1;
+    size_t timed = 0;
+    for (const struct times *link = links; link < links + count; link++)
+        if (link->count)
+            spare[timed++] = link->seconds[of_medians ? (link->count - 1) / 2 : 0];
+    qsort(spare, timed, sizeof *spare, ascending);
+    return timed ? spare[(timed - 1) / 4] : 0;
+}
+
+struct standard grade_standard(const struct times *links, int count, double *spare)
+{
+    return (struct standard){lower_quartile(links, count, false, spare),
+                             lower_quartile(links, count, true, spare)};
+}
+
+bool grade_is_suspect(double seconds, struct standard standard)
+{
+    return seconds >= fmax(least_slowness * standard.best, standard.best + least_delay_seconds);
+}
+
+double grade_slowness(double seconds, struct standard standard)
+{
+    double noise = noise_weight * (standard.median - standard.best);
+    return grade_is_suspect(seconds - noise, standard) ? round(2 * seconds / standard.best) / 2 : 1;
 }

@@ -14,6 +14,7 @@ from pytorch import against_gloo, finetune
 from report import Result, link_use_report, peer_result, timing_figures, variant_report
 from rxe import on_soft_roce, on_two_links
 from saved import SavedResults
+from uneven import against_blind_ring
 
 
 def against_peers(field: Field, case: Case, rounds: int) -> Result:
@@ -38,6 +39,7 @@ METHODS = {
     "peers": against_peers,
     "algorithms": against_algorithms,
     "variants": against_variants,
+    "uneven": against_blind_ring,
     "rxe": on_soft_roce,
     "links": on_two_links,
     "startup": startup,

@@ -15,7 +15,17 @@ CLUSTER_MEGABITS = 200
 
 Medium = Literal["shm", "tcp", "cluster", "rxe", "costless"]
 Method = Literal[
-    "peers", "algorithms", "variants", "rxe", "links", "startup", "memory", "engine", "torch", "finetune"
+    "peers",
+    "algorithms",
+    "variants",
+    "uneven",
+    "rxe",
+    "links",
+    "startup",
+    "memory",
+    "engine",
+    "torch",
+    "finetune",
 ]
 
 
@@ -42,6 +52,7 @@ class Case:
     rounds: int = 5
     method: Method = "peers"
     variants: tuple[Variant, ...] = ()
+    network: str = ""  # more flags for the script `cluster`
 
 
 CASES = {
@@ -94,6 +105,25 @@ CASES = {
         ranks=CLUSTER_HOSTS,
         sizes=(8, 64, 256, KIB, 4 * KIB),
         method="algorithms",
+    ),
+    "cluster-racks": Case(
+        "two racks whose ranks alternate, with uplinks at half a host's rate",
+        "cluster",
+        ranks=CLUSTER_HOSTS,
+        sizes=(4 * MIB,),
+        rounds=1,
+        method="uneven",
+        variants=(Variant("ring by location", settings=("XYLEM_ALGORITHM=ring",)),),
+        network=f"--racks 2 --uplink {CLUSTER_MEGABITS // 2}mbit",
+    ),
+    "cluster-slow-host": Case(
+        "one host at a quarter of the others' rate, which an even network would put inside a tree",
+        "cluster",
+        ranks=CLUSTER_HOSTS,
+        sizes=(4 * MIB,),
+        rounds=1,
+        method="uneven",
+        network=f"--slow 4:{CLUSTER_MEGABITS // 4}mbit",
     ),
     "rxe": Case(
         "2 guests on soft-RoCE, verbs against Open MPI with UCX and against ib_write_bw",

@@ -173,7 +173,8 @@ def mpich(mpi: Mpi, case: Case) -> Contender:
 
 
 def cluster(case: Case) -> list[str]:
-    return [str(SOURCES / "cluster"), "-n", str(case.ranks), "--rate", f"{CLUSTER_MEGABITS}mbit", "--"]
+    flags = f"-n {case.ranks} --rate {CLUSTER_MEGABITS}mbit {case.network}"
+    return [str(SOURCES / "cluster"), *flags.split(), "--"]
 
 
 def open_mpi_on_cluster(mpi: Mpi, case: Case, flags: str = "", suffix: str = "") -> Contender:

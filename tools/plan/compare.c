@@ -10,7 +10,7 @@
 
 struct row {
     struct estimate estimate;
-    double steps, rank_bytes, link_bytes, link_use;
+    double steps, rank_bytes, link_bytes, uplink_bytes, link_use;
     bool automatic, runs, allowed;
 };
 
@@ -29,11 +29,9 @@ static struct cost cost_of(const struct question *question, const struct estimat
     double count = (double)question->call.count;
     if (!is_counted(question))
         return (struct cost){estimate->load.steps, estimate->load.sent * count,
-                             estimate->load.host_sent * count};
-    struct layout layout = spread_over_hosts(question->ranks, question->hosts);
-    struct cost cost = count_cost(&layout, &question->call, estimate);
-    layout_destroy(&layout);
-    return cost;
+                             estimate->load.host_sent * count, estimate->load.uplink_sent * count,
+                             estimate->load.strain * count};
+    return count_cost(&question->layout, &question->call, estimate);
 }
 
 static const struct form *choice_with(const struct question *question, enum algorithm forced)
@@ -54,8 +52,12 @@ static struct row row_for(const struct question *question, const struct form *fo
     row.steps = cost.steps;
     row.rank_bytes = round(cost.busiest_rank * element);
     row.link_bytes = round(cost.busiest_link * element);
-    if (row.link_bytes > 0)
-        row.link_use = row.link_bytes / question->model.network.bandwidth / row.estimate.seconds;
+    row.uplink_bytes = round(cost.busiest_uplink * element);
+    const struct link_cost *network = &question->model.network;
+    double busy = fmax(round(cost.strain * element) / network->bandwidth,
+                       network->uplink_bandwidth > 0 ? row.uplink_bytes / network->uplink_bandwidth : 0);
+    if (busy > 0)
+        row.link_use = busy / row.estimate.seconds;
     return row;
 }
 
@@ -83,6 +85,26 @@ static bool has_crossover(const struct question *question)
     return question->call.operation == OPERATION_ALLREDUCE && question->ranks > 1;
 }
 
+static double slowest_rate(const struct question *question)
+{
+    return question->model.network.bandwidth / question->layout.worst_slowness;
+}
+
+static void print_unevenness(const struct question *question)
+{
+    double uplink = question->model.network.uplink_bandwidth;
+    if (question->racks > 1)
+        printf("%d racks, whose uplinks %s\n", question->racks,
+               uplink > 0 ? phrase("carry %.4g Gbit/s", uplink * 8e-9).text : "are no limit");
+    if (question->layout.worst_slowness > 1)
+        printf("the slowest host has %.4g Gbit/s\n", slowest_rate(question) * 8e-9);
+}
+
+static struct phrase uplink_cell(const struct question *question, const char *text)
+{
+    return question->racks > 1 ? phrase(" %15s", text) : (struct phrase){""};
+}
+
 static void print_heading(const struct question *question)
 {
     const struct link_cost *network = &question->model.network;
@@ -94,8 +116,9 @@ static void print_heading(const struct question *question)
     else
         printf("%d hosts, %s, %.4g Gbit/s\n", question->hosts, phrase_seconds(network->latency).text,
                network->bandwidth * 8e-9);
-    printf("\n%-18s %8s %13s %13s %9s %10s\n", "algorithm", "steps", "busiest rank", "busiest link",
-           "link use", "time");
+    print_unevenness(question);
+    printf("\n%-18s %8s %13s %13s%s %9s %10s\n", "algorithm", "steps", "busiest rank", "busiest link",
+           uplink_cell(question, "busiest uplink").text, "link use", "time");
 }
 
 static struct phrase amount(double bytes)
@@ -106,8 +129,9 @@ static struct phrase amount(double bytes)
 static void print_row(const struct question *question, const struct row *row)
 {
     bool networked = question->hosts > 1;
-    printf("%-18s %8.0f %13s %13s %9s %10s%s%s%s\n", form_name(row->estimate.form).text, row->steps,
+    printf("%-18s %8.0f %13s %13s%s %9s %10s%s%s%s\n", form_name(row->estimate.form).text, row->steps,
            amount(row->rank_bytes).text, networked ? amount(row->link_bytes).text : "-",
+           uplink_cell(question, amount(row->uplink_bytes).text).text,
            networked ? phrase("%.0f%%", 100 * row->link_use).text : "-",
            phrase_seconds(row->estimate.seconds).text, row->automatic ? "  <- auto" : "",
            row->runs && row->estimate.form->algorithm == question->model.forced ? "  <- forced" : "",
@@ -152,6 +176,9 @@ static void print_json_heading(const struct question *question)
            model->network.latency, model->network.overhead, model->network.bandwidth);
     printf("  \"burst_bytes_per_second\": %.9g,\n",
            fmax(model->network.burst_bandwidth, model->network.bandwidth));
+    double uplink = model->network.uplink_bandwidth;
+    printf("  \"racks\": %d, \"uplink_bytes_per_second\": %s, \"slowest_bytes_per_second\": %.9g,\n",
+           question->racks, uplink > 0 ? phrase("%.9g", uplink).text : "null", slowest_rate(question));
     double bytes = has_crossover(question) ? crossover(question) : INFINITY;
     printf("  \"ring_overtakes_tree_bytes\": %s,\n  \"algorithms\": [",
            isinf(bytes) ? "null" : phrase("%.0f", bytes).text);
@@ -161,12 +188,12 @@ static void print_json_row(const struct row *row, bool first)
 {
     const struct estimate *estimate = &row->estimate;
     printf("%s\n    {\"name\": \"%s\", \"algorithm\": \"%s\", \"steps\": %.0f, \"slices\": %" PRIu64
-           ", \"busiest_rank_bytes\": %.0f, \"busiest_link_bytes\": %.0f, \"link_use\": %.9g, \"seconds\": "
-           "%.9g, "
+           ", \"busiest_rank_bytes\": %.0f, \"busiest_link_bytes\": %.0f, "
+           "\"busiest_uplink_bytes\": %.0f, \"link_use\": %.9g, \"seconds\": %.9g, "
            "\"auto\": %s, \"runs\": %s, \"allowed\": %s}",
            first ? "" : ",", form_name(estimate->form).text, algorithm_names[estimate->form->algorithm],
-           row->steps, estimate->plan.slices, row->rank_bytes, row->link_bytes, row->link_use,
-           estimate->seconds, truth(row->automatic), truth(row->runs), truth(row->allowed));
+           row->steps, estimate->plan.slices, row->rank_bytes, row->link_bytes, row->uplink_bytes,
+           row->link_use, estimate->seconds, truth(row->automatic), truth(row->runs), truth(row->allowed));
 }
 
 void print_comparison(const struct question *question)

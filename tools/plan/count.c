@@ -1,4 +1,4 @@
-/* Counts what every rank and every host's link moves in a whole call. */
+/* Counts what every rank, host's link and uplink moves in a whole call. */
 #include "plan.h"
 
 #include "util/numbers.h"
@@ -14,8 +14,14 @@ struct tally {
     const struct call *call;
     const struct plan *plan;
     struct layout layout;
-    struct traffic *ranks, *links;
+    struct traffic *ranks, *links, *uplinks;
 };
+
+static void add_traffic(struct traffic *traffic, int from, int to, double count)
+{
+    traffic[from].sent += from != to ? count : 0;
+    traffic[to].received += from != to ? count : 0;
+}
 
 /* Adds a slice that stands for `times` like it. */
 static void add_slice(struct tally *tally, uint64_t slice, uint64_t times)
@@ -29,10 +35,9 @@ static void add_slice(struct tally *tally, uint64_t slice, uint64_t times)
                 continue;
             double count = (double)step->span.count * (double)times;
             int from = layout->host_of[layout->rank], to = layout->host_of[step->peer];
-            tally->ranks[layout->rank].sent += count;
-            tally->ranks[step->peer].received += count;
-            tally->links[from].sent += from != to ? count : 0;
-            tally->links[to].received += from != to ? count : 0;
+            add_traffic(tally->ranks, layout->rank, step->peer, count);
+            add_traffic(tally->links, from, to, count);
+            add_traffic(tally->uplinks, layout->rack_of[from], layout->rack_of[to], count);
         }
     }
     schedule_destroy(&s);
@@ -66,8 +71,12 @@ static double busiest(const struct traffic *traffic, int count)
 struct cost count_cost(const struct layout *layout, const struct call *call, const struct estimate *estimate)
 {
     const struct plan *plan = &estimate->plan;
-    struct tally tally = {call, plan, *layout, allocate((size_t)layout->size, sizeof(struct traffic)),
-                          allocate((size_t)layout->hosts, sizeof(struct traffic))};
+    struct tally tally = {call,
+                          plan,
+                          *layout,
+                          allocate((size_t)layout->size, sizeof(struct traffic)),
+                          allocate((size_t)layout->hosts, sizeof(struct traffic)),
+                          allocate((size_t)layout->racks, sizeof(struct traffic))};
     /* Slices have at most three lengths, and a form repeats itself with this period. */
     uint64_t period = larger(estimate->form->slice_multiple, 1);
     for (uint64_t first = 0, end; first < plan->slices; first = end) {
@@ -76,10 +85,14 @@ struct cost count_cost(const struct layout *layout, const struct call *call, con
             add_slice(&tally, slice, divide_up(end - slice, period));
     }
     struct cost cost = {.busiest_rank = busiest(tally.ranks, layout->size),
-                        .busiest_link = busiest(tally.links, layout->hosts)};
+                        .busiest_link = busiest(tally.links, layout->hosts),
+                        .busiest_uplink = busiest(tally.uplinks, layout->racks)};
+    for (int host = 0; host < layout->hosts; host++)
+        cost.strain = fmax(cost.strain, busiest(&tally.links[host], 1) * layout->slowness[host]);
     for (uint64_t slice = 0; slice < period; slice++)
         cost.steps = fmax(cost.steps, count_steps(layout, call, plan->generate, period, slice));
     free(tally.ranks);
     free(tally.links);
+    free(tally.uplinks);
     return cost;
 }

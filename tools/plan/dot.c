@@ -1,4 +1,4 @@
-/* Draws a ring or trees for Graphviz, with each host as a cluster. */
+/* Draws a ring or trees for Graphviz, with each rack and host as a cluster. */
 #include "plan.h"
 
 #include "algorithms/shapes.h"
@@ -15,13 +15,30 @@ static const struct form *form_to_draw(const struct question *question)
            operations[question->call.operation].name, algorithm_names[question->drawn]);
 }
 
-static void print_hosts(const struct layout *layout)
+static void print_host(const struct question *question, int host)
 {
-    for (int host = 0; host < layout->hosts; host++) {
+    const struct layout *layout = &question->layout;
+    double slowness = layout->slowness[host];
+    if (slowness > 1)
+        printf("  subgraph cluster_%d { label=\"host %d, %.4g Gbit/s\"; color=orange;", host, host,
+               question->model.network.bandwidth / slowness * 8e-9);
+    else
         printf("  subgraph cluster_%d { label=\"host %d\"; color=gray;", host, host);
-        for (int position = layout->host_start[host]; position < layout->host_start[host + 1]; position++)
-            printf(" %d;", layout->rank_at[position]);
-        puts(" }");
+    for (int position = layout->host_start[host]; position < layout->host_start[host + 1]; position++)
+        printf(" %d;", layout->rank_at[position]);
+    puts(" }");
+}
+
+static void print_hosts(const struct question *question)
+{
+    const struct layout *layout = &question->layout;
+    for (int rack = 0, host = 0; rack < layout->racks; rack++) {
+        if (layout->racks > 1)
+            printf("  subgraph cluster_rack_%d { label=\"rack %d\"; color=blue;\n", rack, rack);
+        while (host < layout->hosts && layout->rack_of[host] == rack)
+            print_host(question, host++);
+        if (layout->racks > 1)
+            puts("  }");
     }
 }
 
@@ -63,14 +80,13 @@ static void print_edges(const struct layout *layout, const struct form *form, co
 void print_dot(const struct question *question)
 {
     const struct form *form = form_to_draw(question);
-    struct layout layout = spread_over_hosts(question->ranks, question->hosts);
+    struct layout layout = question->layout;
     printf("digraph xylem {\n  label=\"%s %s; thick edges cross the network\";\n  rankdir=%s;\n  node "
            "[shape=circle];\n",
            form_name(form).text, operations[question->call.operation].name,
            form->algorithm == ALGORITHM_RING ? "LR" : "TB");
-    print_hosts(&layout);
+    print_hosts(question);
     for (layout.rank = 0; layout.rank < layout.size; layout.rank++)
         print_edges(&layout, form, &question->call);
     puts("}");
-    layout_destroy(&layout);
 }

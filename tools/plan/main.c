@@ -13,6 +13,7 @@ int main(int argc, char **argv)
         print_dot(&question);
     else
         print_comparison(&question);
+    layout_destroy(&question.layout);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return EXIT_SUCCESS;
     perror("xylem-plan: cannot write the output");

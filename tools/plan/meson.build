@@ -1,5 +1,5 @@
 plan_include = include_directories('.')
-plan_count_sources = files('chain.c', 'count.c', 'support.c')
+plan_count_sources = files('chain.c', 'cluster.c', 'count.c', 'support.c')
 
 xylem_plan = executable(
   'xylem-plan',

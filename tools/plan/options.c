@@ -23,6 +23,9 @@ enum option_code {
     OPTION_LATENCY,
     OPTION_RATE,
     OPTION_BURST_RATE,
+    OPTION_RACKS,
+    OPTION_UPLINK,
+    OPTION_SLOW,
     OPTION_OVERHEAD,
     OPTION_RANKS_PER_CORE,
     OPTION_JSON,
@@ -41,6 +44,9 @@ static const struct option options[] = {{"help", no_argument, NULL, OPTION_HELP}
                                         {"latency", required_argument, NULL, OPTION_LATENCY},
                                         {"rate", required_argument, NULL, OPTION_RATE},
                                         {"burst-rate", required_argument, NULL, OPTION_BURST_RATE},
+                                        {"racks", required_argument, NULL, OPTION_RACKS},
+                                        {"uplink", required_argument, NULL, OPTION_UPLINK},
+                                        {"slow", required_argument, NULL, OPTION_SLOW},
                                         {"overhead", required_argument, NULL, OPTION_OVERHEAD},
                                         {"ranks-per-core", required_argument, NULL, OPTION_RANKS_PER_CORE},
                                         {"json", no_argument, NULL, OPTION_JSON},
@@ -140,6 +146,20 @@ static double read_rate(const char *option, const char *text)
     return rate;
 }
 
+static void read_slow_host(struct question *question, const char *text)
+{
+    size_t length = strcspn(text, ":=");
+    struct phrase host, rate;
+    if (!text[length] || !parse_trim(phrase("%.*s", (int)length, text).text, host.text, sizeof host.text) ||
+        !parse_trim(text + length + 1, rate.text, sizeof rate.text))
+        refuse("--slow takes a host's number and its rate, such as 3:50Gbit, not \"%s\"", text);
+    if (question->slow_count == MOST_SLOW_HOSTS)
+        refuse("--slow may be given at most %d times", MOST_SLOW_HOSTS);
+    question->slow[question->slow_count++] =
+        (struct slow_host){read_integer("--slow, before its colon,", host.text, 0, MAX_RANKS - 1),
+                           read_rate("--slow", rate.text)};
+}
+
 static void choose_output(struct question *question, enum output output)
 {
     if (question->output != OUTPUT_TABLE && question->output != output)
@@ -159,6 +179,9 @@ static void read_machine_option(struct model *model, int code, const char *text)
         break;
     case OPTION_RATE:
         model->network.bandwidth = read_rate("--rate", text);
+        break;
+    case OPTION_UPLINK:
+        model->network.uplink_bandwidth = read_rate("--uplink", text);
         break;
     case OPTION_BURST_RATE:
         model->network.burst_bandwidth = read_rate("--burst-rate", text);
@@ -182,6 +205,12 @@ static void read_option(struct question *question, double *size, int code, const
         break;
     case OPTION_HOSTS:
         question->hosts = read_integer("--hosts", text, 1, MAX_RANKS);
+        break;
+    case OPTION_RACKS:
+        question->racks = read_integer("--racks", text, 1, MAX_RANKS);
+        break;
+    case OPTION_SLOW:
+        read_slow_host(question, text);
         break;
     case OPTION_SIZE:
         if (!parse_size(text, size) || *size > largest_size)
@@ -242,11 +271,29 @@ static void complete_job(struct question *question, double size)
         *call = (struct call){OPERATION_BARRIER, XYLEM_UINT8, XYLEM_BOR, .count = 1, .in_place = true};
 }
 
+static void complete_layout(struct question *question)
+{
+    const struct link_cost *network = &question->model.network;
+    if (question->racks > 1 && question->racks >= question->hosts)
+        refuse("--racks %d needs more hosts than that, and there are %d", question->racks, question->hosts);
+    if (question->racks == 1 && network->uplink_bandwidth > 0)
+        refuse("--uplink needs --racks %d or more", 2);
+    for (const struct slow_host *slow = question->slow; slow < question->slow + question->slow_count;
+         slow++) {
+        if (slow->host >= question->hosts)
+            refuse("--slow %d is not one of the %d hosts, which count from 0", slow->host, question->hosts);
+        if (slow->rate > network->bandwidth)
+            refuse("--slow gives host %d more than --rate, which is that of the fastest hosts", slow->host);
+    }
+    question->layout = spread_over_hosts(question->ranks, question->hosts);
+    spread_over_racks(&question->layout, question->racks, question->slow,
+                      question->hosts > 1 ? question->slow_count : 0, network->bandwidth);
+}
+
 static void complete_model(struct question *question)
 {
     struct model *model = &question->model;
-    model->scale = (struct scale){question->ranks, question->hosts,
-                                  .per_host = ceil((double)question->ranks / question->hosts)};
+    model->scale = scale_of(&question->layout);
     if (isnan(model->network.overhead))
         model->network.overhead = model->network.latency / 4;
     /* Only an adapter takes a message off the processor's hands. */
@@ -259,7 +306,8 @@ static void complete_model(struct question *question)
 
 struct question read_question(int argc, char **argv)
 {
-    struct question question = {.call = {OPERATION_ALLREDUCE, XYLEM_FLOAT32, .op = XYLEM_SUM},
+    struct question question = {.racks = 1,
+                                .call = {OPERATION_ALLREDUCE, XYLEM_FLOAT32, .op = XYLEM_SUM},
                                 .model = {.local = shared_memory_cost,
                                           .network = {.latency = 5e-6, .overhead = NAN, .bandwidth = 25e9},
                                           .crowding = 1,
@@ -282,6 +330,7 @@ struct question read_question(int argc, char **argv)
     if (optind + 1 < argc)
         refuse("\"%s\" is one word too many: give one collective, and the rest as options", argv[optind + 1]);
     complete_job(&question, size);
+    complete_layout(&question);
     complete_model(&question);
     return question;
 }

@@ -7,6 +7,7 @@
 
 enum {
     EXIT_USAGE = 2,
+    MOST_SLOW_HOSTS = 256,
     MOST_COUNTED_RANKS = 1024 /* counting takes time and memory with the square of the ranks */
 };
 
@@ -17,9 +18,17 @@ enum output {
     OUTPUT_DOT
 };
 
+struct slow_host {
+    int host;
+    double rate;
+};
+
 struct question {
     enum output output;
-    int ranks, hosts;
+    int ranks, hosts, racks;
+    struct slow_host slow[MOST_SLOW_HOSTS];
+    int slow_count;
+    struct layout layout;
     int listed_rank;
     enum algorithm drawn;
     struct call call;
@@ -29,11 +38,13 @@ struct question {
 /* What one call costs, in elements. A rank or a link counts the larger of what it sends and receives. */
 struct cost {
     double steps; /* the longest chain of messages in which each waits for the one before */
-    double busiest_rank, busiest_link;
+    double busiest_rank, busiest_link, busiest_uplink;
+    double strain; /* the most at any link, times its slowness */
 };
 
 /* These exit with a message. */
 _Noreturn void refuse(const char *format, ...) PRINTF_LIKE(1);
+_Noreturn void out_of_memory(void);
 void *allocate(size_t count, size_t bytes_each);
 
 /* Each takes trimmed text, and returns false if it is no such value. */
@@ -41,11 +52,16 @@ bool parse_size(const char *text, double *bytes);
 bool parse_rate(const char *text, double *bytes_per_second);
 bool parse_delay(const char *text, double *seconds);
 
+/* The caller destroys its layout. */
 struct question read_question(int argc, char **argv);
 void print_usage(void);
 
 /* Ranks fill the hosts in order, as evenly as they can. The caller destroys the layout. */
 struct layout spread_over_hosts(int ranks, int hosts);
+/* Hosts fill the racks in the same way. */
+void spread_over_racks(struct layout *layout, int racks, const struct slow_host *slow, int slow_count,
+                       double ordinary_rate);
+
 void generate_or_exit(struct schedule *s, const struct layout *layout, const struct call *call,
                       const struct plan *plan, uint64_t slice);
 

@@ -39,7 +39,7 @@ static void print_step(const struct schedule *s, const struct step *step)
 void print_steps(const struct question *question)
 {
     struct estimate estimate = model_choose(&question->model, &question->call);
-    struct layout layout = spread_over_hosts(question->ranks, question->hosts);
+    struct layout layout = question->layout;
     layout.rank = question->listed_rank;
     struct schedule s = {0};
     for (uint64_t slice = 0; slice < larger(estimate.form->slice_multiple, 1); slice++) {
@@ -53,5 +53,4 @@ void print_steps(const struct question *question)
         }
     }
     schedule_destroy(&s);
-    layout_destroy(&layout);
 }

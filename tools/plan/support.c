@@ -15,7 +15,7 @@ void refuse(const char *format, ...)
     exit(EXIT_USAGE);
 }
 
-static _Noreturn void out_of_memory(void)
+void out_of_memory(void)
 {
     fputs("xylem-plan: out of memory; try fewer ranks\n", stderr);
     exit(EXIT_FAILURE);
@@ -27,18 +27,6 @@ void *allocate(size_t count, size_t bytes_each)
     if (!memory)
         out_of_memory();
     return memory;
-}
-
-struct layout spread_over_hosts(int ranks, int hosts)
-{
-    int *labels = allocate((size_t)ranks, sizeof *labels);
-    for (int rank = 0; rank < ranks; rank++)
-        labels[rank] = (int)((int64_t)rank * hosts / ranks);
-    struct layout layout;
-    if (layout_create(&layout, 0, ranks, labels, hosts) != XYLEM_OK)
-        out_of_memory();
-    free(labels);
-    return layout;
 }
 
 void generate_or_exit(struct schedule *s, const struct layout *layout, const struct call *call,

@@ -28,6 +28,34 @@ test(
   timeout: 180,
 )
 
+test(
+  'racks',
+  executable(
+    'test-racks',
+    files('racks_test.c', '../../support/thread_job.c'),
+    c_args: '-DHOSTILE_MODULE="@0@"'.format(hostile_module.full_path()),
+    include_directories: include_directories('../../support'),
+    dependencies: [internal_dep, criterion],
+  ),
+  depends: hostile_module,
+  protocol: 'tap',
+  args: ['--tap', '--jobs=1'],
+  suite: 'threads',
+  timeout: 180,
+)
+
+if 'libfabric' in modules
+  test(
+    'finds-slow-links',
+    find_program('finds-slow-links'),
+    args: [files('../../../tools/bench/cluster'), xylem_perf],
+    depends: modules['libfabric'],
+    protocol: 'tap',
+    suite: 'host',
+    timeout: 180,
+  )
+endif
+
 if not get_option('shm').disabled()
   test(
     'ranks-as-threads',

@@ -20,19 +20,28 @@ struct comparison {
     struct cost counted; /* in multiples of the call's count */
 };
 
-static struct comparison compare(const struct form *form, int ranks, int hosts)
+static struct comparison compare_on(const struct form *form, const struct layout *layout)
 {
-    struct layout layout = spread_over_hosts(ranks, hosts);
-    struct comparison result = {.form = form, .scale = scale_of(&layout)};
+    int ranks = layout->size;
+    struct comparison result = {.form = form, .scale = scale_of(layout)};
     result.stated = form_load(form, result.scale);
     /* Every cut that any form makes in this is even. */
     uint64_t chunk = (uint64_t)ranks * CHUNK_ALIGNMENT << log2_down((uint64_t)ranks);
     struct estimate estimate = {form,
                                 .plan = {form->generate, larger(form->slice_multiple, 1), .chunk = chunk}};
     struct call call = {form->operation, XYLEM_UINT8, .count = chunk * estimate.plan.slices};
-    result.counted = count_cost(&layout, &call, &estimate);
+    result.counted = count_cost(layout, &call, &estimate);
     result.counted.busiest_rank /= (double)call.count;
     result.counted.busiest_link /= (double)call.count;
+    result.counted.busiest_uplink /= (double)call.count;
+    result.counted.strain /= (double)call.count;
+    return result;
+}
+
+static struct comparison compare(const struct form *form, int ranks, int hosts)
+{
+    struct layout layout = spread_over_hosts(ranks, hosts);
+    struct comparison result = compare_on(form, &layout);
     layout_destroy(&layout);
     return result;
 }
@@ -86,6 +95,33 @@ Test(closed_forms, give_the_counted_steps_and_bytes_on_equal_hosts)
         check_every_form(ranks);
     for (size_t i = 0; i < LENGTH_OF(larger_jobs); i++)
         check_every_form(larger_jobs[i]);
+}
+
+static void check_racks(int hosts, int racks, int per_host)
+{
+    struct layout layout = spread_over_hosts(hosts * per_host, hosts);
+    spread_over_racks(&layout, racks, &(struct slow_host){.host = 1, .rate = 1}, 1, 4);
+    for (const struct form *const *form = forms; (*form)->operation == OPERATION_ALLREDUCE; form++) {
+        struct comparison c = compare_on(*form, &layout);
+        bool tree = *form == &tree_allreduce || *form == &double_tree_allreduce;
+        bool butterfly = *form == &recursive_doubling_allreduce || *form == &halving_doubling_allreduce;
+        if (!butterfly || (layout.size & (layout.size - 1)) == 0)
+            expect(&c, "busiest uplink", c.counted.busiest_uplink, c.stated.uplink_sent, 0);
+        if (tree || *form == &ring_allreduce) {
+            expect(&c, "steps", c.counted.steps, c.stated.steps, 0);
+            expect(&c, "busiest rank", c.counted.busiest_rank, c.stated.sent, 0);
+            expect(&c, "strain", c.counted.strain, c.stated.strain, 0);
+        }
+    }
+    layout_destroy(&layout);
+}
+
+Test(closed_forms, give_what_an_all_reduce_puts_on_uplinks_and_a_slow_host)
+{
+    for (int racks = 2; racks <= 5; racks++)
+        for (int hosts_a_rack = 2; hosts_a_rack <= 5; hosts_a_rack++)
+            for (int per_host = 1; per_host <= 2; per_host++)
+                check_racks(racks * hosts_a_rack, racks, per_host);
 }
 
 static double busiest_by_every_slice(struct layout layout, const struct call *call, const struct plan *plan)

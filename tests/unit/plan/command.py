@@ -165,14 +165,45 @@ def test_pictures_join_the_ranks_that_the_steps_join() -> None:
         assert plan(f"{job} --dot {shape}").count("subgraph cluster_") == 3
 
 
+def test_a_slow_host_is_a_leaf_and_turns_auto_to_a_tree() -> None:
+    job = "--hosts 8 --rate 200Mbit"
+    assert "tree" not in marked(job, "auto")[0]
+    for slow in ("4:50Mbit", "' 4 = 50 Mbit/s'"):
+        assert "tree" in marked(f"{job} --slow {slow}", "auto")[0]
+    assert 4 in {parent for parent, _ in edges(f"{job} --dot double-tree")}
+    assert 4 not in {parent for parent, _ in edges(f"{job} --slow 4:50Mbit --dot double-tree")}
+
+
+def test_counts_what_crosses_an_uplink() -> None:
+    job = "--hosts 8 --rate 200Mbit --racks 2 --uplink 50Mbit"
+    found = rows(job)
+    for name, messages in {"ring": 2 * 7 / 8, "double-tree": 1, "direct": 4}.items():
+        # A ring's blocks are aligned, and so not quite equal.
+        assert math.isclose(found[name]["busiest_uplink_bytes"], messages * 4 * MIB, rel_tol=0.01), name
+    assert found[marked(job, "auto")[0]]["busiest_uplink_bytes"] == 4 * MIB
+    assert rows("--hosts 100000 --racks 2500")["tree"]["busiest_uplink_bytes"] == 12 * MIB
+
+
+def test_refuses_a_cluster_that_cannot_be() -> None:
+    for arguments, cause in {
+        "--racks 8": "needs more hosts",
+        "--uplink 1Gbit": "needs --racks",
+        "--slow 1Gbit": "such as 3:50Gbit",
+        "--slow node3:1Gbit": "before its colon",
+        "--slow 3:": "a rate with its unit",
+        "--slow 8:1Gbit": "not one of the 8 hosts",
+        "--slow 3:400Gbit": "more than --rate",
+    }.items():
+        assert cause in plan(arguments, USAGE_ERROR), arguments
+
+
 def test_graphviz_draws_the_pictures() -> None:
     if not shutil.which("dot"):
         raise SkipTest("Graphviz is not installed")
     for shape in ("ring", "tree", "double-tree"):
-        picture = plan(f"-n 12 --hosts 3 --dot {shape}")
-        assert "host 2" in subprocess.check_output(
-            ["dot", "-Tsvg"], input=picture, encoding="utf-8", timeout=60
-        )
+        picture = plan(f"-n 12 --hosts 3 --racks 2 --slow 1:1Gbit --dot {shape}")
+        drawn = subprocess.check_output(["dot", "-Tsvg"], input=picture, encoding="utf-8", timeout=60)
+        assert all(label in drawn for label in ("host 2", "rack 1", "host 1, 1 Gbit/s"))
 
 
 def test_the_examples_in_the_help_run() -> None:

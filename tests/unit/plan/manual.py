@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks that docs/algorithms.md shows what xylem-plan prints, in TAP. With --update, rewrites it so."""
+"""Checks that the manual shows what xylem-plan prints, in TAP. With --update, rewrites it so."""
 
 import difflib
 import json
@@ -9,7 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-PAGE = Path(__file__).resolve().parents[3] / "docs" / "algorithms.md"
+DOCS = Path(__file__).resolve().parents[3] / "docs"
+TABLES_ON_PAGE = {"algorithms.md": 1, "topology.md": 0}
 TRANSCRIPT = re.compile(r"^\$ xylem-plan (.*)\n(?:(?!```).*\n)*", re.MULTILINE)
 TABLE = re.compile(r"`xylem-plan (--ranks N [^`]*)`:\n\n(?:\|.*\n)+")
 
@@ -40,22 +41,30 @@ def table(match: re.Match[str]) -> str:
     return f"`xylem-plan {match[1]}`:\n\n" + "\n".join(lines) + "\n"
 
 
-def main() -> int:
-    written = PAGE.read_text(encoding="utf-8")
+def check(number: int, name: str) -> bool:
+    page = DOCS / name
+    written = page.read_text(encoding="utf-8")
     current, transcripts = TRANSCRIPT.subn(transcript, written)
     current, tables = TABLE.subn(table, current)
-    if not transcripts or not tables:
-        sys.exit(f"{PAGE} has lost its transcripts or its table")
+    if not transcripts or tables != TABLES_ON_PAGE[name]:
+        sys.exit(f"{page} has lost its transcripts or its table")
     if "--update" in sys.argv:
-        PAGE.write_text(current, encoding="utf-8")
-        return 0
-    print(f"1..1\n{'ok' if current == written else 'not ok'} 1 - the manual shows what xylem-plan prints")
+        page.write_text(current, encoding="utf-8")
+        return True
+    print(f"{'ok' if current == written else 'not ok'} {number} - {name} shows what xylem-plan prints")
     if current == written:
-        return 0
+        return True
     for line in difflib.unified_diff(written.splitlines(), current.splitlines(), lineterm="", n=0):
         print("#", line)
     print("# to bring it up to date: ninja -C build update-algorithms-page")
-    return 1
+    return False
+
+
+def main() -> int:
+    if "--update" not in sys.argv:
+        print(f"1..{len(TABLES_ON_PAGE)}")
+    results = [check(number, name) for number, name in enumerate(TABLES_ON_PAGE, 1)]
+    return int(not all(results))
 
 
 if __name__ == "__main__":

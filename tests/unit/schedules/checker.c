@@ -223,6 +223,8 @@ struct verdict check_schedules(const struct scenario *scenario)
     struct verdict verdict = {.in_rank_order = true};
     struct model model = {.scenario = scenario, .verdict = &verdict, .size = scenario->ranks};
     struct layout layout = lay_out_ranks(scenario->placement, model.size);
+    if (scenario->sites_seed)
+        scatter_sites(&layout, scenario->sites_seed, (struct site[MOST_RANKS]){0});
     for (int r = 0; r < model.size; r++)
         set_up_rank(&model, r, &layout);
 

@@ -61,6 +61,7 @@ struct scenario {
     int ranks;
     uint64_t slices;
     enum placement placement;
+    unsigned sites_seed; /* for scatter_sites; 0 for an even network */
     enum link_kind links;
     bool ignore_collisions; /* an engine that holds back no step, to show what the rule prevents */
 };
@@ -92,6 +93,9 @@ struct verdict {
 
 /* The caller destroys it. */
 struct layout lay_out_ranks(enum placement placement, int ranks);
+
+/* Arranges the layout on racks and slow hosts that follow from the seed, and says which, by rank. */
+void scatter_sites(struct layout *layout, unsigned seed, struct site sites[MOST_RANKS]);
 
 struct verdict check_schedules(const struct scenario *scenario);
 
