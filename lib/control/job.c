@@ -44,7 +44,6 @@ static xylem_status start(struct job *job, bool has_secret)
                                "XYLEM_TOKEN to the same random text on all ranks");
     struct rendezvous rendezvous;
     xylem_status status = rendezvous_open(&rendezvous, settings);
-    launcher_leave();
     if (status == XYLEM_OK)
         status = meet(job, &rendezvous);
     rendezvous_close(&rendezvous, status);

@@ -177,8 +177,10 @@ static xylem_status consult_pmix(struct settings *settings)
     struct identity own;
     TRY(pmix_connect(settings->timeout, &own.rank, &own.size));
     adopt(settings, own);
-    if (knows_the_way(settings))
+    if (knows_the_way(settings)) {
+        pmix_end_turn(); /* threads with roots of their own may start in any order */
         return XYLEM_OK;
+    }
     if (settings->rank != own.rank || settings->size != own.size)
         return fail(XYLEM_ERR_UNSUPPORTED, "this is rank %d of %d, but rank %d of %d to PMIx", settings->rank,
                     settings->size, own.rank, own.size);

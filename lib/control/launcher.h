@@ -8,11 +8,9 @@
  * leave nothing to it. This reads only the environment. */
 const char *launcher_name(const struct settings *settings);
 
-/* Fills in the rank, the size and the way to rank 0, where the settings leave them open. */
+/* Fills in the rank, the size and the way to rank 0, where the settings leave them open. Whatever it returns,
+ * call launcher_leave once start-up has ended. */
 xylem_status launcher_consult(struct settings *settings);
-
-/* Call this whatever came of that: once all ranks have reached rank 0, and before they last wait for each
- * other. A second call does nothing. */
 void launcher_leave(void);
 
 #endif

@@ -11,7 +11,6 @@
 #include "util/settings.h"
 #include "util/system.h"
 
-#include <dlfcn.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -168,23 +167,15 @@ static void set_deadline(double timeout)
     client.deadline = clock_now() + timeout;
 }
 
-static void disconnect(void)
-{
-    char kept[ERROR_TEXT_BYTES];
-    text_copy(kept, sizeof kept, xylem_last_error());
-    set_deadline(disconnect_seconds);
-    if (client.connected)
-        make_call(run_finalize, "disconnect");
-    client.connected = false;
-    error_set("%s", kept);
-}
-
-/* mpirun takes the exit of a connected process for a crash. */
+/* mpirun takes the exit of a connected process for a crash. No earlier moment will do: a client that connects
+ * again, for another communicator or for MPI, may hang or crash (seen with PMIx 4.2.2 and 5.0.8). */
 static void disconnect_at_exit(void)
 {
     if (first_user != getpid() || pthread_mutex_trylock(&turn) != 0)
         return;
-    disconnect();
+    set_deadline(disconnect_seconds);
+    if (client.connected)
+        make_call(run_finalize, "disconnect");
     pthread_mutex_unlock(&turn);
 }
 
@@ -218,21 +209,11 @@ xylem_status pmix_connect(double timeout, int *rank, int *size)
     return status == XYLEM_ERR_TRANSPORT ? XYLEM_ERR_UNSUPPORTED : status;
 }
 
-/* libpmix does not connect a second time reliably, so the connection usually lasts until exit. But Open MPI
- * 5, the first to have this function, cannot start while someone else in its process is connected. */
-static bool mpi_wants_pmix_to_itself(void)
-{
-    return dlsym(RTLD_DEFAULT, "MPI_Session_init") != NULL;
-}
-
 void pmix_end_turn(void)
 {
-    if (!has_turn)
-        return;
-    if (mpi_wants_pmix_to_itself())
-        disconnect();
+    if (has_turn)
+        pthread_mutex_unlock(&turn);
     has_turn = false;
-    pthread_mutex_unlock(&turn);
 }
 
 static struct phrase key_in_meeting(const char *key)

@@ -4,12 +4,10 @@
 
 #include <xylem.h>
 
-/* UNSUPPORTED says that PMIx is not to be had, and why. Whatever this returns, other threads wait for their
- * turn until pmix_end_turn. */
+/* The process stays connected until it exits. UNSUPPORTED says that PMIx is not to be had, and why. Whatever
+ * this returns, other threads wait for their turn until pmix_end_turn, which does nothing without the turn.
+ */
 xylem_status pmix_connect(double timeout, int *rank, int *size);
-
-/* This may disconnect, and a server fails any fence during which a client leaves. So all ranks must have left
- * the last fence, and must wait for each other before the next. Without the turn it does nothing. */
 void pmix_end_turn(void);
 
 /* During the turn, for one rendezvous of all the launcher's processes. */

@@ -70,10 +70,12 @@ def test_ranks_on_three_hosts_make_three_communicators_with_no_setting_and_no_wa
     assert "xylem" not in result.stderr, result
 
 
-def test_the_program_may_use_mpi_before_or_after():
+def test_the_program_may_use_mpi_too():
     program = build_with_mpi()
-    for order in "mpi-first", "mpi-last":
-        ports_of_job(mpirun([1, 1], program, "2", order), 2)
+    ports_of_job(mpirun([2, 1], program, "2", "mpi-first"), 3)
+    # Open MPI 5 cannot start in a process that is connected to PMIx already, as the manual says.
+    if "(Open MPI) 4." in run(launcher(), "--version").stdout:
+        ports_of_job(mpirun([2, 1], program, "2", "mpi-last"), 3)
 
 
 def test_the_root_that_pmix_announces_is_in_the_range():
