@@ -17,25 +17,43 @@ static int own_host(const struct bench *bench, const struct survey *survey)
     return NO_HOST;
 }
 
-/* Each pair gets a communicator, so that a rank holds one connection however many hosts there are. The split
- * also keeps the rounds apart. */
+/* This rank's part in one round. */
+struct meeting {
+    xylem_comm *pair; /* null if it has none */
+    int ranks[2];
+    struct link *outward;
+};
+
+static bool run_phase(const struct bench *bench, const struct meeting *meeting, enum phase phase)
+{
+    int first = meeting->ranks[0], second = meeting->ranks[1];
+
+    return !meeting->pair || time_pair(bench, meeting->pair, phase, meeting->outward) == XYLEM_OK ||
+           complain("the link between rank %d (%s) and rank %d (%s) failed; as ranks 0 and 1: %s", first,
+                    bench->identities[first].host, second, bench->identities[second].host,
+                    xylem_last_error());
+}
+
+/* Each pair gets a communicator, so that a rank's connections do not grow with the hosts. The split and the
+ * barrier keep one pair's pings from queueing behind another's transfers. */
 static bool run_round(const struct bench *bench, const struct survey *survey, int round, struct link *row)
 {
-    int host = own_host(bench, survey);
+    int host = own_host(bench, survey), color = -1;
     int partner = host == NO_HOST ? host : partner_in_round(survey->host_count, round, host);
-    int lower = host < partner ? host : partner;
-    xylem_comm *pair;
+    struct meeting meeting = {0};
 
-    if (!succeeded(bench, xylem_comm_split(bench->comm, partner == host ? -1 : lower, 0, &pair)))
+    if (partner != host) {
+        color = host < partner ? host : partner;
+        meeting.ranks[host > partner] = bench->rank;
+        meeting.ranks[host < partner] = survey->hosts[partner].rank;
+        meeting.outward = &row[partner];
+    }
+    if (!succeeded(bench, xylem_comm_split(bench->comm, color, 0, &meeting.pair)))
         return false;
-    if (!pair)
-        return true;
-    int first = survey->hosts[lower].rank, second = survey->hosts[host + partner - lower].rank;
-    bool timed =
-        time_pair(bench, pair, &row[partner]) == XYLEM_OK ||
-        complain("the link between rank %d (%s) and rank %d (%s) failed; as ranks 0 and 1: %s", first,
-                 bench->identities[first].host, second, bench->identities[second].host, xylem_last_error());
-    return succeeded(bench, xylem_comm_destroy(pair)) && timed;
+    bool timed = run_phase(bench, &meeting, PHASE_LATENCY) &&
+                 succeeded(bench, xylem_barrier(bench->comm, NULL)) &&
+                 run_phase(bench, &meeting, PHASE_BANDWIDTH);
+    return succeeded(bench, xylem_comm_destroy(meeting.pair)) && timed;
 }
 
 static bool gather_rows(const struct bench *bench, struct survey *survey, const struct link *row)

@@ -14,8 +14,13 @@ bool links_run(struct bench *bench, bool *even);
 /* Fills in the survey's hosts on every rank. The caller frees them in either case. */
 bool find_hosts(const struct bench *bench, struct survey *survey);
 
+enum phase {
+    PHASE_LATENCY,
+    PHASE_BANDWIDTH
+};
+
 /* Both ranks of `pair` call this, and each learns of the link on which it sends. */
-xylem_status time_pair(const struct bench *bench, xylem_comm *pair, struct link *outward);
+xylem_status time_pair(const struct bench *bench, xylem_comm *pair, enum phase phase, struct link *outward);
 
 /* Both take a judged survey. The JSON takes null for a run that failed. */
 void links_table(FILE *to, const struct survey *survey, const struct identity *identities);

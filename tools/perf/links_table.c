@@ -104,10 +104,15 @@ static void print_host_verdict(const struct table *table, int index)
                 index, name_of(table, index), microseconds(host->latency).text);
 }
 
-static double times_worse(const struct survey *survey, struct ends ends)
+/* Slow links come before late ones, which a busy host can cause. */
+static bool is_worse(const struct survey *survey, struct ends a, struct ends b)
 {
-    const struct link *link = survey_link(survey, ends.from, ends.to);
-    return fmax(survey->usual_bandwidth / link->bandwidth, link->latency / survey->usual_latency);
+    const struct link *first = survey_link(survey, a.from, a.to), *second = survey_link(survey, b.from, b.to);
+    bool slow = link_alone_is_slow(survey, a.from, a.to);
+
+    if (slow != link_alone_is_slow(survey, b.from, b.to))
+        return slow;
+    return slow ? first->bandwidth < second->bandwidth : first->latency > second->latency;
 }
 
 /* Keeps the worst in order, and returns how many stand out in all. */
@@ -117,10 +122,11 @@ static size_t find_worst(const struct survey *survey, struct ends worst[MOST_LIN
 
     for (struct ends ends = {0}; ends.from < survey->host_count; ends.from++) {
         for (ends.to = 0; ends.to < survey->host_count; ends.to++) {
-            if (!link_stands_out(survey, ends.from, ends.to))
+            if (!link_alone_is_slow(survey, ends.from, ends.to) &&
+                !link_alone_is_late(survey, ends.from, ends.to))
                 continue;
             size_t place = count < MOST_LINKS_LISTED ? count : MOST_LINKS_LISTED;
-            for (; place > 0 && times_worse(survey, worst[place - 1]) < times_worse(survey, ends); place--)
+            for (; place > 0 && is_worse(survey, ends, worst[place - 1]); place--)
                 worst[place] = worst[place - 1];
             worst[place] = ends;
             count++;
@@ -144,7 +150,7 @@ static void print_verdict(const struct table *table)
         int from = worst[i].from, to = worst[i].to;
         const struct link *link = survey_link(survey, from, to);
         fprintf(table->to, "# %s link from host %d (%s) to host %d (%s): %s Gbit/s and %s us, by %.*s\n",
-                link_is_slow(survey, from, to) ? "SLOW" : "LATE", from, name_of(table, from), to,
+                link_alone_is_slow(survey, from, to) ? "SLOW" : "LATE", from, name_of(table, from), to,
                 name_of(table, to), gigabits(link->bandwidth).text, microseconds(link->latency).text,
                 TRANSPORT_NAME_BYTES, link->transport);
     }

@@ -68,13 +68,21 @@ static xylem_status time_quickest(const struct bench *bench, xylem_comm *pair, u
     return status;
 }
 
-static xylem_status lead(const struct bench *bench, xylem_comm *pair, struct link *link)
+static xylem_status lead_pings(const struct bench *bench, xylem_comm *pair, struct link *link)
 {
-    size_t most = bench->options->max_bytes;
     double seconds;
     xylem_status status = time_quickest(bench, pair, PING, PINGS, 0, &seconds);
 
     link->latency = seconds / 2;
+    return status == XYLEM_OK ? say(pair, DONE) : status;
+}
+
+static xylem_status lead_transfers(const struct bench *bench, xylem_comm *pair, struct link *link)
+{
+    size_t most = bench->options->max_bytes;
+    double seconds;
+    xylem_status status = XYLEM_OK;
+
     for (size_t bytes = FIRST_BYTES; status == XYLEM_OK; bytes *= 2) {
         bool last = bytes >= most;
         size_t sent = last ? most : bytes;
@@ -87,14 +95,18 @@ static xylem_status lead(const struct bench *bench, xylem_comm *pair, struct lin
     return status;
 }
 
-xylem_status time_pair(const struct bench *bench, xylem_comm *pair, struct link *outward)
+xylem_status time_pair(const struct bench *bench, xylem_comm *pair, enum phase phase, struct link *outward)
 {
     xylem_stats stats = {.size = sizeof stats};
     xylem_status status = xylem_comm_stats(pair, &stats);
 
     if (status == XYLEM_OK)
         snprintf(outward->transport, sizeof outward->transport, "%s", stats.transports);
-    for (int sender = 0; sender < 2 && status == XYLEM_OK; sender++)
-        status = sender == xylem_comm_rank(pair) ? lead(bench, pair, outward) : answer(bench, pair);
+    for (int sender = 0; sender < 2 && status == XYLEM_OK; sender++) {
+        if (sender != xylem_comm_rank(pair))
+            status = answer(bench, pair);
+        else
+            status = (phase == PHASE_LATENCY ? lead_pings : lead_transfers)(bench, pair, outward);
+    }
     return status;
 }

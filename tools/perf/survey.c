@@ -130,12 +130,16 @@ bool survey_judge(struct survey *survey)
     return true;
 }
 
-bool link_stands_out(const struct survey *survey, int from, int to)
+bool link_alone_is_slow(const struct survey *survey, int from, int to)
 {
-    const struct host *sender = &survey->hosts[from], *receiver = &survey->hosts[to];
+    return link_is_slow(survey, from, to) && !survey->hosts[from].sends_slowly &&
+           !survey->hosts[to].receives_slowly;
+}
 
-    return (link_is_slow(survey, from, to) && !sender->sends_slowly && !receiver->receives_slowly) ||
-           (from < to && link_is_late(survey, from, to) && !sender->late && !receiver->late);
+bool link_alone_is_late(const struct survey *survey, int from, int to)
+{
+    return from < to && link_is_late(survey, from, to) && !survey->hosts[from].late &&
+           !survey->hosts[to].late;
 }
 
 bool survey_is_even(const struct survey *survey)

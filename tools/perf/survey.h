@@ -46,8 +46,9 @@ bool survey_judge(struct survey *survey);
 bool link_is_slow(const struct survey *survey, int from, int to);
 bool link_is_late(const struct survey *survey, int from, int to);
 
-/* Slow or late, and not because of a host whose links all are. A late pair counts in one direction. */
-bool link_stands_out(const struct survey *survey, int from, int to);
+/* Not because of a host whose links all are. A late pair counts in one direction. */
+bool link_alone_is_slow(const struct survey *survey, int from, int to);
+bool link_alone_is_late(const struct survey *survey, int from, int to);
 
 bool survey_is_even(const struct survey *survey);
 

@@ -144,6 +144,16 @@ Test(marks, latency_marks_a_pair_once_or_a_host_and_needs_both_ends_to_see_it)
     cr_assert(times_said("LATE host 5") == 1 && times_said("LATE link from host 0 (node0) to host 1") == 1);
 }
 
+Test(table, late_links_do_not_crowd_out_a_slow_one)
+{
+    make_even(40);
+    for (int host = 0; host < 30; host++)
+        delay(host, host + 1);
+    survey_link(&survey, 39, 35)->bandwidth /= 2;
+    judge();
+    cr_assert(times_said("SLOW link from host 39 ") == 1 && times_said("LATE link") == 19, "%s", text);
+}
+
 Test(table, hundreds_of_hosts_take_a_line_each_and_the_worst_links_come_first)
 {
     make_even(MOST_HOSTS);
