@@ -39,10 +39,9 @@ static void explain_unevenness(const xylem_comm *comm)
     const struct layout *layout = &engine->layout;
     const struct link_cost *network = &engine->tuner.model.network;
     if (layout->racks > 1)
-        log_at(XYLEM_LOG_INFO, "%d racks; %s", layout->racks,
-               network->uplink_bandwidth > 0
-                   ? phrase("the thinnest uplink carries %.4g Gbit/s", network->uplink_bandwidth * 8e-9).text
-                   : "no uplink is known to be a limit");
+        log_at(XYLEM_LOG_INFO, "%d racks; the thinnest uplink %s %.4g Gbit/s", layout->racks,
+               network->uplink_bandwidth > 0 ? "carried" : "is assumed to carry",
+               model_uplink_bandwidth(&engine->tuner.model) * 8e-9);
     for (int host = 0; host < layout->hosts; host++) {
         int rank = layout->rank_at[layout->host_start[host]];
         if (layout->slowness[host] > 1)

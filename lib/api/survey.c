@@ -164,7 +164,7 @@ static bool add_flow(const struct survey *survey, struct flows *flows)
     return true;
 }
 
-/* Leaves the rate alone if the uplinks hold no flow back. */
+/* Uplinks that hold no flow back get the flows' own rate. Noise here may change a choice, but no layout. */
 static xylem_status time_uplinks(struct survey *survey, double *rate)
 {
     struct flows flows = {.next = NOBODY, .previous = NOBODY};
@@ -179,8 +179,10 @@ static xylem_status time_uplinks(struct survey *survey, double *rate)
         for (int rank = 0; rank < survey->comm->size; rank++)
             longest = fmax(longest, survey->seconds[rank]);
         best = fmin(best, longest);
-        if (grade_slowness(best, survey->standard) == 1)
-            return XYLEM_OK;
+        if (!grade_is_suspect(best, survey->standard)) {
+            best = survey->standard.best;
+            break;
+        }
     }
     *rate = flows.count * (double)survey->bytes / best;
     return XYLEM_OK;
@@ -201,7 +203,7 @@ static xylem_status run_survey(struct survey *survey, struct member *members, st
     TRY(time_uplinks(survey, &cost->uplink_bandwidth));
     for (int rank = 0; rank < size; rank++)
         members[rank].slowness = survey->links[survey->link_of_rank[rank]].slowness;
-    /* The ring's figure was a blend of fast and slow. */
+    /* The ring's figure was a blend of fast links, slow ones and uplinks. */
     if (survey->slow_count || cost->uplink_bandwidth > 0)
         cost->bandwidth = (double)survey->bytes / survey->standard.best;
     return XYLEM_OK;

@@ -24,22 +24,29 @@ static const uint64_t pinned_window = 768 * KIB;
 static const double chunk_seconds = 2e-3;
 /* What it costs to hand a processor from one rank to another. */
 static const double switch_seconds = 1.5e-6;
+/* Of an uplink whose rate is unknown. Too high a guess costs little, since forms that cross seldom are quick.
+ */
+static const double assumed_oversubscription = 4;
 
 static const struct link_cost *slowest_link(const struct model *model)
 {
     return model->scale.hosts > 1 ? &model->network : &model->local;
 }
 
-static bool uplinks_limit(const struct model *model)
+double model_uplink_bandwidth(const struct model *model)
 {
-    return model->scale.racks > 1 && model->network.uplink_bandwidth > 0;
+    const struct scale *scale = &model->scale;
+    if (scale->racks <= 1)
+        return INFINITY;
+    if (model->network.uplink_bandwidth > 0)
+        return model->network.uplink_bandwidth;
+    return model->network.bandwidth * fmax(scale->hosts / scale->racks / assumed_oversubscription, 1);
 }
 
 static double chunk_for_network(const struct model *model)
 {
     const struct link_cost *link = &model->network;
-    double thinnest = fmin(link->bandwidth / fmax(model->scale.slowness, 1),
-                           uplinks_limit(model) ? link->uplink_bandwidth : INFINITY);
+    double thinnest = fmin(link->bandwidth / fmax(model->scale.slowness, 1), model_uplink_bandwidth(model));
     /* Through the kernel a message costs so much that larger chunks pay: 15% on loopback TCP. */
     double worth_its_message = link->pins ? 0 : 20 * link->overhead * link->bandwidth;
     return fmin(fmin(fmax(worth_its_message, network_chunk), 2 * network_chunk), thinnest * chunk_seconds);
@@ -81,9 +88,7 @@ static struct plan cut_into_slices(const struct model *model, const struct form 
 /* What would keep an ordinary host's link busy for as long as the form keeps any link or uplink. */
 static double worst_strain(const struct model *model, const struct load *load)
 {
-    const struct link_cost *link = &model->network;
-    return fmax(load->strain,
-                uplinks_limit(model) ? load->uplink_sent * link->bandwidth / link->uplink_bandwidth : 0);
+    return fmax(load->strain, load->uplink_sent * model->network.bandwidth / model_uplink_bandwidth(model));
 }
 
 static double predict(const struct model *model, const struct load *load, const struct plan *plan,

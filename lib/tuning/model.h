@@ -9,7 +9,7 @@ struct link_cost {
     double overhead;         /* processor seconds for one message, at both ends together */
     double bandwidth;        /* bytes a second, of an ordinary host's link */
     double burst_bandwidth;  /* for a short burst on an idle link, where a shaper makes that higher; or 0 */
-    double uplink_bandwidth; /* of the thinnest uplink; 0 if none is known to be a limit */
+    double uplink_bandwidth; /* of the thinnest uplink; 0 if it is unknown */
     bool pins;               /* scratch memory for it is locked */
     unsigned rails;          /* adapters that share the bandwidth; 0 stands for 1 */
 };
@@ -35,6 +35,9 @@ struct estimate {
 };
 
 struct estimate model_estimate(const struct model *model, const struct form *form, const struct call *call);
+
+/* Known or assumed; infinite if there is one rack. */
+double model_uplink_bandwidth(const struct model *model);
 
 /* The quickest form that the settings allow. */
 struct estimate model_choose(const struct model *model, const struct call *call);

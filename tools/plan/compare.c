@@ -53,9 +53,8 @@ static struct row row_for(const struct question *question, const struct form *fo
     row.rank_bytes = round(cost.busiest_rank * element);
     row.link_bytes = round(cost.busiest_link * element);
     row.uplink_bytes = round(cost.busiest_uplink * element);
-    const struct link_cost *network = &question->model.network;
-    double busy = fmax(round(cost.strain * element) / network->bandwidth,
-                       network->uplink_bandwidth > 0 ? row.uplink_bytes / network->uplink_bandwidth : 0);
+    double busy = fmax(round(cost.strain * element) / question->model.network.bandwidth,
+                       row.uplink_bytes / model_uplink_bandwidth(&question->model));
     if (busy > 0)
         row.link_use = busy / row.estimate.seconds;
     return row;
@@ -92,10 +91,10 @@ static double slowest_rate(const struct question *question)
 
 static void print_unevenness(const struct question *question)
 {
-    double uplink = question->model.network.uplink_bandwidth;
     if (question->racks > 1)
-        printf("%d racks, whose uplinks %s\n", question->racks,
-               uplink > 0 ? phrase("carry %.4g Gbit/s", uplink * 8e-9).text : "are no limit");
+        printf("%d racks, whose uplinks %s %.4g Gbit/s\n", question->racks,
+               question->model.network.uplink_bandwidth > 0 ? "carry" : "are assumed to carry",
+               model_uplink_bandwidth(&question->model) * 8e-9);
     if (question->layout.worst_slowness > 1)
         printf("the slowest host has %.4g Gbit/s\n", slowest_rate(question) * 8e-9);
 }
@@ -176,9 +175,9 @@ static void print_json_heading(const struct question *question)
            model->network.latency, model->network.overhead, model->network.bandwidth);
     printf("  \"burst_bytes_per_second\": %.9g,\n",
            fmax(model->network.burst_bandwidth, model->network.bandwidth));
-    double uplink = model->network.uplink_bandwidth;
+    double uplink = model_uplink_bandwidth(model);
     printf("  \"racks\": %d, \"uplink_bytes_per_second\": %s, \"slowest_bytes_per_second\": %.9g,\n",
-           question->racks, uplink > 0 ? phrase("%.9g", uplink).text : "null", slowest_rate(question));
+           question->racks, isfinite(uplink) ? phrase("%.9g", uplink).text : "null", slowest_rate(question));
     double bytes = has_crossover(question) ? crossover(question) : INFINITY;
     printf("  \"ring_overtakes_tree_bytes\": %s,\n  \"algorithms\": [",
            isinf(bytes) ? "null" : phrase("%.0f", bytes).text);

@@ -184,6 +184,13 @@ def test_counts_what_crosses_an_uplink() -> None:
     assert rows("--hosts 100000 --racks 2500")["tree"]["busiest_uplink_bytes"] == 12 * MIB
 
 
+def test_an_unknown_uplink_is_assumed_to_be_oversubscribed() -> None:
+    assert answer("--hosts 32 --racks 2 --rate 1GB/s")["uplink_bytes_per_second"] == 4e9
+    job = "--hosts 8 --racks 2 --size 1MiB --overhead 0"
+    assert marked(f"{job} --uplink 800Gbit", "auto") == ["direct"]
+    assert marked(job, "auto") == ["halving-doubling"]
+
+
 def test_refuses_a_cluster_that_cannot_be() -> None:
     for arguments, cause in {
         "--racks 8": "needs more hosts",
