@@ -168,7 +168,7 @@ static void set_deadline(double timeout)
 }
 
 /* mpirun takes the exit of a connected process for a crash. No earlier moment will do: a client that connects
- * again, for another communicator or for MPI, may hang or crash (seen with PMIx 4.2.2 and 5.0.8). */
+ * again, for another communicator or for MPI, may fail or hang (seen with PMIx 4.2.2 and 5.0.8). */
 static void disconnect_at_exit(void)
 {
     if (first_user != getpid() || pthread_mutex_trylock(&turn) != 0)

@@ -22,10 +22,12 @@ CONDA = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "xyle
 FROM_CONDA = os.environ["OPEN_MPI"] == "conda-forge"
 OPTIONS = "--allow-run-as-root --oversubscribe --bind-to none --mca plm_rsh_agent cluster-shell"
 MPI_OVER_TCP = "--mca pml ob1 --mca btl self,tcp --mca mpi_yield_when_idle 1"
-# The first host runs mpirun, which finds its stand-in for ssh through PATH.
+# The first host runs mpirun, which finds its stand-in for ssh through PATH. It names its files after
+# process numbers, which repeat from cluster to cluster, so each needs a temporary folder of its own.
 ON_FIRST_HOST = """[ "$XYLEM_RANK" = 0 ] || exit 0
 unset XYLEM_RANK XYLEM_SIZE XYLEM_ROOT XYLEM_TOKEN
-XYLEM_TIMEOUT=60 PATH="$0:$PATH" exec "$@"
+mount --no-mtab -t tmpfs mpirun /dev/shm || exit
+TMPDIR=/dev/shm XYLEM_TIMEOUT=60 PATH="$0:$PATH" exec "$@"
 """
 
 
