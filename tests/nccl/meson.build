@@ -28,9 +28,9 @@ foreach name, variables : nccl_setups
   test(
     'nccl-' + name,
     nccl_harness,
-    args: ['--tap', nccl_plugin, name == 'hostile' ? '*' : fewer_cases],
+    args: ['--tap', nccl_plugin.full_path(), name == 'hostile' ? '*' : fewer_cases],
     env: variables + {'NCCL_SOCKET_IFNAME': 'lo'},
-    depends: [hostile_module, all_modules],
+    depends: [nccl_plugin, hostile_module, all_modules],
     protocol: 'tap',
     suite: 'host',
     timeout: 600,
@@ -41,9 +41,12 @@ if 'verbs' in modules
   test(
     'nccl-verbs',
     find_program('../support/in-rig'),
-    args: [xylem_rig, '--', nccl_harness, '--tap', nccl_plugin, fewer_cases],
+    args: [
+      xylem_rig, '--links', '2', '--env', 'HARNESS_DEVICES=2',
+      '--', nccl_harness, '--tap', nccl_plugin.full_path(), fewer_cases,
+    ],
     env: {'XYLEM_TRANSPORT': 'verbs'},
-    depends: all_modules,
+    depends: [nccl_plugin, all_modules],
     protocol: 'tap',
     suite: 'rig',
     is_parallel: false,
