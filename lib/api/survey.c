@@ -4,6 +4,7 @@
 
 #include "tuning/grades.h"
 #include "util/clock.h"
+#include "util/log.h"
 #include "util/numbers.h"
 
 #include <math.h>
@@ -119,6 +120,17 @@ static void grade_links(struct survey *survey)
     }
 }
 
+static void log_times(const struct survey *survey)
+{
+    for (int i = 0; i < survey->link_count; i++) {
+        struct phrase list = {""};
+        for (int k = 0; k < survey->times[i].count; k++)
+            text_append(list.text, sizeof list.text, " %.3g", survey->times[i].seconds[k] * 1e3);
+        log_at(XYLEM_LOG_DEBUG, "rank %d's link, milliseconds for %s:%s", survey->links[i].rank,
+               phrase_bytes(survey->bytes).text, list.text);
+    }
+}
+
 static xylem_status time_links(struct survey *survey)
 {
     memset(survey->times, 0, (size_t)survey->link_count * sizeof *survey->times);
@@ -127,6 +139,8 @@ static xylem_status time_links(struct survey *survey)
         TRY(time_round(survey, partner, partner));
         grade_links(survey);
     }
+    if (survey->comm->rank == 0)
+        log_times(survey);
     return XYLEM_OK;
 }
 

@@ -13,8 +13,6 @@ enum {
 static const double least_slowness = 1.75;
 /* A rank may wait about this long for a processor. */
 static const double least_delay_seconds = 2e-3;
-/* The margin grows by this many times the gap between an ordinary link's median and its best. */
-static const double noise_weight = 6;
 
 int grade_partner(int index, int count, int round)
 {
@@ -52,13 +50,17 @@ struct standard grade_standard(const struct times *links, int count, double *spa
                              lower_quartile(links, count, true, spare)};
 }
 
+static bool lags(double seconds, double ordinary)
+{
+    return seconds >= fmax(least_slowness * ordinary, ordinary + least_delay_seconds);
+}
+
 bool grade_is_suspect(double seconds, struct standard standard)
 {
-    return seconds >= fmax(least_slowness * standard.best, standard.best + least_delay_seconds);
+    return lags(seconds, standard.best);
 }
 
 double grade_slowness(double seconds, struct standard standard)
 {
-    double noise = noise_weight * (standard.median - standard.best);
-    return grade_is_suspect(seconds - noise, standard) ? round(2 * seconds / standard.best) / 2 : 1;
+    return lags(seconds, standard.median) ? round(2 * seconds / standard.best) / 2 : 1;
 }

@@ -1,5 +1,5 @@
 /* Tells slow links from noise. Noise only ever lengthens a transfer, so a link is judged by its best time,
- * against several partners. To be slow it must lag by a wide margin, which widens with the others' noise. */
+ * against several partners. To be slow, that must lag far behind the others' median, which noise raises. */
 #ifndef XYLEM_GRADES_H
 #define XYLEM_GRADES_H
 

@@ -166,7 +166,8 @@ Test(grades, the_margin_widens_with_the_noise)
     cr_expect(quiet.best == 0.010 && quiet.median == 0.011, "one lucky time sets no standard");
     cr_expect(grade_slowness(0.017, quiet) == 1 && grade_slowness(0, quiet) == 1);
     cr_expect(grade_slowness(0.039, quiet) == 4 && grade_slowness(0.041, quiet) == 4);
-    cr_expect(grade_is_suspect(0.04, noisy) && grade_slowness(0.04, noisy) == 1);
+    cr_expect(grade_is_suspect(0.025, noisy) && grade_slowness(0.025, noisy) == 1);
+    cr_expect_eq(grade_slowness(0.04, noisy), 4);
     cr_expect_eq(grade_slowness(0.02, (struct standard){0.01, 0.0101}), 2);
     cr_expect_not(grade_is_suspect(0.0015, (struct standard){0.0003, 0.0003}));
 }
