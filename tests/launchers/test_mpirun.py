@@ -27,8 +27,13 @@ MPI_OVER_TCP = "--mca pml ob1 --mca btl self,tcp --mca mpi_yield_when_idle 1"
 ON_FIRST_HOST = """[ "$XYLEM_RANK" = 0 ] || exit 0
 unset XYLEM_RANK XYLEM_SIZE XYLEM_ROOT XYLEM_TOKEN
 mount --no-mtab -t tmpfs mpirun /dev/shm || exit
-TMPDIR=/dev/shm XYLEM_TIMEOUT=60 PATH="$0:$PATH" exec "$@"
+TMPDIR=/dev/shm XYLEM_TIMEOUT=60 PATH="$0:$PATH" "$@" &
+mpirun=$!
+{ sleep 20; [ -e /dev/shm/started ] || { echo "mpirun started no rank"; kill -KILL $mpirun; }; } &
+wait $mpirun
 """
+AS_EACH_RANK = "sh", "-c", ': >/dev/shm/started; exec "$@"', "sh"
+LAUNCH_ATTEMPTS = 3
 
 
 @functools.cache
@@ -48,9 +53,13 @@ def mpirun(ranks_by_host, *command):
     hosts = ",".join(f"10.77.0.{host}:{ranks}" for host, ranks in enumerate(ranks_by_host, start=1))
     options = *OPTIONS.split(), *MPI_OVER_TCP.split(), "--host", hosts, "-n", str(sum(ranks_by_host))
     first_host = "sh", "-c", ON_FIRST_HOST, str(SOURCES / "tools/bench")
-    return run(
-        *cluster(len(ranks_by_host)), *first_host, launcher(), *options, "-x", "XYLEM_TIMEOUT", *command
-    )
+    launch = launcher(), *options, "-x", "XYLEM_TIMEOUT", *AS_EACH_RANK, *command
+    # Open MPI 5's mpirun now and then stalls whatever the program is; one that has started no rank may retry.
+    for _ in range(LAUNCH_ATTEMPTS):
+        result = run(*cluster(len(ranks_by_host)), *first_host, *launch)
+        if "mpirun started no rank" not in result.stdout:
+            break
+    return result
 
 
 def build_with_mpi():
