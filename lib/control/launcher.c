@@ -99,13 +99,16 @@ static xylem_status root_beside_master(struct host_port *root)
 /* "rack[1-2]n[07,09-12],gpu3" begins with rack1n07. */
 static void first_of_host_list(const char *list, char *host, size_t capacity)
 {
-    while (*list && *list != ',') {
-        bool bracket = *list == '[';
-        size_t length = strcspn(list += bracket, bracket ? "-,]" : "[,");
-        text_append(host, capacity, "%.*s", (int)length, list);
-        list += bracket ? strcspn(list, "]") : length;
-        list += bracket && *list;
-    }
+    bool in_brackets = false, past_first = false;
+    for (; *list && (in_brackets || *list != ','); list++)
+        if (*list == '[' || *list == ']') {
+            in_brackets = *list == '[';
+            past_first = false;
+        } else if (in_brackets && (*list == '-' || *list == ',')) {
+            past_first = true;
+        } else if (!past_first) {
+            text_append(host, capacity, "%c", *list);
+        }
 }
 
 /* One from the setting leaves the range, so that no listener holds it when the next communicator starts. */
