@@ -7,8 +7,8 @@ from cases import MIB, Case
 from contenders import SOURCES, BenchError, Field, loop_arguments, parse_timings, run
 from report import Result, Rounds, median_at, peer_result, ratios_at, size_label, table, timing_figures
 
-# Low enough that the emulator is not the limit, and high enough that soft-RoCE's writes do not time out.
-LINK_MEGABITS = 32
+# Low enough that the emulator is not the limit. Much lower, and soft-RoCE's writes keep timing out.
+LINK_MEGABITS = 20
 
 
 def gigabits_each_way(output: str, size: int) -> float:
