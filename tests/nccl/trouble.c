@@ -210,6 +210,26 @@ static void bad_settings_and_arguments_are_named(void)
     close_connection(SENDER, connection);
 }
 
+static void forcing_ll128_is_refused(void)
+{
+    const char *const unsafe[] = {"LL128", "simple,ll128", "^LL", "^Simple,LL", "Simple;allreduce:^LL"};
+    const char *const safe[] = {"", "Simple", "LL,Simple", "^LL128", "^ll128,LL;allreduce:LL;"};
+    uint8_t handle[NCCL_HANDLE_BYTES];
+    void *listener, *connection;
+    start();
+    for (size_t i = 0; i < LENGTH_OF(safe); i++) {
+        setenv("NCCL_PROTO", safe[i], 1);
+        OK(net.listen(context, 0, handle, &listener));
+        OK(net.close_listener(listener));
+    }
+    for (size_t i = 0; i < LENGTH_OF(unsafe); i++) {
+        setenv("NCCL_PROTO", unsafe[i], 1);
+        CHECK(net.connect(context, 0, handle, &connection, NULL) == NCCL_INVALID_USAGE && !connection);
+        CHECK(net.listen(context, 0, handle, &listener) == NCCL_INVALID_USAGE && !listener);
+        CHECK(strstr(last_warning, unsafe[i]) && strstr(last_warning, "forces LL128"));
+    }
+}
+
 const struct test_case trouble_cases[] = {
     {NAMED(a_killed_sender_fails_a_receive_and_is_named), .killed = SENDER},
     {NAMED(a_killed_receiver_fails_a_send_and_is_named), .killed = RECEIVER},
@@ -219,5 +239,6 @@ const struct test_case trouble_cases[] = {
     {NAMED(a_message_too_long_for_its_receive_fails_both_ends)},
     {NAMED(nothing_lands_in_memory_that_was_deregistered_under_a_receive)},
     {NAMED(bad_settings_and_arguments_are_named)},
+    {NAMED(forcing_ll128_is_refused)},
     {0},
 };

@@ -1,4 +1,4 @@
-/* Reads the settings, and chooses this host's address and transport. */
+/* Reads the settings and NCCL's variables, and chooses this host's address and transport. */
 #include "host.h"
 
 #include "control/interfaces.h"
@@ -10,6 +10,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 /* NCCL's own form: a comma list of prefixes, or of whole names after "=". A leading "^" inverts it. */
 static bool is_listed(const char *interface, const char *list)
@@ -103,6 +104,31 @@ static xylem_status choose_transport(struct host *host)
                list->items[i], xylem_last_error());
     }
     return fail(XYLEM_ERR_UNSUPPORTED, "no transport works%s", causes);
+}
+
+/* An entry is a comma list, perhaps after "collective:". With a leading "^" it allows all that it leaves out.
+ */
+static bool allows_ll128(const char *entry)
+{
+    size_t prefix = strcspn(entry, ":;");
+    entry += entry[prefix] == ':' ? prefix + 1 : 0;
+    bool inverted = *entry == '^';
+    for (entry += inverted; *(entry += strspn(entry, ",")) && *entry != ';'; entry += strcspn(entry, ",;"))
+        if (strcspn(entry, ",;") == strlen("LL128") && strncasecmp(entry, "LL128", strlen("LL128")) == 0)
+            return !inverted;
+    return inverted;
+}
+
+xylem_status host_check_protocols(void)
+{
+    const char *all = getenv("NCCL_PROTO");
+    for (const char *entry = all; entry && *(entry += strspn(entry, ";")); entry += strcspn(entry, ";"))
+        if (allows_ll128(entry))
+            return fail(XYLEM_ERR_MISMATCH,
+                        "NCCL_PROTO is \"%.200s\", which forces LL128 on, and that could give wrong results "
+                        "over this plugin; unset it, or name only Simple and LL",
+                        all);
+    return XYLEM_OK;
 }
 
 static xylem_status discover(struct host *host)

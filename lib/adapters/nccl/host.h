@@ -17,4 +17,9 @@ struct host {
 /* Any thread may call it, any number of times. */
 xylem_status host_open(const struct host **host);
 
+/* Under LL128 the GPU takes the end of each 128 bytes as proof of the rest, without waiting for the receive.
+ * A copy may store them in any order. NCCL leaves LL128 off where there is no GPUDirect, unless it is forced.
+ */
+xylem_status host_check_protocols(void);
+
 #endif

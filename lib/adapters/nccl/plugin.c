@@ -120,10 +120,17 @@ static nccl_result describe_v8(int index, struct nccl_properties_v8 *properties)
     return result;
 }
 
+/* Not at init, since a job that stays on one host may use any protocol. */
+static xylem_status check_may_connect(int index)
+{
+    TRY(check_device(index));
+    return host_check_protocols();
+}
+
 static nccl_result listen_v8(int index, void *handle, void **out)
 {
     struct listener *listener = NULL;
-    xylem_status status = check_device(index);
+    xylem_status status = check_may_connect(index);
     if (status == XYLEM_OK)
         status = listener_open(host, host->devices[index], handle, &listener);
     *out = listener;
@@ -140,7 +147,7 @@ static nccl_result connect_v11(void *context, int index, void *handle, void **ou
 {
     (void)offload;
     struct connection *connection = NULL;
-    xylem_status status = check_device(index);
+    xylem_status status = check_may_connect(index);
     if (status == XYLEM_OK)
         status = dial(host, host->devices[index], context, handle, &connection);
     *out = connection;
