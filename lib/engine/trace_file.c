@@ -11,12 +11,14 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum {
     BUFFER_BYTES = 1 << 16,
-    EVENT_BYTES = 1024, /* more than the longest */
+    EVENT_BYTES = 1024,    /* more than the longest */
+    MOST_NAMESAKES = 1024, /* running processes that have one rank and one folder */
     NANOSECONDS = 1000000000
 };
 
@@ -28,6 +30,7 @@ struct trace_file {
     char folder[SETTING_TEXT_BYTES];
     unsigned fork_depth;
     int rank;
+    int process;       /* its number in the viewer */
     int64_t boot_date; /* when clock_now was 0 */
     _Atomic unsigned tracks;
 
@@ -49,7 +52,7 @@ static void flush(struct trace_file *file)
     /* JSON wants no comma after the last member. The space keeps this one out of a merge by lines. */
     text_append(end, EVENT_BYTES,
                 " {\"pid\":%d,\"ph\":\"M\",\"name\":\"process_sort_index\",\"args\":{\"sort_index\":%d}}]\n",
-                file->rank, file->rank);
+                file->process, file->process);
     size_t bytes = file->used + strlen(end);
     errno = ENOSPC; /* stands for a short write */
     if (file->descriptor >= 0 &&
@@ -93,7 +96,7 @@ void trace_file_add(struct trace_file *file, const char *format, ...)
     pthread_mutex_lock(&file->lock);
     char *line = file->buffer + file->used;
     *line = '\0';
-    text_append(line, EVENT_BYTES, "{\"pid\":%d,%s},\n", file->rank, members);
+    text_append(line, EVENT_BYTES, "{\"pid\":%d,%s},\n", file->process, members);
     file->used += strlen(line);
     if (file->used > BUFFER_BYTES - 2 * EVENT_BYTES || clock_now() > file->flushed_at + flush_seconds)
         flush(file);
@@ -124,28 +127,50 @@ static void name_process(struct trace_file *file)
                    file->rank, host, getpid());
 }
 
-static xylem_status create_in(const char *folder, int rank, int *descriptor)
+static xylem_status open_with_folders(char *path, int *descriptor)
 {
     const mode_t readable = 0666, searchable = 0777;
-    char path[SETTING_TEXT_BYTES + sizeof "/rank-1048575.json"] = "";
-    text_append(path, sizeof path, "%s/rank-%d.json", folder, rank);
-
     for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = '\0';
         if (mkdir(path, searchable) != 0 && errno != EEXIST && access(path, F_OK) != 0)
             return fail_errno(XYLEM_ERR_ARGUMENT, "the setting trace names a folder, but %s cannot be made",
                               path);
     }
-    *descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, readable);
+    *descriptor = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, readable);
     return *descriptor >= 0 ? XYLEM_OK
                             : fail_errno(XYLEM_ERR_ARGUMENT,
                                          "the setting trace names a folder, but %s cannot be written", path);
 }
 
+/* False if another process writes it. A file system that has no locks cannot tell. */
+static bool claim(int descriptor)
+{
+    if (flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return false;
+    return ftruncate(descriptor, 0) == 0 || errno == EINVAL; /* a device has no length */
+}
+
+/* Jobs that run side by side, such as a framework's subgroups, each have a rank 0. */
+static xylem_status create_in(const char *folder, int rank, struct trace_file *file)
+{
+    for (int earlier = 0; earlier < MOST_NAMESAKES; earlier++) {
+        char path[SETTING_TEXT_BYTES + sizeof "/rank-1048575.1024.json"] = "";
+        text_append(path, sizeof path, "%s/rank-%d%s.json", folder, rank,
+                    earlier ? phrase(".%d", earlier + 1).text : "");
+        TRY(open_with_folders(path, &file->descriptor));
+        file->process = earlier * MAX_RANKS + rank;
+        if (claim(file->descriptor))
+            return XYLEM_OK;
+        descriptor_close(&file->descriptor);
+    }
+    return fail(XYLEM_ERR_RESOURCE,
+                "every file for rank %d in %s is in use; give each job's trace its own folder", rank, folder);
+}
+
 static xylem_status add_file(const char *folder, int rank, struct trace_file **out)
 {
     struct trace_file *file = calloc(1, sizeof *file);
-    xylem_status status = file ? create_in(folder, rank, &file->descriptor) : fail_no_memory("a trace");
+    xylem_status status = file ? create_in(folder, rank, file) : fail_no_memory("a trace");
     if (status != XYLEM_OK) {
         free(file);
         return status;

@@ -1,5 +1,6 @@
 """The setting `trace`, on jobs of traced.c under xylem-run."""
 
+import fcntl
 import json
 import os
 from itertools import pairwise
@@ -86,6 +87,17 @@ def test_a_file_in_the_way_is_refused_and_kept():
     assert job.returncode == 1
     assert "the setting trace names a folder, but notes/rank-" in job.stderr
     assert Path("notes").read_text() == "mine"
+
+
+def test_a_running_jobs_file_is_left_to_it():
+    with Path("rank-0.json").open("w") as theirs:
+        fcntl.flock(theirs, fcntl.LOCK_EX)
+        print("theirs", file=theirs, flush=True)
+        assert launch("-n", "2", "--", TRACED, env={"XYLEM_TRACE": "."}).returncode == 0
+    assert Path("rank-0.json").read_text() == "theirs\n"
+    events = json.loads(Path("rank-0.2.json").read_text())
+    assert len(spans(events, "barrier")) == BARRIERS + 2
+    assert not {event["pid"] for event in events} & {0, 1}
 
 
 def test_a_full_disk_ends_the_trace_and_not_the_job():
