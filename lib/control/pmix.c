@@ -83,11 +83,16 @@ static xylem_status call_on_thread(int (*run)(void), const char *what)
     return XYLEM_OK;
 }
 
+/* Comes before any write to `call`. */
+static xylem_status check_usable(void)
+{
+    return client.failure == XYLEM_OK ? XYLEM_OK : fail(client.failure, "%s", client.failure_text);
+}
+
 /* `what` completes "PMIx could not ...". */
 static xylem_status make_call(int (*run)(void), const char *what)
 {
-    if (client.failure != XYLEM_OK)
-        return fail(client.failure, "%s", client.failure_text);
+    TRY(check_usable());
     client.failure = call_on_thread(run, what);
     text_copy(client.failure_text, sizeof client.failure_text, xylem_last_error());
     return client.failure;
@@ -132,6 +137,7 @@ static int run_get(void)
 
 static xylem_status get_value(uint32_t rank, struct phrase key, uint16_t type)
 {
+    TRY(check_usable());
     call.owner = client.self;
     call.owner.rank = rank;
     call.key = key;
@@ -145,6 +151,7 @@ static xylem_status get_value(uint32_t rank, struct phrase key, uint16_t type)
 static xylem_status init_keeping_environment(void)
 {
     static const char *const names[] = {"PMIX_MCA_psec", "PMIX_MCA_ptl", "PMIX_MCA_gds"};
+    TRY(check_usable());
     bool was_set[LENGTH_OF(names)];
     struct phrase before[LENGTH_OF(names)];
     for (size_t i = 0; i < LENGTH_OF(names); i++) {
@@ -229,6 +236,7 @@ static xylem_status fence(void)
 static xylem_status set(void *context, const char *key, const char *value)
 {
     (void)context;
+    TRY(check_usable());
     call.key = key_in_meeting(key);
     call.value = (struct pmix_value){PMIX_TYPE_STRING, .string = strdup(value)};
     if (!call.value.string)
