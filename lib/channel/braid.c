@@ -162,6 +162,7 @@ bool braid_take_note(struct channel *channel, struct peer *peer, const struct li
         return false;
     struct strand *strand = peer->strands[note->strand];
     if (note->kind == NOTE_CARD) {
+        peer->braid->deadline = clock_now() + round_seconds; /* until now, the peer may only have been busy */
         strand_take_card(channel, strand, note);
     } else {
         error_set("it failed at the other end");
@@ -207,11 +208,13 @@ void braid_strand_failed(struct channel *channel, struct strand *strand)
                                       .receivers_rail = strand->their_rail});
 }
 
-static bool has_untried_strand(const struct peer *peer)
+static bool has_untried_strand(const struct peer *peer, bool unanswered_only)
 {
-    for (uint32_t i = 0; i < peer->strand_count; i++)
-        if (!peer->strands[i]->usable && !peer->strands[i]->failed)
+    for (uint32_t i = 0; i < peer->strand_count; i++) {
+        const struct strand *strand = peer->strands[i];
+        if (!strand->usable && !strand->failed && !(unanswered_only && strand->has_card))
             return true;
+    }
     return false;
 }
 
@@ -246,8 +249,8 @@ void braid_advance(struct channel *channel, struct peer *peer)
         settle(channel, peer);
         return;
     }
-    bool untried = has_untried_strand(peer);
-    if (!has_list(braid) || (untried && clock_now() < braid->deadline))
+    bool untried = has_untried_strand(peer, false);
+    if (!has_list(braid) || has_untried_strand(peer, true) || (untried && clock_now() < braid->deadline))
         return;
     if (leads(channel, peer) && !braid->crossed) {
         braid->crossed = true;

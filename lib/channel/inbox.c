@@ -35,9 +35,9 @@ bool inbox_has_message(const struct channel *channel, const struct peer *peer)
     return peer->inbox && next_arrival(peer) != ARRIVED_NOTHING && may_take_more(channel, peer);
 }
 
-static bool is_well_formed(const struct peer *peer, const struct header *header)
+static bool is_well_formed(const struct peer *peer, uint32_t sequence, const struct header *header)
 {
-    if (header->stamp != peer->taken + 1 ||
+    if (header->stamp != sequence + 1 ||
         (uint16_t)(header->credit - peer->credit) > peer->sent - peer->credit)
         return false;
     bool large = header->bytes > peer->eager_limit && header->bytes <= MAX_TRANSFER_BYTES;
@@ -56,12 +56,12 @@ static bool is_well_formed(const struct peer *peer, const struct header *header)
     }
 }
 
-static void take_message(struct channel *channel, struct peer *peer)
+static void take_message(struct channel *channel, struct peer *peer, uint32_t sequence)
 {
-    const uint8_t *slot = peer->inbox + slot_offset(peer, peer->taken);
+    const uint8_t *slot = peer->inbox + slot_offset(peer, sequence);
     struct header header;
     memcpy(&header, slot, sizeof header);
-    if (!is_well_formed(peer, &header)) {
+    if (!is_well_formed(peer, sequence, &header)) {
         channel_fail_protocol(channel, peer, "sent a malformed message");
         return;
     }
@@ -78,6 +78,27 @@ static void take_message(struct channel *channel, struct peer *peer)
         receive_take_message(channel, peer, &header, slot + sizeof header);
 }
 
+/* Messages keep their order, but need not wait for pieces that are still on another strand. */
+static bool take_overtaking_messages(struct channel *channel, struct peer *peer)
+{
+    bool took = false;
+    peer->may_overtake = false;
+    for (uint32_t ahead = 1; ahead <= peer->slot_mask && !channel_failed(channel); ahead++) {
+        uint32_t sequence = peer->taken + ahead;
+        if (peer->arrived[sequence & peer->slot_mask] != ARRIVED_MESSAGE)
+            continue;
+        uint8_t pieces = peer->inbox[slot_offset(peer, sequence) + offsetof(struct header, pieces_before)];
+        bool is_next =
+            pieces >= ahead || peer->arrived[(sequence - pieces - 1) & peer->slot_mask] == ARRIVED_DATA;
+        if (!is_next || !may_take_more(channel, peer))
+            break;
+        take_message(channel, peer, sequence);
+        peer->arrived[sequence & peer->slot_mask] = ARRIVED_DATA;
+        took = true;
+    }
+    return took;
+}
+
 bool inbox_drain(struct channel *channel, struct peer *peer)
 {
     uint32_t first = peer->taken;
@@ -85,11 +106,12 @@ bool inbox_drain(struct channel *channel, struct peer *peer)
            peer->taken - first <= peer->slot_mask) {
         uint8_t *arrived = &peer->arrived[peer->taken & peer->slot_mask];
         if (*arrived != ARRIVED_DATA)
-            take_message(channel, peer);
+            take_message(channel, peer, peer->taken);
         *arrived = ARRIVED_NOTHING;
         peer->taken++;
     }
-    if (peer->taken == first)
+    bool overtook = peer->may_overtake && take_overtaking_messages(channel, peer);
+    if (peer->taken == first && !overtook)
         return false;
     outbox_pump(channel, peer);
     return true;
@@ -154,4 +176,5 @@ void inbox_notified(struct channel *channel, const struct port *port, uint32_t n
         return;
     }
     peer->arrived[notification & peer->slot_mask] = is_data ? ARRIVED_DATA : ARRIVED_MESSAGE;
+    peer->may_overtake |= !is_data && peer->braid;
 }

@@ -37,10 +37,12 @@ static void add_write(struct channel *channel, struct strand *strand, xylem_writ
     write.notification |= peer->sent & NOTIFY_SEQUENCE_MASK;
     if (write.region) {
         struct flight *flight = write.context = &peer->flights[peer->sent & peer->slot_mask];
-        *flight = (struct flight){peer, piece_of, (uint32_t)write.bytes};
+        *flight = (struct flight){strand, piece_of, (uint32_t)write.bytes};
+        strand->flying_bytes += piece_of ? write.bytes : 0;
         peer->flying++;
         channel->output++;
     }
+    peer->pieces_since_message = piece_of ? (uint8_t)smaller(peer->pieces_since_message + 1U, MAX_SLOTS) : 0;
     peer->sent++;
     add_to_batch(channel, strand, write);
 }
@@ -62,6 +64,24 @@ void outbox_send_probe(struct channel *channel, struct strand *strand)
                                .context = &unheeded});
 }
 
+static double seconds_to_deliver(const struct strand *strand, size_t bytes)
+{
+    return (double)(strand->flying_bytes + bytes) / strand->bandwidth;
+}
+
+/* A CLEAR that waited behind one strand's pieces would let the others run dry. */
+static struct strand *quickest_strand(const struct peer *peer, size_t bytes)
+{
+    struct strand *best = peer->primary;
+    for (uint32_t i = 0; i < peer->strand_count && best->flying_bytes; i++) {
+        struct strand *strand = peer->strands[i];
+        if (strand != best && strand->usable &&
+            seconds_to_deliver(strand, bytes) < seconds_to_deliver(best, bytes))
+            best = strand;
+    }
+    return best;
+}
+
 static inline void put(struct channel *channel, struct peer *peer, struct header header, const void *body,
                        size_t bytes)
 {
@@ -80,9 +100,10 @@ static inline void put(struct channel *channel, struct peer *peer, struct header
         mark_unflushed(channel, peer);
         return;
     }
+    header.pieces_before = peer->pieces_since_message;
     memcpy(slot, &header, sizeof header);
     bytes += sizeof header;
-    struct strand *strand = peer->primary;
+    struct strand *strand = quickest_strand(peer, bytes);
     add_write(channel, strand,
               (xylem_write){.source = slot,
                             .region = bytes <= strand->max_inline ? NULL : strand->outbox.handle,
@@ -242,10 +263,11 @@ bool channel_send_now(struct channel *channel, int rank, const struct label *lab
 
 void outbox_written(struct channel *channel, struct flight *flight)
 {
-    struct peer *peer = flight->peer;
-    struct transfer *transfer = flight->transfer;
     if (!flight->bytes)
         return; /* discarded */
+    struct peer *peer = flight->strand->peer;
+    struct transfer *transfer = flight->transfer;
+    flight->strand->flying_bytes -= transfer ? flight->bytes : 0;
     if (transfer && (transfer->remaining -= flight->bytes) == 0) {
         if (transfer->block)
             channel_return_block(channel, transfer->block);

@@ -24,7 +24,7 @@ struct port {
 
 /* A write that the transport has yet to report. */
 struct flight {
-    struct peer *peer;
+    struct strand *strand;
     struct transfer *transfer; /* null unless it is a piece of one */
     uint32_t bytes;            /* 0 while there is none */
 };
@@ -32,7 +32,7 @@ struct flight {
 enum arrival {
     ARRIVED_NOTHING,
     ARRIVED_MESSAGE,
-    ARRIVED_DATA
+    ARRIVED_DATA /* or a message that has been taken ahead of its turn */
 };
 
 /* One link to a peer. Its number is the same at both ends. All of a peer's strands share one sequence. */
@@ -41,6 +41,7 @@ struct strand {
     struct port *port;
     xylem_link *link;
     uint32_t max_inline, batch_count;
+    uint64_t flying_bytes; /* of pieces */
     struct pinned outbox;
     xylem_remote their_inbox;
     xylem_write batch[MAX_SLOTS + 1]; /* and a probe */
@@ -65,7 +66,7 @@ struct peer {
     bool open;      /* messages can be sent */
     bool unflushed; /* it is in the channel's list of those */
     struct peer *next, *next_unflushed;
-    struct strand *primary; /* carries the slots' messages; null until one is usable */
+    struct strand *primary; /* carries messages unless it is busy; null until one is usable */
     struct strand **strands;
     uint32_t strand_count;
 
@@ -90,6 +91,8 @@ struct peer {
     /* A link that writes. */
     uint64_t max_write;
     uint32_t flying;
+    uint8_t pieces_since_message;
+    bool may_overtake; /* a message has landed on one of several strands */
     uint8_t arrived[MAX_SLOTS];
     struct flight flights[MAX_SLOTS];
 

@@ -22,8 +22,9 @@ enum message_kind {
 /* Half a cache line, so that a tiny payload arrives in the same line as its stamp. */
 struct header {
     uint32_t stamp; /* the sequence number plus one; in mapped slots it is stored last, and polled */
-    uint16_t kind;
-    uint16_t credit; /* the low bits of how many messages the sender has taken from this link */
+    uint8_t kind;
+    uint8_t pieces_before; /* DATA since the sender's last message, up to a ring's worth */
+    uint16_t credit;       /* the low bits of how many messages the sender has taken from this link */
     uint32_t bytes;
     uint32_t shape;
     uint64_t count;
