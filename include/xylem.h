@@ -10,6 +10,10 @@
 extern "C" {
 #endif
 
+/* Of this header. A program built against it works with every later library. */
+#define XYLEM_VERSION_MAJOR 1
+#define XYLEM_VERSION_MINOR 0
+
 /* ARGUMENT and UNSUPPORTED leave a communicator usable. An operation's other errors break it. */
 typedef enum {
     XYLEM_OK = 0,
@@ -61,11 +65,19 @@ typedef struct xylem_config xylem_config;
 typedef struct xylem_comm xylem_comm;
 typedef struct xylem_request xylem_request;
 
+/* Of the library: "1.0.0". */
 const char *xylem_version(void);
+
+/* "XYLEM_ERR_TIMEOUT" */
 const char *xylem_status_name(xylem_status status);
 
 /* This thread's last failure: what happened, on which rank and host, and what to do about it. */
 const char *xylem_last_error(void);
+
+/* Sends the process's log to `write`, or with null to standard error again. The setting `log` still picks the
+ * lines. They come one at a time, from any thread, with no line end. `write` makes no xylem call, and takes
+ * no lock that is held round one. Once this returns, the one before is not running. */
+void xylem_log_to(void (*write)(void *context, xylem_log_level level, const char *text), void *context);
 
 /* Settings. One that is set here beats its XYLEM_* variable. */
 
@@ -79,8 +91,7 @@ typedef struct {
     size_t size; /* the caller sets this to sizeof(xylem_store) */
     void *context;
     xylem_status (*set)(void *context, const char *key, const char *value);
-    /* Copies the value with its final zero, or gives XYLEM_ERR_TIMEOUT if the key is unset after `seconds`.
-     */
+    /* Copies the value and its final zero. XYLEM_ERR_TIMEOUT if the key is still unset after `seconds`. */
     xylem_status (*get)(void *context, const char *key, char *value, size_t capacity, double seconds);
     const char *host; /* where the store runs, or null; ranks prefer the network that leads there */
 } xylem_store;
@@ -108,8 +119,7 @@ xylem_status xylem_comm_shrink(xylem_comm *broken, xylem_comm **survivors);
 /* That rank's number in the communicator that this one was shrunk from, or -1 if there is none. */
 int xylem_comm_previous_rank(const xylem_comm *comm, int rank);
 
-/* From any thread. Pending and later calls fail with XYLEM_ERR_ABORTED, here at once and then on every rank.
- */
+/* From any thread. Pending and later calls fail with XYLEM_ERR_ABORTED, here at once and then everywhere. */
 void xylem_comm_abort(xylem_comm *comm);
 
 /* Local and bounded: delivers what was sent, and aborts pending requests, which stay waitable. It frees the

@@ -4,7 +4,13 @@
  * It knows nothing of ranks or collectives, and needs no symbol from libxylem.
  *
  * Threads: a device's calls may come from any thread at any time, also while its endpoints are in use. An
- * endpoint and its links are used by one thread at a time. No call but open_device may block. */
+ * endpoint and its links are used by one thread at a time. No call waits for the peer's program. connect and
+ * poll may wait briefly for the kernel to resolve an address, and close_endpoint, for a bounded time, for
+ * accepted writes to leave.
+ *
+ * Growth: a structure that starts with `size` grows at its end, so touch no field beyond the size that the
+ * other side has set. The others change only with XYLEM_TRANSPORT_VERSION, and older versions stay accepted.
+ */
 #ifndef XYLEM_TRANSPORT_H
 #define XYLEM_TRANSPORT_H
 
@@ -103,7 +109,7 @@ typedef struct {
 
 typedef enum {
     XYLEM_EVENT_WRITTEN,   /* the source of the write with this context is free again */
-    XYLEM_EVENT_NOTIFIED,  /* a peer's write has landed; that proves nothing about any other write */
+    XYLEM_EVENT_NOTIFIED,  /* a peer's write has landed, which proves nothing of others; it has no context */
     XYLEM_EVENT_CONNECTED, /* this end of the link can receive, and can send once the other end can receive */
     XYLEM_EVENT_FAILED     /* the link is dead, or with a null context the endpoint; see `poll` */
 } xylem_event_kind;
@@ -138,9 +144,9 @@ typedef struct {
                               xylem_link_info *info);
     xylem_status (*connect)(xylem_link *link, const uint8_t *address);
 
-    /* Makes progress and returns the number of events. A FAILED event is the last of its batch, has its cause
-     * in the thread's last error, comes once for a link, and follows every notification that the link
-     * brought. */
+    /* Makes progress and returns the number of events. A FAILED event is the last of its batch, follows a
+     * call of `fail` with its cause, comes once for a link, and follows every notification that the link
+     * brought. It need not end the link's use of memory: only close_endpoint does. */
     size_t (*poll)(xylem_endpoint *endpoint, xylem_event *events, size_t capacity);
     /* False if poll has work now. Otherwise *descriptor turns readable when it has; -1 asks for polling. */
     bool (*arm)(xylem_endpoint *endpoint, int *descriptor);

@@ -26,7 +26,8 @@ xylem_status xylem_config_set_store(xylem_config *config, const xylem_store *sto
 {
     if (!config)
         return fail(XYLEM_ERR_ARGUMENT, "xylem_config_set_store: config is null");
-    if (store && store->size < sizeof *store)
+    const size_t first_release_bytes = offsetof(xylem_store, host) + sizeof store->host;
+    if (store && store->size < first_release_bytes)
         return fail(XYLEM_ERR_ARGUMENT,
                     "xylem_config_set_store: set store->size to sizeof(xylem_store) first");
     if (store && (!store->set || !store->get))

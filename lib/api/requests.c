@@ -8,6 +8,8 @@ xylem_status xylem_wait(xylem_request *request)
 
 xylem_status xylem_test(xylem_request *request, bool *done)
 {
+    if (done)
+        *done = false;
     if (!request || !done)
         return fail(XYLEM_ERR_ARGUMENT, "xylem_test: %s is null", request ? "done" : "request");
     return engine_test(request, done);

@@ -46,7 +46,8 @@ static xylem_status load_module(const char *path, const xylem_transport **transp
     if (table->version < 1 || table->version > XYLEM_TRANSPORT_VERSION)
         return fail(XYLEM_ERR_ARGUMENT, "%s has transport interface %u, and this library knows up to %d",
                     path, table->version, XYLEM_TRANSPORT_VERSION);
-    if (table->size < sizeof *table || !is_complete(table))
+    const size_t first_release_bytes = offsetof(xylem_transport, wake) + sizeof table->wake;
+    if (table->size < first_release_bytes || !is_complete(table))
         return fail(XYLEM_ERR_ARGUMENT, "%s leaves out entry points that a transport must have", path);
     *transport = table;
     return XYLEM_OK;

@@ -1,4 +1,4 @@
-/* Messages to standard error, at one level for the whole process. */
+/* Messages to standard error or the caller's function, at one level for the whole process. */
 #ifndef XYLEM_LOG_H
 #define XYLEM_LOG_H
 

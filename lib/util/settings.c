@@ -173,9 +173,9 @@ static const struct setting table[] = {
      .expected = "0 or 1",
      .help = "`1` gives the same bits whatever the message size, transport or placement"},
     {"log", "XYLEM_LOG", as_log_level, FIELD(log), .fallback = "warn", .choices = log_names,
-     .help = "`error`, `warn`, `info` or `debug`; to standard error, for the whole process"},
-    {"trace", "XYLEM_TRACE", as_text, FIELD(trace), .expected = "a path", .unset = "none",
-     .help = "where to write each rank's collectives, in Chrome's trace format"},
+     .help = "`error`, `warn`, `info` or `debug`, for the whole process; to standard error"},
+    {"trace", "XYLEM_TRACE", as_text, FIELD(trace), .expected = "a folder", .unset = "none",
+     .help = "a folder for each rank's calls, in Chrome's trace format"},
 };
 
 bool settings_describe(size_t row, struct setting_description *description)

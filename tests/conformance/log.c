@@ -59,6 +59,29 @@ static void assert_choices_explained(const char *log, xylem_comm *comm)
     assert_lines(log, "*info: *tree [01]: parent ?*; children ?*; *so that *", 2);
 }
 
+static void keep_line(void *context, xylem_log_level level, const char *text)
+{
+    size_t used = strlen(context);
+    snprintf((char *)context + used, LOG_BYTES - used, "%d: %s\n", (int)level, text);
+}
+
+Case(one_host, the_callers_function_takes_the_log_until_it_is_withdrawn, ON_AUTO)
+{
+    static char log[LOG_BYTES], kept[LOG_BYTES];
+    (void)comm;
+    xylem_log_to(keep_line, kept);
+    capture("debug", log);
+    xylem_log_to(NULL, NULL);
+    assert_lines(log, "*", 0);
+    assert_lines(kept, "2: rank *: ring: *", 1);
+    assert_lines(kept, "3: rank *: allreduce #*: 1 KiB by ring*/s", 1);
+    size_t length = strlen(kept);
+    capture("info", log);
+    assert_lines(log, "*info: rank *: ring: *", 1);
+    cr_assert_eq(strlen(kept), length);
+    capture("warn", log);
+}
+
 /* The level belongs to the process, so the quiet one comes last. */
 Case(one_host, the_log_shows_choices_at_info_and_collectives_at_debug, ON_AUTO)
 {

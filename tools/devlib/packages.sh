@@ -22,6 +22,8 @@ rig    kmod               command:modprobe
 rig    zstd               command:zstd
 rig    ibverbs-utils      command:ibv_devinfo
 test   libcriterion-dev   library:criterion
+test   abigail-tools      command:abidiff
+test   g++                command:c++
 test   nftables           command:nft
 test   iproute2           command:tc
 test   libopenmpi-dev     library:ompi-c

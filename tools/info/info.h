@@ -23,6 +23,7 @@ void say(const char *format, ...) PRINTF_LIKE(1);
 void problem(const char *remedy, const char *format, ...) PRINTF_LIKE(2);
 size_t problem_count(void);
 void print_problems(void);
+void adopt_log(void); /* makes the library's reasons and warnings part of the report */
 
 /* settings.c */
 void read_settings(struct findings *findings);

@@ -84,6 +84,7 @@ static void print_report(struct findings *findings)
 
 int main(int argc, char **argv)
 {
+    adopt_log();
     static struct findings findings;
     /* If a driver hangs, the last line shows where. */
     setvbuf(stdout, NULL, _IOLBF, 0);

@@ -67,21 +67,19 @@ void print_problems(void)
     }
 }
 
-/* These two stand in for the library's log, so that its reasons and its warnings become part of the report.
- */
-_Atomic xylem_log_level log_level = XYLEM_LOG_INFO;
-
-void log_at(xylem_log_level level, const char *format, ...)
+static void report_line(void *context, xylem_log_level level, const char *text)
 {
-    char text[LINE_BYTES] = "";
-    va_list arguments;
-    va_start(arguments, format);
-    text_append_list(text, sizeof text, format, arguments);
-    va_end(arguments);
+    (void)context;
     if (level <= XYLEM_LOG_WARN)
         problem("put right what this names; until then every job gives this warning", "%s", text);
     else if (level == XYLEM_LOG_INFO)
         say("  %s", text);
+}
+
+void adopt_log(void)
+{
+    log_level = XYLEM_LOG_INFO;
+    xylem_log_to(report_line, NULL);
 }
 
 struct phrase attribute(const char *folder, const char *name)

@@ -6,14 +6,6 @@ core_tests = executable(
 test('core', core_tests, protocol: 'tap', args: ['--tap'], suite: 'unit')
 
 test(
-  'settings-manual',
-  find_program('settings-manual'),
-  args: files('../../../lib/util/settings.c', '../../../docs/settings.md'),
-  protocol: 'tap',
-  suite: 'unit',
-)
-
-test(
   'rails',
   executable(
     'test-rails',

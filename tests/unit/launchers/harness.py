@@ -52,6 +52,7 @@ def launch(*arguments: str, env: Mapping[str, str] | None = None) -> subprocess.
 @contextmanager
 def started(*arguments: str) -> Iterator[subprocess.Popen[str]]:
     """The launcher, in a process group of its own; it dies with us if the test is killed."""
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup, it would inherit that
     with subprocess.Popen(
         ["setpriv", "--pdeathsig", "KILL", LAUNCHER, *arguments],
         stdout=subprocess.PIPE,
