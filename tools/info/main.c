@@ -6,18 +6,19 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     EXIT_USAGE = 2
 };
 
 static const char usage[] =
-    "usage: xylem-info [--settings[=markdown]]\n"
+    "Usage: xylem-info [--settings[=markdown]]\n"
     "Lists this host's addresses, RDMA devices, libfabric providers, limits and settings. It opens the\n"
     "devices as a job would, says what the job would choose, and gives a remedy for each problem.\n"
     "\n"
-    "  --settings            only the settings, each with its value and origin; the token is hidden\n"
-    "  --settings=markdown   their names, defaults and meanings, as a table for the manual\n"
+    "      --settings           only the settings, each with its value and origin; the token is hidden\n"
+    "      --settings=markdown  their names, defaults and meanings, as a Markdown table\n"
     "  -h, --help; -V, --version\n"
     "\n"
     "Examples:\n"
@@ -35,10 +36,9 @@ enum task {
     TASK_VERSION
 };
 
-static _Noreturn void refuse(const char *word)
+static _Noreturn void refuse(const char *what, const char *word)
 {
-    fprintf(stderr, "xylem-info: unexpected \"%s\"; it takes --settings, --settings=markdown and --help\n",
-            word);
+    fprintf(stderr, "xylem-info: %s '%s'; see --help\n", what, word);
     exit(EXIT_USAGE);
 }
 
@@ -54,16 +54,17 @@ static enum task read_task(int argc, char **argv)
         if (code == 'h' || code == 'V')
             return code == 'h' ? TASK_HELP : TASK_VERSION;
         if (code != 's')
-            refuse(optopt ? phrase("-%c", optopt).text : argv[optind - 1]);
+            refuse("unknown option",
+                   optopt && !strchr("hV", optopt) ? phrase("-%c", optopt).text : argv[optind - 1]);
         task = TASK_SETTINGS;
         format = optarg;
     }
     if (task == TASK_SETTINGS && !format && optind < argc)
         format = argv[optind++];
     if (optind < argc)
-        refuse(argv[optind]);
+        refuse("unexpected", argv[optind]);
     if (format && !names_match(format, "markdown"))
-        refuse(format);
+        refuse("--settings takes markdown or nothing, not", format);
     return format ? TASK_MARKDOWN : task;
 }
 

@@ -63,7 +63,6 @@ static const struct option long_flags[] = {
     {"timeout", required_argument, NULL, 'T'},
     {"output_file", required_argument, NULL, 'J'},
     {"output-file", required_argument, NULL, 'J'},
-    {"json", required_argument, NULL, 'J'},
     {"algorithms", required_argument, NULL, 'A'},
     {"ngpus", required_argument, NULL, 'g'},
     {"nthreads", required_argument, NULL, 't'},

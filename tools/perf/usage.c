@@ -9,6 +9,7 @@ enum {
 };
 
 static const char flags_and_examples[] =
+    "The flags are those of nccl-tests, with defaults in brackets. In their names, - may stand for _.\n"
     "Sizes, such as 4096, 64K, 1.5M or 1GiB (K, M and G are powers of 1024):\n"
     "  -b, --minbytes SIZE        the first size (32M)\n"
     "  -e, --maxbytes SIZE        the last size (32M)\n"
@@ -29,7 +30,9 @@ static const char flags_and_examples[] =
     "  -a, --average KIND         the time shown: 0 rank0, 1 mean, 2 min, 3 max (mean)\n"
     "  -A, --algorithms LIST      compare these side by side: auto, ring, tree ..., or all\n"
     "  -J, --output_file FILE     also write JSON, with every rank's figures\n"
-    "  -g, --ngpus 1; -t, --nthreads 1   accepted from scripts written for nccl-tests\n"
+    "Others:\n"
+    "  -g, --ngpus 1              accepted from scripts written for nccl-tests\n"
+    "  -t, --nthreads 1           the same\n"
     "  -h, --help; -V, --version\n"
     "\n"
     "links takes -R, -T and -J, and these:\n"

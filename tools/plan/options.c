@@ -13,11 +13,12 @@
 
 enum option_code {
     OPTION_HELP = 'h',
+    OPTION_VERSION = 'V',
     OPTION_RANKS = 'n',
+    OPTION_TYPE = 'd',
+    OPTION_ROOT = 'r',
     OPTION_HOSTS = 256,
     OPTION_SIZE,
-    OPTION_TYPE,
-    OPTION_ROOT,
     OPTION_ALGORITHM,
     OPTION_REPRODUCIBLE,
     OPTION_LATENCY,
@@ -34,10 +35,11 @@ enum option_code {
 };
 
 static const struct option options[] = {{"help", no_argument, NULL, OPTION_HELP},
+                                        {"version", no_argument, NULL, OPTION_VERSION},
                                         {"ranks", required_argument, NULL, OPTION_RANKS},
                                         {"hosts", required_argument, NULL, OPTION_HOSTS},
                                         {"size", required_argument, NULL, OPTION_SIZE},
-                                        {"type", required_argument, NULL, OPTION_TYPE},
+                                        {"datatype", required_argument, NULL, OPTION_TYPE},
                                         {"root", required_argument, NULL, OPTION_ROOT},
                                         {"algorithm", required_argument, NULL, OPTION_ALGORITHM},
                                         {"reproducible", optional_argument, NULL, OPTION_REPRODUCIBLE},
@@ -70,7 +72,7 @@ static int read_integer(const char *option, const char *text, int least, int mos
     }
     long long value;
     if (!parse_integer(digits.text, &value) || value < least || value > most)
-        refuse("%s takes a whole number from %d to %d, not \"%s\"", option, least, most, text);
+        refuse("%s takes a whole number from %d to %d, not '%s'", option, least, most, text);
     return (int)value;
 }
 
@@ -85,7 +87,7 @@ static int read_name(const char *what, const char *text, const char *const *name
             return i;
         text_append(known, sizeof known, "%s%s", *known ? ", " : "", names[i]);
     }
-    refuse("\"%s\" is no %s; choose from %s", text, what, known);
+    refuse("'%s' is no %s; choose from %s", text, what, known);
 }
 
 static enum operation read_collective(const char *text)
@@ -133,8 +135,7 @@ static double read_delay(const char *option, const char *text)
 {
     double seconds;
     if (!parse_delay(text, &seconds) || seconds > longest_delay)
-        refuse("%s takes a time with its unit, such as 5us or 0.2ms, up to an hour; not \"%s\"", option,
-               text);
+        refuse("%s takes a time with its unit, such as 5us or 0.2ms, up to an hour; not '%s'", option, text);
     return seconds;
 }
 
@@ -142,7 +143,7 @@ static double read_rate(const char *option, const char *text)
 {
     double rate;
     if (!parse_rate(text, &rate) || rate < 1 || rate > fastest_rate)
-        refuse("%s takes a rate with its unit, such as 200Gbit or 25GB/s, not \"%s\"", option, text);
+        refuse("%s takes a rate with its unit, such as 200Gbit or 25GB/s, not '%s'", option, text);
     return rate;
 }
 
@@ -152,7 +153,7 @@ static void read_slow_host(struct question *question, const char *text)
     struct phrase host, rate;
     if (!text[length] || !parse_trim(phrase("%.*s", (int)length, text).text, host.text, sizeof host.text) ||
         !parse_trim(text + length + 1, rate.text, sizeof rate.text))
-        refuse("--slow takes a host's number and its rate, such as 3:50Gbit, not \"%s\"", text);
+        refuse("--slow takes a host's number and its rate, such as 3:50Gbit, not '%s'", text);
     if (question->slow_count == MOST_SLOW_HOSTS)
         refuse("--slow may be given at most %d times", MOST_SLOW_HOSTS);
     question->slow[question->slow_count++] =
@@ -189,7 +190,7 @@ static void read_machine_option(struct model *model, int code, const char *text)
     default:
         model->crowding = strtod(text, &end);
         if (*end || !(model->crowding > 0 && model->crowding <= MAX_RANKS))
-            refuse("--ranks-per-core takes a positive number, such as 4 or 1.5, not \"%s\"", text);
+            refuse("--ranks-per-core takes a positive number, such as 4 or 1.5, not '%s'", text);
         model->crowding = fmax(model->crowding, 1);
     }
 }
@@ -199,6 +200,9 @@ static void read_option(struct question *question, double *size, int code, const
     switch (code) {
     case OPTION_HELP:
         print_usage();
+        exit(EXIT_SUCCESS);
+    case OPTION_VERSION:
+        printf("xylem-plan %s\n", xylem_version());
         exit(EXIT_SUCCESS);
     case OPTION_RANKS:
         question->ranks = read_integer("--ranks", text, 1, MAX_RANKS);
@@ -214,7 +218,7 @@ static void read_option(struct question *question, double *size, int code, const
         break;
     case OPTION_SIZE:
         if (!parse_size(text, size) || *size > largest_size)
-            refuse("--size takes bytes, such as 4096, 64K or 4MiB, up to 1024TiB; not \"%s\"", text);
+            refuse("--size takes bytes, such as 4096, 64K or 4MiB, up to 1024TiB; not '%s'", text);
         break;
     case OPTION_TYPE:
         question->call.type = read_type(text);
@@ -228,7 +232,7 @@ static void read_option(struct question *question, double *size, int code, const
         break;
     case OPTION_REPRODUCIBLE:
         if (!parse_switch(*text ? text : "1", &question->model.reproducible))
-            refuse("--reproducible takes 0 or 1, or nothing, not \"%s\"", text);
+            refuse("--reproducible takes 0 or 1, or nothing, not '%s'", text);
         break;
     case OPTION_JSON:
         choose_output(question, OUTPUT_JSON);
@@ -313,22 +317,22 @@ struct question read_question(int argc, char **argv)
                                           .crowding = 1,
                                           .core_cache_bytes = MIB}};
     double size = 4 * MIB;
-    for (int code; (code = getopt_long(argc, argv, ":hn:", options, NULL)) != -1;) {
+    for (int code; (code = getopt_long(argc, argv, ":hVn:d:r:", options, NULL)) != -1;) {
         if (code == ':')
             refuse("%s needs a value; see --help", argv[optind - 1]);
-        if (code == '?' && optopt > 0 && optopt < OPTION_HOSTS)
-            refuse("-%c is not an option; see --help", optopt);
+        if (code == '?' && optopt > 0 && optopt < OPTION_HOSTS && !strchr("hV", optopt))
+            refuse("unknown option '-%c'; see --help", optopt);
         if (code == '?')
-            refuse("%s is not an option; see --help", argv[optind - 1]);
+            refuse("unknown option '%s'; see --help", argv[optind - 1]);
         struct phrase value;
         if (!parse_trim(optarg ? optarg : "", value.text, sizeof value.text))
-            refuse("the value \"%.20s...\" is too long", optarg);
+            refuse("the value '%.20s...' is too long", optarg);
         read_option(&question, &size, code, value.text);
     }
     if (optind < argc)
         question.call.operation = read_collective(argv[optind]);
     if (optind + 1 < argc)
-        refuse("\"%s\" is one word too many: give one collective, and the rest as options", argv[optind + 1]);
+        refuse("unexpected '%s'; give one collective, and the rest as options", argv[optind + 1]);
     complete_job(&question, size);
     complete_layout(&question);
     complete_model(&question);

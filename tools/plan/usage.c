@@ -6,7 +6,7 @@
 void print_usage(void)
 {
     puts(
-        "usage: xylem-plan [COLLECTIVE] [OPTION]...\n"
+        "Usage: xylem-plan [COLLECTIVE] [OPTION]...\n"
         "Shows what each algorithm would cost on a cluster, with no network.\n"
         "\n"
         "COLLECTIVE is allreduce (the default), barrier, reduce, reduce-scatter, broadcast, scatter,\n"
@@ -17,8 +17,8 @@ void print_usage(void)
         "      --hosts H           default: one a rank\n"
         "      --size BYTES        of the larger buffer, as in xylem-perf; K, M, G and T are powers of 1024\n"
         "                          (default 4MiB)\n"
-        "      --type TYPE         default float32\n"
-        "      --root RANK         default 0\n"
+        "  -d, --datatype TYPE     int8 ... uint64, half, bfloat16, float (the default) or double\n"
+        "  -r, --root RANK         default 0\n"
         "      --algorithm NAME    as the setting of that name (default auto)\n"
         "      --reproducible      as the setting of that name\n"
         "The machines:\n"
@@ -36,6 +36,7 @@ void print_usage(void)
         "      --json              the same figures, in bytes and seconds\n"
         "      --steps RANK        that rank's steps for the first slice of the algorithm that would run\n"
         "      --dot ALGORITHM     the ring, tree or double-tree, for Graphviz\n"
+        "  -h, --help; -V, --version\n"
         "\n"
         "Columns:\n"
         "  steps         the longest chain of messages in which each waits for the one before\n"
@@ -50,5 +51,7 @@ void print_usage(void)
         "  xylem-plan allgather --ranks 100000 --hosts 12500 --size 1GiB --json\n"
         "  xylem-plan --hosts 16 --racks 2 --uplink 100Gbit --slow 3:50Gbit\n"
         "  xylem-plan --ranks 4 --size 16 --algorithm ring --steps 0\n"
-        "  xylem-plan --ranks 12 --hosts 3 --dot double-tree | dot -Tsvg > trees.svg");
+        "  xylem-plan --ranks 12 --hosts 3 --dot double-tree | dot -Tsvg > trees.svg\n"
+        "\n"
+        "Exit status: 0 if all went well, 1 if memory ran out or the output failed, 2 for bad usage.");
 }

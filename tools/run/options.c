@@ -11,48 +11,51 @@ enum {
 };
 
 static const char help[] =
-    "usage: xylem-run -n N [OPTION...] -- COMMAND [ARGUMENT...]\n"
-    "\n"
+    "Usage: xylem-run -n N [OPTION]... -- COMMAND [ARGUMENT]...\n"
     "Runs N ranks of COMMAND on this machine, each with XYLEM_RANK, XYLEM_SIZE, XYLEM_ROOT\n"
     "and XYLEM_TOKEN set. Rank 0 reads standard input. No process outlives the job.\n"
     "\n"
     "  -n, -np, --ranks N  the number of ranks\n"
-    "  --no-bind           do not give each rank cores of its own\n"
-    "  --keep-going        when a rank fails, let the others run to their end\n"
-    "  -h, --help          show this text\n"
+    "      --no-bind       do not give each rank cores of its own\n"
+    "      --keep-going    when a rank fails, let the others run to their end\n"
+    "  -h, --help; -V, --version\n"
     "\n"
-    "exit status: that of the first rank to fail (128 + the signal that killed it),\n"
-    "or 125 if the launcher failed.\n"
-    "\n"
-    "examples:\n"
+    "Examples:\n"
     "  xylem-run -n 4 -- xylem-perf allreduce -b 8 -e 128M -f 2\n"
     "  XYLEM_TRANSPORT=libfabric xylem-run -n 2 -- ./train\n"
-    "  taskset -c 0-7 xylem-run -n 8 --keep-going -- ./elastic-train\n";
+    "  taskset -c 0-7 xylem-run -n 8 --keep-going -- ./elastic-train\n"
+    "\n"
+    "Exit status: that of the first rank to fail (128 + the signal that killed it),\n"
+    "2 for bad usage, 125 if the launcher failed.\n";
+
+static _Noreturn void answer(const char *text)
+{
+    if (fputs(text, stdout) == EOF || fflush(stdout) != 0)
+        err(EXIT_FAILURE, "cannot write the output");
+    exit(EXIT_SUCCESS);
+}
 
 static int parse_ranks(const char *text)
 {
     char *end = NULL;
     long ranks = strtol(text, &end, 10);
     if (*end != '\0' || ranks < 1 || ranks > MAX_RANKS)
-        errx(EXIT_USAGE, "-n takes a number from 1 to %d, not '%s'", MAX_RANKS, text);
+        errx(EXIT_USAGE, "-n takes a whole number from 1 to %d, not '%s'", MAX_RANKS, text);
     return (int)ranks;
 }
 
 struct options options_parse(int argc, char **argv)
 {
     static const struct option long_options[] = {
-        {"n", required_argument, NULL, 'n'},
-        {"np", required_argument, NULL, 'n'},
-        {"ranks", required_argument, NULL, 'n'},
-        {"no-bind", no_argument, NULL, 'b'},
-        {"keep-going", no_argument, NULL, 'k'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"n", required_argument, NULL, 'n'},     {"np", required_argument, NULL, 'n'},
+        {"ranks", required_argument, NULL, 'n'}, {"no-bind", no_argument, NULL, 'b'},
+        {"keep-going", no_argument, NULL, 'k'},  {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},     {0},
     };
     struct options options = {.bind = true};
-    int option;
     /* One dash will do for a long option, because mpirun's users type -np. */
-    while ((option = getopt_long_only(argc, argv, "+n:h", long_options, NULL)) != -1) {
+    for (int option, word = optind;
+         (option = getopt_long_only(argc, argv, "+:n:hV", long_options, NULL)) != -1; word = optind) {
         switch (option) {
         case 'n':
             options.ranks = parse_ranks(optarg);
@@ -64,9 +67,13 @@ struct options options_parse(int argc, char **argv)
             options.keep_going = true;
             break;
         case 'h':
-            exit(fputs(help, stdout) == EOF ? EXIT_FAILURE : EXIT_SUCCESS);
+            answer(help);
+        case 'V':
+            answer("xylem-run " XYLEM_VERSION "\n");
+        case ':':
+            errx(EXIT_USAGE, "%s needs a value; see --help", argv[word]);
         default:
-            errx(EXIT_USAGE, "--help lists the options");
+            errx(EXIT_USAGE, "unknown option '%s'; see --help", argv[word]);
         }
     }
     if (optind == argc)

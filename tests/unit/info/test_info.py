@@ -235,7 +235,7 @@ def test_help_has_examples_and_a_bad_word_is_named():
     assert "Examples:" in run(INFO, "--help").stdout
     for word, named in (("--all", "--all"), ("-x", "-x"), ("mlx5_0", "mlx5_0"), ("--settings=xml", "xml")):
         done = run(INFO, word)
-        assert done.returncode == 2 and f'"{named}"' in done.stderr
+        assert done.returncode == 2 and f"'{named}'" in done.stderr
 
 
 run_tests(globals())

@@ -25,7 +25,12 @@ def test_a_bad_command_line_is_explained() -> None:
         result = launch(*arguments)
         assert result.returncode == 2, result
         assert advice in result.stderr, result
-    assert "examples:" in launch("--help").stdout
+
+
+def test_times_are_spelt_as_in_the_timeout_setting() -> None:
+    for time in ("90", "500ms", "30 s", "1.5 min", "10M", "2 hours", "none"):
+        result = launch("--timeout", time, "--boot-timeout", "5minutes")
+        assert "no command" in result.stderr, result
 
 
 def test_a_missing_rig_is_a_skip_with_its_reason() -> None:

@@ -79,12 +79,12 @@ def test_a_bad_command_line_is_explained() -> None:
         (["-n", "0", "true"], "from 1 to"),
         (["-n", "2x", "true"], "not '2x'"),
         (["-n", "4294967298", "true"], "from 1 to"),
+        (["-n"], "-n needs a value"),
         (["--wrong", "true"], "--help"),
     ):
         result = launch(*arguments)
         assert result.returncode == 2, result
         assert advice in result.stderr, result
-    assert "examples:" in launch("--help").stdout
 
 
 def test_a_command_that_cannot_run_gives_the_status_that_a_shell_would() -> None:

@@ -69,8 +69,8 @@ def test_every_collective_marks_its_quickest_form() -> None:
 
 
 def test_size_is_that_of_the_larger_buffer() -> None:
-    assert answer("allgather -n 8 --size 1K --type bf16")["count"] == 64
-    assert answer("reduce -n 8 --size 1K --type double")["count"] == 128
+    assert answer("allgather -n 8 --size 1K -d bf16")["count"] == 64
+    assert answer("reduce -n 8 --size 1K --datatype double")["count"] == 128
 
 
 def test_a_forced_algorithm_runs_unless_the_call_cannot_use_it() -> None:
@@ -82,7 +82,7 @@ def test_a_forced_algorithm_runs_unless_the_call_cannot_use_it() -> None:
 def test_reproducible_mode_limits_floats_only() -> None:
     assert marked("--reproducible", "allowed") == ["direct (whole)", "direct"]
     assert marked("--reproducible", "auto") == ["direct"]
-    assert "ring" in marked("--reproducible --type int32", "allowed")
+    assert "ring" in marked("--reproducible --datatype int32", "allowed")
 
 
 def test_ring_is_ahead_from_the_crossover_and_behind_just_below_it() -> None:
@@ -124,12 +124,13 @@ def test_bad_input_is_refused_with_the_remedy() -> None:
         "--rate 0Gbit": "200Gbit",
         "--latency 5": "5us",
         "--ranks-per-core nan": "positive",
-        "--type float7": "bfloat16",
+        "--datatype float7": "bfloat16",
         "--algorithm rign": "ring, tree",
         "allredcue": "allreduce",
         "reduce gather": "one collective",
         "--steps 8": "count from 0",
         "--root 1": "no root",
+        "reduce -r 8": "count from 0",
         "--dot direct": "double-tree",
         "alltoall --dot ring": "no ring form",
         "--json --steps 0": "only one",

@@ -6,16 +6,20 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NoReturn
 
+VERSION = "1.0.0"  # a test holds it to the project's
+EXIT_USAGE = 2
 MAX_HOSTS = 8
 MAX_LINKS = 4
 MAX_RANKS = 1024
 MAX_CPUS = 64
 MAX_DEFAULT_CPUS = 4
 MIN_MEMORY_MIB = 256
-SECONDS_IN = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}
+SECONDS_IN = {"ms|msec": 0.001, "|s|secs?|seconds?": 1, "m|mins?|minutes?": 60, "h|hours?": 3600}
 
 DESCRIPTION = """\
+Usage: xylem-rig [--hosts H] [-n N] [OPTION]... -- COMMAND [ARGUMENT]...
 Runs N ranks of COMMAND in QEMU guests joined by soft-RoCE, with no RDMA hardware and no root.
 Guests see this machine's files at the same paths. What they write to the current folder
 stays; what they write elsewhere is thrown away."""
@@ -24,13 +28,19 @@ EPILOG = """\
 Ranks get XYLEM_RANK, XYLEM_SIZE, XYLEM_ROOT and XYLEM_TOKEN. Ranks and --setup get RIG_HOST (the
 guest's index), RIG_HOSTS and RIG_LINKS. On link L, guest H has ethL, rxeL and 10.77.L.(H+1).
 
-exit status: that of the first rank to fail (128 + the signal that killed it), 124 after
---timeout, 125 if the rig or --setup failed.
-
-examples:
+Examples:
   xylem-rig -- ibv_devinfo
   XYLEM_TRANSPORT=verbs xylem-rig --hosts 2 -n 4 --counters -- xylem-perf allreduce -e 4M
-  xylem-rig --hosts 2 --setup 'tc qdisc add dev eth0 root netem loss 1%' -- ./train"""
+  xylem-rig --hosts 2 --setup 'tc qdisc add dev eth0 root netem loss 1%' -- ./train
+
+Exit status: that of the first rank to fail (128 + the signal that killed it), 2 for bad usage,
+124 after --timeout, 125 if the rig or --setup failed."""
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """One line, as the other commands give."""
+        self.exit(EXIT_USAGE, f"{self.prog}: {message.removeprefix('argument ')}\n")
 
 
 @dataclass
@@ -62,17 +72,20 @@ class Options:
 def count_up_to(limit: int) -> Callable[[str], int]:
     def count(text: str) -> int:
         if not text.isdecimal() or not 1 <= int(text) <= limit:
-            raise argparse.ArgumentTypeError(f"'{text}' is not a number from 1 to {limit}")
+            raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from 1 to {limit}")
         return int(text)
 
     return count
 
 
 def seconds(text: str) -> float:
-    match = re.fullmatch(r"(\d*\.?\d+) *(ms|s|m|h|)", text.strip().lower())
-    if not match:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a time such as 90, 30s or 10m")
-    return float(match[1]) * SECONDS_IN[match[2]]
+    word = text.strip().lower()
+    if word == "none":
+        return 0
+    for unit, factor in SECONDS_IN.items():
+        if match := re.fullmatch(rf"(\d*\.?\d+) *(?:{unit})", word):
+            return float(match[1]) * factor
+    raise argparse.ArgumentTypeError(f"'{text}' is not a time such as 90, 30s or 10m")
 
 
 def mebibytes(text: str) -> int:
@@ -99,17 +112,31 @@ def variable(text: str) -> str:
 
 
 def add_job_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("the job").add_argument
+    add = parser.add_argument_group("The job").add_argument
     add("--hosts", type=count_up_to(MAX_HOSTS), default=1, metavar="H", help="guests (default 1)")
     add("-n", "-np", "--ranks", type=count_up_to(MAX_RANKS), metavar="N", help="ranks (default H)")
     add("--keep-going", action="store_true", help="when a rank fails, let the others run to their end")
-    add("--timeout", type=seconds, default=0, metavar="TIME", help="limit on the ranks' run (default none)")
-    add("--env", type=variable, action="append", default=[], metavar="NAME[=VALUE]", help="pass it on too")
-    add("--share", type=folder, action="append", default=[], metavar="DIR", help="keep writes here too")
+    add("--timeout", type=seconds, default=0, metavar="TIME", help="end the ranks after 90, 30s or 10m")
+    add(
+        "--env",
+        type=variable,
+        action="append",
+        default=[],
+        metavar="NAME[=VALUE]",
+        help="pass this variable on too",
+    )
+    add(
+        "--share",
+        type=folder,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="keep what guests write here too",
+    )
 
 
 def add_network_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("the network").add_argument
+    add = parser.add_argument_group("The network").add_argument
     add("--links", type=count_up_to(MAX_LINKS), default=1, metavar="L", help="separate wires (default 1)")
     add("--setup", action="append", default=[], metavar="SHELL", help="run as root in each guest first")
     add("--no-rxe", dest="rxe", action="store_false", help="make no soft-RoCE device")
@@ -117,18 +144,25 @@ def add_network_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_guest_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("each guest").add_argument
+    add = parser.add_argument_group("Each guest").add_argument
     add("--cpus", type=count_up_to(MAX_CPUS), metavar="C", help="default: its share of the host's, up to 4")
     add("--memory", type=mebibytes, default=2048, metavar="SIZE", help="default 2G")
     add("--kvm", action="store_true", help="use KVM in place of emulation")
     add("--boot-timeout", type=seconds, default=180, metavar="TIME", help="includes --setup (default 3m)")
+
+
+def add_other_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("In place of a job").add_argument
     add("--prepare", action="store_true", help="only check the host and fetch the guests' kernel")
+    add("-h", "--help", action="help", help="show this text")
+    add("-V", "--version", action="version", version=f"%(prog)s {VERSION}", help="show the version")
 
 
 def parse(arguments: list[str]) -> Options:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="xylem-rig",
-        usage="%(prog)s [--hosts H] [-n N] [OPTION...] -- COMMAND [ARGUMENT...]",
+        usage=argparse.SUPPRESS,
+        add_help=False,
         description=DESCRIPTION,
         epilog=EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -136,8 +170,12 @@ def parse(arguments: list[str]) -> Options:
     add_job_options(parser)
     add_network_options(parser)
     add_guest_options(parser)
+    add_other_options(parser)
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
-    options = Options(**vars(parser.parse_args(arguments)))
+    known, unknown = parser.parse_known_args(arguments)
+    if unknown:
+        parser.error(f"unknown option '{unknown[0]}'; see --help")
+    options = Options(**vars(known))
 
     if options.command[:1] == ["--"]:
         del options.command[0]
