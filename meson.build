@@ -96,6 +96,7 @@ nccl_plugin = shared_module(
 )
 
 subdir('tools')
+subdir('docs/man')
 
 criterion = dependency('criterion', required: get_option('tests'))
 if criterion.found()

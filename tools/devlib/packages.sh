@@ -30,6 +30,7 @@ test   libopenmpi-dev     library:ompi-c
 test   openmpi-bin        command:ompi_info
 test   perftest           command:ib_write_bw
 test   procps             command:ps
+test   mandoc             command:mandoc
 test   spin               command:spin
 test   gcc-aarch64-linux-gnu  command:aarch64-linux-gnu-gcc
 test   libc6-dev-arm64-cross
