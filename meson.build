@@ -13,6 +13,15 @@ add_project_arguments(
   language: 'c',
 )
 
+# A parent project or a wheel wants the library and its transports, and the rest only if it asks.
+embedded = meson.is_subproject() or get_option('torch')
+criterion = dependency('criterion', required: get_option('tests').disable_auto_if(embedded))
+with_tools = get_option('tools').disable_auto_if(embedded and not criterion.found()).allowed()
+with_headers = with_tools or not embedded
+if criterion.found() and not with_tools
+  error('The tests run the commands: leave out -Dtools=disabled, or add -Dtests=disabled')
+endif
+
 public_include = include_directories('include')
 threads = dependency('threads')
 libdl = cc.find_library('dl', required: false)
@@ -78,27 +87,29 @@ endforeach
 transport_names = (get_option('shm').disabled() ? [] : ['shm']) + modules.keys()
 summary('transports', transport_names, list_sep: ', ')
 
-install_headers('include/xylem.h')
-install_headers('include/xylem/transport.h', subdir: 'xylem')
-import('pkgconfig').generate(libxylem, description: 'Collectives over RDMA, libfabric and shared memory')
+if with_headers
+  install_headers('include/xylem.h')
+  install_headers('include/xylem/transport.h', subdir: 'xylem')
+  import('pkgconfig').generate(libxylem, description: 'Collectives over RDMA, libfabric and shared memory')
+endif
 
 subdir('lib/adapters')
 
-# It too must lie beside the modules. NCCL unloads a plugin between communicators, which its thread has to outlast.
-nccl_plugin = shared_module(
-  'nccl-net-xylem',
-  nccl_sources,
-  dependencies: internal_dep,
-  link_args: ['-Wl,--version-script=' + nccl_symbols, '-Wl,-z,nodelete'],
-  link_depends: nccl_symbols,
-  build_by_default: not get_option('torch'),
-  install: not get_option('torch'),
-)
+if with_tools
+  # It too must lie beside the modules. NCCL unloads a plugin between communicators, which its thread has to outlast.
+  nccl_plugin = shared_module(
+    'nccl-net-xylem',
+    nccl_sources,
+    dependencies: internal_dep,
+    link_args: ['-Wl,--version-script=' + nccl_symbols, '-Wl,-z,nodelete'],
+    link_depends: nccl_symbols,
+    install: true,
+  )
+  subdir('tools')
+endif
 
-subdir('tools')
 subdir('docs/man')
 
-criterion = dependency('criterion', required: get_option('tests'))
 if criterion.found()
   subdir('tests')
   subdir('docs/examples')

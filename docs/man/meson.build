@@ -32,7 +32,6 @@ foreach page, others : api_pages
   endforeach
 endforeach
 
-# The wheel has neither the headers nor the commands.
-if not get_option('torch')
+if with_headers
   install_man(man_pages)
 endif

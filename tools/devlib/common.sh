@@ -1,8 +1,9 @@
 # shellcheck shell=bash
-# Messages, privileges and build folders, for every part of tools/dev.
+# Messages, progress, privileges and build folders, for every part of tools/dev.
 
 readonly EXIT_USAGE=2
 readonly BUILDS=build-dev
+readonly PROGRESS_SECONDS_IN_LOG=10
 # shellcheck disable=SC2034 # other parts use it
 readonly CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/xylem
 
@@ -41,10 +42,41 @@ as_root() {
     fi
 }
 
-# Shows a command's output only if it fails.
+# Passes its input on, and shows the time and the latest line on standard error: in place on a terminal, and now
+# and then in a log. A short step shows nothing.
+show_progress() {
+    local piece line='' latest='' status start=$SECONDS pause=$PROGRESS_SECONDS_IN_LOG width=110 layout='%s\n'
+    if [[ -t 2 && ${TERM:-dumb} != dumb ]]; then
+        pause=1 width=$(($(tput cols || echo 80) - 1)) layout='\r%s\e[K'
+    fi
+    local shown=$start
+    while true; do
+        IFS= read -r -t 1 piece && status=0 || status=$?
+        line+=$piece
+        ((status != 1)) || break
+        if ((status == 0)); then
+            printf '%s\n' "$line"
+            latest=${line:-$latest} line=''
+        fi
+        if ((SECONDS - shown >= pause && SECONDS - start > 1)); then
+            shown=$SECONDS piece="  $((SECONDS - start)) s  ${latest//[[:cntrl:]]/ }"
+            # shellcheck disable=SC2059 # the layout is one of the two above
+            printf "$layout" "${piece:0:width}" >&2
+        fi
+    done
+    printf '%s' "$line"
+    ((pause > 1 || shown == start)) || printf '\r\e[K' >&2
+}
+
+# Prints all that a command prints, errors included, and shows its progress.
+with_progress() {
+    "$@" 2>&1 | show_progress
+}
+
+# Shows a command's progress, and its output only if it fails.
 quietly() {
     local output
-    output=$("$@" 2>&1) && return
+    output=$(with_progress "$@") && return
     printf '%s\n' "$output" >&2
     return 1
 }

@@ -39,6 +39,10 @@ torch  g++                command:c++
 torch  git                command:git
 torch  python3-venv       python:ensurepip
 torch  python3-dev        header:Python.h
+install  git              command:git
+install  clang            command:clang
+install  cmake            command:cmake
+install  python3-pytest   command:pytest
 lint   git                command:git
 lint   clang-format       command:clang-format
 lint   clang-tidy         command:clang-tidy
@@ -83,6 +87,9 @@ require() {
     ((${#missing[@]} > 0)) || return 0
 
     uses_apt || die "install your system's equivalents of these Debian packages, and try again: ${missing[*]}"
+    ((EUID == 0)) || have sudo ||
+        die "there is no sudo here; run this as root, and try again:" \
+            "apt-get update && apt-get install --no-install-recommends ${missing[*]}"
     echo "installing ${missing[*]}"
     refresh_package_lists
     quietly as_root env DEBIAN_FRONTEND=noninteractive \
@@ -92,13 +99,16 @@ require() {
 
 # One broken source makes apt-get fail although the others are refreshed, so the next step decides.
 refresh_package_lists() {
+    # sudo asks for its password here, where no progress line writes over the question.
+    as_root true || die "installing packages needs root"
     quietly as_root apt-get update || complain "apt-get update failed; going on with the lists as they are"
 }
 
 # prepare_rig FOLDER: the rig fetches its guests' kernel through apt, whose lists may be missing or old.
 prepare_rig() {
     local rig=$1/tools/rig/xylem-rig
-    "$rig" --prepare 2>/dev/null && return
-    ! uses_apt || refresh_package_lists
-    "$rig" --prepare
+    with_progress "$rig" --prepare >/dev/null && return
+    # In a subshell, so that with no root the rig still says what it lacks.
+    ! uses_apt || (refresh_package_lists) || true
+    quietly "$rig" --prepare
 }

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # tools/dev test: runs the suites stage by stage, and ends with one count of all their results.
 
-readonly DEFAULT_STAGES=(host rig torch asan tsan)
+readonly DEFAULT_STAGES=(host rig install torch asan tsan)
 readonly PYTEST_TIME_LIMIT=20m
 
 # run_suites STAGE BUILD MESON_OPTION...: leaves a log for tally.py, which takes a missing one for a failure.
@@ -73,6 +73,7 @@ dev_test() {
         case $stage in
         host | asan | tsan) ;;
         rig | torch) groups+=(rig) ;;
+        install) groups+=(rig install) ;;
         native)
             compgen -G '/sys/class/infiniband/*' >/dev/null ||
                 die "this host has no RDMA device; 'tools/dev rxe NETDEV' makes one from an Ethernet port"
@@ -89,6 +90,7 @@ dev_test() {
         "stage_$stage" || status=1
         case $stage in
         torch) logs+=("$BUILDS"/results/{torch,torch-rig}.xml) ;;
+        install) logs+=("$BUILDS/results/install.xml") ;;
         *) logs+=("$BUILDS/results/$stage.json") ;;
         esac
     done

@@ -26,26 +26,13 @@ packages_folder_of() {
     "$1/bin/python" -c 'import sysconfig; print(sysconfig.get_path("platlib"))'
 }
 
-snapshot_git() {
-    git --git-dir "$TORCH_BUILD/snapshot.git" --work-tree . -c user.name=tools/dev -c user.email= "$@"
-}
-
-# pip takes only commits from a git URL, so a repository of its own gets the files as they are now.
-take_snapshot() {
-    rm -rf "$TORCH_BUILD/snapshot.git"
-    git init --quiet --bare "$TORCH_BUILD/snapshot.git" && snapshot_git add --all &&
-        snapshot_git commit --quiet --no-verify --no-gpg-sign --message snapshot
-}
-
 # From a git URL, as a user's pip builds it.
 build_wheel() {
-    local url
-    url=$(python3 -c 'import pathlib, sys; print(pathlib.Path(sys.argv[1]).as_uri())' "$TORCH_BUILD/snapshot.git")
     rm -rf "$TORCH_BUILD/wheel"
     # A fixed build folder lets ccache, where there is one, know the files again.
-    quietly with_pytorch pip wheel --no-build-isolation --no-deps --no-index --no-cache-dir -Cbuild-dir=build \
+    quietly with_pytorch pip wheel --verbose --no-build-isolation --no-deps --no-index --no-cache-dir -Cbuild-dir=build \
         -Csetup-args={-Dwerror=true,-Dverbs=enabled,-Dlibfabric=enabled} \
-        --wheel-dir "$TORCH_BUILD/wheel" "git+$url"
+        --wheel-dir "$TORCH_BUILD/wheel" "git+$(snapshot_url)"
 }
 
 # An environment that holds the wheel alone, and sees the shared PyTorch.

@@ -31,7 +31,7 @@ torch_options = ['cpp_std=c++20']
 if get_option('optimization') != '0'
   torch_options += ['unity=on', 'unity_size=@0@'.format(torch_sources.length())]
 endif
-torch_backend = python.extension_module(
+python.extension_module(
   '_backend',
   torch_sources,
   dependencies: [xylem_dep, torch_headers, threads, python.dependency(include_type: 'system')],
@@ -56,10 +56,3 @@ python.install_sources(
   torch_build_record,
   subdir: 'xylem_torch',
 )
-
-# All that a wheel holds, so that pip does not build the tools.
-wheel_targets = [torch_backend]
-foreach name, module : modules
-  wheel_targets += module
-endforeach
-alias_target('xylem-torch', wheel_targets)
