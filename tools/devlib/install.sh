@@ -18,10 +18,20 @@ snapshot_url() {
     python3 -c 'import pathlib, sys; print(pathlib.Path(sys.argv[1]).as_uri())' "$SNAPSHOT"
 }
 
+# install_from archive|subproject
+install_from() {
+    SOURCE_URL=$(snapshot_url) SUITE_BUILD=$PWD/$BUILDS/test \
+        pytest "tests/install/test_$1.py" --junit-xml "$BUILDS/results/install-$1.xml" </dev/null
+}
+
 stage_install() {
     heading "Installing, and building against the installation"
+    local status=0
     build test && take_snapshot || return
     prepare_rig "$BUILDS/test" || true
-    SOURCE_URL=$(snapshot_url) SUITE_BUILD=$PWD/$BUILDS/test \
-        pytest tests/install --junit-xml "$BUILDS/results/install.xml" </dev/null
+    # Meson's set-up and a guest's boot each use one processor, so the two run side by side.
+    install_from subproject 2>&1 | {
+        install_from archive || status=1
+        cat && exit "$status"
+    }
 }

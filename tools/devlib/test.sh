@@ -90,7 +90,7 @@ dev_test() {
         "stage_$stage" || status=1
         case $stage in
         torch) logs+=("$BUILDS"/results/{torch,torch-rig}.xml) ;;
-        install) logs+=("$BUILDS/results/install.xml") ;;
+        install) logs+=("$BUILDS"/results/install-{archive,subproject}.xml) ;;
         *) logs+=("$BUILDS/results/$stage.json") ;;
         esac
     done
