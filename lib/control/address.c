@@ -1,0 +1,71 @@
+/* IPv4 and IPv6 addresses, behind one type. */
+#include "control/address.h"
+
+#include <netdb.h>
+#include <string.h>
+
+socklen_t address_length(const union address *address)
+{
+    return address->any.sa_family == AF_INET ? sizeof address->v4 : sizeof address->v6;
+}
+
+union address address_from(const struct sockaddr *address)
+{
+    union address copy = {.v6 = {.sin6_family = address->sa_family}};
+    memcpy(&copy, address, address_length(&copy));
+    return copy;
+}
+
+union address address_loopback(sa_family_t family)
+{
+    union address address = {.v6 = {.sin6_family = family}};
+    if (family == AF_INET)
+        address.v4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    else
+        address.v6.sin6_addr = in6addr_loopback;
+    return address;
+}
+
+uint16_t address_port(const union address *address)
+{
+    return ntohs(address->any.sa_family == AF_INET ? address->v4.sin_port : address->v6.sin6_port);
+}
+
+bool address_is_loopback(const union address *address)
+{
+    if (address->any.sa_family == AF_INET)
+        return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    return memcmp(&address->v6.sin6_addr, &in6addr_loopback, sizeof in6addr_loopback) == 0;
+}
+
+void address_set_port(union address *address, uint16_t port)
+{
+    if (address->any.sa_family == AF_INET)
+        address->v4.sin_port = htons(port);
+    else
+        address->v6.sin6_port = htons(port);
+}
+
+struct phrase address_text(const union address *address)
+{
+    char host[64], port[8];
+    if (getnameinfo(&address->any, address_length(address), host, sizeof host, port, sizeof port,
+                    NI_NUMERICHOST | NI_NUMERICSERV) != 0)
+        return phrase("an unknown address");
+    return address->any.sa_family == AF_INET ? phrase("%s:%s", host, port) : phrase("[%s]:%s", host, port);
+}
+
+size_t address_resolve(const struct host_port *name, union address *addresses, size_t capacity)
+{
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM}, *found;
+    int error = getaddrinfo(name->host, NULL, &hints, &found);
+    if (error != 0)
+        return fail(0, "cannot resolve the host name \"%s\": %s", name->host, gai_strerror(error));
+    size_t count = 0;
+    for (const struct addrinfo *entry = found; entry && count < capacity; entry = entry->ai_next) {
+        addresses[count] = address_from(entry->ai_addr);
+        address_set_port(&addresses[count++], name->port);
+    }
+    freeaddrinfo(found);
+    return count;
+}

@@ -1,0 +1,27 @@
+/* IPv4 and IPv6 addresses, behind one type. */
+#ifndef XYLEM_ADDRESS_H
+#define XYLEM_ADDRESS_H
+
+#include "util/parse.h"
+#include "util/text.h"
+
+#include <netinet/in.h>
+
+union address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+union address address_from(const struct sockaddr *address);
+union address address_loopback(sa_family_t family);
+socklen_t address_length(const union address *address);
+bool address_is_loopback(const union address *address);
+uint16_t address_port(const union address *address);
+void address_set_port(union address *address, uint16_t port);
+struct phrase address_text(const union address *address);
+
+/* Returns how many addresses the name has, or 0 with the thread's last error. */
+size_t address_resolve(const struct host_port *name, union address *addresses, size_t capacity);
+
+#endif

@@ -1,0 +1,22 @@
+/* A run of bytes that grows at its end and is used up from its start. */
+#ifndef XYLEM_BYTES_H
+#define XYLEM_BYTES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Starts zeroed. */
+struct bytes {
+    uint8_t *data;
+    size_t count, capacity;
+};
+
+/* Both are false, with nothing changed, if memory runs out. */
+bool bytes_reserve(struct bytes *bytes, size_t total);
+bool bytes_append(struct bytes *bytes, const void *data, size_t count);
+
+void bytes_consume(struct bytes *bytes, size_t count);
+void bytes_free(struct bytes *bytes);
+
+#endif
