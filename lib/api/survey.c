@@ -36,15 +36,6 @@ struct survey {
     struct standard standard;
 };
 
-static bool share_an_address(const struct member *a, const struct member *b)
-{
-    const union address *one = &a->address, *other = &b->address;
-    if (one->any.sa_family != other->any.sa_family)
-        return false;
-    return one->any.sa_family == AF_INET ? one->v4.sin_addr.s_addr == other->v4.sin_addr.s_addr
-                                         : IN6_ARE_ADDR_EQUAL(&one->v6.sin6_addr, &other->v6.sin6_addr);
-}
-
 /* Ranks that do not use shared memory count as a host each, even where they have one link between them. */
 static void find_links(struct survey *survey, const struct member *members)
 {
@@ -52,7 +43,7 @@ static void find_links(struct survey *survey, const struct member *members)
     for (int host = 0; host < layout->hosts; host++) {
         int rank = layout->rank_at[layout->host_start[host]], link = 0;
         while (link < survey->link_count &&
-               !share_an_address(&members[rank], &members[survey->links[link].rank]))
+               !addresses_share_host(&members[rank].address, &members[survey->links[link].rank].address))
             link++;
         if (link == survey->link_count)
             survey->links[survey->link_count++] = (struct link){rank, layout->rack_of[host], 1};

@@ -38,6 +38,40 @@ bool address_is_loopback(const union address *address)
     return memcmp(&address->v6.sin6_addr, &in6addr_loopback, sizeof in6addr_loopback) == 0;
 }
 
+bool address_is_routable(const struct sockaddr *address)
+{
+    if (!address || (address->sa_family != AF_INET && address->sa_family != AF_INET6))
+        return false;
+    union address copy = address_from(address);
+    return address->sa_family == AF_INET || !IN6_IS_ADDR_LINKLOCAL(&copy.v6.sin6_addr);
+}
+
+bool address_leaves_host(const struct sockaddr *address)
+{
+    if (!address_is_routable(address))
+        return false;
+    union address copy = address_from(address);
+    return !address_is_loopback(&copy);
+}
+
+bool addresses_agree_under(const struct sockaddr *mask, const struct sockaddr *a, const struct sockaddr *b)
+{
+    if (a->sa_family != b->sa_family)
+        return false;
+    bool v4 = a->sa_family == AF_INET;
+    size_t first = v4 ? offsetof(struct sockaddr_in, sin_addr) : offsetof(struct sockaddr_in6, sin6_addr);
+    size_t end = first + (v4 ? sizeof(struct in_addr) : sizeof(struct in6_addr));
+    for (size_t i = first; i < end; i++)
+        if ((((const uint8_t *)a)[i] ^ ((const uint8_t *)b)[i]) & (mask ? ((const uint8_t *)mask)[i] : 0xff))
+            return false;
+    return true;
+}
+
+bool addresses_share_host(const union address *a, const union address *b)
+{
+    return addresses_agree_under(NULL, &a->any, &b->any);
+}
+
 void address_set_port(union address *address, uint16_t port)
 {
     if (address->any.sa_family == AF_INET)

@@ -21,6 +21,16 @@ uint16_t address_port(const union address *address);
 void address_set_port(union address *address, uint16_t port);
 struct phrase address_text(const union address *address);
 
+/* Both take any address of an interface's, or null. The first wants IPv4 or IPv6, but nothing link-local,
+ * which means nothing without an interface of the caller's to go with it. The second also refuses loopback.
+ */
+bool address_is_routable(const struct sockaddr *address);
+bool address_leaves_host(const struct sockaddr *address);
+
+/* Both ignore ports. A null mask compares every bit. */
+bool addresses_agree_under(const struct sockaddr *mask, const struct sockaddr *a, const struct sockaddr *b);
+bool addresses_share_host(const union address *a, const union address *b);
+
 /* Returns how many addresses the name has, or 0 with the thread's last error. */
 size_t address_resolve(const struct host_port *name, union address *addresses, size_t capacity);
 

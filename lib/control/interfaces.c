@@ -4,9 +4,7 @@
 #include "util/numbers.h"
 #include "util/system.h"
 
-#include <ifaddrs.h>
 #include <net/if.h>
-#include <string.h>
 #include <sys/stat.h>
 
 uint64_t interfaces_identity(void)
@@ -17,35 +15,15 @@ uint64_t interfaces_identity(void)
     return hash_bytes(machine_id(), &space.st_ino, sizeof space.st_ino);
 }
 
-/* A null mask compares every bit. */
-static bool agree_under(const struct sockaddr *mask, const struct sockaddr *a, const struct sockaddr *b)
-{
-    if (a->sa_family != b->sa_family)
-        return false;
-    bool v4 = a->sa_family == AF_INET;
-    size_t first = v4 ? offsetof(struct sockaddr_in, sin_addr) : offsetof(struct sockaddr_in6, sin6_addr);
-    size_t end = first + (v4 ? sizeof(struct in_addr) : sizeof(struct in6_addr));
-    for (size_t i = first; i < end; i++)
-        if ((((const uint8_t *)a)[i] ^ ((const uint8_t *)b)[i]) & (mask ? ((const uint8_t *)mask)[i] : 0xff))
-            return false;
-    return true;
-}
-
 static bool is_usable(const struct ifaddrs *entry)
 {
-    if (!entry->ifa_addr || !(entry->ifa_flags & IFF_UP) ||
-        (entry->ifa_addr->sa_family != AF_INET && entry->ifa_addr->sa_family != AF_INET6))
-        return false;
-    union address address = address_from(entry->ifa_addr);
-    /* A link-local address means nothing without an interface of the caller's to go with it. */
-    return !address_is_loopback(&address) &&
-           !(address.any.sa_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address.v6.sin6_addr));
+    return entry->ifa_flags & IFF_UP && address_leaves_host(entry->ifa_addr);
 }
 
 static void add_once(struct addresses *list, const union address *address)
 {
     for (size_t i = 0; i < list->count; i++)
-        if (agree_under(NULL, &list->items[i].any, &address->any))
+        if (addresses_share_host(&list->items[i], address))
             return;
     if (list->count < LENGTH_OF(list->items))
         list->items[list->count++] = *address;
@@ -62,7 +40,7 @@ static void add_routes_to(struct addresses *own, const char *host)
             add_once(own, &route);
 }
 
-static xylem_status read_interfaces(struct ifaddrs **entries)
+xylem_status interfaces_read(struct ifaddrs **entries)
 {
     return getifaddrs(entries) == 0 ? XYLEM_OK
                                     : fail_errno(XYLEM_ERR_RESOURCE, "cannot list the network interfaces");
@@ -71,7 +49,7 @@ static xylem_status read_interfaces(struct ifaddrs **entries)
 xylem_status interfaces_list(const char *landmark, struct addresses *own)
 {
     struct ifaddrs *entries;
-    TRY(read_interfaces(&entries));
+    TRY(interfaces_read(&entries));
     own->count = 0;
     if (landmark[0])
         add_routes_to(own, landmark);
@@ -96,9 +74,9 @@ static enum nearness nearness_of(const union address *address, const struct ifad
 {
     enum nearness nearness = FAR;
     for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next) {
-        if (!is_usable(entry) || !agree_under(entry->ifa_netmask, entry->ifa_addr, &address->any))
+        if (!is_usable(entry) || !addresses_agree_under(entry->ifa_netmask, entry->ifa_addr, &address->any))
             continue;
-        if (agree_under(NULL, entry->ifa_addr, &address->any))
+        if (addresses_agree_under(NULL, entry->ifa_addr, &address->any))
             return OWN;
         nearness = ATTACHED;
     }
@@ -108,7 +86,7 @@ static enum nearness nearness_of(const union address *address, const struct ifad
 xylem_status interfaces_sort_out(struct addresses *theirs)
 {
     struct ifaddrs *entries;
-    TRY(read_interfaces(&entries));
+    TRY(interfaces_read(&entries));
     struct addresses sorted = {0};
     for (int wanted = ATTACHED; wanted >= FAR; wanted--)
         for (size_t i = 0; i < theirs->count; i++) {

@@ -4,6 +4,8 @@
 
 #include "control/net.h"
 
+#include <ifaddrs.h>
+
 enum {
     MAX_HOST_ADDRESSES = 24
 };
@@ -12,6 +14,9 @@ struct addresses {
     size_t count;
     union address items[MAX_HOST_ADDRESSES];
 };
+
+/* The caller frees them with freeifaddrs. */
+xylem_status interfaces_read(struct ifaddrs **entries);
 
 /* Equal in processes that share a loopback interface. */
 uint64_t interfaces_identity(void);

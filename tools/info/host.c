@@ -5,26 +5,15 @@
 #include "util/numbers.h"
 #include "util/system.h"
 
-#include <ifaddrs.h>
 #include <linux/if.h>
 #include <netdb.h>
 #include <stdlib.h>
-#include <string.h>
 
 static struct phrase without_port(const union address *address)
 {
     struct phrase text = {"?"};
     getnameinfo(&address->any, sizeof *address, text.text, sizeof text.text, NULL, 0, NI_NUMERICHOST);
     return text;
-}
-
-static bool reaches_other_hosts(const struct sockaddr *own)
-{
-    if (!own || (own->sa_family != AF_INET && own->sa_family != AF_INET6))
-        return false;
-    union address address = address_from(own);
-    return !address_is_loopback(&address) &&
-           !(own->sa_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address.v6.sin6_addr));
 }
 
 static void examine_interface(const struct ifaddrs *entry, const union address *used)
@@ -37,7 +26,7 @@ static void examine_interface(const struct ifaddrs *entry, const union address *
     say("%-10s %s, %s%s%s%s", entry->ifa_name, without_port(&address).text, up ? "up" : "down",
         mtu.text[0] ? ", MTU " : "", mtu.text,
         megabits > 0 ? phrase(", %g Gbit/s", (double)megabits / 1000).text : "");
-    if (!up && strcmp(without_port(&address).text, without_port(used).text) == 0)
+    if (!up && addresses_share_host(&address, used))
         problem("check its cable, or set XYLEM_ROOT to an address on another network",
                 "%s has the address that a job would use, and its link is down", entry->ifa_name);
 }
@@ -45,10 +34,10 @@ static void examine_interface(const struct ifaddrs *entry, const union address *
 static void examine_interfaces(const union address *used)
 {
     struct ifaddrs *entries;
-    if (getifaddrs(&entries) != 0)
+    if (interfaces_read(&entries) != XYLEM_OK)
         return;
     for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next)
-        if (reaches_other_hosts(entry->ifa_addr))
+        if (address_leaves_host(entry->ifa_addr))
             examine_interface(entry, used);
     freeifaddrs(entries);
 }

@@ -5,7 +5,6 @@
 #include "util/log.h"
 #include "util/numbers.h"
 
-#include <ifaddrs.h>
 #include <net/if.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -29,20 +28,15 @@ static bool is_listed(const char *interface, const char *list)
 /* 0 if it cannot serve. */
 static int merit(const struct ifaddrs *entry)
 {
-    int family = entry->ifa_addr ? entry->ifa_addr->sa_family : AF_UNSPEC;
-    if (!(entry->ifa_flags & IFF_UP) || (family != AF_INET && family != AF_INET6))
+    if (!(entry->ifa_flags & IFF_UP) || !address_is_routable(entry->ifa_addr))
         return 0;
-    union address address = address_from(entry->ifa_addr);
-    if (family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address.v6.sin6_addr))
-        return 0;
-    return 1 + (family == AF_INET) + 2 * !address_is_loopback(&address);
+    return 1 + (entry->ifa_addr->sa_family == AF_INET) + 2 * address_leaves_host(entry->ifa_addr);
 }
 
 static xylem_status address_on(const char *interfaces, union address *address)
 {
     struct ifaddrs *entries;
-    if (getifaddrs(&entries) != 0)
-        return fail_errno(XYLEM_ERR_RESOURCE, "cannot list the network interfaces");
+    TRY(interfaces_read(&entries));
     int best = 0;
     for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next)
         if (merit(entry) > best && is_listed(entry->ifa_name, interfaces)) {
