@@ -1,9 +1,10 @@
 /* Length-prefixed messages over a TCP connection. */
 #include "control/frame.h"
 
+#include "util/system.h"
+
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 bool frame_queue(struct connection *connection, struct frame frame, const void *body)
 {
@@ -36,9 +37,7 @@ int frame_receive(struct connection *connection, size_t limit, struct frame *fra
 
 void connection_close(struct connection *connection)
 {
-    if (connection->socket >= 0)
-        close(connection->socket);
-    connection->socket = -1;
+    descriptor_close(&connection->socket);
     bytes_free(&connection->in);
     bytes_free(&connection->out);
 }

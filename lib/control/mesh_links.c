@@ -12,7 +12,6 @@
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <unistd.h>
 
 enum {
     MAX_STRANGERS = 128,
@@ -46,8 +45,7 @@ static void close_socket(struct mesh *mesh, struct link *link)
     if (link->connection.socket < 0)
         return;
     links_watch(mesh, EPOLL_CTL_DEL, link->connection.socket, 0, NULL);
-    close(link->connection.socket);
-    link->connection.socket = -1;
+    descriptor_close(&link->connection.socket);
 }
 
 /* Only a refusal says that the member is gone. A network that is down may come back. */
@@ -135,9 +133,8 @@ static void say_goodbye_at_once(struct link *link)
  */
 static void establish(struct link *link)
 {
-    int for_ever = INT_MAX;
     if (!link->established)
-        setsockopt(link->connection.socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &for_ever, sizeof for_ever);
+        net_set_option(link->connection.socket, IPPROTO_TCP, TCP_USER_TIMEOUT, INT_MAX);
     link->established = true;
 }
 

@@ -1,6 +1,8 @@
 /* Non-blocking TCP sockets, IPv4 and IPv6 alike. */
 #include "control/net.h"
 
+#include "util/system.h"
+
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <string.h>
@@ -39,7 +41,7 @@ bool net_is_own(const union address *address)
     return own;
 }
 
-static void set_option(int socket, int level, int name, int value)
+void net_set_option(int socket, int level, int name, int value)
 {
     setsockopt(socket, level, name, &value, sizeof value);
 }
@@ -48,7 +50,7 @@ static int open_socket(const union address *address)
 {
     int result = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (result >= 0)
-        set_option(result, IPPROTO_TCP, TCP_NODELAY, 1); /* accepted sockets inherit it */
+        net_set_option(result, IPPROTO_TCP, TCP_NODELAY, 1); /* accepted sockets inherit it */
     return result;
 }
 
@@ -65,9 +67,9 @@ int net_listen(const union address *address)
     int result = open_socket(address);
     if (result < 0)
         return -1;
-    set_option(result, SOL_SOCKET, SO_REUSEADDR, 1);
+    net_set_option(result, SOL_SOCKET, SO_REUSEADDR, 1);
     if (address->any.sa_family == AF_INET6)
-        set_option(result, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+        net_set_option(result, IPPROTO_IPV6, IPV6_V6ONLY, 0);
     if (bind(result, &address->any, address_length(address)) != 0 || listen(result, SOMAXCONN) != 0)
         return close_keeping_errno(result);
     return result;
@@ -120,6 +122,13 @@ int net_connect(const union address *address)
 int net_accept(int listener)
 {
     return accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+}
+
+void net_hang_up(int *socket)
+{
+    if (*socket >= 0)
+        shutdown(*socket, SHUT_RDWR);
+    descriptor_close(socket);
 }
 
 int net_connect_error(int socket)

@@ -23,6 +23,12 @@ int net_accept(int listener);
 xylem_status net_listen_within(union address address, struct port_range ports, uint16_t spared,
                                int *listener);
 
+void net_set_option(int socket, int level, int name, int value);
+
+/* Closes a socket even where a forked child, such as a data loader, holds a copy. Leaves -1, and accepts it.
+ */
+void net_hang_up(int *socket);
+
 /* Once a connecting socket turns writable: 0, or why it failed. */
 int net_connect_error(int socket);
 

@@ -50,23 +50,13 @@ static void *run_call(void *unused)
     return unused;
 }
 
-static bool await_call(void)
-{
-    struct pollfd done = {.fd = call.bell, .events = POLLIN};
-    do
-        if (poll(&done, 1, milliseconds_until(client.deadline)) > 0)
-            return true;
-    while (clock_now() < client.deadline);
-    return false;
-}
-
 static xylem_status call_on_thread(int (*run)(void), const char *what)
 {
     pthread_t thread;
     call.run = run;
     TRY(bell_open(&call.bell));
     xylem_status status = thread_start(&thread, "xylem-pmix", run_call, NULL);
-    if (status == XYLEM_OK && !await_call()) {
+    if (status == XYLEM_OK && !descriptor_await(call.bell, POLLIN, client.deadline)) {
         pthread_detach(thread);
         return fail(XYLEM_ERR_TIMEOUT,
                     "start-up: PMIx could not %s in %s; check that every process of the launcher runs, and "

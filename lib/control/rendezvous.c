@@ -18,23 +18,13 @@ static const double verdict_seconds = 1; /* for rank 0 to say who is missing */
 static const double longest_retry_pause = 0.25;
 static const double shortest_attempt = 2; /* on one of several addresses, before the next is tried */
 
-static bool await(int socket, short events, double deadline)
-{
-    struct pollfd wanted = {.fd = socket, .events = events};
-    do
-        if (poll(&wanted, 1, milliseconds_until(deadline)) > 0)
-            return true;
-    while (clock_now() < deadline);
-    return false;
-}
-
 int rendezvous_send(struct connection *connection, struct frame frame, const void *body, double deadline)
 {
     if (!frame_queue(connection, frame, body))
         return ENOMEM;
     int error;
     while ((error = net_send(connection->socket, &connection->out)) == 0 && connection->out.count)
-        if (!await(connection->socket, POLLOUT, deadline))
+        if (!descriptor_await(connection->socket, POLLOUT, deadline))
             return ETIMEDOUT;
     if (error == 0)
         bytes_free(&connection->out);
@@ -80,7 +70,7 @@ static int receive(struct connection *root, size_t limit, struct frame *frame, c
 {
     int error;
     while ((error = frame_receive(root, limit, frame, body)) == EAGAIN)
-        if (!await(root->socket, POLLIN, deadline))
+        if (!descriptor_await(root->socket, POLLIN, deadline))
             return ETIMEDOUT;
     return error;
 }
@@ -131,7 +121,8 @@ static int try_address(struct connection *root, const union address *address, do
     root->socket = net_connect(address);
     int error = errno;
     if (root->socket >= 0)
-        error = await(root->socket, POLLOUT, deadline) ? net_connect_error(root->socket) : ETIMEDOUT;
+        error =
+            descriptor_await(root->socket, POLLOUT, deadline) ? net_connect_error(root->socket) : ETIMEDOUT;
     if (root->socket >= 0 && error == 0)
         return 0;
     connection_close(root);

@@ -294,9 +294,7 @@ xylem_status root_admit_ranks(struct rendezvous *rendezvous)
         status = hear_from_all((struct round){.rendezvous = rendezvous, .listener = listener});
     /* Closed before anyone can go on, so that a next communicator on this root never reaches this listener.
      */
-    if (listener >= 0)
-        shutdown(listener, SHUT_RDWR);
-    descriptor_close(&listener);
+    net_hang_up(&listener);
     TRY(status);
     struct welcome welcome = {.route = rendezvous->route};
     memcpy(welcome.key, rendezvous->key, sizeof welcome.key);

@@ -2,7 +2,7 @@
 #include "memory/segment.h"
 
 #include "util/numbers.h"
-#include "util/text.h"
+#include "util/system.h"
 
 #include <fcntl.h>
 #include <stdatomic.h>
@@ -34,8 +34,7 @@ xylem_status segment_create(struct segment *segment, size_t bytes)
         base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
     if (base == MAP_FAILED) {
         error_set_errno("cannot create %s of shared memory", phrase_bytes(bytes).text);
-        if (memfd >= 0)
-            close(memfd);
+        descriptor_close(&memfd);
         return XYLEM_ERR_RESOURCE;
     }
     *segment = (struct segment){base, bytes, ++last_id, memfd};
@@ -44,9 +43,7 @@ xylem_status segment_create(struct segment *segment, size_t bytes)
 
 void segment_close_file(struct segment *segment)
 {
-    if (segment->memfd >= 0)
-        close(segment->memfd);
-    segment->memfd = -1;
+    descriptor_close(&segment->memfd);
 }
 
 void segment_destroy(struct segment *segment)

@@ -1,10 +1,12 @@
 /* Thin wrappers over the operating system. */
 #include "util/system.h"
 
+#include "util/clock.h"
 #include "util/numbers.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -85,6 +87,16 @@ void bell_silence(int bell)
 {
     eventfd_t rings;
     eventfd_read(bell, &rings);
+}
+
+bool descriptor_await(int descriptor, short events, double deadline)
+{
+    struct pollfd wanted = {.fd = descriptor, .events = events};
+    do
+        if (poll(&wanted, 1, milliseconds_until(deadline)) > 0)
+            return true;
+    while (clock_now() < deadline);
+    return false;
 }
 
 void descriptor_close(int *descriptor)

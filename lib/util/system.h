@@ -27,6 +27,9 @@ xylem_status bell_open(int *bell);
 void bell_ring(int bell);
 void bell_silence(int bell);
 
+/* For poll's events. False if the deadline comes first. */
+bool descriptor_await(int descriptor, short events, double deadline);
+
 /* Leaves -1, and does nothing with -1. */
 void descriptor_close(int *descriptor);
 

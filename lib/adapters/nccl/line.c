@@ -1,8 +1,6 @@
 /* Records over a non-blocking TCP connection that notices a silent host. */
 #include "line.h"
 
-#include "util/system.h"
-
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <string.h>
@@ -12,18 +10,13 @@ enum {
     SILENCE_SECONDS = 60
 };
 
-static void set_option(int socket, int level, int name, int value)
-{
-    setsockopt(socket, level, name, &value, sizeof value);
-}
-
 /* The peer's kernel answers the probes, so a process that is only busy or stopped is not taken for dead. */
 struct line line_on(int socket)
 {
-    set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
-    set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, PROBE_SECONDS);
-    set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, PROBE_SECONDS);
-    set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, SILENCE_SECONDS * 1000);
+    net_set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+    net_set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, PROBE_SECONDS);
+    net_set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, PROBE_SECONDS);
+    net_set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, SILENCE_SECONDS * 1000);
     return (struct line){.socket = socket};
 }
 
@@ -54,10 +47,7 @@ bool line_receive(struct line *line, void *record, size_t bytes)
 
 void line_close(struct line *line)
 {
-    /* A forked child, such as a data loader, would otherwise keep it open. */
-    if (line->socket >= 0)
-        shutdown(line->socket, SHUT_RDWR);
-    descriptor_close(&line->socket);
+    net_hang_up(&line->socket);
     bytes_free(&line->unsent);
     bytes_free(&line->partial);
 }

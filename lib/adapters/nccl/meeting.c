@@ -169,9 +169,7 @@ void listener_close(struct listener *listener)
         drop_caller(listener, 0);
     if (listener->connection)
         connection_close(listener->connection);
-    /* A forked child would otherwise keep the port. */
-    shutdown(listener->socket, SHUT_RDWR);
-    descriptor_close(&listener->socket);
+    net_hang_up(&listener->socket);
     free(listener);
 }
 
