@@ -97,10 +97,9 @@ void xylem_comm_abort(xylem_comm *comm)
 {
     if (!comm)
         return;
-    char kept[ERROR_TEXT_BYTES];
-    text_copy(kept, sizeof kept, xylem_last_error());
+    struct error_text kept = error_copy();
     engine_break(comm->engine, fail(XYLEM_ERR_ABORTED, "it aborted the communicator"));
-    error_set("%s", kept);
+    error_set("%s", kept.text);
 }
 
 xylem_status xylem_comm_set_timeout(xylem_comm *comm, double seconds)

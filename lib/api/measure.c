@@ -138,10 +138,7 @@ xylem_status network_find_cost(struct job *job, struct link_cost *cost)
     uint8_t *memory = calloc(2, last_bytes);
     xylem_status status = memory ? measure(comm, memory, job->crowding, cost)
                                  : engine_break(comm->engine, fail_no_memory("timing the network"));
-    struct {
-        char text[ERROR_TEXT_BYTES];
-    } cause;
-    text_copy(cause.text, sizeof cause.text, xylem_last_error());
+    struct error_text cause = error_copy();
     xylem_comm_destroy(comm);
     free(memory);
     if (status == XYLEM_OK && job->settings.rank == 0)

@@ -57,8 +57,7 @@ xylem_status xylem_comm_shrink(xylem_comm *broken, xylem_comm **survivors)
             *survivors = NULL;
         return fail(XYLEM_ERR_ARGUMENT, "xylem_comm_shrink: %s is null", broken ? "survivors" : "broken");
     }
-    char cause[ERROR_TEXT_BYTES]; /* of the failure, which a shrink that succeeds leaves to be read */
-    text_copy(cause, sizeof cause, xylem_last_error());
+    struct error_text cause = error_copy(); /* a shrink that succeeds leaves it to be read */
     xylem_comm *child = *survivors = NULL;
     xylem_status status = shrink(broken, &child);
     if (status != XYLEM_OK)
@@ -66,7 +65,7 @@ xylem_status xylem_comm_shrink(xylem_comm *broken, xylem_comm **survivors)
     confirm(child);
     log_at(XYLEM_LOG_INFO, "rank %d of %d goes on as rank %d of %d", broken->rank, broken->size, child->rank,
            child->size);
-    error_set("%s", cause);
+    error_set("%s", cause.text);
     *survivors = child;
     return XYLEM_OK;
 }

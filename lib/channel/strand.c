@@ -1,7 +1,6 @@
 /* Sets up one link to a peer. Each end sends a CARD, connects when it has the other's, and then sends READY.
  */
 #include "channel/peer.h"
-#include "util/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -204,12 +203,11 @@ void port_failed(struct channel *channel, struct port *port)
         return;
     }
     port->failed = true;
-    char cause[ERROR_TEXT_BYTES];
-    text_copy(cause, sizeof cause, xylem_last_error());
+    struct error_text cause = error_copy();
     for (struct peer *peer = channel->peers; peer; peer = peer->next)
         for (uint32_t i = 0; i < peer->strand_count; i++)
             if (peer->strands[i]->port == port) {
-                error_set("%s", cause);
+                error_set("%s", cause.text);
                 strand_failed(channel, peer->strands[i]);
             }
 }

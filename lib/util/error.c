@@ -13,6 +13,13 @@ const char *xylem_last_error(void)
     return last_error;
 }
 
+struct error_text error_copy(void)
+{
+    struct error_text copy;
+    memcpy(copy.text, last_error, sizeof copy.text);
+    return copy;
+}
+
 void error_set(const char *format, ...)
 {
     char text[ERROR_TEXT_BYTES] = "";

@@ -22,6 +22,13 @@ enum {
 __attribute__((cold)) void error_set(const char *format, ...) PRINTF_LIKE(1);
 __attribute__((cold)) void error_set_errno(const char *format, ...) PRINTF_LIKE(1);
 
+/* A copy of the thread's last error, to outlast calls that may replace it. */
+struct error_text {
+    char text[ERROR_TEXT_BYTES];
+};
+
+struct error_text error_copy(void);
+
 /* Macros, so that the compiler and the analyser see which status comes back. */
 #define fail(status, ...) (error_set(__VA_ARGS__), (status))
 #define fail_errno(status, ...) (error_set_errno(__VA_ARGS__), (status))
