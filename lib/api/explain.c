@@ -39,15 +39,15 @@ static void explain_unevenness(const xylem_comm *comm)
     const struct layout *layout = &engine->layout;
     const struct link_cost *network = &engine->tuner.model.network;
     if (layout->racks > 1)
-        log_at(XYLEM_LOG_INFO, "%d racks; the thinnest uplink %s %.4g Gbit/s", layout->racks,
+        log_at(XYLEM_LOG_INFO, "%d racks; the thinnest uplink %s %s", layout->racks,
                network->uplink_bandwidth > 0 ? "carried" : "is assumed to carry",
-               model_uplink_bandwidth(&engine->tuner.model) * 8e-9);
+               phrase_rate(model_uplink_bandwidth(&engine->tuner.model)).text);
     for (int host = 0; host < layout->hosts; host++) {
         int rank = layout->rank_at[layout->host_start[host]];
         if (layout->slowness[host] > 1)
-            log_at(XYLEM_LOG_INFO, "rank %d (%s) has a slow link: %.4g Gbit/s", rank,
+            log_at(XYLEM_LOG_INFO, "rank %d (%s) has a slow link: %s", rank,
                    engine->group.job->members[engine->group.member_of_rank[rank]].host,
-                   network->bandwidth / layout->slowness[host] * 8e-9);
+                   phrase_rate(network->bandwidth / layout->slowness[host]).text);
     }
 }
 
@@ -88,10 +88,10 @@ void comm_explain(const xylem_comm *comm)
                model->scale.hosts, model->crowding, algorithm_names[model->forced],
                model->reproducible ? ", reproducible" : "");
     if (comm->rank == 0 && model->scale.hosts > 1)
-        log_at(XYLEM_LOG_INFO, "network: latency %s, overhead %s, rate %.4g Gbit/s, or %.4g in a burst",
+        log_at(XYLEM_LOG_INFO, "network: latency %s, overhead %s, rate %s, or %s in a burst",
                phrase_seconds(model->network.latency).text, phrase_seconds(model->network.overhead).text,
-               model->network.bandwidth * 8e-9,
-               fmax(model->network.burst_bandwidth, model->network.bandwidth) * 8e-9);
+               phrase_rate(model->network.bandwidth).text,
+               phrase_rate(fmax(model->network.burst_bandwidth, model->network.bandwidth)).text);
     if (comm->rank == 0)
         explain_unevenness(comm);
     explain_routes(comm);

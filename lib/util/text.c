@@ -53,3 +53,8 @@ struct phrase phrase_seconds(double seconds)
         return phrase("%.3g ms", seconds * 1e3);
     return seconds < 100 ? phrase("%.3g s", seconds) : phrase("%.0f s", seconds);
 }
+
+struct phrase phrase_rate(double bytes_per_second)
+{
+    return phrase("%.4g Gbit/s", bytes_per_second * 8e-9);
+}

@@ -18,7 +18,8 @@ void text_append_list(char *text, size_t capacity, const char *format, va_list a
     __attribute__((format(printf, 3, 0)));
 
 struct phrase phrase(const char *format, ...) PRINTF_LIKE(1);
-struct phrase phrase_bytes(uint64_t bytes);   /* "4 MiB" */
-struct phrase phrase_seconds(double seconds); /* "250 ms" */
+struct phrase phrase_bytes(uint64_t bytes);         /* "4 MiB" */
+struct phrase phrase_seconds(double seconds);       /* "250 ms" */
+struct phrase phrase_rate(double bytes_per_second); /* "200 Gbit/s" */
 
 #endif

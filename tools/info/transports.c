@@ -57,8 +57,8 @@ static bool try_transport(const struct findings *findings, const char *name, str
     xylem_status status = open_route(findings, name, route);
     for (uint32_t i = 0; status == XYLEM_OK && i < route->device_count; i++) {
         const xylem_device_info *info = &route->devices[i]->info;
-        say("  opened %s, taken to carry %.4g Gbit/s with a latency of %s", info->name,
-            info->bandwidth * 8e-9, phrase_seconds(info->latency).text);
+        say("  opened %s, taken to carry %s with a latency of %s", info->name,
+            phrase_rate(info->bandwidth).text, phrase_seconds(info->latency).text);
     }
     if (status == XYLEM_OK)
         return true;

@@ -92,11 +92,11 @@ static double slowest_rate(const struct question *question)
 static void print_unevenness(const struct question *question)
 {
     if (question->racks > 1)
-        printf("%d racks, whose uplinks %s %.4g Gbit/s\n", question->racks,
+        printf("%d racks, whose uplinks %s %s\n", question->racks,
                question->model.network.uplink_bandwidth > 0 ? "carry" : "are assumed to carry",
-               model_uplink_bandwidth(&question->model) * 8e-9);
+               phrase_rate(model_uplink_bandwidth(&question->model)).text);
     if (question->layout.worst_slowness > 1)
-        printf("the slowest host has %.4g Gbit/s\n", slowest_rate(question) * 8e-9);
+        printf("the slowest host has %s\n", phrase_rate(slowest_rate(question)).text);
 }
 
 static struct phrase uplink_cell(const struct question *question, const char *text)
@@ -113,8 +113,8 @@ static void print_heading(const struct question *question)
     if (question->hosts == 1)
         puts("on one host");
     else
-        printf("%d hosts, %s, %.4g Gbit/s\n", question->hosts, phrase_seconds(network->latency).text,
-               network->bandwidth * 8e-9);
+        printf("%d hosts, %s, %s\n", question->hosts, phrase_seconds(network->latency).text,
+               phrase_rate(network->bandwidth).text);
     print_unevenness(question);
     printf("\n%-18s %8s %13s %13s%s %9s %10s\n", "algorithm", "steps", "busiest rank", "busiest link",
            uplink_cell(question, "busiest uplink").text, "link use", "time");

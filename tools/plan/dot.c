@@ -20,8 +20,8 @@ static void print_host(const struct question *question, int host)
     const struct layout *layout = &question->layout;
     double slowness = layout->slowness[host];
     if (slowness > 1)
-        printf("  subgraph cluster_%d { label=\"host %d, %.4g Gbit/s\"; color=orange;", host, host,
-               question->model.network.bandwidth / slowness * 8e-9);
+        printf("  subgraph cluster_%d { label=\"host %d, %s\"; color=orange;", host, host,
+               phrase_rate(question->model.network.bandwidth / slowness).text);
     else
         printf("  subgraph cluster_%d { label=\"host %d\"; color=gray;", host, host);
     for (int position = layout->host_start[host]; position < layout->host_start[host + 1]; position++)
