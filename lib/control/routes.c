@@ -30,7 +30,7 @@ struct offer {
 struct search {
     struct job *job;
     struct rendezvous *rendezvous;
-    const char *names[MAX_TRANSPORTS];
+    const struct transport_list *transports;
     const char *provider;
     struct offer *offers[MAX_TRANSPORTS]; /* by member */
     int32_t *domains;                     /* by member: the lowest one that its device reaches */
@@ -140,7 +140,7 @@ static xylem_status exchange_offers(struct search *search, size_t index)
     struct route *route = &search->job->routes[index];
     struct offer offer, *offers = search->offers[index];
     route_release(route);
-    make_offer(search, search->names[index], route, &offer);
+    make_offer(search, search->transports->items[index], route, &offer);
     TRY(rendezvous_share(search->rendezvous, &offer, sizeof offer, offers));
     TRY(agree_on_limits(route, offers, settings->size));
     int32_t domain = own_domain(route, offers, settings->rank);
@@ -183,7 +183,7 @@ static xylem_status try_transport(struct search *search, size_t index, bool *rea
     if (!(search->offers[index] = calloc((size_t)size, sizeof(struct offer))))
         return fail_no_memory("the rendezvous");
     TRY(exchange_offers(search, index));
-    if (strcmp(search->names[index], "libfabric") == 0)
+    if (strcmp(search->transports->items[index], "libfabric") == 0)
         TRY(settle_on_tcp_if_providers_differ(search, index));
 
     int32_t domain = search->domains[job->settings.rank];
@@ -214,9 +214,9 @@ static xylem_status fail_unreachable(const struct search *search, int member)
         int lacking = offers[self].status != XYLEM_OK ? self : member;
         if (offers[lacking].status == XYLEM_OK)
             error_set("%s; %s: %s here and %s there do not reach each other", xylem_last_error(),
-                      search->names[i], offers[self].text, offers[member].text);
+                      search->transports->items[i], offers[self].text, offers[member].text);
         else
-            error_set("%s; %s on rank %d: %s", xylem_last_error(), search->names[i], lacking,
+            error_set("%s; %s on rank %d: %s", xylem_last_error(), search->transports->items[i], lacking,
                       offers[lacking].text);
         if (offers[lacking].status != XYLEM_OK && offers[lacking].status < XYLEM_ERR_UNSUPPORTED)
             status = (xylem_status)offers[lacking].status;
@@ -232,14 +232,14 @@ static void warn_of_lacking_peer(const struct search *search, int member)
     for (size_t i = 0; i < job->route_of_member[member] && search->offers[i]; i++)
         if (job->routes[i].devices[0] && search->offers[i][member].status != XYLEM_OK)
             log_at(XYLEM_LOG_WARN, "rank %d (%s) is reached by %s, since it cannot use %s: %s", member,
-                   job->members[member].host, search->names[job->route_of_member[member]], search->names[i],
-                   search->offers[i][member].text);
+                   job->members[member].host, search->transports->items[job->route_of_member[member]],
+                   search->transports->items[i], search->offers[i][member].text);
 }
 
-static xylem_status search_transports(struct search *search, size_t transports)
+static xylem_status search_transports(struct search *search)
 {
     struct job *job = search->job;
-    for (bool reaches_all = false; !reaches_all && job->route_count < transports;)
+    for (bool reaches_all = false; !reaches_all && job->route_count < search->transports->count;)
         TRY(try_transport(search, job->route_count++, &reaches_all));
     job->route_of_member[job->settings.rank] = 0;
     for (int i = 0; i < job->settings.size; i++)
@@ -253,20 +253,16 @@ static xylem_status search_transports(struct search *search, size_t transports)
 
 xylem_status job_find_routes(struct job *job, struct rendezvous *rendezvous)
 {
-    const struct transport_list *listed = &job->settings.transport;
     struct search search = {.job = job,
                             .rendezvous = rendezvous,
-                            .names = {"shm", "verbs", "libfabric"},
+                            .transports = settings_transports(&job->settings),
                             .provider = job->settings.provider};
-    for (size_t i = 0; i < listed->count; i++)
-        search.names[i] = listed->items[i];
     for (int i = 0; i < job->settings.size; i++) {
         job->route_of_member[i] = NO_ROUTE;
         job->host_of_member[i] = i;
     }
     search.domains = calloc((size_t)job->settings.size, sizeof *search.domains);
-    xylem_status status = search.domains ? search_transports(&search, listed->count ? listed->count : 3)
-                                         : fail_no_memory("the rendezvous");
+    xylem_status status = search.domains ? search_transports(&search) : fail_no_memory("the rendezvous");
     for (size_t i = 0; i < MAX_TRANSPORTS; i++)
         free(search.offers[i]);
     free(search.domains);

@@ -25,6 +25,8 @@ struct setting {
 const char *const algorithm_names[ALGORITHM_COUNT + 1] = {
     "auto",   "naive",       "ring", "tree", "double-tree", "recursive-doubling", "halving-doubling",
     "direct", "hierarchical"};
+static const struct transport_list automatic_transports = {3, {"shm", "verbs", "libfabric"}};
+
 static const char *const log_names[] = {"error", "warn", "info", "debug", NULL};
 
 static bool as_integer(const struct setting *setting, const char *text, void *field)
@@ -93,11 +95,10 @@ static bool as_ports(const struct setting *setting, const char *text, void *fiel
 
 static bool add_transport(struct transport_list *list, const char *item)
 {
-    static const char *const names[] = {"shm", "verbs", "libfabric"};
     const char *name = strchr(item, '/') ? item : NULL;
-    for (size_t i = 0; i < LENGTH_OF(names); i++)
-        if (names_match(item, names[i]))
-            name = names[i];
+    for (size_t i = 0; i < automatic_transports.count; i++)
+        if (names_match(item, automatic_transports.items[i]))
+            name = automatic_transports.items[i];
     for (size_t i = 0; name && i < list->count; i++)
         if (strcmp(name, list->items[i]) == 0)
             return true;
@@ -267,6 +268,11 @@ xylem_status settings_resolve(const xylem_config *config, struct settings *setti
             TRY(assign(setting, setting->name, setting->fallback, settings, &given));
     }
     return XYLEM_OK;
+}
+
+const struct transport_list *settings_transports(const struct settings *settings)
+{
+    return settings->transport.count ? &settings->transport : &automatic_transports;
 }
 
 void settings_warn_of_strays(void)

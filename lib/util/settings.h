@@ -75,6 +75,9 @@ xylem_status settings_set(xylem_config *config, const char *name, const char *va
 /* Each setting comes from the config (which may be null), or else its variable, or else its default. */
 xylem_status settings_resolve(const xylem_config *config, struct settings *settings);
 
+/* Those that the setting lists, or those that `auto` stands for. */
+const struct transport_list *settings_transports(const struct settings *settings);
+
 /* Warns, once, of each XYLEM_* variable that is no setting. */
 void settings_warn_of_strays(void);
 

@@ -81,9 +81,7 @@ static void print_choice(const char *between, const struct route *route, const c
 
 void examine_transports(struct findings *findings)
 {
-    static const struct transport_list automatic = {3, {"shm", "verbs", "libfabric"}};
-    const struct transport_list *list =
-        findings->settings.transport.count ? &findings->settings.transport : &automatic;
+    const struct transport_list *list = settings_transports(&findings->settings);
     struct route routes[MAX_TRANSPORTS] = {0}, local = {0};
     struct phrase order = {""};
 
@@ -98,7 +96,7 @@ void examine_transports(struct findings *findings)
             findings->network = routes[i];
     }
     findings->shares_memory = routes[0].device_count && routes[0].maps;
-    if (!findings->network.device_count && list == &automatic)
+    if (!findings->network.device_count && !findings->settings.transport.count)
         problem("install libfabric (Debian and Ubuntu: libfabric1), which also runs over plain Ethernet",
                 "no transport reaches another host; the section Transports says why");
 
