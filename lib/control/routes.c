@@ -7,7 +7,6 @@
 #include "util/log.h"
 #include "util/numbers.h"
 
-#include <dirent.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,26 +35,11 @@ struct search {
     int32_t *domains;                     /* by member: the lowest one that its device reaches */
 };
 
-static bool host_has_rdma_device(void)
-{
-    DIR *folder = opendir("/sys/class/infiniband");
-    bool found = false;
-    for (const struct dirent *entry; folder && !found && (entry = readdir(folder));)
-        found = entry->d_name[0] != '.';
-    if (folder)
-        closedir(folder);
-    return found;
-}
-
 static xylem_status open_route(const struct search *search, const char *name, struct route *route)
 {
     const struct settings *settings = &search->job->settings;
     const xylem_transport *transport;
-    xylem_status status = transport_load(name, &transport);
-    if (status != XYLEM_OK && strcmp(name, "verbs") == 0 && host_has_rdma_device())
-        return fail(XYLEM_ERR_TRANSPORT, "this host has an RDMA device, but %s; is rdma-core installed?",
-                    xylem_last_error());
-    TRY(status);
+    TRY(transport_load(name, &transport));
     struct device_choice choice;
     device_choose(&choice, transport, settings);
     memcpy(&choice.route, &search->rendezvous->route, sizeof search->rendezvous->route);

@@ -40,8 +40,13 @@ void device_release(struct device *device);
 /* Of the adapter; -1 if it is unknown. */
 int device_numa_node(const struct device *device);
 
-/* Finds a transport by its name, or by the path of its module. Modules stay loaded. */
+/* Finds a transport by its name, or by the path of its module. Modules stay loaded. UNSUPPORTED says that
+ * it is not to be had, and not missed; a host that has an RDMA device misses verbs. */
 xylem_status transport_load(const char *name, const xylem_transport **transport);
+
+/* For a program that holds its own copy of the library, and so does not lie beside the modules. The path
+ * ends with a slash. */
+void transport_set_folder(const char *folder);
 
 static inline bool transport_maps(const xylem_transport *transport)
 {

@@ -2,6 +2,7 @@
 #include "memory/device.h"
 #include "util/text.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -23,6 +24,11 @@ __attribute__((constructor)) static void find_library_folder(void)
     char *slash = strrchr(library_folder, '/');
     if (slash)
         slash[1] = '\0';
+}
+
+void transport_set_folder(const char *folder)
+{
+    text_copy(library_folder, sizeof library_folder, folder);
 }
 
 static bool is_complete(const xylem_transport *t)
@@ -53,7 +59,7 @@ static xylem_status load_module(const char *path, const xylem_transport **transp
     return XYLEM_OK;
 }
 
-xylem_status transport_load(const char *name, const xylem_transport **transport)
+static xylem_status find_transport(const char *name, const xylem_transport **transport)
 {
 #ifdef XYLEM_HAS_SHM
     if (strcmp(name, "shm") == 0) {
@@ -68,4 +74,24 @@ xylem_status transport_load(const char *name, const xylem_transport **transport)
     if (library_folder[0] && access(path, F_OK) != 0)
         return fail(XYLEM_ERR_UNSUPPORTED, "xylem was built without it; configure with -D%s=enabled", name);
     return load_module(path, transport);
+}
+
+static bool host_has_rdma_device(void)
+{
+    DIR *folder = opendir("/sys/class/infiniband");
+    bool found = false;
+    for (const struct dirent *entry; folder && !found && (entry = readdir(folder));)
+        found = entry->d_name[0] != '.';
+    if (folder)
+        closedir(folder);
+    return found;
+}
+
+xylem_status transport_load(const char *name, const xylem_transport **transport)
+{
+    xylem_status status = find_transport(name, transport);
+    if (status != XYLEM_OK && strcmp(name, "verbs") == 0 && host_has_rdma_device())
+        return fail(XYLEM_ERR_TRANSPORT, "this host has an RDMA device, but %s; is rdma-core installed?",
+                    xylem_last_error());
+    return status;
 }

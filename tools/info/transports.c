@@ -28,23 +28,10 @@ static bool find_library_folder(char folder[PATH_MAX])
     return true;
 }
 
-static xylem_status load(const char *name, const xylem_transport **transport)
-{
-    char path[PATH_MAX];
-    if (strchr(name, '/') || !find_library_folder(path))
-        return transport_load(name, transport);
-    text_append(path, sizeof path, "libxylem-%s.so", name);
-    return transport_load(access(path, F_OK) == 0 ? path : name, transport);
-}
-
 static xylem_status open_route(const struct findings *findings, const char *name, struct route *route)
 {
     const xylem_transport *transport;
-    xylem_status status = load(name, &transport);
-    if (status != XYLEM_OK && strcmp(name, "verbs") == 0 && findings->has_adapter)
-        return fail(XYLEM_ERR_TRANSPORT, "this host has an RDMA device, but %s; is rdma-core installed?",
-                    xylem_last_error());
-    TRY(status);
+    TRY(transport_load(name, &transport));
     struct device_choice choice;
     device_choose(&choice, transport, &findings->settings);
     memcpy(&choice.route, &findings->address, sizeof findings->address);
@@ -85,6 +72,9 @@ void examine_transports(struct findings *findings)
     struct route routes[MAX_TRANSPORTS] = {0}, local = {0};
     struct phrase order = {""};
 
+    char folder[PATH_MAX];
+    if (find_library_folder(folder))
+        transport_set_folder(folder);
     heading("Transports");
     for (size_t i = 0; i < list->count; i++) {
         text_append(order.text, sizeof order.text, "%s%s", i ? ", " : "", list->items[i]);
