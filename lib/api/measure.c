@@ -117,14 +117,13 @@ xylem_status network_find_cost(struct job *job, struct link_cost *cost)
         const struct route *route = &job->routes[i];
         if (route->maps || !route->needed)
             continue;
-        trusted &= route->pins;
-        cost->pins |= route->pins;
-        cost->latency = fmax(cost->latency, route->latency);
-        /* Through the kernel a message's time is nearly all processor time; through an adapter, little of it.
-         */
-        cost->overhead = fmax(cost->overhead, route->pins ? route->latency / 4 : route->latency);
-        cost->rails = (unsigned)larger(cost->rails, route->rails);
-        cost->bandwidth = fmin(cost->bandwidth, route->bandwidth * (double)larger(route->rails, 1));
+        struct link_cost link = link_cost_of(route->latency, route->bandwidth, route->rails, route->pins);
+        trusted &= link.pins;
+        cost->pins |= link.pins;
+        cost->latency = fmax(cost->latency, link.latency);
+        cost->overhead = fmax(cost->overhead, link.overhead);
+        cost->rails = (unsigned)larger(cost->rails, link.rails);
+        cost->bandwidth = fmin(cost->bandwidth, link.bandwidth);
     }
     if (trusted)
         believe_adapters(job, cost);

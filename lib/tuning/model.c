@@ -28,6 +28,16 @@ static const double switch_seconds = 1.5e-6;
  */
 static const double assumed_oversubscription = 4;
 
+/* Through the kernel nearly all of a message's time is processor time; through an adapter, little of it. */
+struct link_cost link_cost_of(double latency, double bandwidth, unsigned rails, bool pins)
+{
+    return (struct link_cost){.latency = latency,
+                              .overhead = pins ? latency / 4 : latency,
+                              .bandwidth = bandwidth * (double)larger(rails, 1),
+                              .pins = pins,
+                              .rails = rails};
+}
+
 static const struct link_cost *slowest_link(const struct model *model)
 {
     return model->scale.hosts > 1 ? &model->network : &model->local;

@@ -27,6 +27,9 @@ struct model {
 /* One core's copy, and a cache line's trip between two. */
 extern const struct link_cost shared_memory_cost;
 
+/* From what a device reports, for `rails` like it. */
+struct link_cost link_cost_of(double latency, double bandwidth, unsigned rails, bool pins);
+
 struct estimate {
     const struct form *form;
     struct plan plan;

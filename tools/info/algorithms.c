@@ -23,11 +23,7 @@ static struct model model_of(const struct findings *findings)
         return model;
     route_size_slots(&route);
     model.eager_limit = route.eager_limit;
-    model.network = (struct link_cost){.latency = route.latency,
-                                       .overhead = route.pins ? route.latency / 4 : route.latency,
-                                       .bandwidth = route.bandwidth * (double)larger(route.rails, 1),
-                                       .pins = route.pins,
-                                       .rails = route.rails};
+    model.network = link_cost_of(route.latency, route.bandwidth, route.rails, route.pins);
     return model;
 }
 
