@@ -91,6 +91,7 @@ library_sources = files(
   'util/fork.c',
   'util/log.c',
   'util/parse.c',
+  'util/process.c',
   'util/settings.c',
   'util/system.c',
   'util/text.c',

@@ -3,28 +3,17 @@
 
 #include "util/log.h"
 #include "util/numbers.h"
-#include "util/system.h"
+#include "util/process.h"
+#include "util/text.h"
 
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <unistd.h>
 
 static const char library_name[] = "libpmix.so.2";
-
-static pid_t parent_of(pid_t process)
-{
-    char line[256];
-    if (!read_first_line(phrase("/proc/%d/stat", process).text, line, sizeof line))
-        return 0;
-    const char *after_name = strrchr(line, ')');
-    return after_name && strlen(after_name) > strlen(") S ")
-               ? (pid_t)strtol(after_name + strlen(") S "), NULL, 10)
-               : 0;
-}
 
 static void *open_library_of(pid_t process)
 {
@@ -45,7 +34,7 @@ static void *open_library(void)
 {
     void *library = dlopen(library_name, RTLD_NOW | RTLD_NOLOAD);
     bool trusts_ancestors = !getauxval(AT_SECURE);
-    for (pid_t above = getppid(); !library && trusts_ancestors && above > 0; above = parent_of(above))
+    for (pid_t above = getppid(); !library && trusts_ancestors && above > 0; above = process_parent(above))
         library = open_library_of(above);
     return library ? library : dlopen(library_name, RTLD_NOW | RTLD_LOCAL);
 }

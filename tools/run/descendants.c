@@ -1,14 +1,14 @@
 /* Finds this process's descendants through /proc, whatever group or session they have moved to. */
 #include <dirent.h>
 #include <err.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "run.h"
+#include "util/clock.h"
+#include "util/process.h"
 
 enum {
     /* A killed rank may take long to give back its memory; one that belongs to another user never dies. */
@@ -16,29 +16,10 @@ enum {
     KILL_PAUSE_NANOSECONDS = 5 * 1000 * 1000,
 };
 
-/* 0 if the process has gone. */
-static pid_t parent_of(pid_t process)
-{
-    char text[256];
-    (void)snprintf(text, sizeof text, "/proc/%d/stat", process);
-    FILE *file = fopen(text, "re");
-    if (!file)
-        return 0;
-    text[fread(text, 1, sizeof text - 1, file)] = '\0';
-    (void)fclose(file);
-
-    /* The line reads "pid (name) state parent ...", and a name may hold any character. */
-    const char *after_name = strrchr(text, ')');
-    size_t to_parent = strlen(") S ");
-    if (!after_name || strlen(after_name) <= to_parent)
-        return 0;
-    return (pid_t)strtol(after_name + to_parent, NULL, 10);
-}
-
 static bool descends_from(pid_t process, pid_t ancestor)
 {
     while (process > 0) {
-        process = parent_of(process);
+        process = process_parent(process);
         if (process == ancestor)
             return true;
     }
@@ -67,19 +48,12 @@ static bool children_remain(void)
     return reaped == 0;
 }
 
-static time_t seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec;
-}
-
 void descendants_kill_and_reap(void)
 {
-    time_t deadline = seconds_now() + KILL_SECONDS;
+    double deadline = clock_now() + KILL_SECONDS;
     /* One pass is not enough: a process may fork while we read the list. */
     while (children_remain()) {
-        if (seconds_now() > deadline) {
+        if (clock_now() > deadline) {
             warnx("some of the job's processes cannot be killed");
             return;
         }
