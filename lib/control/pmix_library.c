@@ -29,13 +29,14 @@ static void *open_library_of(pid_t process)
 }
 
 /* An MPI library in this process must share one client with xylem. Failing that, the launcher's daemon is an
- * ancestor, and its own copy is sure to suit it, wherever that is installed. */
+ * ancestor, and its own copy is sure to suit it, wherever that is installed. Under sudo the ancestors
+ * include another user's, who must not choose the code that root runs. */
 static void *open_library(void)
 {
     void *library = dlopen(library_name, RTLD_NOW | RTLD_NOLOAD);
     bool trusts_ancestors = !getauxval(AT_SECURE);
     for (pid_t above = getppid(); !library && trusts_ancestors && above > 0; above = process_parent(above))
-        library = open_library_of(above);
+        library = process_is_trusted(above) ? open_library_of(above) : NULL;
     return library ? library : dlopen(library_name, RTLD_NOW | RTLD_LOCAL);
 }
 

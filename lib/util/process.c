@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* What follows the label in the process's status, or "". The kernel escapes line ends in its name there. */
 static struct phrase status_field(pid_t process, const char *label)
@@ -23,4 +24,19 @@ static struct phrase status_field(pid_t process, const char *label)
 pid_t process_parent(pid_t process)
 {
     return (pid_t)strtol(status_field(process, "PPid:").text, NULL, 10);
+}
+
+/* The owner of its folder would not do: any process can give that to root, by forbidding core dumps. */
+bool process_is_trusted(pid_t process)
+{
+    const int kinds = 4; /* real, effective, saved, and for files */
+    struct phrase users = status_field(process, "Uid:");
+    char *rest = users.text;
+    for (int kind = 0; kind < kinds; kind++) {
+        const char *start = rest;
+        unsigned long user = strtoul(start, &rest, 10);
+        if (rest == start || (user != 0 && user != geteuid()))
+            return false;
+    }
+    return true;
 }

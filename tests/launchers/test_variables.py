@@ -1,8 +1,10 @@
 """Jobs that meet by their launchers' variables, which the tests set as those launchers do; and `ports`."""
 
+import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import run, run_tests
+from harness import SkipError, run, run_tests
 from members import BUILD, MEMBER, XYLEM_RUN, assert_fails, cluster, lacking, ports_of_job, require_namespaces
 
 # Fixed ports are safe, since every job here has a network of its own.
@@ -18,6 +20,15 @@ START_THREE = """
 for r in 0 1 2; do eval "env $2 \\"\\$1\\" 2 &"; ranks="$ranks $!"; done
 for rank in $ranks; do wait "$rank" || failed=1; done
 exit "${failed:-0}"
+"""
+# As under sudo: the parent has the library mapped and runs as that user, and the member stays root.
+BELOW_USER = """
+import ctypes, os, subprocess, sys
+ctypes.CDLL(os.path.abspath("ancestor/libpmix.so.2"))
+child = subprocess.Popen(["sh", "-c", 'read _; exec "$0"', sys.argv[2]], stdin=subprocess.PIPE)
+os.setuid(int(sys.argv[1]))
+child.communicate()
+sys.exit(child.returncode)
 """
 
 
@@ -95,6 +106,21 @@ def test_a_bad_variable_is_named():
     for variable in "RANK=3", "WORLD_SIZE=many", "MASTER_PORT=65535":
         name, value = variable.split("=")
         assert_fails(alone(f"{TORCHRUN} {variable}"), f'the launcher\'s {name} is "{value}"')
+
+
+def test_root_does_not_load_the_libpmix_of_another_users_ancestor():
+    nobody = 65534
+    if os.geteuid() != 0 or run("setpriv", f"--reuid={nobody}", "true").returncode != 0:
+        raise SkipError("only root can have an ancestor that is another user")
+    # The first entry point that each lacks tells which of the two was loaded.
+    for folder, source in ("ancestor", "int unrelated;"), ("system", "int PMIx_Init;"):
+        os.mkdir(folder)
+        built = run("cc", "-shared", "-xc", "-", "-o", f"{folder}/libpmix.so.2", stdin=source)
+        assert built.returncode == 0, built
+    variables = {"PMIX_RANK": "0", "PMIX_NAMESPACE": "job", "LD_LIBRARY_PATH": "system"}
+    for user, lacked in (0, "PMIx_Init"), (nobody, "PMIx_Finalize"):
+        result = run(sys.executable, "-c", BELOW_USER, str(user), MEMBER, env=variables)
+        assert_fails(result, f"libpmix.so.2 lacks {lacked}")
 
 
 def test_ranks_of_a_host_share_a_range_that_just_holds_them():
