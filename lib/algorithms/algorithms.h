@@ -1,5 +1,4 @@
-/* The algorithms. Each form of one writes a slice's steps for one rank, and states its load in closed form.
- */
+/* The algorithms. Each form writes a slice's steps for one rank, and states its load in closed form. */
 #ifndef XYLEM_ALGORITHMS_H
 #define XYLEM_ALGORITHMS_H
 

@@ -9,8 +9,7 @@
  *                    +--- c ---+--- d
  *                              +--- slow
  *
- * The second tree takes equally fast parts in reverse, which turns the first tree's leaves into inner nodes.
- */
+ * The second tree takes equally fast parts in reverse, which makes the first tree's leaves inner nodes. */
 #include "algorithms/layout.h"
 
 #include "util/error.h"

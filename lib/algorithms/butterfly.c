@@ -1,6 +1,5 @@
 /* All-reduces in which partners differ in one bit of their number at each step. They need a power of two, so
- * the ranks beyond one first fold their input into a neighbour's, and get the result back from it at the end.
- */
+ * the ranks beyond one first fold their input into a neighbour's, and get the result back at the end. */
 #include "algorithms/algorithms.h"
 #include "util/numbers.h"
 
@@ -56,8 +55,7 @@ static void double_recursively(struct schedule *s, struct butterfly butterfly, s
 }
 
 /* Partners split what they have, until each owns one reduced block, and then retrace their steps to share
- * them. The nearest partner comes first, since it gets the most data and is the likeliest to share the host.
- */
+ * them. The nearest partner comes first, since it gets the most data and most often shares the host. */
 static void halve_and_double(struct schedule *s, struct butterfly butterfly, struct span partial)
 {
     struct span kept = message(s, BUFFER_OUT), halves[32][2];

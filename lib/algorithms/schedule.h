@@ -113,8 +113,7 @@ struct span scratch(struct schedule *s, uint32_t count);
 
 /* Primitives. */
 
-/* Ranks that take their peers in this order, sending at turn k and receiving at -k, never crowd one of them.
- */
+/* Ranks that take their peers in this order, sending at turn k and receiving at -k, never crowd one. */
 static inline int peer_in_turn(const struct schedule *s, int turn)
 {
     return wrap(s->layout->rank + turn, s->layout->size);

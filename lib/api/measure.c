@@ -15,8 +15,7 @@ enum {
     TRIES = 3
 };
 
-/* A transfer that takes this long has outlasted any burst allowance, and the next size would delay start-up.
- */
+/* A transfer this long has outlasted any burst allowance, and the next size would delay start-up. */
 static const double long_enough_seconds = 0.02;
 static const double survey_seconds = 0.01; /* for each of its rounds */
 static const size_t first_bytes = 256 * KIB, last_bytes = MOST_TIMED_BYTES, burst_bytes = 16 * KIB;

@@ -136,8 +136,7 @@ enum sight channel_peek(struct channel *channel, int rank, const struct label *l
                         const uint8_t **payload);
 void channel_pass(struct channel *channel, int rank);
 
-/* Hands what the calls above have gathered to the transports. Call it before computing, waiting or leaving.
- */
+/* Hands what the calls above gathered to the transports. Call it before computing, waiting or leaving. */
 void channel_flush(struct channel *channel);
 
 /* Takes in what has arrived. True if anything happened. */

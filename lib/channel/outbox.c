@@ -28,8 +28,7 @@ static inline void add_to_batch(struct channel *channel, struct strand *strand, 
     mark_unflushed(channel, strand->peer);
 }
 
-/* Takes the next sequence number. A write with a region becomes a flight, and holds its slot until it ends.
- */
+/* Takes the next sequence number. A write with a region is a flight, and holds its slot until it ends. */
 static void add_write(struct channel *channel, struct strand *strand, xylem_write write,
                       struct transfer *piece_of)
 {

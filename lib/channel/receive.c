@@ -1,5 +1,4 @@
-/* The receiving half of a transfer: from a slot, from memory that the peer offers, or cleared for its writes.
- */
+/* The receiving half of a transfer: from a slot, from offered memory, or cleared for the peer's writes. */
 #include "channel/peer.h"
 #include "reduce/reduce.h"
 

@@ -99,8 +99,7 @@ struct phrase route_name_devices(const struct route *route)
 void route_size_slots(struct route *route)
 {
     if (route->maps) {
-        /* A staged offer is also one copy and no wait, and is read in place: slots only spare it an answer.
-         */
+        /* A staged offer is also one copy and no wait, and is read in place: slots only save an answer. */
         route->slots = MAX_SLOTS;
         route->eager_limit = KIB;
         return;

@@ -1,5 +1,4 @@
-/* Sets up one link to a peer. Each end sends a CARD, connects when it has the other's, and then sends READY.
- */
+/* Sets up one link to a peer. Each end sends a CARD, connects on the other's, and then sends READY. */
 #include "channel/peer.h"
 
 #include <stdlib.h>
@@ -64,8 +63,7 @@ static struct strand *add_strand(struct channel *channel, struct peer *peer)
     return peer->strands[peer->strand_count++] = strand;
 }
 
-/* Another strand can stand in for a bad device, but a want of memory or descriptors is no reason to go slow.
- */
+/* Another strand can stand in for a bad device, but not for a want of memory or descriptors. */
 static void fail_set_up(struct channel *channel, struct strand *strand, const struct peer *blamed,
                         xylem_status status)
 {

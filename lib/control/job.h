@@ -1,5 +1,4 @@
-/* The processes that met in one rendezvous, which are its members. All communicators made from it share it.
- */
+/* The processes that met in one rendezvous, its members. All communicators made from it share it. */
 #ifndef XYLEM_JOB_H
 #define XYLEM_JOB_H
 

@@ -18,8 +18,7 @@ struct launcher {
     bool may_serve_pmix;
 };
 
-/* A process inherits the variables of every launcher above it, so those that usually run inside come first.
- */
+/* A process inherits the variables of every launcher above it, so the usual inner ones come first. */
 static const struct launcher launchers[] = {
     {"torchrun", "RANK", "WORLD_SIZE", "LOCAL_RANK", false},
     {"Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", NULL, true},

@@ -129,8 +129,7 @@ static void say_goodbye_at_once(struct link *link)
         send(link->connection.socket, &goodbye, sizeof goodbye, MSG_NOSIGNAL);
 }
 
-/* For the same reason the kernel must not give up on it: once a partition healed, the peer would get a reset.
- */
+/* For the same reason the kernel must not give up on it: once a partition healed, the peer would be reset. */
 static void establish(struct link *link)
 {
     if (!link->established)

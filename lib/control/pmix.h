@@ -5,8 +5,7 @@
 #include <xylem.h>
 
 /* The process stays connected until it exits. UNSUPPORTED says that PMIx is not to be had, and why. Whatever
- * this returns, other threads wait for their turn until pmix_end_turn, which does nothing without the turn.
- */
+ * this returns, other threads wait until pmix_end_turn, which does nothing without the turn. */
 xylem_status pmix_connect(double timeout, int *rank, int *size);
 void pmix_end_turn(void);
 

@@ -292,8 +292,7 @@ xylem_status root_admit_ranks(struct rendezvous *rendezvous)
                               : listen_at_root(&rendezvous->settings->root, &listener);
     if (status == XYLEM_OK)
         status = hear_from_all((struct round){.rendezvous = rendezvous, .listener = listener});
-    /* Closed before anyone can go on, so that a next communicator on this root never reaches this listener.
-     */
+    /* Closed before anyone can go on, so that this root's next communicator never reaches this listener. */
     net_hang_up(&listener);
     TRY(status);
     struct welcome welcome = {.route = rendezvous->route};

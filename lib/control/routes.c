@@ -131,8 +131,7 @@ static xylem_status exchange_offers(struct search *search, size_t index)
     return rendezvous_share(search->rendezvous, &domain, sizeof domain, search->domains);
 }
 
-/* Each host takes its best libfabric provider, so one that lacks the others' adapter is out of their reach.
- */
+/* Each host takes its best libfabric provider, so one that lacks the others' adapter is out of reach. */
 static xylem_status settle_on_tcp_if_providers_differ(struct search *search, size_t index)
 {
     const struct settings *settings = &search->job->settings;

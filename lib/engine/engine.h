@@ -1,5 +1,4 @@
-/* Runs one communicator's requests. Whoever waits drives it, and the progress thread does when nobody waits.
- */
+/* Runs one communicator's requests. Whoever waits drives it, or the progress thread if nobody waits. */
 #ifndef XYLEM_ENGINE_H
 #define XYLEM_ENGINE_H
 

@@ -2,8 +2,7 @@
  *
  * Lanes, transfers and matching cost such a call more than its data does. So when an idle engine meets a
  * schedule that sends first and then only receives, it skips them. Whatever is out of the ordinary (no
- * credit, a late peer, another message in the way) it leaves to the lanes, from the step that it has reached.
- */
+ * credit, a late peer, another message in the way) it leaves to the lanes, from the step it has reached. */
 #include "engine/engine.h"
 
 #include "engine/lane.h"

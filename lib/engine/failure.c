@@ -9,8 +9,7 @@
  * way. */
 static const double suspicion_seconds = 0.3;
 
-/* A process may exit without destroying its communicator. Calls that need nothing more of it get time to end.
- */
+/* A process may exit without destroying its communicator. Calls that no longer need it get time to end. */
 static const double mourning_seconds = 0.2;
 
 struct failure_news {

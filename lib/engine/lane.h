@@ -26,8 +26,7 @@ struct lane {
     struct channel_report *report;
     struct schedule schedule;
     struct recipe recipe; /* of the schedule */
-    bool is_one_round; /* it sends first, needs no scratch, and has at most one transfer each way with a peer
-                        */
+    bool is_one_round; /* it sends first, needs no scratch, and has one transfer at most each way per peer */
     bool only_sends;   /* so nothing makes it look at what its peers have sent */
     size_t element_bytes;
     uint64_t tag;
@@ -67,8 +66,7 @@ static inline uint8_t *lane_address(const struct lane *lane, struct span span)
     return lane->bases[span.buffer] + span.offset * lane->element_bytes;
 }
 
-/* Takes the steps after a one-round schedule's sends, given each received payload in its transfer's `data`.
- */
+/* Takes the steps after a one-round schedule's sends, given each payload in its transfer's `data`. */
 void lane_finish_round(struct lane *lane, uint32_t first);
 
 /* Takes every step that it can. True once the slice has ended. */

@@ -70,8 +70,7 @@ static void prepare_sleep(struct engine *engine, struct round *round)
     }
 }
 
-/* Under the engine's lock, so that a driver that leaves work behind finds the engine either attended or not.
- */
+/* Under the engine's lock, so a driver that leaves work behind finds the engine either attended or not. */
 static bool dismiss(struct engine *engine)
 {
     pthread_mutex_lock(&lock);

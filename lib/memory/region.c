@@ -16,8 +16,7 @@
 /* What one core copies into a buffer that an adapter then reads. */
 static const double staging_bytes_per_second = 10e9;
 
-/* The caller's memory can be staged and the library's cannot, so the caller's leaves this much of the limit.
- */
+/* The caller's memory can be staged and the library's cannot, so this much of the limit is kept back. */
 static const size_t library_reserve = 3 * MIB;
 
 /* One region's registration with one device, or the record that it was refused. */

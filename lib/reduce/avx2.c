@@ -64,8 +64,7 @@ VECTOR_INLINE vector narrow_float16(struct lanes value)
                             _mm256_cvtps_ph((__m256)value.first, _MM_FROUND_TO_NEAREST_INT));
 }
 
-/* A bfloat16 is the upper half of a float32, so the even elements need one shift and the odd ones one mask.
- */
+/* A bfloat16 is the upper half of a float32, so even elements need one shift and odd ones one mask. */
 VECTOR_INLINE struct lanes load_bfloat16(const char *from, size_t bytes)
 {
     vector_u32 pairs = (vector_u32)load_piece(from, bytes);
@@ -82,8 +81,7 @@ VECTOR_INLINE vector narrow_bfloat16(struct lanes value)
     return _mm256_add_epi16(kept, _mm256_srli_epi16(_mm256_subs_epu16(dropped, is_even), 15));
 }
 
-/* The instruction gives its second operand for a NaN or two zeros. Both orders, ORed, keep a NaN and a sign.
- */
+/* The instruction gives its second operand for a NaN or two zeros. Both orders, ORed, keep NaN and sign. */
 VECTOR_INLINE vector least_floats(xylem_type type, vector a, vector b)
 {
     if (type == XYLEM_FLOAT32)

@@ -24,8 +24,7 @@ static const uint64_t pinned_window = 768 * KIB;
 static const double chunk_seconds = 2e-3;
 /* What it costs to hand a processor from one rank to another. */
 static const double switch_seconds = 1.5e-6;
-/* Of an uplink whose rate is unknown. Too high a guess costs little, since forms that cross seldom are quick.
- */
+/* Of an uplink of unknown rate. Too high a guess costs little, since forms that cross seldom are quick. */
 static const double assumed_oversubscription = 4;
 
 /* Through the kernel nearly all of a message's time is processor time; through an adapter, little of it. */
@@ -149,8 +148,7 @@ static bool order_matters(const struct call *call)
            call->op != XYLEM_MAX;
 }
 
-/* Never inlined, so that none of its arithmetic moves outside the floating-point mode that its caller sets.
- */
+/* Never inlined, so that none of its arithmetic moves outside its caller's floating-point mode. */
 __attribute__((noinline)) struct estimate model_choose(const struct model *model, const struct call *call)
 {
     struct estimate best = {.form = forms[0], .seconds = INFINITY}, forced = {.seconds = INFINITY};

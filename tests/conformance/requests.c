@@ -1,5 +1,4 @@
-/* Operations started by request end with the same results, in any number and whichever is waited for first.
- */
+/* Operations started by request end with the same results, in any number and in any order of waiting. */
 #include "trial.h"
 
 #include <sched.h>

@@ -1,5 +1,4 @@
-/* Over the costless transport, a large call keeps a fast link full, with little memory of the library's own.
- */
+/* Over the costless transport, a large call keeps a fast link full, with little library memory. */
 #include "cases.h"
 #include "costless.h"
 

@@ -38,8 +38,7 @@ struct watch {
     bool counts, saw_quiet_batch;
 };
 
-/* From now on, each system call of this thread waits for an answer on the descriptor. -1 if that is refused.
- */
+/* From now on, each system call of this thread waits for an answer on the descriptor. -1 if refused. */
 static int report_own_system_calls(void)
 {
     struct sock_filter every_call = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF);

@@ -1,5 +1,4 @@
-/* Collectives on words that differ by rank, index and seed. A rank gives up if a success holds a wrong one.
- */
+/* Collectives on words that differ by rank, index and seed. A rank gives up if a success has a wrong one. */
 #ifndef XYLEM_TESTS_WORK_H
 #define XYLEM_TESTS_WORK_H
 

@@ -1,5 +1,4 @@
-/* Peers that do whatever a script says. They look into the channel's state, so that most of it is plausible.
- */
+/* Peers that do whatever a script says. They look into the channel's state, so most of it is plausible. */
 #include "puppets.h"
 
 #include "channel/peer.h"

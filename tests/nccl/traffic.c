@@ -197,8 +197,7 @@ static int open_descriptors(void)
     return count;
 }
 
-/* Half of them run each way. They share one registered buffer, and the sides close them in opposite orders.
- */
+/* Half run each way. They share one registered buffer, and the sides close them in opposite orders. */
 static void use_connections(unsigned count)
 {
     enum {

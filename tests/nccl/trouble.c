@@ -96,8 +96,7 @@ static int call_as_stranger(const void *handle)
     return stranger;
 }
 
-/* Silent ones, ones that say too little or too much, ones that hang up, and a caller with the wrong secret.
- */
+/* Silent ones, ones that say too little or too much, ones that hang up, and one with the wrong secret. */
 static void strangers_neither_block_nor_break_a_listener(void)
 {
     start();

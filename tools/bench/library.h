@@ -1,5 +1,4 @@
-/* What the timing loop needs from a collective library. Each adapter defines these, and exits on any failure.
- */
+/* What the timing loop needs from a library. Each adapter defines these, and exits on any failure. */
 #ifndef XYLEM_BENCH_LIBRARY_H
 #define XYLEM_BENCH_LIBRARY_H
 

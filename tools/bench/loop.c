@@ -16,8 +16,7 @@ enum {
     FLOAT32_EXTRA_BIAS = 112
 };
 
-/* Interruptions hardly touch calls this slow, so they are repeated only until they have taken LONG_SECONDS.
- */
+/* Interruptions hardly touch calls this slow, so they repeat only until they have taken LONG_SECONDS. */
 static const double SLOW_CALL_SECONDS = 0.25, LONG_SECONDS = 0.75;
 
 struct job {

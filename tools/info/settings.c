@@ -9,8 +9,7 @@
 
 static uint64_t bad_rows;
 
-/* A job stops at the first bad variable. Here each is reported, and then dropped so that the rest can go on.
- */
+/* A job stops at the first bad variable. Here each is reported, and dropped so that the rest can go on. */
 static void drop_bad_variables(void)
 {
     static xylem_config scratch;

@@ -17,8 +17,7 @@ struct row {
 /* Whether the library ran another algorithm, as it does for a collective that lacks the one forced. */
 bool was_replaced(const struct entrant *entrant, const struct measurement results[PLACEMENTS]);
 
-/* Finds the forced algorithm that was quickest out of place. auto is one of them in disguise, so never wins.
- */
+/* Finds the quickest forced algorithm out of place. auto is one of them in disguise, so never wins. */
 void row_judge(struct row *row, const struct bench *bench, size_t bytes);
 
 bool row_is_crossover(const struct row *row);

@@ -14,8 +14,7 @@ int round_count(int hosts)
     return hosts % 2 ? hosts : hosts - 1;
 }
 
-/* Hosts whose numbers add up to twice the round's meet. That leaves one alone, to meet an even count's last.
- */
+/* Hosts whose numbers sum to twice the round's meet. That leaves one alone, to meet an even count's last. */
 int partner_in_round(int hosts, int round, int host)
 {
     int circle = round_count(hosts);

@@ -65,8 +65,7 @@ static void await_signals(struct job *job)
         else
             sigaddset(&job->awaited, numbers[i]);
     }
-    /* Writing a message to a closed pipe, or to a terminal from the background, must not halt the clean-up.
-     */
+    /* Writing to a closed pipe, or to a terminal from the background, must not halt the clean-up. */
     sigset_t blocked = job->awaited;
     sigaddset(&blocked, SIGPIPE);
     sigaddset(&blocked, SIGTTOU);

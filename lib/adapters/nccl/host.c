@@ -100,8 +100,7 @@ static xylem_status choose_transport(struct host *host)
     return fail(XYLEM_ERR_UNSUPPORTED, "no transport works%s", causes);
 }
 
-/* An entry is a comma list, perhaps after "collective:". With a leading "^" it allows all that it leaves out.
- */
+/* An entry is a comma list, perhaps after "collective:". With a leading "^" it allows what it omits. */
 static bool allows_ll128(const char *entry)
 {
     size_t prefix = strcspn(entry, ":;");

@@ -18,8 +18,7 @@ struct host {
 xylem_status host_open(const struct host **host);
 
 /* Under LL128 the GPU takes the end of each 128 bytes as proof of the rest, without waiting for the receive.
- * A copy may store them in any order. NCCL leaves LL128 off where there is no GPUDirect, unless it is forced.
- */
+ * A copy may store them in any order. NCCL leaves LL128 off where there is no GPUDirect, unless forced. */
 xylem_status host_check_protocols(void);
 
 #endif

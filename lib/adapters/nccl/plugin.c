@@ -1,5 +1,4 @@
-/* The entry points that NCCL calls: they check arguments, and turn a failure into NCCL's code and log line.
- */
+/* NCCL's entry points: they check arguments, and turn a failure into NCCL's code and log line. */
 #include "meeting.h"
 #include "registration.h"
 #include "util/numbers.h"

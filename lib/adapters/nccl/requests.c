@@ -79,8 +79,7 @@ static bool end_pieces(struct connection *connection)
     return connection->busy_pieces < busy;
 }
 
-/* NCCL stops calling after its last request, so that send lasts until the channel has let go of everything.
- */
+/* NCCL stops calling after its last request, so that send lasts until the channel has let go of it all. */
 static bool is_finished(const struct connection *connection, const struct request *request)
 {
     bool last_send = connection->sends && request->node.next == &connection->unfinished;

@@ -73,8 +73,7 @@ static void note_drops(struct director *director)
     }
 }
 
-/* True once all who are left have one communicator, of just themselves, and have made that many calls on it.
- */
+/* True once the survivors have one communicator, of just themselves, and have made that many calls on it. */
 static bool is_settled(const struct director *director, const int *least_calls)
 {
     unsigned ranks = present(director);

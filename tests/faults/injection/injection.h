@@ -1,5 +1,4 @@
-/* Fails one chosen call for a resource, and counts what is held. The linker sends the library's calls here.
- */
+/* Fails one chosen call for a resource, and counts what is held. The linker sends library calls here. */
 #ifndef XYLEM_TESTS_INJECTION_H
 #define XYLEM_TESTS_INJECTION_H
 

@@ -1,5 +1,4 @@
-/* What the agreement on survivors comes to under each kind of misfortune, and what it makes of bad messages.
- */
+/* What the agreement on survivors comes to under each misfortune, and what it makes of bad messages. */
 #include "simulator.h"
 
 #include <criterion/criterion.h>

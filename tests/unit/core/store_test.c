@@ -227,8 +227,7 @@ enum {
     LONG_MESSAGE = 1 << 16
 };
 
-/* Sends and receives stand unmatched for longer than the timeout: first unwatched, then tested between calls.
- */
+/* Sends and receives stand unmatched beyond the timeout: first unwatched, then tested between calls. */
 static xylem_status post_early(xylem_comm *comm)
 {
     static _Thread_local uint8_t out[LONG_MESSAGE], in[LONG_MESSAGE];

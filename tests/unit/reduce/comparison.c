@@ -177,8 +177,7 @@ static void at_page_edges(const struct instruction_set *set, xylem_type type, xy
     munmap(pages, 3 * page);
 }
 
-/* The first input has each of the format's values in turn, so narrowing meets denormals, ties and overflow.
- */
+/* The first input has each of the format's values, so narrowing meets denormals, ties and overflow. */
 static void every_half(const struct instruction_set *set, xylem_type type, xylem_op op)
 {
     enum {

@@ -4,8 +4,7 @@
 
 #include "reduce/kernels.h"
 
-/* Returns null if all agrees, or else describes the first difference, in text that lasts until the next call.
- */
+/* Returns null if all agrees, or describes the first difference, in text that lasts until the next call. */
 typedef const char *comparison(const struct instruction_set *set);
 
 /* clang-format off */

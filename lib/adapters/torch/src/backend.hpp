@@ -122,8 +122,7 @@ class Backend final : public c10d::Backend
     /* Each whole has room for its part from every rank. */
     void check_pairs(const Call &call, at::TensorList wholes, at::TensorList parts) const;
     static void check_dtype(const Call &call, const at::Tensor &tensor, const at::Tensor &model);
-    /* Whether a call for each share costs less than packing them. It depends on sizes alone, so ranks agree.
-     */
+    /* Whether a call for each share costs less than packing them. Only sizes decide, so ranks agree. */
     static bool has_large_shares(at::TensorList list);
 
     const std::shared_ptr<Communicator> communicator_;
