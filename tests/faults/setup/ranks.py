@@ -9,11 +9,14 @@ import subprocess
 import sys
 import tempfile
 import time
-import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeVar
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "support"))
+from tap import SkipError as SkipError
+from tap import report
 
 PROGRAM = str(Path(sys.argv[1]).resolve())
 PATIENCE_SECONDS = 60
@@ -23,10 +26,6 @@ TRANSPORTS = ("shm", "libfabric")
 cleanup = ExitStack()
 
 T = TypeVar("T")
-
-
-class SkipError(Exception):
-    """This machine cannot run the test."""
 
 
 def eventually(find: Callable[[], T]) -> T:
@@ -100,22 +99,7 @@ class Job:
 
 def run_tests(names: Mapping[str, Callable[[], None]]) -> None:
     """Further arguments choose tests by a part of their name."""
-    chosen = sys.argv[2:] or [""]
-    tests = [name for name in names if name.startswith("test_") and any(part in name for part in chosen)]
-    print(f"1..{len(tests)}")
-    failed = False
-    for number, name in enumerate(tests, start=1):
-        try:
-            with cleanup:
-                names[name]()
-            print(f"ok {number} - {name}", flush=True)
-        except SkipError as reason:
-            print(f"ok {number} - {name} # SKIP {reason}", flush=True)
-        except (AssertionError, OSError, ValueError, subprocess.SubprocessError):
-            traceback.print_exc()
-            print(f"not ok {number} - {name}", flush=True)
-            failed = True
-    sys.exit(failed)
+    report(names, sys.argv[2:], lambda: cleanup)
 
 
 def hello(rank: int, size: int, token: str, version: int = 1) -> bytes:

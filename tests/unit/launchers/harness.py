@@ -6,10 +6,13 @@ import subprocess
 import sys
 import tempfile
 import time
-import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "support"))
+from tap import SkipError as SkipError
+from tap import report
 
 LAUNCHER = str(Path(sys.argv[1]).resolve())
 IN_RIG = str(Path(__file__).resolve().parents[2] / "support/in-rig")
@@ -25,10 +28,6 @@ AWKWARD_WORDS = [
     "\\",
     "é\udcff",
 ]
-
-
-class SkipError(Exception):
-    """This machine cannot run the test."""
 
 
 def run(
@@ -98,30 +97,16 @@ def assert_all_end(processes: list[int]) -> None:
     assert not left_behind
 
 
-def outcome_of(test: Callable[[], None]) -> str:
-    """The end of the test's TAP line. Each test starts in an empty folder."""
+@contextmanager
+def empty_folder() -> Iterator[None]:
     with tempfile.TemporaryDirectory(prefix="xylem, it's ") as folder:
         os.chdir(folder)
         try:
-            test()
-        except SkipError as reason:
-            return f" # SKIP {reason}"
+            yield
         finally:
             os.chdir("/")
-    return ""
 
 
 def run_tests(names: Mapping[str, Callable[[], None]]) -> None:
-    """Further arguments choose tests by a part of their name."""
-    chosen = sys.argv[2:] or [""]
-    tests = [name for name in names if name.startswith("test_") and any(part in name for part in chosen)]
-    print(f"1..{len(tests)}")
-    failed = False
-    for number, name in enumerate(tests, start=1):
-        try:
-            print(f"ok {number} - {name}{outcome_of(names[name])}", flush=True)
-        except (AssertionError, OSError, ValueError, subprocess.SubprocessError):
-            traceback.print_exc()
-            print(f"not ok {number} - {name}", flush=True)
-            failed = True
-    sys.exit(failed)
+    """Each starts in an empty folder. Further arguments choose tests by a part of their name."""
+    report(names, sys.argv[2:], empty_folder)

@@ -9,9 +9,11 @@ import shlex
 import subprocess
 import sys
 import tempfile
-import traceback
 from pathlib import Path
 from typing import Any, NamedTuple
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "support"))
+import tap
 
 RUN, PERF, FAULTY_PERF = (os.path.abspath(path) for path in sys.argv[1:4])
 QUICK = "-n 2 -w 1"
@@ -282,20 +284,5 @@ def test_any_host_name_stays_text_in_json() -> None:
     assert report["ranks"][0]["host"] == '"a\\\n\xe9\xff\xc3'
 
 
-def main() -> int:
-    tests = {name: test for name, test in globals().items() if name.startswith("test_")}
-    failures = 0
-    print(f"1..{len(tests)}")
-    for number, (name, test) in enumerate(tests.items(), 1):
-        try:
-            test()
-            print(f"ok {number} - {name}", flush=True)
-        except Exception:
-            failures += 1
-            traceback.print_exc()
-            print(f"not ok {number} - {name}", flush=True)
-    return 1 if failures else 0
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    tap.report(globals(), sys.argv[4:])

@@ -8,9 +8,11 @@ import shlex
 import shutil
 import subprocess
 import sys
-import traceback
+from pathlib import Path
 from typing import Any
-from unittest import SkipTest
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "support"))
+import tap
 
 KIB, MIB = 2**10, 2**20
 USAGE_ERROR = 2
@@ -207,7 +209,7 @@ def test_refuses_a_cluster_that_cannot_be() -> None:
 
 def test_graphviz_draws_the_pictures() -> None:
     if not shutil.which("dot"):
-        raise SkipTest("Graphviz is not installed")
+        raise tap.SkipError("Graphviz is not installed")
     for shape in ("ring", "tree", "double-tree"):
         picture = plan(f"-n 12 --hosts 3 --racks 2 --slow 1:1Gbit --dot {shape}")
         drawn = subprocess.check_output(["dot", "-Tsvg"], input=picture, encoding="utf-8", timeout=60)
@@ -220,22 +222,5 @@ def test_the_examples_in_the_help_run() -> None:
     assert all(plan(example) for example in examples)
 
 
-def main() -> int:
-    tests = {name: test for name, test in globals().items() if name.startswith("test_")}
-    print(f"1..{len(tests)}")
-    failed = False
-    for number, (name, test) in enumerate(tests.items(), 1):
-        try:
-            test()
-            print(f"ok {number} - {name}")
-        except SkipTest as reason:
-            print(f"ok {number} - {name} # SKIP {reason}")
-        except AssertionError:
-            failed = True
-            print(f"not ok {number} - {name}")
-            traceback.print_exc()
-    return int(failed)
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    tap.report(globals(), sys.argv[2:])
