@@ -37,6 +37,22 @@ foreach name, variables : nccl_setups
   )
 endforeach
 
+if 'libfabric' in modules
+  test(
+    'nccl-fallback',
+    launcher_python,
+    args: ['-B', files('test_fallback.py'), nccl_plugin.full_path()],
+    env: libfabric_leaks + {
+      'HARNESS': nccl_harness.full_path(),
+      'PYTHONPATH': meson.current_source_dir() / '../unit/launchers',
+    },
+    depends: [nccl_harness, nccl_plugin, modules['libfabric']],
+    protocol: 'tap',
+    suite: 'host',
+    timeout: 300,
+  )
+endif
+
 if 'verbs' in modules
   test(
     'nccl-verbs',
