@@ -22,8 +22,7 @@ void address_set_port(union address *address, uint16_t port);
 struct phrase address_text(const union address *address);
 
 /* Both take any address of an interface's, or null. The first wants IPv4 or IPv6, but nothing link-local,
- * which means nothing without an interface of the caller's to go with it. The second also refuses loopback.
- */
+ * which means nothing without an interface of the caller's to go with it. The second bars loopback too. */
 bool address_is_routable(const struct sockaddr *address);
 bool address_leaves_host(const struct sockaddr *address);
 

@@ -25,8 +25,7 @@ xylem_status net_listen_within(union address address, struct port_range ports, u
 
 void net_set_option(int socket, int level, int name, int value);
 
-/* Closes a socket even where a forked child, such as a data loader, holds a copy. Leaves -1, and accepts it.
- */
+/* Closes a socket even where a forked child, such as a data loader, holds a copy. Leaves -1. */
 void net_hang_up(int *socket);
 
 /* Once a connecting socket turns writable: 0, or why it failed. */

@@ -24,8 +24,7 @@ enum {
 static _Atomic uint64_t allocations;
 
 /* These replace glibc's functions in the whole process, and hand on to its own. */
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-inconsistent-declaration-parameter-name)
- */
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-inconsistent-*) */
 void *__libc_malloc(size_t bytes);
 void *__libc_calloc(size_t count, size_t bytes);
 void *__libc_realloc(void *memory, size_t bytes);
@@ -67,8 +66,7 @@ void *mmap(void *address, size_t bytes, int protection, int flags, int file, off
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     return (void *)syscall(SYS_mmap, address, bytes, protection, flags, file, offset);
 }
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-inconsistent-declaration-parameter-name)
- */
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-inconsistent-*) */
 
 static xylem_status add_up(xylem_comm *comm, const struct buffer *in, struct buffer *out, bool by_request)
 {

@@ -1,6 +1,4 @@
-/* Fuzzes the control links' framing. An input is the size of the pieces, and then a stream that comes in
- * them.
- */
+/* Fuzzes the control links' framing. An input is the size of the pieces, and then the stream to cut up. */
 #include "fuzz.h"
 
 #include "control/mesh.h"
