@@ -10,7 +10,7 @@ void reduce_from_all(struct schedule *s, struct span destination, struct span ow
     reduce_to(s, destination, true);
 }
 
-void send_to_all(struct schedule *s, struct span data)
+static void send_to_all(struct schedule *s, struct span data)
 {
     for (int turn = 1; turn < s->layout->size; turn++)
         send_to(s, peer_in_turn(s, turn), data);

@@ -1,4 +1,4 @@
-/* The two halves of every algorithm in which a rank deals with all others at once. */
+/* The reduction of every algorithm in which a rank hears from all others at once. */
 #ifndef XYLEM_DIRECT_H
 #define XYLEM_DIRECT_H
 
@@ -7,7 +7,5 @@
 /* destination = rank 0's op rank 1's op ..., with `own` in this rank's place. The order is fixed, and so is
  * the result, whichever rank does it for whichever part of a message. */
 void reduce_from_all(struct schedule *s, struct span destination, struct span own);
-
-void send_to_all(struct schedule *s, struct span data);
 
 #endif
