@@ -28,7 +28,7 @@ static void explain_routes(const xylem_comm *comm)
                    "rank %d: %s on device %s for %d of its peers, as the first of %s that reaches them; "
                    "slots hold %s",
                    comm->rank, route->devices[0]->transport->name, route_name_devices(route).text, peers,
-                   job->settings.transport.count ? job->members[0].transports : "shm,verbs,libfabric",
+                   transport_list_text(settings_transports(&job->settings)).text,
                    phrase_bytes(route->eager_limit).text);
     }
 }

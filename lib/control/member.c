@@ -45,10 +45,8 @@ void member_describe_self(struct member *member, const struct settings *settings
     tidy_location(member->location, settings->location[0] || !from_slurm ? settings->location : from_slurm);
     member->algorithm = settings->algorithm;
     member->reproducible = settings->reproducible;
-    text_copy(member->transports, sizeof member->transports, settings->transport.count ? "" : "auto");
-    for (size_t i = 0; i < settings->transport.count; i++)
-        text_append(member->transports, sizeof member->transports, "%s%s", i ? "," : "",
-                    basename(settings->transport.items[i]));
+    text_copy(member->transports, sizeof member->transports,
+              settings->transport.count ? transport_list_text(&settings->transport).text : "auto");
 }
 
 static xylem_status fail_differing(const struct job *job, int member, const char *setting, const char *theirs,

@@ -3,7 +3,6 @@
 
 #include "util/log.h"
 #include "util/numbers.h"
-#include "util/text.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -273,6 +272,14 @@ xylem_status settings_resolve(const xylem_config *config, struct settings *setti
 const struct transport_list *settings_transports(const struct settings *settings)
 {
     return settings->transport.count ? &settings->transport : &automatic_transports;
+}
+
+struct phrase transport_list_text(const struct transport_list *list)
+{
+    struct phrase names = {""};
+    for (size_t i = 0; i < list->count; i++)
+        text_append(names.text, sizeof names.text, "%s%s", i ? "," : "", basename(list->items[i]));
+    return names;
 }
 
 void settings_warn_of_strays(void)

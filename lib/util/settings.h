@@ -3,6 +3,7 @@
 #define XYLEM_SETTINGS_H
 
 #include "util/parse.h"
+#include "util/text.h"
 
 enum {
     MAX_RANKS = 1 << 20,
@@ -77,6 +78,9 @@ xylem_status settings_resolve(const xylem_config *config, struct settings *setti
 
 /* Those that the setting lists, or those that `auto` stands for. */
 const struct transport_list *settings_transports(const struct settings *settings);
+
+/* "shm,libmine.so": a module goes by its file, since hosts may keep it in different folders. */
+struct phrase transport_list_text(const struct transport_list *list);
 
 /* Warns, once, of each XYLEM_* variable that is no setting. */
 void settings_warn_of_strays(void);
