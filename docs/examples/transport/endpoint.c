@@ -112,11 +112,11 @@ xylem_status link_open(xylem_endpoint *endpoint, const xylem_link_request *reque
     return XYLEM_OK;
 }
 
-xylem_status link_connect(xylem_link *link, const uint8_t *published)
+xylem_status link_connect(xylem_link *link, const uint8_t *address)
 {
-    struct link_address address;
-    memcpy(&address, published, sizeof address);
-    if (link->active && connect(link->socket, (struct sockaddr *)&address.name, address.length))
+    struct link_address peer;
+    memcpy(&peer, address, sizeof peer);
+    if (link->active && connect(link->socket, (struct sockaddr *)&peer.name, peer.length))
         return fail_to(link->endpoint->device, "connect to the peer");
     link->state = CONNECTING;
     return XYLEM_OK;
