@@ -24,7 +24,10 @@ api_pages = {
   'xylem_wait': ['xylem_notify', 'xylem_test'],
 }
 
-man_pages = files('xylem.7', 'xylem-info.1', 'xylem-perf.1', 'xylem-plan.1', 'xylem-rig.1', 'xylem-run.1')
+man_pages = files('xylem.7')
+if with_tools
+  man_pages += files('xylem-info.1', 'xylem-perf.1', 'xylem-plan.1', 'xylem-rig.1', 'xylem-run.1')
+endif
 foreach page, others : api_pages
   man_pages += files(page + '.3')
   foreach name : others
