@@ -1,3 +1,7 @@
+# A test that runs alone waits for all before it to end, so those that share the machine are kept together.
+early = 1
+late = -1
+
 subdir('support')
 subdir('unit')
 subdir('conformance')

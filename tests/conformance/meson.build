@@ -162,7 +162,8 @@ foreach setup : rig_setups
     depends: all_modules,
     protocol: 'tap',
     suite: 'rig',
-    is_parallel: false,
+    is_parallel: '--hosts' not in setup['rig'],
+    priority: '--hosts' in setup['rig'] ? 0 : early,
     timeout: 900,
   )
 endforeach

@@ -92,10 +92,13 @@ static void join(struct rank *self)
     set_number(config, "size", plan->ranks);
     set_number(config, "token", getppid());
     must(xylem_config_set(config, "root", self->job->root));
-    must(xylem_config_set(config, "timeout", plan->timeout ? plan->timeout : "30s"));
+    must(xylem_config_set(config, "timeout", "30s"));
     must(xylem_config_set(config, "algorithm", plan->algorithm ? plan->algorithm : "auto"));
     must(xylem_comm_create(config, &self->comm));
     xylem_config_destroy(config);
+    /* Only now, since an emulated guest can take longer to start than a case gives its calls. */
+    if (plan->timeout)
+        must(xylem_comm_set_timeout(self->comm, strtod(plan->timeout, NULL)));
     self->members = (1U << plan->ranks) - 1;
 }
 

@@ -45,7 +45,7 @@ struct plan {
     void (*act)(struct rank *self); /* between create and destroy */
     void *detail;                   /* for `act`; each rank has a copy, unless it is shared memory */
     int victim;
-    const char *timeout, *algorithm; /* null for 30 s and auto */
+    const char *timeout, *algorithm; /* null for 30 s and auto; the timeout is in seconds */
     void (*before_create)(struct rank *self), (*after_destroy)(struct rank *self);
 };
 

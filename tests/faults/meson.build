@@ -35,6 +35,7 @@ foreach name, variables : fault_transports
     protocol: 'tap',
     suite: 'host',
     is_parallel: false,
+    priority: late,
     timeout: 300,
   )
   test(
@@ -46,6 +47,7 @@ foreach name, variables : fault_transports
     protocol: 'tap',
     suite: 'host',
     is_parallel: false,
+    priority: late,
     timeout: 300,
   )
 endforeach

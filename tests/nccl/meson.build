@@ -65,7 +65,7 @@ if 'verbs' in modules
     depends: [nccl_plugin, all_modules],
     protocol: 'tap',
     suite: 'rig',
-    is_parallel: false,
+    priority: early,
     timeout: 900,
   )
 endif

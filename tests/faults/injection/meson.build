@@ -41,6 +41,7 @@ if not get_option('shm').disabled()
     protocol: 'tap',
     suite: 'host',
     is_parallel: false,
+    priority: late,
     timeout: 300,
   )
 endif
@@ -53,6 +54,7 @@ if 'libfabric' in wrapped_modules
     protocol: 'tap',
     suite: 'host',
     is_parallel: false,
+    priority: late,
     timeout: 300,
   )
 endif
@@ -64,7 +66,7 @@ if 'verbs' in wrapped_modules
     depends: wrapped_modules['verbs'],
     protocol: 'tap',
     suite: 'rig',
-    is_parallel: false,
+    priority: early,
     timeout: 300,
   )
 endif

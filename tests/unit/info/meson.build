@@ -22,6 +22,6 @@ test(
   depends: [libxylem, modules['verbs']],
   protocol: 'tap',
   suite: 'rig',
-  is_parallel: false,
+  priority: early,
   timeout: 300,
 )

@@ -51,5 +51,6 @@ test(
   protocol: 'tap',
   args: ['-B', files('test_rig.py'), xylem_rig],
   suite: 'rig',
+  priority: early + 1,
   timeout: 600,
 )

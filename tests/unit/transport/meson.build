@@ -37,7 +37,7 @@ if 'libfabric' in modules
     depends: [transport_contract, modules['libfabric']],
     protocol: 'tap',
     suite: 'rig',
-    is_parallel: false,
+    priority: early,
     timeout: 300,
   )
 endif

@@ -38,7 +38,7 @@ foreach name, rig_args : verbs_cases
     depends: modules['verbs'],
     protocol: 'tap',
     suite: 'rig',
-    is_parallel: false,
+    priority: early,
     timeout: 300,
   )
 endforeach
