@@ -1,9 +1,11 @@
 """The Markdown pages' relative links and anchors resolve, and the README leads to every page."""
 
+import json
 import re
+from pathlib import Path
 
 from harness import run_tests
-from pages import FENCE, MARKDOWN, SOURCE
+from pages import BUILD, FENCE, MARKDOWN, SOURCE
 
 
 def prose(page):
@@ -39,10 +41,14 @@ def test_the_readme_lists_every_page():
     assert not missing, missing
 
 
-def test_the_pages_name_only_files_that_exist():
+def test_the_pages_name_only_files_that_exist_or_are_built():
+    targets = json.loads((BUILD / "meson-info/intro-targets.json").read_text())
+    built = {Path(file).resolve() for target in targets for file in target["filename"]}
     pattern = r"`((?:docs|include|lib|tests|tools|transports)/[\w./-]*)[` ]"
     named = [(page.name, path) for page in MARKDOWN for path in re.findall(pattern, prose(page))]
-    missing = [(page, path) for page, path in named if not (SOURCE / path).exists()]
+    missing = [
+        (page, path) for page, path in named if not (SOURCE / path).exists() and BUILD / path not in built
+    ]
     assert named and not missing, missing
 
 
