@@ -1,4 +1,4 @@
-/* Tells which IP subnet an address of this host is in. */
+/* Compares IP addresses, and tells which subnet one of this host is in. */
 #include "subnet.h"
 
 #include <ifaddrs.h>
@@ -21,6 +21,14 @@ bool same_ip_address(const struct sockaddr *a, const struct sockaddr *b)
 {
     return a && b && a->sa_family == b->sa_family && (a->sa_family == AF_INET || a->sa_family == AF_INET6) &&
            memcmp(ip_of(a), ip_of(b), ip_bytes(a)) == 0;
+}
+
+bool is_loopback(const struct sockaddr *address)
+{
+    if (address->sa_family == AF_INET6)
+        return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
+    return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> IN_CLASSA_NSHIFT ==
+           IN_LOOPBACKNET;
 }
 
 bool is_link_local(const struct sockaddr *address)

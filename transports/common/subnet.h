@@ -1,4 +1,4 @@
-/* Tells which IP subnet an address of this host is in. */
+/* Compares IP addresses, and tells which subnet one of this host is in. */
 #ifndef XYLEM_TRANSPORT_SUBNET_H
 #define XYLEM_TRANSPORT_SUBNET_H
 
@@ -9,6 +9,7 @@
 /* Ports do not count. False for NULL, and for families other than IPv4 and IPv6. */
 bool same_ip_address(const struct sockaddr *a, const struct sockaddr *b);
 
+bool is_loopback(const struct sockaddr *address); /* which is IPv4 or IPv6 */
 bool is_link_local(const struct sockaddr *address);
 
 /* A number that is equal on all hosts of the subnet, or 0 if no interface has the address. */

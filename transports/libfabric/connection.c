@@ -1,21 +1,17 @@
 /* Opens links and connects them: through a listener that asks for the link's secret, or by address alone. */
 #include "fabric.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/socket.h>
-#include <sys/time.h>
 
 enum {
-    MAX_PENDING_WRITES = 64,      /* for a link; 64 chunks of 8 KiB fill 400 Gbit/s at 10 us */
-    MAX_PRIVATE_DATA = 256,       /* what any provider attaches to a connection event */
-    GREETING_MICROSECONDS = 1000, /* a real peer's greeting comes in one segment */
-    MAX_REFUSALS = 64,            /* passes at closing, so that a stream of callers cannot hold it up */
+    MAX_PENDING_WRITES = 64, /* for a link; 64 chunks of 8 KiB fill 400 Gbit/s at 10 us */
+    MAX_PRIVATE_DATA = 256,  /* what any provider attaches to a connection event */
+    MAX_REFUSALS = 64,       /* passes at closing, so that a stream of callers cannot hold it up */
 };
 
 _Static_assert(sizeof(struct link_address) == XYLEM_LINK_ADDRESS_BYTES, "a link's address fills its field");
@@ -47,52 +43,6 @@ void link_hang_up(xylem_link *link)
     CLOSE(link->ep);
 }
 
-static bool is_bound_to(int descriptor, const void *name, size_t name_bytes, bool listening)
-{
-    struct sockaddr_storage address;
-    socklen_t bytes = sizeof address;
-    int listens = 0;
-    socklen_t flag_bytes = sizeof listens;
-    return getsockname(descriptor, (struct sockaddr *)&address, &bytes) == 0 && bytes == name_bytes &&
-           memcmp(&address, name, bytes) == 0 &&
-           getsockopt(descriptor, SOL_SOCKET, SO_ACCEPTCONN, &listens, &flag_bytes) == 0 &&
-           (listens != 0) == listening;
-}
-
-/* Visits a listener's own socket, or those that it accepted, which libfabric does not hand out. */
-static bool visit_sockets(struct fid_pep *listener, bool listening, void (*visit)(int descriptor))
-{
-    struct sockaddr_storage name;
-    size_t name_bytes = sizeof name;
-    DIR *folder = fi_getname(&listener->fid, &name, &name_bytes) == 0 ? opendir("/proc/self/fd") : NULL;
-    if (!folder)
-        return false;
-    bool found = false;
-    for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
-        int descriptor = (int)strtol(entry->d_name, NULL, 10);
-        if (is_bound_to(descriptor, &name, name_bytes, listening)) {
-            visit(descriptor);
-            found = true;
-        }
-    }
-    closedir(folder);
-    return found;
-}
-
-/* The TCP providers read a caller's greeting with a blocking call, so half a greeting would stop this rank.
- * Accepted sockets inherit a time limit from the listening one. */
-static void limit_greetings(int listener)
-{
-    struct timeval limit = {.tv_usec = GREETING_MICROSECONDS};
-    setsockopt(listener, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
-    fcntl(listener, F_SETFD, FD_CLOEXEC);
-}
-
-static void cut_off(int descriptor)
-{
-    shutdown(descriptor, SHUT_RDWR);
-}
-
 /* A TCP provider's listener leaks the sockets that it has accepted but not yet handed over. One that is cut
  * off, or refused, the provider closes itself. */
 void turn_callers_away(xylem_endpoint *endpoint)
@@ -101,7 +51,7 @@ void turn_callers_away(xylem_endpoint *endpoint)
         return;
     for (xylem_link *link = endpoint->links; link; link = link->next)
         leave_open_state(link, LINK_FAILED);
-    for (int pass = 0; pass < MAX_REFUSALS && visit_sockets(endpoint->listener, false, cut_off); pass++)
+    for (int pass = 0; pass < MAX_REFUSALS && sockets_cut_off_callers(endpoint->listener); pass++)
         read_connection_events(endpoint);
 }
 
@@ -116,7 +66,7 @@ static int start_listening(xylem_endpoint *endpoint, struct fi_info *info)
     if (error)
         CLOSE(endpoint->listener);
     else if (device->over_tcp)
-        visit_sockets(endpoint->listener, true, limit_greetings);
+        sockets_guard_listener(endpoint->listener);
     return error;
 }
 
@@ -256,19 +206,10 @@ xylem_status link_connect(xylem_link *link, const uint8_t *address)
     return error ? device_fail(endpoint->device, "connect", error) : XYLEM_OK;
 }
 
-/* Takes the same time wherever they differ. */
-static bool same_secret(const uint8_t *a, const uint8_t *b)
-{
-    unsigned difference = 0;
-    for (size_t i = 0; i < SECRET_BYTES; i++)
-        difference |= a[i] ^ b[i];
-    return difference == 0;
-}
-
 static xylem_link *link_awaiting(xylem_endpoint *endpoint, const uint8_t *secret)
 {
     for (xylem_link *link = endpoint->links; link; link = link->next)
-        if (!link->active && !link->ep && link->state == LINK_OPEN && same_secret(link->secret, secret))
+        if (!link->active && !link->ep && link->state == LINK_OPEN && secrets_match(link->secret, secret))
             return link;
     return NULL;
 }

@@ -1,21 +1,14 @@
-/* The libfabric transport's table, and its device: a domain with its registrations. */
+/* The libfabric transport's table, and its device: a domain of one provider. */
 #include "fabric.h"
 
-#include <errno.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
-#include <sys/resource.h>
 
 enum {
     MAX_WRITE = 1 << 30,
     ECN_BITS = 2
 };
-
-/* A region is the provider's fid_mr, or this one for a source that the provider need not know of. */
-static struct fid_mr unregistered;
 
 xylem_status device_fail(const xylem_device *device, const char *action, int error)
 {
@@ -32,7 +25,7 @@ static void close_device(xylem_device *device)
     CLOSE(device->domain);
     CLOSE(device->fabric);
     libfabric.freeinfo(device->info);
-    pthread_mutex_destroy(&device->key_lock);
+    pthread_mutex_destroy(&device->lock);
     free(device);
 }
 
@@ -51,6 +44,8 @@ static void adopt_provider(xylem_device *device, const xylem_device_request *req
     device->connects = info->ep_attr->type == FI_EP_MSG;
     device->over_tcp = provider_uses_tcp(info);
     device->write_flags = FI_REMOTE_CQ_DATA | FI_COMPLETION | completion_level(device);
+    if (!device->connects)
+        info->tx_attr->op_flags = FI_COMPLETION | completion_level(device); /* for calls that take no flags */
     if (request->traffic_class >= 0)
         info->tx_attr->tclass = fi_tc_dscp_set((uint8_t)(request->traffic_class >> ECN_BITS));
 
@@ -100,7 +95,7 @@ static xylem_status load_and_open(const xylem_device_request *request, xylem_dev
     if (!device)
         return request->services->fail(XYLEM_ERR_RESOURCE, "libfabric: out of memory for a device");
     device->services = request->services;
-    pthread_mutex_init(&device->key_lock, NULL);
+    pthread_mutex_init(&device->lock, NULL);
     status = open_domain(device, request, info);
     if (status != XYLEM_OK) {
         close_device(device);
@@ -126,90 +121,6 @@ static bool reaches(xylem_device *device, const uint8_t *address)
     return memcmp(device->address, address, sizeof device->address) == 0;
 }
 
-static int draw_key(xylem_device *device, uint64_t *key)
-{
-    int error = 0;
-    pthread_mutex_lock(&device->key_lock);
-    if (device->keys_left == 0 && getrandom(device->keys, sizeof device->keys, 0) == sizeof device->keys)
-        device->keys_left = KEY_BATCH;
-    if (device->keys_left > 0)
-        *key = device->keys[--device->keys_left];
-    else
-        error = -errno;
-    pthread_mutex_unlock(&device->key_lock);
-
-    size_t key_bytes = device->info->domain_attr->mr_key_size;
-    if (key_bytes < sizeof *key)
-        *key &= (UINT64_C(1) << key_bytes * CHAR_BIT) - 1;
-    return error;
-}
-
-static int create_region(xylem_device *device, void *memory, size_t bytes, bool writable, struct fid_mr **mr)
-{
-    enum {
-        KEY_ATTEMPTS = 8
-    }; /* short keys can collide */
-    int mode = device->info->domain_attr->mr_mode;
-    uint64_t access = writable ? FI_WRITE | FI_REMOTE_WRITE : FI_WRITE;
-    int error = -FI_ENOKEY;
-    for (int attempt = 0; error == -FI_ENOKEY && attempt < KEY_ATTEMPTS; attempt++) {
-        uint64_t key = 0;
-        error = mode & FI_MR_PROV_KEY ? 0 : draw_key(device, &key);
-        if (!error)
-            error = fi_mr_reg(device->domain, memory, bytes, access, 0, key, 0, mr, NULL);
-    }
-    if (error || !(mode & FI_MR_ENDPOINT))
-        return error;
-
-    error = device->region_owner ? fi_mr_bind(*mr, &device->region_owner->fid, 0) : -FI_EOPBADSTATE;
-    if (!error)
-        error = fi_mr_enable(*mr);
-    if (error)
-        CLOSE(*mr);
-    return error;
-}
-
-static xylem_status fail_to_register(const xylem_device *device, size_t bytes, int error)
-{
-    struct rlimit limit;
-    if (!device->over_tcp && (error == -FI_ENOMEM || error == -EPERM) &&
-        getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
-        return device->services->fail(XYLEM_ERR_RESOURCE,
-                                      "cannot pin %zu bytes for libfabric %s: the locked-memory limit is "
-                                      "%ju KiB; raise it with `ulimit -l`",
-                                      bytes, device->name, (uintmax_t)limit.rlim_cur / 1024);
-    return device_fail(device, "register memory", error);
-}
-
-static xylem_status register_memory(xylem_device *device, void *memory, size_t bytes, bool writable,
-                                    xylem_region **region, xylem_remote *remote)
-{
-    int mode = device->info->domain_attr->mr_mode;
-    struct fid_mr *mr = &unregistered;
-    if (writable || (mode & FI_MR_LOCAL)) {
-        int error = create_region(device, memory, bytes, writable, &mr);
-        if (error)
-            return fail_to_register(device, bytes, error);
-    }
-    *region = (xylem_region *)mr;
-    *remote = (xylem_remote){.address = mode & FI_MR_VIRT_ADDR ? (uintptr_t)memory : 0, .key = fi_mr_key(mr)};
-    return XYLEM_OK;
-}
-
-static void deregister_memory(xylem_device *device, xylem_region *region)
-{
-    struct fid_mr *mr = (struct fid_mr *)region;
-    int error = mr == &unregistered ? 0 : fi_close(&mr->fid);
-    if (error)
-        device->services->log(XYLEM_LOG_WARN, "libfabric %s: cannot deregister memory: %s", device->name,
-                              libfabric.strerror(-error));
-}
-
-void *region_descriptor(xylem_region *region)
-{
-    return region ? fi_mr_desc((struct fid_mr *)region) : NULL;
-}
-
 const xylem_transport xylem_transport_module = {
     .size = sizeof(xylem_transport),
     .version = XYLEM_TRANSPORT_VERSION,
@@ -223,7 +134,7 @@ const xylem_transport xylem_transport_module = {
     .connect = link_connect,
     .poll = endpoint_poll,
     .arm = endpoint_arm,
-    .register_memory = register_memory,
-    .deregister_memory = deregister_memory,
+    .register_memory = memory_register,
+    .deregister_memory = memory_deregister,
     .write = link_write,
 };

@@ -88,6 +88,8 @@ int endpoint_enable(xylem_endpoint *endpoint, struct fid_ep *ep, struct fid *com
 static int start_shared(xylem_endpoint *endpoint, struct fi_info *info)
 {
     int error = fi_endpoint(endpoint->device->domain, info, &endpoint->shared, NULL);
+    if (!error && endpoint->errors && fi_ep_bind(endpoint->shared, &endpoint->errors->fid, 0) != 0)
+        CLOSE(endpoint->errors);
     if (!error)
         error = endpoint_enable(endpoint, endpoint->shared, &endpoint->peers->fid);
     if (error)
@@ -98,12 +100,17 @@ static int start_shared(xylem_endpoint *endpoint, struct fi_info *info)
 static int open_shared(xylem_endpoint *endpoint)
 {
     xylem_device *device = endpoint->device;
+    /* EFA aborts the process if an error has no event queue to go to. Others need none, and may refuse one.
+     */
+    if (fi_eq_open(device->fabric, &(struct fi_eq_attr){.wait_obj = FI_WAIT_NONE}, &endpoint->errors, NULL) !=
+        0)
+        endpoint->errors = NULL;
     struct fi_av_attr attributes = {.type = device->info->domain_attr->av_type};
     int error = fi_av_open(device->domain, &attributes, &endpoint->peers, NULL);
     if (!error)
         error = listen_in_range(endpoint, start_shared);
-    if (!error && (device->info->domain_attr->mr_mode & FI_MR_ENDPOINT))
-        device->region_owner = endpoint->shared;
+    if (!error)
+        memory_set_owner(device, endpoint->shared);
     return error;
 }
 
@@ -140,13 +147,14 @@ void endpoint_close(xylem_endpoint *endpoint)
     for (xylem_link *link = endpoint->links; link; link = link->next)
         link_hang_up(link);
     turn_callers_away(endpoint);
-    if (endpoint->shared && endpoint->device->region_owner == endpoint->shared)
-        endpoint->device->region_owner = NULL;
+    if (endpoint->shared)
+        memory_set_owner(endpoint->device, NULL);
     CLOSE(endpoint->shared);
     CLOSE(endpoint->peers);
     CLOSE(endpoint->listener);
     CLOSE(endpoint->completions);
     CLOSE(endpoint->connection_events);
+    CLOSE(endpoint->errors);
     CLOSE(endpoint->wait_set);
     give_up_sleeping(endpoint);
     while (endpoint->links) {
@@ -169,20 +177,42 @@ static xylem_event report_failure(xylem_link *link)
 /* A failure waits until the completion queue is drained of what its link brought. */
 static size_t report_links(xylem_endpoint *endpoint, xylem_event *events, size_t capacity, bool drained)
 {
+    const xylem_device *device = endpoint->device;
     size_t count = 0;
     xylem_link *broken = NULL;
     for (xylem_link *link = endpoint->links; link && count < capacity; link = link->next) {
         if (link->state == LINK_ESTABLISHED && link->knows_peer) {
             link->state = LINK_CONNECTED;
+            link->has_new_socket = true;
             events[count++] = (xylem_event){.kind = XYLEM_EVENT_CONNECTED, .context = link->context};
         } else if (link->state == LINK_BROKEN) {
             broken = link;
         }
     }
+    if (count > 0 && device->over_tcp && device->connects)
+        sockets_close_on_exec(endpoint);
     endpoint->has_news = broken || count == capacity;
     if (broken && drained && count < capacity)
         events[count++] = report_failure(broken);
     return count;
+}
+
+xylem_event endpoint_fail(xylem_endpoint *endpoint, const char *action, int error)
+{
+    endpoint->failed = true;
+    device_fail(endpoint->device, action, error);
+    return (xylem_event){.kind = XYLEM_EVENT_FAILED};
+}
+
+/* Keeps an error that belongs to no operation until poll reports it. */
+static void check_for_error(xylem_endpoint *endpoint)
+{
+    struct fi_eq_err_entry failure = {0};
+    uint32_t kind;
+    if (endpoint->errors && !endpoint->error &&
+        fi_eq_read(endpoint->errors, &kind, &failure, sizeof failure, 0) == -FI_EAVAIL &&
+        fi_eq_readerr(endpoint->errors, &failure, 0) > 0)
+        endpoint->error = failure.err ? -abs(failure.err) : -FI_EOTHER;
 }
 
 size_t endpoint_poll(xylem_endpoint *endpoint, xylem_event *events, size_t capacity)
@@ -191,13 +221,19 @@ size_t endpoint_poll(xylem_endpoint *endpoint, xylem_event *events, size_t capac
         return 0;
     endpoint->polls++;
     if ((endpoint->connecting && endpoint->polls < EAGER_POLLS) ||
-        endpoint->polls % POLLS_PER_CONNECTION_CHECK == 0)
+        endpoint->polls % POLLS_PER_CONNECTION_CHECK == 0) {
         read_connection_events(endpoint);
+        check_for_error(endpoint);
+    }
 
     bool drained = false;
     size_t count = read_completions(endpoint, events, capacity, &drained);
     if (endpoint->failed)
         return count;
+    if (endpoint->error && drained && count < capacity) {
+        events[count] = endpoint_fail(endpoint, "go on", endpoint->error);
+        return count + 1;
+    }
     post_receives(endpoint);
     if (endpoint->has_news)
         count += report_links(endpoint, events + count, capacity - count, drained);
@@ -228,7 +264,8 @@ bool endpoint_arm(xylem_endpoint *endpoint, int *descriptor)
     bool idle = must_poll || provider_is_idle(endpoint);
     /* Afterwards, because TCP clears its signal without looking into this queue. */
     read_connection_events(endpoint);
+    check_for_error(endpoint);
     if (!must_poll)
         *descriptor = endpoint->descriptor;
-    return idle && !endpoint->has_news;
+    return idle && !endpoint->has_news && !endpoint->error;
 }

@@ -2,7 +2,7 @@
 #ifndef XYLEM_LIBFABRIC_H
 #define XYLEM_LIBFABRIC_H
 
-#include <xylem/transport.h>
+#include "../common/secret.h"
 
 #include <pthread.h>
 #include <rdma/fabric.h>
@@ -11,9 +11,9 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 #include <signal.h>
+#include <xylem/transport.h>
 
 enum {
-    SECRET_BYTES = 16,
     KEY_BATCH = 32, /* the most that getrandom promises in one piece */
     CAUSE_BYTES = 160,
 };
@@ -25,13 +25,14 @@ struct library {
     __typeof__(fi_freeinfo) *freeinfo;
     __typeof__(fi_fabric) *fabric;
     __typeof__(fi_strerror) *strerror;
-    uint32_t version;
-    bool unbuffered; /* the TCP providers complete a write only when the kernel has all of it */
+    uint32_t release; /* of the library that is loaded */
+    uint32_t version; /* of the interface: the older of that and the headers */
+    bool unbuffered;  /* the TCP providers complete a write only when the kernel has all of it */
 };
 
 extern struct library libfabric;
 
-/* Any thread may use it. Only the keys change after it is open. */
+/* Any thread may use it. Only what the lock guards changes after it is open. */
 struct xylem_device {
     const xylem_services *services;
     char name[XYLEM_DEVICE_NAME_BYTES];
@@ -43,9 +44,10 @@ struct xylem_device {
     bool over_tcp;
     uint16_t first_port, last_port; /* to listen on; both 0 for any */
     uint64_t write_flags;
-    struct fid_ep *region_owner; /* under FI_MR_ENDPOINT, what regions are bound to */
 
-    pthread_mutex_t key_lock;
+    pthread_mutex_t lock;        /* guards the rest */
+    struct fid_ep *region_owner; /* under FI_MR_ENDPOINT, what regions are bound to */
+    struct binding *bindings;
     uint64_t keys[KEY_BATCH];
     size_t keys_left;
 };
@@ -81,6 +83,7 @@ struct xylem_link {
     enum link_state state;
     bool active;
     bool knows_peer;
+    bool has_new_socket; /* which is yet to be marked close-on-exec */
     uint8_t secret[SECRET_BYTES];
     char cause[CAUSE_BYTES];
     struct fid_ep *ep;
@@ -100,8 +103,9 @@ struct xylem_endpoint {
 
     struct fid_eq *connection_events; /* these two where the device connects... */
     struct fid_pep *listener;
-    struct fid_av *peers; /* ...and these two where it does not */
+    struct fid_av *peers; /* ...and these three where it does not */
     struct fid_ep *shared;
+    struct fid_eq *errors;
 
     struct fid_wait *wait_set;
     int descriptor;      /* an epoll over the provider's descriptors, or -1 */
@@ -109,6 +113,7 @@ struct xylem_endpoint {
     unsigned connecting; /* links in LINK_OPEN */
     bool has_news;       /* a link may have something to report */
     bool refused;        /* the provider said "try again", and need not signal when to */
+    int error;           /* from `errors`, yet to be reported */
     bool failed;
 };
 
@@ -123,12 +128,13 @@ xylem_status choose_provider(const xylem_device_request *request, struct fi_info
 bool provider_is(const struct fi_info *info, const char *name);
 bool provider_uses_tcp(const struct fi_info *info);
 bool provider_has_adapters(const struct fi_info *info);
-bool is_loopback(const struct sockaddr *route);
 /* In a list such as "mlx5_0:1,mlx5_1", or -1. One of `suffixes` may start an ending: "efa_0-rdm". */
 int position_in_list(const char *devices, const char *name, const char *suffixes);
 bool offer_is_usable(const struct fi_info *info, const char *devices);
 /* What the same provider offers for endpoints of the same type. `source` may be NULL. */
 int list_offers(const struct fi_info *like, const struct sockaddr *source, struct fi_info **offers);
+
+/* costs.c */
 void estimate_costs(const struct fi_info *info, const struct sockaddr *route, xylem_device_info *costs);
 
 /* domains.c: swaps the provider's first offer for the requested one, and says which device that is. */
@@ -141,13 +147,26 @@ xylem_status fail_to_listen(const xylem_device *device, const char *action, int 
 
 /* device.c */
 xylem_status device_fail(const xylem_device *device, const char *action, int error);
+
+/* memory.c */
+xylem_status memory_register(xylem_device *device, void *memory, size_t bytes, bool writable,
+                             xylem_region **region, xylem_remote *remote);
+void memory_deregister(xylem_device *device, xylem_region *region);
+/* Under FI_MR_ENDPOINT an endpoint cannot close while it has regions, so this closes the last owner's. */
+void memory_set_owner(xylem_device *device, struct fid_ep *owner);
 void *region_descriptor(xylem_region *region);
+
+/* sockets.c */
+void sockets_guard_listener(struct fid_pep *listener);
+bool sockets_cut_off_callers(struct fid_pep *listener); /* false if there were none */
+void sockets_close_on_exec(xylem_endpoint *endpoint);
 
 /* endpoint.c */
 xylem_status endpoint_open(xylem_device *device, xylem_endpoint **opened);
 void endpoint_close(xylem_endpoint *endpoint);
 size_t endpoint_poll(xylem_endpoint *endpoint, xylem_event *events, size_t capacity);
 bool endpoint_arm(xylem_endpoint *endpoint, int *descriptor);
+xylem_event endpoint_fail(xylem_endpoint *endpoint, const char *action, int error);
 int endpoint_enable(xylem_endpoint *endpoint, struct fid_ep *ep, struct fid *companion);
 
 /* connection.c */

@@ -16,6 +16,8 @@ static char start_settings[][32] = {
     "FI_NET_STAGING_SBUF_SIZE=0",
     /* The cache hooks the allocator, and keeps a key valid after deregistration. */
     "FI_MR_CACHE_MAX_COUNT=0",
+    /* Slingshot writes with completion data only on request. */
+    "FI_CXI_ENABLE_WRITEDATA=1",
     /* libinfinipath, which some builds link, would take over SIGTERM, SIGSEGV and others. */
     "IPATH_NO_BACKTRACE=1",
 };
@@ -104,7 +106,8 @@ static bool find_functions(void *handle)
         !libfabric.strerror)
         return false;
     uint32_t compiled = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION);
-    libfabric.version = version() < compiled ? version() : compiled;
+    libfabric.release = version();
+    libfabric.version = libfabric.release < compiled ? libfabric.release : compiled;
     return true;
 }
 

@@ -1,16 +1,21 @@
 libfabric = dependency('libfabric', version: '>=1.9', required: get_option('libfabric'))
 if libfabric.found()
+  # These need no device, so the unit tests build them on their own.
+  libfabric_logic_sources = files('../common/subnet.c', 'costs.c', 'provider.c')
+  libfabric_include = include_directories('.')
+
   transport_modules += {
     'name': 'libfabric',
-    'sources': files(
-      '../common/subnet.c',
+    'sources': libfabric_logic_sources + files(
+      '../common/pinning.c',
       'connection.c',
       'device.c',
       'domains.c',
       'endpoint.c',
       'loader.c',
+      'memory.c',
       'ports.c',
-      'provider.c',
+      'sockets.c',
       'transfer.c',
     ),
     'dependencies': [

@@ -1,12 +1,15 @@
-/* Chooses a libfabric provider for a route, and estimates what it costs. */
+/* Chooses a libfabric provider for a route. */
+#include "../common/subnet.h"
 #include "fabric.h"
 
 #include <netdb.h>
 #include <netinet/in.h>
-#include <stdio.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+
+#define TOO_OLD "the %s provider needs libfabric %u.%u or later to write with a notification"
 
 enum network {
     OWN_ADDRESSES,
@@ -17,12 +20,17 @@ enum network {
 
 /* Best first. `net` is what 1.16 and 1.17 call the provider that became `tcp` in 1.18; it makes fewer system
  * calls than their own `tcp`. */
-static const struct {
+static const struct known_provider {
     const char *name;
     enum network network;
+    uint32_t since; /* before this libfabric it offers completion data, but cannot send it with a write */
 } default_providers[] = {
-    {"efa", OWN_ADDRESSES},  {"cxi", OWN_ADDRESSES}, {"opx", OWN_ADDRESSES},
-    {"verbs", RDMA_OVER_IP}, {"net", TCP},           {"tcp", TCP},
+    {"efa", OWN_ADDRESSES, 0},
+    {"cxi", OWN_ADDRESSES, FI_VERSION(2, 5)},
+    {"opx", OWN_ADDRESSES, FI_VERSION(2, 1)},
+    {"verbs", RDMA_OVER_IP, 0},
+    {"net", TCP, 0},
+    {"tcp", TCP, 0},
 };
 
 bool provider_is(const struct fi_info *info, const char *name)
@@ -31,31 +39,24 @@ bool provider_is(const struct fi_info *info, const char *name)
 }
 
 /* Of the provider beneath any layers. */
-static enum network network_of(const struct fi_info *info)
+static struct known_provider core_of(const struct fi_info *info)
 {
     const char *name = info->fabric_attr->prov_name;
     size_t core = strcspn(name, ";");
     for (size_t i = 0; i < sizeof default_providers / sizeof *default_providers; i++)
         if (strlen(default_providers[i].name) == core && strncmp(name, default_providers[i].name, core) == 0)
-            return default_providers[i].network;
-    return UNKNOWN;
+            return default_providers[i];
+    return (struct known_provider){.network = UNKNOWN};
 }
 
 bool provider_uses_tcp(const struct fi_info *info)
 {
-    return network_of(info) == TCP;
+    return core_of(info).network == TCP;
 }
 
 bool provider_has_adapters(const struct fi_info *info)
 {
-    return network_of(info) == OWN_ADDRESSES || network_of(info) == RDMA_OVER_IP;
-}
-
-bool is_loopback(const struct sockaddr *route)
-{
-    if (route->sa_family == AF_INET6)
-        return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)route)->sin6_addr);
-    return ntohl(((const struct sockaddr_in *)route)->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    return core_of(info).network == OWN_ADDRESSES || core_of(info).network == RDMA_OVER_IP;
 }
 
 static socklen_t address_bytes(const struct sockaddr *route)
@@ -120,6 +121,10 @@ bool offer_is_usable(const struct fi_info *info, const char *devices)
     /* Most iWARP adapters cannot write with a notification, whatever the provider reports. */
     if (info->domain_attr->cq_data_size < sizeof(uint32_t) || info->ep_attr->protocol == FI_PROTO_IWARP)
         return false;
+    /* EFA lists this fabric first. It passes the adapter's limits on: a receive needs a registered buffer,
+     * and all peers share one queue of them. */
+    if (info->fabric_attr->name && strcmp(info->fabric_attr->name, "efa-direct") == 0)
+        return false;
     return !*devices || provider_uses_tcp(info) ||
            position_in_list(devices, info->domain_attr->name, "-") >= 0;
 }
@@ -172,6 +177,31 @@ static struct fi_info *find_named(const xylem_device_request *request, bool *sta
     return info;
 }
 
+static bool is_too_old(const struct fi_info *info)
+{
+    return libfabric.release < core_of(info).since;
+}
+
+static xylem_status fail_too_old(const xylem_services *services, struct fi_info **info)
+{
+    struct known_provider provider = core_of(*info);
+    libfabric.freeinfo(*info);
+    *info = NULL;
+    return services->fail(XYLEM_ERR_TRANSPORT, TOO_OLD, provider.name, FI_MAJOR(provider.since),
+                          FI_MINOR(provider.since));
+}
+
+static void pass_over(const xylem_services *services, struct fi_info **info)
+{
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    struct known_provider provider = core_of(*info);
+    libfabric.freeinfo(*info);
+    *info = NULL;
+    if (!atomic_flag_test_and_set(&warned))
+        services->log(XYLEM_LOG_WARN, TOO_OLD ", so its adapters go unused", provider.name,
+                      FI_MAJOR(provider.since), FI_MINOR(provider.since));
+}
+
 static struct fi_info *find_default(const xylem_device_request *request, bool *starved)
 {
     struct fi_info *info = NULL;
@@ -182,6 +212,8 @@ static struct fi_info *find_default(const xylem_device_request *request, bool *s
         bool on_route = network == TCP || (network == RDMA_OVER_IP && !*request->devices);
         info = query(default_providers[i].name, network == OWN_ADDRESSES ? FI_EP_RDM : FI_EP_MSG,
                      on_route ? request->route : NULL, request->devices, starved);
+        if (info && is_too_old(info))
+            pass_over(request->services, &info);
     }
     return info;
 }
@@ -199,7 +231,7 @@ xylem_status choose_provider(const xylem_device_request *request, struct fi_info
                                        "libfabric: out of memory for a provider's description");
     }
     if (*chosen)
-        return XYLEM_OK;
+        return is_too_old(*chosen) ? fail_too_old(request->services, chosen) : XYLEM_OK;
 
     char host[NI_MAXHOST] = "this host";
     getnameinfo(request->route, address_bytes(request->route), host, sizeof host, NULL, 0, NI_NUMERICHOST);
@@ -209,42 +241,4 @@ xylem_status choose_provider(const xylem_device_request *request, struct fi_info
         "libfabric has no provider %s%sthat can write to remote memory from %s%s%s; `fi_info -c FI_RMA` "
         "lists the choices for XYLEM_PROVIDER%s",
         request->provider, named ? " " : "", host, *request->devices ? " on " : "", request->devices, filter);
-}
-
-/* Bytes a second, or 0 if neither the provider nor the kernel knows. */
-static double link_speed(const struct fi_info *info)
-{
-    if (info->nic && info->nic->link_attr && info->nic->link_attr->speed)
-        return (double)info->nic->link_attr->speed / 8;
-    char path[128];
-    char megabits[32] = "";
-    (void)snprintf(path, sizeof path, "/sys/class/net/%s/speed", info->domain_attr->name);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return 0;
-    long speed = fgets(megabits, sizeof megabits, file) ? strtol(megabits, NULL, 10) : 0;
-    (void)fclose(file);
-    return speed > 0 ? (double)speed * 1e6 / 8 : 0;
-}
-
-/* TCP's figures were measured on loopback. The others are typical of their kind. */
-static const double LOOPBACK_LATENCY = 7e-6, ETHERNET_LATENCY = 25e-6;
-static const double ADAPTER_LATENCY = 2e-6, EFA_LATENCY = 15e-6;
-static const double TCP_BANDWIDTH = 2.5e9, ADAPTER_BANDWIDTH = 12.5e9;
-static const double TABLE_ENTRY_SECONDS = 0.2e-6, PIN_SECONDS = 16e-6, PIN_SECONDS_PER_BYTE = 0.06e-9;
-
-void estimate_costs(const struct fi_info *info, const struct sockaddr *route, xylem_device_info *costs)
-{
-    double speed = link_speed(info);
-    costs->pins = !provider_uses_tcp(info) && (info->domain_attr->mr_mode & FI_MR_ALLOCATED);
-    if (costs->pins) {
-        costs->latency = provider_is(info, "efa") ? EFA_LATENCY : ADAPTER_LATENCY;
-        costs->bandwidth = speed > 0 ? speed : ADAPTER_BANDWIDTH;
-        costs->register_seconds = PIN_SECONDS;
-        costs->register_seconds_per_byte = PIN_SECONDS_PER_BYTE;
-    } else {
-        costs->latency = is_loopback(route) ? LOOPBACK_LATENCY : ETHERNET_LATENCY;
-        costs->bandwidth = speed > 0 && speed < TCP_BANDWIDTH ? speed : TCP_BANDWIDTH;
-        costs->register_seconds = TABLE_ENTRY_SECONDS;
-    }
 }

@@ -18,21 +18,25 @@ static void push(struct operation **list, struct operation *operation)
 static ssize_t post_write(xylem_link *link, const xylem_write *write, struct operation *operation)
 {
     const xylem_device *device = link->endpoint->device;
+    void *descriptor = region_descriptor(write->region);
+    /* cxi takes completion data through this call alone. */
+    if (!device->connects)
+        return fi_writedata(link->ep, write->source, write->bytes, descriptor, write->notification,
+                            link->peer, write->target.address, write->target.key, operation);
+
     struct iovec source = {.iov_base = (void *)write->source, .iov_len = write->bytes};
     struct fi_rma_iov target = {.addr = write->target.address, .len = write->bytes, .key = write->target.key};
-    void *descriptor = region_descriptor(write->region);
     struct fi_msg_rma message = {
         .msg_iov = &source,
         .desc = descriptor ? &descriptor : NULL,
         .iov_count = 1,
-        .addr = link->peer,
         .rma_iov = &target,
         .rma_iov_count = 1,
         .context = operation,
         .data = write->notification,
     };
     /* Inline writes complete too, unseen by the caller: that frees their place in the send queue. */
-    bool inject = device->connects && write->bytes <= device->info->tx_attr->inject_size;
+    bool inject = write->bytes <= device->info->tx_attr->inject_size;
     return fi_writemsg(link->ep, &message, device->write_flags | (inject ? FI_INJECT : 0));
 }
 
@@ -134,9 +138,7 @@ size_t read_completions(xylem_endpoint *endpoint, xylem_event *events, size_t ca
             break;
         int error = got == -FI_EAVAIL ? read_failed_completion(endpoint) : (int)got;
         if (error < 0) {
-            endpoint->failed = true;
-            device_fail(endpoint->device, "read completions", error);
-            events[count++] = (xylem_event){.kind = XYLEM_EVENT_FAILED};
+            events[count++] = endpoint_fail(endpoint, "read completions", error);
             break;
         }
         for (ssize_t i = 0; i < got; i++)

@@ -9,6 +9,7 @@
 enum {
     BACKLOG = 1024,
     RESOLVE_TIMEOUT_MS = 2000,
+    REJECT_NO_LISTENER = 8,
     REJECT_STALE_CONNECTION = 10 /* the peer still remembers an earlier queue pair of this number */
 };
 
@@ -79,11 +80,11 @@ static int start_queue_pair(xylem_link *link)
     if (rdma_init_qp_attr(link->id, &initial, &mask) != 0 ||
         rdma_init_qp_attr(link->id, &receiving, &mask) != 0)
         return errno;
-    struct path path = {
-        .vector = receiving.ah_attr,
-        .mtu = receiving.path_mtu,
-        .pkey_index = port_is_ethernet(&link->endpoint->device->port) ? UNSET : initial.pkey_index,
-    };
+    struct path path = {.vector = receiving.ah_attr, .mtu = receiving.path_mtu, .pkey_index = UNSET};
+    if (port_is_ethernet(&link->endpoint->device->port))
+        path.vector.static_rate = IBV_RATE_MAX; /* older kernels guess a cap from the interface's speed */
+    else
+        path.pkey_index = initial.pkey_index;
     return queue_pair_start(link, path);
 }
 
@@ -150,6 +151,10 @@ static void handle_rejection(xylem_link *link, int reason)
         link_fail_closed(link);
     else if (reason == REJECT_STALE_CONNECTION)
         link_retry_later(link, "replace an earlier connection", EADDRINUSE);
+    else if (reason == REJECT_NO_LISTENER && link->peer.has_other_ports)
+        link_fail(link, XYLEM_ERR_PEER_LOST,
+                  "the peer refused the connection; it has exited, or another of its ports answered ARP for "
+                  "this one (set arp_ignore=1 there)");
     else
         link_fail(link, XYLEM_ERR_PEER_LOST,
                   "the peer refused the connection (reason %d); it has probably exited", reason);
@@ -193,15 +198,6 @@ static void handle_link_event(xylem_link *link, enum rdma_cm_event_type type, in
     default:
         break;
     }
-}
-
-/* Takes the same time wherever they differ. */
-static bool secrets_match(const uint8_t *a, const uint8_t *b)
-{
-    volatile uint8_t difference = 0;
-    for (size_t i = 0; i < SECRET_BYTES; i++)
-        difference |= a[i] ^ b[i];
-    return difference == 0;
 }
 
 static xylem_link *find_invited(const xylem_endpoint *endpoint, const struct rdma_conn_param *request)

@@ -1,7 +1,7 @@
 /* Opens the chosen port, applies the fabric's settings, and tells the library its limits and costs. */
+#include "../common/pinning.h"
 #include "verbs.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -10,7 +10,6 @@
 
 enum {
     MAX_SERVICE_LEVEL = 15,
-    PKEY_PARTITION_BITS = 0x7fff, /* the top bit only tells full members from limited ones */
     LONGEST_WRITE = 1 << 30,
     SMALLEST_MTU_BYTES = 256
 };
@@ -19,8 +18,6 @@ enum {
 #define ADAPTER_LATENCY 2e-6
 #define SOFTWARE_LATENCY 30e-6
 #define SOFTWARE_BANDWIDTH 1e9 /* the CPU is the limit, whatever the port's rate */
-#define REGISTER_SECONDS 16e-6
-#define REGISTER_SECONDS_PER_BYTE 0.06e-9
 
 struct device_address {
     uint8_t ethernet;
@@ -30,29 +27,19 @@ struct device_address {
 xylem_status device_cannot(const xylem_device *device, const char *action, int error)
 {
     /* An adapter's queues are pinned memory too. */
-    char limit[CAUSE_BYTES] = "";
-    if (error == ENOMEM || error == EPERM)
-        memory_describe_limit(limit, sizeof limit);
-    bool exhausted =
-        error == ENOMEM || error == EPERM || error == EMFILE || error == ENFILE || error == ENOSPC;
+    bool pinning = is_pinning_refusal(error);
+    bool exhausted = pinning || error == EMFILE || error == ENFILE || error == ENOSPC;
     return device->services->fail(exhausted ? XYLEM_ERR_RESOURCE : XYLEM_ERR_TRANSPORT,
                                   "cannot %s for %s: %s%s%s", action, device->port.name, strerror(error),
-                                  limit[0] ? "; " : "", limit);
+                                  pinning ? "; " : "", pinning ? pinning_remedy().text : "");
 }
 
 static xylem_status find_pkey(xylem_device *device, int pkey)
 {
     const struct port *port = &device->port;
-    for (int index = 0; pkey <= UINT16_MAX && index < port->attributes.pkey_tbl_len; index++) {
-        __be16 entry;
-        if (ibv_query_pkey(port->context, port->number, index, &entry) != 0)
-            continue;
-        int partition = ntohs(entry) & PKEY_PARTITION_BITS;
-        if (partition != 0 && partition == (pkey & PKEY_PARTITION_BITS)) {
-            device->pkey_index = index;
-            return XYLEM_OK;
-        }
-    }
+    device->pkey_index = port_find_pkey(port, pkey);
+    if (device->pkey_index != UNSET)
+        return XYLEM_OK;
     return device->services->fail(XYLEM_ERR_ARGUMENT,
                                   "pkey is %#x, but %s is not in that partition; its keys are in "
                                   "/sys/class/infiniband/%s/ports/%u/pkeys",
@@ -72,14 +59,6 @@ static xylem_status apply_settings(xylem_device *device, const xylem_device_requ
     device->service_level = request->service_level;
     device->pkey_index = UNSET;
     return request->pkey == UNSET ? XYLEM_OK : find_pkey(device, request->pkey);
-}
-
-/* Newer kernels copy pinned pages at a fork. On older ones the parent would lose them to its child. */
-static void protect_from_fork(const xylem_device *device)
-{
-    if (ibv_is_fork_initialized() == IBV_FORK_DISABLED && ibv_fork_init() != 0)
-        device->services->log(XYLEM_LOG_WARN, "verbs: another library registered memory first, so fork() is "
-                                              "unsafe on this kernel; set RDMAV_FORK_SAFE=1");
 }
 
 static xylem_status prepare(xylem_device *device)
@@ -117,8 +96,8 @@ static void describe(const xylem_device *device, xylem_device_info *info)
     info->bandwidth = port_gigabits(&device->port) * BYTES_PER_GIGABIT;
     if (device->port.software && info->bandwidth > SOFTWARE_BANDWIDTH)
         info->bandwidth = SOFTWARE_BANDWIDTH;
-    info->register_seconds = REGISTER_SECONDS;
-    info->register_seconds_per_byte = REGISTER_SECONDS_PER_BYTE;
+    info->register_seconds = PIN_SECONDS;
+    info->register_seconds_per_byte = PIN_SECONDS_PER_BYTE;
     info->pins = true;
     info->count = device->port_count;
     info->network = port_network(&device->port);
@@ -155,7 +134,6 @@ xylem_status device_open(const xylem_device_request *request, xylem_device **ope
         device_close(device);
         return status;
     }
-    protect_from_fork(device);
     describe(device, info);
     log_choice(device);
     *opened = device;

@@ -1,47 +1,17 @@
 /* Registers memory, and explains a refusal to pin it. A region is the ibv_mr itself. */
+#include "../common/pinning.h"
 #include "verbs.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
-
-struct size_text {
-    char text[32];
-};
-
-static struct size_text size_text(uint64_t bytes)
-{
-    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
-    double amount = (double)bytes;
-    size_t unit = 0;
-    for (; amount >= 1024 && unit + 1 < sizeof units / sizeof *units; unit++)
-        amount /= 1024;
-    struct size_text result;
-    (void)snprintf(result.text, sizeof result.text, "%.4g %s", amount, units[unit]);
-    return result;
-}
-
-void memory_describe_limit(char *text, size_t capacity)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
-        (void)snprintf(text, capacity, "`ulimit -l` sets no limit, so the host or the adapter has run out");
-    else
-        (void)snprintf(text, capacity, "the locked-memory limit is %s; raise it with `ulimit -l`",
-                       size_text(limit.rlim_cur).text);
-}
 
 static xylem_status explain_refusal(const xylem_device *device, size_t bytes, bool writable, int error)
 {
-    char reason[CAUSE_BYTES];
-    if (error == ENOMEM || error == EPERM)
-        memory_describe_limit(reason, sizeof reason);
-    else if (error == EFAULT)
-        (void)snprintf(reason, sizeof reason, "it is not all ordinary, mapped%s memory",
-                       writable ? ", writable" : "");
-    else
-        (void)snprintf(reason, sizeof reason, "%s", strerror(error));
+    struct pinning_text remedy = pinning_remedy();
+    const char *reason = is_pinning_refusal(error) ? remedy.text : strerror(error);
+    if (error == EFAULT)
+        reason = writable ? "it is not all ordinary, mapped, writable memory"
+                          : "it is not all ordinary, mapped memory";
     return device->services->fail(XYLEM_ERR_RESOURCE, "cannot pin %s for %s: %s", size_text(bytes).text,
                                   device->port.name, reason);
 }

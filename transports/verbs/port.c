@@ -18,6 +18,7 @@ enum {
 };
 
 struct search {
+    const xylem_services *services;
     struct device_list wanted;
     union ibv_gid route;
     struct port ports[MAX_PORTS]; /* those of one adapter share its context */
@@ -102,6 +103,17 @@ static bool is_wanted(struct search *search, const char *name)
     return false;
 }
 
+/* Newer kernels copy pinned pages at a fork. On older ones the parent would lose them to its child.
+ * With some providers, such as irdma, this comes too late once a device is open. */
+static void protect_from_fork(const xylem_services *services)
+{
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    if (ibv_is_fork_initialized() == IBV_FORK_DISABLED && ibv_fork_init() != 0 &&
+        !atomic_flag_test_and_set(&warned))
+        services->log(XYLEM_LOG_WARN, "verbs: another library used an adapter first, so fork() is "
+                                      "unsafe on this kernel; set RDMAV_FORK_SAFE=1");
+}
+
 static void consider_device(struct search *search, struct ibv_device *device)
 {
     const char *name = ibv_get_device_name(device);
@@ -113,6 +125,7 @@ static void consider_device(struct search *search, struct ibv_device *device)
         note(search, "%s lacks reliable connections or writes with immediate data: use libfabric", name);
         return;
     }
+    protect_from_fork(search->services);
     struct ibv_context *context = ibv_open_device(device);
     struct ibv_device_attr limits;
     int error = context ? ibv_query_device(context, &limits) : errno;
@@ -178,8 +191,9 @@ static bool is_satisfied(const struct search *search, size_t position)
     return strcasecmp(entry->name, "auto") == 0;
 }
 
-static void report_unused(struct search *search, size_t used, const xylem_services *services)
+static void report_unused(struct search *search, size_t used)
 {
+    const xylem_services *services = search->services;
     for (size_t i = used; i < search->count; i++)
         note(search, "%s has no address of its own, or is not needed on loopback", search->ports[i].name);
     for (size_t i = 0; i < search->wanted.count; i++)
@@ -209,7 +223,7 @@ static xylem_status pick(struct search *search, const xylem_device_request *requ
     if (gid_kind(&search->route) == GID_NONE && !search->ports[0].named)
         *count = 1;
     if (request->index == 0)
-        report_unused(search, *count, request->services);
+        report_unused(search, *count);
     if (request->index >= *count) {
         close_all_but(search, NULL);
         return request->services->fail(XYLEM_ERR_TRANSPORT, "only %u RDMA ports are still usable: %s", *count,
@@ -222,7 +236,7 @@ static xylem_status pick(struct search *search, const xylem_device_request *requ
 
 xylem_status port_choose(const xylem_device_request *request, struct port *port, uint32_t *count)
 {
-    struct search search = {.route = gid_from_socket_address(request->route)};
+    struct search search = {.services = request->services, .route = gid_from_socket_address(request->route)};
     const char *problem = device_list_parse(request->devices, &search.wanted);
     if (problem)
         return request->services->fail(XYLEM_ERR_ARGUMENT,

@@ -1,11 +1,16 @@
-/* Finds a port's GIDs, and the IP address by which librdmacm knows it. */
+/* Finds a port's GIDs, its partition keys, and the IP address by which librdmacm knows it. */
 #include "../common/subnet.h"
 #include "verbs.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <ifaddrs.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum {
+    PKEY_FULL_MEMBER = 0x8000
+};
 
 /* The query takes all ports at once, and fails unless it has room for them all. */
 static size_t count_gid_slots(struct ibv_context *context)
@@ -45,6 +50,22 @@ int port_find_gids(struct port *port, const union ibv_gid *route)
         return find_roce_gids(port, route);
     /* InfiniBand defines the first GID as the subnet's prefix and the port's own GUID. */
     return ibv_query_gid_ex(port->context, port->number, 0, &port->gid, 0);
+}
+
+/* A table may hold a partition twice. Limited members cannot talk to each other, so the full one wins. */
+int port_find_pkey(const struct port *port, int pkey)
+{
+    int partition = pkey & ~PKEY_FULL_MEMBER, limited = UNSET;
+    for (int index = 0; partition != 0 && index < port->attributes.pkey_tbl_len; index++) {
+        __be16 entry;
+        if (ibv_query_pkey(port->context, port->number, index, &entry) != 0 ||
+            (ntohs(entry) & ~PKEY_FULL_MEMBER) != partition)
+            continue;
+        if (ntohs(entry) & PKEY_FULL_MEMBER)
+            return index;
+        limited = index;
+    }
+    return limited;
 }
 
 /* Binding tells which port owns an address, and proves that librdmacm works here. */

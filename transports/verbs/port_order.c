@@ -4,15 +4,30 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The port gives its width and speed as one bit each. */
+/* The old field has no bit for XDR, and shows it as NDR. */
+static uint32_t speed_bit(const struct ibv_port_attr *attributes)
+{
+#ifdef HAS_ACTIVE_SPEED_EX
+    if (attributes->active_speed_ex)
+        return attributes->active_speed_ex;
+#endif
+    return attributes->active_speed;
+}
+
+/* A bit that is newer than the table counts as its last. */
+static double value_of_bit(uint32_t bit, const double *values, size_t count)
+{
+    size_t index = bit ? (size_t)__builtin_ctz(bit) : 0;
+    return values[index < count ? index : count - 1];
+}
+
 double port_gigabits(const struct port *port)
 {
     static const double lanes[] = {1, 4, 8, 12, 2};
-    static const double lane_gigabits[] = {2.5, 5, 10, 10, 14, 25, 50, 100};
-    const struct ibv_port_attr *attributes = &port->attributes;
-    unsigned width = attributes->active_width ? (unsigned)__builtin_ctz(attributes->active_width) : 0;
-    unsigned speed = attributes->active_speed ? (unsigned)__builtin_ctz(attributes->active_speed) : 0;
-    return lane_gigabits[speed] * (width < sizeof lanes / sizeof *lanes ? lanes[width] : 1);
+    static const double lane_gigabits[] = {2.5, 5, 10, 10, 14, 25, 50, 100, 200};
+    return value_of_bit(port->attributes.active_width, lanes, sizeof lanes / sizeof *lanes) *
+           value_of_bit(speed_bit(&port->attributes), lane_gigabits,
+                        sizeof lane_gigabits / sizeof *lane_gigabits);
 }
 
 /* A RoCE port with only a link-local address is usually cabled and never configured. */

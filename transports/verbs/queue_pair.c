@@ -12,8 +12,10 @@ enum {
      */
     SOFTWARE_ACK_TIMEOUT = 16,
     ADAPTER_ACK_TIMEOUT = 18,
-    /* Credits guarantee a receive for every write, so a retry could only hide a fault. */
-    RNR_RETRY_COUNT = 0,
+    /* Credits guarantee a receive for every write, so on soft-RoCE a retry could only hide a fault. An
+     * adapter may also answer "not ready" for a passing want of its own. 7 would mean for ever. */
+    SOFTWARE_RNR_RETRIES = 0,
+    ADAPTER_RNR_RETRIES = 6,
     RNR_TIMER_640_US = 12
 };
 
@@ -110,12 +112,13 @@ static int ready_to_receive(xylem_link *link, struct path path)
 
 static int ready_to_send(xylem_link *link)
 {
+    bool software = link->endpoint->device->port.software;
     struct ibv_qp_attr attributes = {
         .qp_state = IBV_QPS_RTS,
         .sq_psn = ntohl(link->own.first_packet),
-        .timeout = link->endpoint->device->port.software ? SOFTWARE_ACK_TIMEOUT : ADAPTER_ACK_TIMEOUT,
+        .timeout = software ? SOFTWARE_ACK_TIMEOUT : ADAPTER_ACK_TIMEOUT,
         .retry_cnt = RETRY_COUNT,
-        .rnr_retry = RNR_RETRY_COUNT,
+        .rnr_retry = software ? SOFTWARE_RNR_RETRIES : ADAPTER_RNR_RETRIES,
     };
     return ibv_modify_qp(link->queue_pair, &attributes,
                          IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |

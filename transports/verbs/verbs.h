@@ -2,6 +2,7 @@
 #ifndef XYLEM_VERBS_VERBS_H
 #define XYLEM_VERBS_VERBS_H
 
+#include "../common/secret.h"
 #include "gid.h"
 
 #include <pthread.h>
@@ -14,7 +15,6 @@ enum {
     SEND_SLOTS = 128,   /* a power of two, so that the counters may wrap */
     RECEIVE_CHAIN = 16, /* receives are replaced this many at a time */
     COMPLETION_BATCH = 32,
-    SECRET_BYTES = 16,
     CAUSE_BYTES = 256,
     RETRY_COUNT = 6, /* soft-RoCE takes 7 as "for ever", which would turn a dead peer into a hang */
     UNSET = -1
@@ -194,6 +194,7 @@ size_t ports_sort(struct port *ports, size_t count);
 
 /* port_address.c */
 int port_find_gids(struct port *port, const union ibv_gid *route);
+int port_find_pkey(const struct port *port, int pkey); /* its index, or UNSET */
 void port_find_ip(struct port *port, const union ibv_gid *route);
 uint64_t port_network(const struct port *port);
 
@@ -207,7 +208,6 @@ xylem_status device_cannot(const xylem_device *device, const char *action, int e
 xylem_status memory_register(xylem_device *device, void *memory, size_t bytes, bool writable,
                              xylem_region **region, xylem_remote *remote);
 void memory_deregister(xylem_device *device, xylem_region *region);
-void memory_describe_limit(char *text, size_t capacity);
 
 /* async_events.c */
 void async_events_subscribe(xylem_endpoint *endpoint);

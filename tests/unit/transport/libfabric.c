@@ -5,6 +5,7 @@
 #include <criterion/criterion.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -172,6 +173,29 @@ Test(libfabric, signal_handling_and_the_environment_stay_as_they_were)
     cr_assert_null(environ[variables], "%s was left set", environ[variables]);
     cr_assert_not_null(environ[variables - 1]);
     cr_assert_str_eq(getenv("FI_MR_CACHE_MAX_COUNT"), "7");
+}
+
+static bool is_tcp_socket(int descriptor)
+{
+    int protocol = 0;
+    return getsockopt(descriptor, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof protocol}) == 0 &&
+           protocol == IPPROTO_TCP;
+}
+
+Test(libfabric, its_own_connections_close_on_exec_and_no_others)
+{
+    pair_open();
+    open_links(MAX_LINKS - 1);
+    struct sockaddr_storage address = find_listener();
+    int callers_own = socket(address.ss_family, SOCK_STREAM, 0);
+    cr_assert_eq(connect(callers_own, (struct sockaddr *)&address, sizeof address), 0);
+    connect_links(2);
+    unsigned marked = 0;
+    for (int descriptor = 0; descriptor < MAX_DESCRIPTOR; descriptor++)
+        marked += is_tcp_socket(descriptor) && fcntl(descriptor, F_GETFD) == FD_CLOEXEC;
+    cr_assert_eq(marked, 1 + 2 * 2, "%u are marked, of a listener and both ends of two links", marked);
+    cr_assert_eq(fcntl(callers_own, F_GETFD), 0);
+    close(callers_own);
 }
 
 Test(libfabric, written_waits_for_the_peer_if_the_program_loaded_libfabric_first)

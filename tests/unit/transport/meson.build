@@ -19,11 +19,26 @@ if 'libfabric' in modules
     dependencies: transport_pair,
     export_dynamic: true,
   )
+  transport_datagram = executable(
+    'transport-datagram',
+    'datagram.c',
+    include_directories: libfabric_include,
+    dependencies: [transport_pair, libfabric.partial_dependency(compile_args: true, includes: true)],
+  )
+  transport_providers = executable(
+    'transport-providers',
+    'providers.c',
+    libfabric_logic_sources,
+    include_directories: [public_include, libfabric_include],
+    dependencies: [criterion, libfabric],
+  )
   transport_tests += [
     ['contract-libfabric', transport_contract, modules['libfabric'], ''],
     ['contract-libfabric-tcp', transport_contract, modules['libfabric'], 'tcp'],
     # Reliable datagram endpoints, as on EFA.
     ['contract-libfabric-rxm', transport_contract, modules['libfabric'], 'tcp;ofi_rxm'],
+    ['libfabric-datagram', transport_datagram, modules['libfabric'], 'tcp;ofi_rxm'],
+    ['libfabric-providers', transport_providers, modules['libfabric'], ''],
     ['libfabric', transport_libfabric, modules['libfabric'], ''],
     ['libfabric-tcp', transport_libfabric, modules['libfabric'], 'tcp'],
   ]

@@ -115,9 +115,9 @@ void load_module(void)
     const char *path = getenv("TRANSPORT_MODULE");
     cr_assert_not_null(path, "set TRANSPORT_MODULE to the path of a libxylem-NAME.so");
     void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    cr_assert_not_null(module, "%s", dlerror());
-    transport = dlsym(module, "xylem_transport_module");
-    cr_assert_not_null(transport, "%s", dlerror());
+    transport = module ? dlsym(module, "xylem_transport_module") : NULL;
+    const char *cause = dlerror(); /* Criterion evaluates a message twice, and this answers only once */
+    cr_assert_not_null(transport, "%s", cause);
     cr_assert_eq(transport->version, XYLEM_TRANSPORT_VERSION);
     cr_assert(transport->write != NULL, "%s does not write", path);
 }

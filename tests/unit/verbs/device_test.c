@@ -4,6 +4,7 @@
 
 #include <criterion/criterion.h>
 #include <dirent.h>
+#include <dlfcn.h>
 #include <linux/capability.h>
 #include <stdlib.h>
 #include <string.h>
@@ -64,8 +65,9 @@ static struct ibv_qp_attr query(const struct side *side)
 {
     struct ibv_qp_attr attributes;
     struct ibv_qp_init_attr initial;
-    cr_assert_eq(
-        ibv_query_qp(side->ends[0].link->queue_pair, &attributes, IBV_QP_AV | IBV_QP_PATH_MTU, &initial), 0);
+    cr_assert_eq(ibv_query_qp(side->ends[0].link->queue_pair, &attributes,
+                              IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_RNR_RETRY, &initial),
+                 0);
     return attributes;
 }
 
@@ -91,6 +93,14 @@ Test(verbs, both_ends_use_the_smaller_mtu_and_the_traffic_class)
     write_once();
     cr_assert(query(&alice).path_mtu == IBV_MTU_256 && query(&bob).path_mtu == IBV_MTU_256);
     cr_assert(query(&alice).ah_attr.grh.traffic_class == 104 && query(&bob).ah_attr.grh.traffic_class == 104);
+}
+
+Test(verbs, a_hardware_adapter_retries_a_receiver_that_is_not_ready_but_not_for_ever)
+{
+    alice.device->port.software = false;
+    connect_links(1);
+    write_once();
+    cr_assert(query(&alice).rnr_retry > 0 && query(&alice).rnr_retry < 7);
 }
 
 Test(verbs, a_request_with_the_wrong_secret_is_rejected_and_harms_nothing)
@@ -173,6 +183,40 @@ Test(verbs, a_forked_child_takes_no_registered_page_from_its_parent)
     step_both_until(&bob.notified, 1);
     close(gate[1]);
     cr_assert_eq(waitpid(child, NULL, 0), child);
+}
+
+static bool fork_is_unsafe;
+static unsigned unprotected_opens;
+
+/* These three stand in for libibverbs' on a kernel that does not copy pinned pages. */
+enum ibv_fork_status ibv_is_fork_initialized(void)
+{
+    return fork_is_unsafe ? IBV_FORK_DISABLED : IBV_FORK_UNNEEDED;
+}
+
+int ibv_fork_init(void)
+{
+    fork_is_unsafe = false;
+    return 0;
+}
+
+struct ibv_context *ibv_open_device(struct ibv_device *device)
+{
+    __typeof__(ibv_open_device) *real = dlvsym(RTLD_NEXT, "ibv_open_device", "IBVERBS_1.1");
+    unprotected_opens += fork_is_unsafe;
+    return real(device);
+}
+
+Test(verbs, an_old_kernel_is_made_safe_for_fork_before_any_device_opens)
+{
+    xylem_device_request request = request_for("");
+    xylem_device *device;
+    xylem_device_info info = {.size = sizeof info};
+    fork_is_unsafe = true;
+    cr_assert_eq(transport->open_device(&request, &device, &info), XYLEM_OK, "%s", last_error());
+    transport->close_device(device);
+    cr_assert_not(fork_is_unsafe);
+    cr_assert_eq(unprotected_opens, 0);
 }
 
 Test(verbs, a_refusal_to_pin_names_the_need_the_limit_and_the_remedy)

@@ -6,6 +6,7 @@ verbs_logic_test = executable(
   'verbs-logic-test',
   'device_list_test.c',
   'gid_test.c',
+  'partition_test.c',
   'port_order_test.c',
   verbs_logic_sources,
   include_directories: [public_include, verbs_include],
@@ -22,6 +23,7 @@ verbs_device_test = executable(
   verbs_logic_sources,
   include_directories: [public_include, verbs_include],
   dependencies: [criterion, libdl, ibverbs, rdmacm],
+  export_dynamic: true,
 )
 
 verbs_cases = {

@@ -8,7 +8,10 @@
 
 enum {
     SPEED_25 = 32,
-    SPEED_100 = 128
+    SPEED_100 = 128,
+    SPEED_200 = 256,
+    WIDTH_4 = 2,
+    WIDTH_2 = 16
 };
 
 static struct port roce(const char *name, const char *gid, uint8_t speed)
@@ -64,4 +67,25 @@ Test(port_order, ports_with_one_address_count_once)
     expect_order(ports, 4, "b d");
     ports[2].ip = ports[2].gid.gid;
     expect_order(ports, 4, "c d");
+}
+
+Test(port_order, the_rate_is_the_lanes_times_their_speed)
+{
+    struct port port = {.attributes = {.active_width = WIDTH_4, .active_speed = SPEED_25}};
+    cr_expect_eq(port_gigabits(&port), 100);
+    port.attributes.active_speed = SPEED_100;
+    cr_expect_eq(port_gigabits(&port), 400);
+    port.attributes.active_width = WIDTH_2;
+    cr_expect_eq(port_gigabits(&port), 200);
+}
+
+Test(port_order, xdr_is_read_from_the_extended_speed)
+{
+#ifdef HAS_ACTIVE_SPEED_EX
+    struct port port = {
+        .attributes = {.active_width = WIDTH_4, .active_speed = SPEED_100, .active_speed_ex = SPEED_200}};
+    cr_expect_eq(port_gigabits(&port), 800);
+#else
+    cr_skip_test("this libibverbs is older than XDR");
+#endif
 }
