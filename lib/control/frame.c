@@ -35,7 +35,7 @@ int frame_receive(struct connection *connection, size_t limit, struct frame *fra
     return error;
 }
 
-void connection_close(struct connection *connection)
+void frame_disconnect(struct connection *connection)
 {
     descriptor_close(&connection->socket);
     bytes_free(&connection->in);

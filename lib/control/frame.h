@@ -27,6 +27,6 @@ static inline void frame_done(struct connection *connection)
     connection->in.count = 0;
 }
 
-void connection_close(struct connection *connection);
+void frame_disconnect(struct connection *connection);
 
 #endif

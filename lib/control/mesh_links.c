@@ -169,7 +169,7 @@ void links_remove(struct mesh *mesh, struct link *link)
             contact->primary = NULL;
     }
     close_socket(mesh, link);
-    connection_close(&link->connection);
+    frame_disconnect(&link->connection);
     list_remove(&link->node);
     free(link);
 }

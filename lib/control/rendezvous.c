@@ -125,7 +125,7 @@ static int try_address(struct connection *root, const union address *address, do
             descriptor_await(root->socket, POLLOUT, deadline) ? net_connect_error(root->socket) : ETIMEDOUT;
     if (root->socket >= 0 && error == 0)
         return 0;
-    connection_close(root);
+    frame_disconnect(root);
     errno = error;
     return fail_errno(error, "cannot connect to %s", address_text(address).text);
 }
@@ -219,7 +219,7 @@ void rendezvous_close(struct rendezvous *rendezvous, xylem_status outcome)
     for (size_t i = 0; rendezvous->ranks && i < connection_count(rendezvous); i++) {
         if (outcome != XYLEM_OK)
             rendezvous_send_failure(&rendezvous->ranks[i], outcome, text);
-        connection_close(&rendezvous->ranks[i]);
+        frame_disconnect(&rendezvous->ranks[i]);
     }
     free(rendezvous->ranks);
 }

@@ -87,7 +87,7 @@ static bool read_hello(const struct round *round, struct connection *caller, str
             caller, XYLEM_ERR_ARGUMENT,
             "start-up: the job at this root has another token; check XYLEM_TOKEN and XYLEM_ROOT");
     }
-    connection_close(caller);
+    frame_disconnect(caller);
     return false;
 }
 
@@ -101,7 +101,7 @@ static xylem_status hear_caller(struct round *round, struct connection *caller, 
     round->missing--;
     if (status != XYLEM_OK) {
         rendezvous_send_failure(caller, status, xylem_last_error());
-        connection_close(caller);
+        frame_disconnect(caller);
         return status;
     }
     union address reached_at = net_local_address(caller->socket);
@@ -125,7 +125,7 @@ static xylem_status accept_caller(struct round *round)
             slot = &round->callers[round->callers_seen++ % round->caller_slots];
         if (slot->socket >= 0)
             slot = &round->callers[round->callers_seen++ % round->caller_slots];
-        connection_close(slot);
+        frame_disconnect(slot);
         slot->socket = accepted;
     }
     return XYLEM_OK;
@@ -198,7 +198,7 @@ static xylem_status run_round(struct round *round)
 
     for (int rank = 1; rank < round->size; rank++) {
         rendezvous_send_failure(&round->rendezvous->ranks[rank], status, xylem_last_error());
-        connection_close(&round->rendezvous->ranks[rank]);
+        frame_disconnect(&round->rendezvous->ranks[rank]);
     }
     for (deadline = fmin(deadline, clock_now() + latecomer_seconds);
          round->missing > 0 && clock_now() < deadline;)
@@ -221,7 +221,7 @@ static xylem_status hear_from_all(struct round round)
             round.callers[i].socket = -1;
         status = run_round(&round);
         for (size_t i = 0; i < round.caller_slots; i++)
-            connection_close(&round.callers[i]);
+            frame_disconnect(&round.callers[i]);
     } else {
         status = fail_no_memory("the rendezvous");
     }

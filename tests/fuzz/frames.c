@@ -52,6 +52,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     struct frame frame;
     const uint8_t *body;
     require(frame_receive(&connection, MESH_BODY_LIMIT, &frame, &body) == (open ? EPIPE : EMSGSIZE));
-    connection_close(&connection);
+    frame_disconnect(&connection);
     return 0;
 }
