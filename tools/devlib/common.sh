@@ -88,6 +88,7 @@ configure() {
     case $1 in
     release) options+=(-Dtests=disabled) ;;
     test) options+=("${strict[@]}") ;;
+    coverage) options+=("${COVERAGE_OPTIONS[@]}") ;;
     asan) options+=("${strict[@]}" "-Db_sanitize=address,undefined" -Db_lundef=false -Doptimization=1) ;;
     tsan)
         options+=("${strict[@]}" -Db_sanitize=thread -Db_lundef=false -Doptimization=1)

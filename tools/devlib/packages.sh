@@ -48,6 +48,7 @@ lint   clang-format       command:clang-format
 lint   clang-tidy         command:clang-tidy
 lint   shellcheck         command:shellcheck
 lint   python3-venv       python:ensurepip
+coverage  gcovr           command:gcovr
 fuzz   clang              command:clang
 fuzz   libclang-rt-dev
 mpi    libopenmpi-dev     library:ompi-c
