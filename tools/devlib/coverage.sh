@@ -15,16 +15,29 @@ readonly COVERAGE_OPTIONS=(
 )
 
 build_for_coverage() {
-    mkdir -p "$BUILDS/results"
+    mkdir -p "$BUILDS"
     cc -c -fPIC -fvisibility=hidden "$COVERAGE_PARTS/counted_exit.c" -o "$COUNTED_EXIT" && build coverage
 }
 
-# count_suites STAGE MESON_OPTION...
+# count_suites STAGE MESON_OPTION...: Meson adds the wrapper's name to that of the log.
 count_suites() {
+    heading "Tests of the $1 stage, with counters"
     mkdir -p "$COVERAGE_BUILD/archives"
     # Tests read their ranks' standard error, where gcov would complain.
-    COVERAGE_ARCHIVES=$COVERAGE_BUILD/archives GCOV_ERROR_FILE=/dev/null run_suites "coverage-$1" coverage \
+    COVERAGE_ARCHIVES=$COVERAGE_BUILD/archives GCOV_ERROR_FILE=/dev/null \
+        meson test -C "$COVERAGE_BUILD" --no-rebuild --print-errorlogs --logbase "$1" \
         --wrapper "'$COVERAGE_PARTS/wrapper'" --timeout-multiplier "$COVERAGE_SLOWDOWN" "${@:2}"
+}
+
+forget_counts() {
+    local notes
+    rm -rf "$COVERAGE_BUILD"/{archives,meson-logs/*-wrapper.*}
+    find "$COVERAGE_BUILD" -name '*.gcda' -delete
+    # The notes of a source that is gone would count as lines that never ran.
+    quietly ninja -C "$COVERAGE_BUILD" -t cleandead
+    find "$COVERAGE_BUILD" -name '*.gcno' | while IFS= read -r notes; do
+        [[ -f ${notes%.gcno}.o ]] || rm "$notes"
+    done
 }
 
 add_counts_of_guests() {
@@ -84,18 +97,13 @@ dev_coverage() {
     done
     require "${groups[@]}"
     build_for_coverage
-    # Objects outlive their sources, and would count as lines that never ran.
-    quietly ninja -C "$COVERAGE_BUILD" -t cleandead
-    find "$COVERAGE_BUILD" \( -name '*.gcda' -o -path '*/archives/*' \) -delete
-    find "$COVERAGE_BUILD" -name '*.gcno' -exec sh -c 'for notes; do [ -f "${notes%.gcno}.o" ] || rm "$notes"; done' sh {} +
-
+    forget_counts
     for stage in "${stages[@]}"; do
-        heading "Tests of the $stage stage, with counters"
         case $stage in
-        host) count_suites host --no-suite rig --no-suite native --no-suite cross || status=1 ;;
+        host) count_suites host --no-suite rig --no-suite native --no-suite cross --no-suite large || status=1 ;;
         rig) prepare_rig "$COVERAGE_BUILD" && count_suites rig --suite rig || status=1 ;;
         esac
-        logs+=("$BUILDS/results/coverage-$stage.json")
+        logs+=("$COVERAGE_BUILD/meson-logs/$stage-wrapper.json")
     done
     report_coverage
     heading "Results"
