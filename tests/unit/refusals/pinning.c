@@ -1,0 +1,96 @@
+/* Pinning with a device that has room for little, or takes some memory only for reading. */
+#include "../core/status.h"
+#include "memory/region.h"
+
+enum {
+    BYTES = 4096
+};
+
+static uint8_t memory[BYTES];
+static unsigned room, attempts, warnings;
+static bool is_read_only;
+
+static xylem_status register_memory(xylem_device *device, void *start, size_t bytes, bool writable,
+                                    xylem_region **region, xylem_remote *remote)
+{
+    (void)device, (void)bytes;
+    attempts++;
+    if (room == 0 || (writable && is_read_only))
+        return fail(XYLEM_ERR_RESOURCE, "the adapter is full");
+    room--;
+    *region = start;
+    *remote = (xylem_remote){.address = (uintptr_t)start};
+    return XYLEM_OK;
+}
+
+static void deregister_memory(xylem_device *device, xylem_region *region)
+{
+    (void)device, (void)region;
+    room++;
+}
+
+static const xylem_transport transport = {.register_memory = register_memory,
+                                          .deregister_memory = deregister_memory};
+static struct device adapter = {.transport = &transport, .info.pins = true};
+static struct region first = {.base = memory, .bytes = BYTES, .kind = REGION_USER},
+                     second = {.base = memory, .bytes = BYTES, .kind = REGION_USER},
+                     slots = {.base = memory, .bytes = BYTES, .kind = REGION_LIBRARY};
+
+static void count_warning(void *context, xylem_log_level level, const char *text)
+{
+    (void)context;
+    warnings += level == XYLEM_LOG_WARN && strstr(text, "the adapter is full") && strstr(text, "slower");
+}
+
+static void watch_the_log(void)
+{
+    if (locked_memory_limit() < 4 << 20)
+        cr_skip_test("the locked-memory limit would refuse before the device does");
+    xylem_log_to(count_warning, NULL);
+}
+
+static void unpin(void)
+{
+    device_unpin_all(&adapter);
+}
+
+TestSuite(pinning, .init = watch_the_log, .fini = unpin);
+
+static bool pin(struct region *region, bool as_target)
+{
+    struct pinned pinned;
+    return region_pin(region, &adapter, memory, as_target, &pinned, &(uint64_t){0});
+}
+
+Test(pinning, refused_memory_is_staged_with_one_warning_and_not_tried_again)
+{
+    cr_assert(!pin(&first, false) && !pin(&second, false));
+    cr_assert_eq(warnings, 1);
+    attempts = 0;
+    cr_assert(!pin(&first, false) && attempts == 0);
+}
+
+Test(pinning, read_only_memory_serves_as_a_source_and_not_as_a_target)
+{
+    room = 1;
+    is_read_only = true;
+    cr_assert(!pin(&first, true) && pin(&first, false));
+    cr_assert_eq(warnings, 0);
+}
+
+Test(pinning, the_librarys_own_memory_displaces_the_callers_idle_memory_alone)
+{
+    room = 2;
+    cr_assert(pin(&first, true) && pin(&second, true));
+    first.leases = 1;
+    cr_assert(pin(&slots, true));
+    cr_assert(pin(&first, true) && !pin(&second, true));
+}
+
+Test(pinning, the_librarys_own_memory_fails_with_the_cause_if_nothing_is_idle)
+{
+    room = 1;
+    first.leases = 1;
+    cr_assert(pin(&first, true) && !pin(&slots, true));
+    cr_assert_not_null(strstr(xylem_last_error(), "the adapter is full"));
+}
