@@ -24,8 +24,8 @@ static void describe_routes(xylem_comm *comm)
         text_copy(comm->transports, sizeof comm->transports, "none");
 }
 
-xylem_status comm_create(struct job *job, uint64_t id, const int *members, int size, struct link_cost network,
-                         xylem_comm **out)
+__attribute__((noinline)) xylem_status comm_create(struct job *job, uint64_t id, const int *members, int size,
+                                                   struct link_cost network, xylem_comm **out)
 {
     xylem_comm *comm = calloc(1, sizeof *comm);
     xylem_status status = comm ? engine_create(job, id, members, size, network, &comm->engine)
@@ -47,7 +47,13 @@ xylem_status comm_create_child(const xylem_comm *parent, uint64_t id, const int 
                                xylem_comm **comm)
 {
     struct engine *engine = parent->engine;
-    TRY(comm_create(engine->group.job, id, members, size, engine->tuner.model.network, comm));
+    /* A rank that rounded the child's loads differently could choose another algorithm. */
+    float_mode callers;
+    float_mode_enter(&callers);
+    xylem_status status =
+        comm_create(engine->group.job, id, members, size, engine->tuner.model.network, comm);
+    float_mode_leave(&callers);
+    TRY(status);
     engine_lock(engine);
     double timeout = engine->timeout;
     engine_unlock(engine);

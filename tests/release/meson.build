@@ -5,6 +5,11 @@ settings_page = find_program('settings-page')
 test('settings-page', settings_page, args: [xylem_info], protocol: 'tap', suite: 'host')
 run_target('update-settings-page', command: [settings_page, xylem_info, '--update'])
 
+names = find_program('names')
+commands = [xylem_info, xylem_perf, xylem_plan, xylem_rig, xylem_run]
+test('names', names, args: commands, protocol: 'tap', suite: 'host')
+run_target('update-names', command: [names, commands, '--update'])
+
 # Sanitizers add symbols, and the types come from the debugging information.
 if get_option('b_sanitize') == 'none' and get_option('debug')
   test('headers', find_program('headers'), args: [libxylem, meson.project_version()], protocol: 'tap', suite: 'host')
