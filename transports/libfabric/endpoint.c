@@ -6,6 +6,9 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+/* libfabric 2 deprecates wait sets, which only the `net` provider of 1.x needs. */
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
 enum {
     TCP_COMPLETIONS = 256, /* TCP's queue spills into a list */
     /* Reading the connection queue costs a system call, and once all links are up it only tells of losses. */
