@@ -3,7 +3,8 @@ project(
   'c',
   version: '1.0.0',
   meson_version: '>=0.61',
-  default_options: ['c_std=c11', 'buildtype=debugoptimized', 'warning_level=2'],
+  # On a Debian without dpkg-dev, Meson's own libdir is lib64, where neither the loader nor pkg-config looks.
+  default_options: ['c_std=c11', 'buildtype=debugoptimized', 'warning_level=2', 'libdir=lib'],
 )
 
 cc = meson.get_compiler('c')

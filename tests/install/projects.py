@@ -66,7 +66,6 @@ class Prefix:
     def __init__(self, folder):
         self.folder = folder
         self.lib = folder / "lib"
-        self.options = ("--prefix", folder, "--libdir", "lib")
         # The three that the manual has a user without root set.
         self.variables = {
             "PATH": f"{folder / 'bin'}:{CLEAN['PATH']}",

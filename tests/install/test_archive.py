@@ -27,7 +27,7 @@ def unpack_release(work):
 def prefix(tmp_path_factory):
     prefix = Prefix(tmp_path_factory.mktemp("a prefix"))
     sources = unpack_release(tmp_path_factory.mktemp("the sources"))
-    run("meson", "setup", "build", *prefix.options, *QUICK, folder=sources, CC="gcc")
+    run("meson", "setup", "build", "--prefix", prefix.folder, *QUICK, folder=sources, CC="gcc")
     run("meson", "install", "-C", "build", folder=sources)
     prefix.targets = json.loads((sources / "build/meson-info/intro-targets.json").read_text())
     prefix.version = sources.name.removeprefix("xylem-")

@@ -24,11 +24,22 @@ def prefixes(tmp_path_factory):
     plain, with_tools = Prefix(tmp_path_factory.mktemp("plain")), Prefix(tmp_path_factory.mktemp("tools"))
     write_parent(parent)
     first = "--force-fallback-for=xylem", "-Dxylem:shm=disabled", "-Dxylem:verbs=disabled"
-    run("meson", "setup", "build", *plain.options, *QUICK, *first, folder=parent, CC="clang")
+    run(
+        "meson",
+        "setup",
+        "build",
+        "--prefix",
+        plain.folder,
+        "--libdir=lib",
+        *QUICK,
+        *first,
+        folder=parent,
+        CC="clang",
+    )
     plain.log = run("meson", "install", "-C", "build", folder=parent)
 
     second = "-Dxylem:tools=enabled", "-Dxylem:verbs=enabled", "-Dxylem:libfabric=disabled"
-    run("meson", "configure", "build", *with_tools.options, *second, folder=parent)
+    run("meson", "configure", "build", "--prefix", with_tools.folder, *second, folder=parent)
     run("meson", "install", "-C", "build", folder=parent)
     shutil.rmtree(parent)
     return plain, with_tools
