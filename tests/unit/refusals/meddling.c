@@ -175,6 +175,60 @@ Test(events, a_notification_that_nobody_issued_fails_every_rank)
     run_thread_job(2, configure, meet_the_forgery);
 }
 
+static atomic_int warnings;
+
+static void count_warning(void *context, xylem_log_level level, const char *text)
+{
+    (void)context;
+    warnings += level == XYLEM_LOG_WARN && strstr(text, "leaving out a device") && strstr(text, cause);
+}
+
+static void sum_over_one_link(const struct rank *rank)
+{
+    require_ok(sum(rank->comm));
+    xylem_stats stats = {.size = sizeof stats};
+    require(xylem_comm_stats(rank->comm, &stats) == XYLEM_OK && stats.links == 1);
+    meet_all_ranks();
+}
+
+static void expect_second_device_left_out(void)
+{
+    devices = "AB";
+    xylem_log_to(count_warning, NULL);
+    run_thread_job(2, configure, sum_over_one_link);
+    cr_assert_eq(warnings, 2, "each rank should warn once, and %d did", warnings);
+}
+
+static xylem_status open_no_second(const xylem_device_request *request, xylem_device **device,
+                                   xylem_device_info *info)
+{
+    return request->index ? fail(XYLEM_ERR_TRANSPORT, "%s", cause) : real->open_device(request, device, info);
+}
+
+static xylem_status open_the_first_again(const xylem_device_request *request, xylem_device **device,
+                                         xylem_device_info *info)
+{
+    xylem_device_request first = *request;
+    first.index = 0;
+    return real->open_device(&first, device, info);
+}
+
+TestSuite(adapters, .init = imitate_hostile);
+
+Test(adapters, one_that_cannot_be_opened_is_left_out_with_a_warning)
+{
+    cause = "its port is down";
+    table->open_device = open_no_second;
+    expect_second_device_left_out();
+}
+
+Test(adapters, one_that_is_renumbered_meanwhile_is_not_used_twice)
+{
+    cause = "devices changed";
+    table->open_device = open_the_first_again;
+    expect_second_device_left_out();
+}
+
 #ifdef XYLEM_HAS_SHM
 
 static void imitate_shm(void)

@@ -1,8 +1,10 @@
 /* Saves gcov's counts when a process ends by _exit, as the ranks that tests fork do.
  *
  * Programs, the library and the modules each have counters of their own, so each links a copy of this. */
-#include <gcov.h>
 #include <stdlib.h>
+
+/* Only gcc has gcov.h, and clang-tidy reads this too. */
+void __gcov_dump(void);
 
 __attribute__((constructor)) static void save_at_quick_exit(void)
 {
