@@ -84,7 +84,9 @@ Test(pinning, the_librarys_own_memory_displaces_the_callers_idle_memory_alone)
     cr_assert(pin(&first, true) && pin(&second, true));
     first.leases = 1;
     cr_assert(pin(&slots, true));
-    cr_assert(pin(&first, true) && !pin(&second, true));
+    attempts = 0;
+    cr_assert(pin(&first, true) && attempts == 0);
+    cr_assert_not(pin(&second, true));
 }
 
 Test(pinning, the_librarys_own_memory_fails_with_the_cause_if_nothing_is_idle)
