@@ -13,7 +13,7 @@ reference_dep = declare_dependency(
 )
 
 thread_job_dep = declare_dependency(
-  link_with: static_library('thread-job', 'thread_job.c', include_directories: public_include),
+  link_whole: static_library('thread-job', 'lock_limit.c', 'thread_job.c', include_directories: public_include),
   include_directories: '.',
   dependencies: [criterion, threads, xylem_dep],
 )
@@ -23,6 +23,7 @@ spmd_dep = declare_dependency(
   link_whole: static_library(
     'spmd',
     'buffer.c',
+    'lock_limit.c',
     'spmd.c',
     include_directories: public_include,
     dependencies: criterion.partial_dependency(compile_args: true),

@@ -24,7 +24,7 @@ test(
   'racks',
   executable(
     'test-racks',
-    files('racks_test.c', '../../support/thread_job.c'),
+    files('racks_test.c', '../../support/lock_limit.c', '../../support/thread_job.c'),
     c_args: '-DHOSTILE_MODULE="@0@"'.format(hostile_module.full_path()),
     include_directories: include_directories('../../support'),
     dependencies: [internal_dep, criterion],
@@ -44,6 +44,8 @@ if 'libfabric' in modules
     depends: modules['libfabric'],
     protocol: 'tap',
     suite: 'host',
+    is_parallel: false,
+    priority: late,
     timeout: 180,
   )
 endif
