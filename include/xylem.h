@@ -76,7 +76,7 @@ const char *xylem_last_error(void);
 
 /* Sends the process's log to `write`, or with null to standard error again. The setting `log` still picks the
  * lines. They come one at a time, from any thread, with no line end. `write` makes no xylem call, and takes
- * no lock that is held round one. Once this returns, the one before is not running. */
+ * no lock that is held during one. Once this returns, the one before is not running. */
 void xylem_log_to(void (*write)(void *context, xylem_log_level level, const char *text), void *context);
 
 /* Settings. One that is set here beats its XYLEM_* variable. */
@@ -222,7 +222,7 @@ xylem_status xylem_recv_any(xylem_comm *comm, void *data, size_t count, xylem_ty
 
 /* Has `ended` called once, when the request ends, or now if it has. The request still needs a wait or a test,
  * and neither returns it as ended before `ended` has returned. `ended` runs on any thread and holds up the
- * communicator, so it only signals: it makes no xylem call, and takes no lock that is held round one. Unlike
+ * communicator, so it only signals: it makes no xylem call, and takes no lock that is held during one. Unlike
  * other calls, this may race xylem_comm_destroy. */
 xylem_status xylem_notify(xylem_request *request, void (*ended)(void *context), void *context);
 

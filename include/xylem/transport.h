@@ -67,7 +67,7 @@ typedef struct {
     double register_seconds;                     /* to register and deregister once... */
     double register_seconds_per_byte;            /* ...plus this for each byte */
     bool pins;                                   /* registration counts against the locked-memory limit */
-    /* It serves one endpoint: opened before any registration, and closed before the last is undone. */
+    /* It serves one endpoint, which opens before any registration and closes before the last is undone. */
     bool exclusive;
     uint32_t count;   /* of usable devices on this host, this one included; 0 stands for 1 */
     uint64_t network; /* equal for devices on one subnet, which are paired first; 0 if unknown */

@@ -151,7 +151,7 @@ static const struct setting table[] = {
      .help = "`naive`, `ring`, `tree`, `double-tree`, `recursive-doubling`, `halving-doubling`, `direct` or "
              "`hierarchical`"},
     {"devices", "XYLEM_DEVICES", as_text, FIELD(devices), .expected = "a list such as mlx5_0:1,mlx5_1",
-     .unset = "all that work", .help = "the adapters to use: `mlx5_0:1,mlx5_1`"},
+     .unset = "every RDMA port", .help = "the adapters to use: `mlx5_0:1,mlx5_1`"},
     {"provider", "XYLEM_PROVIDER", as_text, FIELD(provider), .expected = "a libfabric provider's name",
      .unset = "the best", .help = "the libfabric provider to use: `tcp`, `efa`"},
     {"queue-pairs", "XYLEM_QUEUE_PAIRS", as_size, FIELD(queue_pairs), .fallback = "1",

@@ -152,7 +152,14 @@ void endpoint_close(xylem_endpoint *endpoint)
     turn_callers_away(endpoint);
     if (endpoint->shared)
         memory_set_owner(endpoint->device, NULL);
-    CLOSE(endpoint->shared);
+    int error = endpoint->shared ? fi_close(&endpoint->shared->fid) : 0;
+    if (error) {
+        /* The provider still owns the links' operations, so they must outlive this call. */
+        endpoint->device->services->log(
+            XYLEM_LOG_ERROR, "libfabric %s: cannot close an endpoint, so a late write may still land: %s",
+            endpoint->device->name, libfabric.strerror(-error));
+        return;
+    }
     CLOSE(endpoint->peers);
     CLOSE(endpoint->listener);
     CLOSE(endpoint->completions);
