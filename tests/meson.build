@@ -2,6 +2,9 @@
 early = 1
 late = -1
 
+# For a guest that shares the machine and runs one process at a time: two processors would wait for each other.
+one_processor = ['--cpus', '1']
+
 subdir('support')
 subdir('unit')
 subdir('conformance')

@@ -81,11 +81,14 @@ static void report(const xylem_comm *comm)
 /* Its exit handlers must leave the parent's connection to the launcher alone. */
 static void fork_and_exit(void)
 {
+    /* A child inherits AddressSanitizer's allocator locked, if another thread was in it. */
+#ifndef __SANITIZE_ADDRESS__
     int status;
     pid_t child = fork();
     if (child == 0)
         exit(0);
     require(waitpid(child, &status, 0) == child && WIFEXITED(status), "a forked child did not exit");
+#endif
 }
 
 static void use_mpi_if(bool now)
