@@ -37,12 +37,23 @@ static void require(bool holds, const char *what)
     abort();
 }
 
-/* Every stage of start-up begins with a message. */
-ssize_t send(int fd, const void *buf, size_t n, int flags)
+/* Every stage of start-up, and of a link's handshake, begins with a message. */
+static void count_message(void)
 {
     if (++sends == fatal_send)
         kill(getpid(), SIGKILL);
+}
+
+ssize_t send(int fd, const void *buf, size_t n, int flags)
+{
+    count_message();
     return syscall(SYS_sendto, fd, buf, n, flags, NULL, 0);
+}
+
+ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
+{
+    count_message();
+    return syscall(SYS_sendmsg, fd, message, flags);
 }
 
 static uint32_t value(int rank, size_t index)

@@ -36,9 +36,12 @@ def test_a_rank_killed_between_connecting_and_its_hello_is_missing() -> None:
 
 
 def assert_death_is_named(victim: int, steps: str, transport: str) -> None:
+    """A call that the victim began may succeed on another rank, so the others make one more."""
     job = Job(3, transport=transport)
-    ranks = [job.start(number, steps if number == victim else "join sum=64") for number in range(3)]
-    ranks.pop(victim).ends(-signal.SIGKILL)
+    ranks = [job.start(number, steps if number == victim else "join sum=64 sum=64") for number in range(3)]
+    killed = ranks.pop(victim)
+    killed.ends(-signal.SIGKILL)
+    assert "done sum" not in killed.output, killed.output
     for rank in ranks:
         rank.fails("PEER_LOST", f"rank {victim} ")
 
