@@ -23,7 +23,7 @@ RUN_WITHOUT_COLLECTOR = (
 def test_ddp_trains_over_verbs(tmp_path: Path) -> None:
     if "RIG" not in os.environ:
         pytest.skip("RIG is not set; run tools/dev test torch")
-    rig = [HERE.parent / "support/in-rig", os.environ["RIG"], "--counters", "--timeout=10m"]
+    rig = [HERE.parent / "support/in-rig", os.environ["RIG"], "--counters", "--time-limit=10m"]
     training = [sys.executable, "-c", RUN_WITHOUT_COLLECTOR, HERE / "ddp_against_reference.py", str(RANKS)]
     result = subprocess.run(
         [*rig, "--", *training],

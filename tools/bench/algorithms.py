@@ -43,7 +43,7 @@ def choice_report(sizes: tuple[int, ...], timings: dict[str, Rounds]) -> str:
 
 def predicted_microseconds(field: Field, case: Case, latency: str) -> dict[str, float]:
     """Over TCP a message's latency is all processor time, hence the overhead."""
-    job = f"--ranks {case.ranks} --hosts {case.ranks} --size {PREDICTED_SIZE}"
+    job = f"--ranks {case.ranks} --hosts {case.ranks} --bytes {PREDICTED_SIZE}"
     links = f"--rate {CLUSTER_MEGABITS}Mbit --latency {latency} --overhead {latency}"
     plan = json.loads(run([str(field.build / "tools/plan/xylem-plan"), *f"{job} {links} --json".split()]))
     rows = plan["algorithms"]

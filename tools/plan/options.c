@@ -18,7 +18,7 @@ enum option_code {
     OPTION_TYPE = 'd',
     OPTION_ROOT = 'r',
     OPTION_HOSTS = 256,
-    OPTION_SIZE,
+    OPTION_BYTES,
     OPTION_ALGORITHM,
     OPTION_REPRODUCIBLE,
     OPTION_LATENCY,
@@ -38,7 +38,7 @@ static const struct option options[] = {{"help", no_argument, NULL, OPTION_HELP}
                                         {"version", no_argument, NULL, OPTION_VERSION},
                                         {"ranks", required_argument, NULL, OPTION_RANKS},
                                         {"hosts", required_argument, NULL, OPTION_HOSTS},
-                                        {"size", required_argument, NULL, OPTION_SIZE},
+                                        {"bytes", required_argument, NULL, OPTION_BYTES},
                                         {"datatype", required_argument, NULL, OPTION_TYPE},
                                         {"root", required_argument, NULL, OPTION_ROOT},
                                         {"algorithm", required_argument, NULL, OPTION_ALGORITHM},
@@ -216,9 +216,9 @@ static void read_option(struct question *question, double *size, int code, const
     case OPTION_SLOW:
         read_slow_host(question, text);
         break;
-    case OPTION_SIZE:
+    case OPTION_BYTES:
         if (!parse_size(text, size) || *size > largest_size)
-            refuse("--size takes bytes, such as 4096, 64K or 4MiB, up to 1024TiB; not '%s'", text);
+            refuse("--bytes takes bytes, such as 4096, 64K or 4MiB, up to 1024TiB; not '%s'", text);
         break;
     case OPTION_TYPE:
         question->call.type = read_type(text);

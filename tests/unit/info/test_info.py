@@ -108,7 +108,7 @@ def test_xylem_plan_agrees_on_the_algorithm_at_each_threshold():
     for ranks, hosts, choices in jobs:
         for choice in choices.split("; "):
             algorithm, _, size = choice.partition(" from ")
-            job = ("--ranks", ranks, "--hosts", hosts, "--size", size or "8")
+            job = ("--ranks", ranks, "--hosts", hosts, "--bytes", size or "8")
             plan = json.loads(run(str(BUILD / "tools/plan/xylem-plan"), *job, *network, "--json").stdout)
             assert [row["algorithm"] for row in plan["algorithms"] if row["runs"]] == [algorithm], job
 

@@ -113,11 +113,11 @@ def test_setup_can_shape_the_network_and_the_first_failure_ends_the_job() -> Non
     assert "rank 1 on host0 failed with status 139 (Segmentation fault)" in result.stderr, result
 
 
-def test_keep_going_lets_a_survivor_run_until_the_timeout() -> None:
+def test_keep_going_lets_a_survivor_run_until_the_time_limit() -> None:
     script = "[ $XYLEM_RANK = 0 ] || exit 7; sleep 3000"
-    result = launch("-n", "2", "--keep-going", "--timeout", "7s", "--", "sh", "-c", script)
+    result = launch("-n", "2", "--keep-going", "--time-limit", "7s", "--", "sh", "-c", script)
     assert result.returncode == 7, result
-    assert "timed out after 7 s" in result.stderr, result
+    assert "has run for 7 s, its --time-limit" in result.stderr, result
 
 
 def test_a_failed_setup_starts_no_rank() -> None:

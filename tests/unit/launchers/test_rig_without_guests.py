@@ -18,7 +18,7 @@ def test_a_bad_command_line_is_explained() -> None:
         (["--hosts", "0", "true"], "from 1 to"),
         (["--hosts", "3", "-n", "2", "true"], "without a rank"),
         (["--memory", "2", "true"], "such as 512M"),
-        (["--timeout", "soon", "true"], "such as 90"),
+        (["--time-limit", "soon", "true"], "such as 90"),
         (["--share", "absent", "true"], "not a folder"),
         (["--env", "a b", "true"], "NAME=VALUE"),
     ):
@@ -29,7 +29,7 @@ def test_a_bad_command_line_is_explained() -> None:
 
 def test_times_are_spelt_as_in_the_timeout_setting() -> None:
     for time in ("90", "500ms", "30 s", "1.5 min", "10M", "2 hours", "none"):
-        result = launch("--timeout", time, "--boot-timeout", "5minutes")
+        result = launch("--time-limit", time, "--boot-timeout", "5minutes")
         assert "no command" in result.stderr, result
 
 

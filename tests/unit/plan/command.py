@@ -43,7 +43,7 @@ def edges(arguments: str) -> list[tuple[int, int]]:
 
 
 def test_counts_the_textbook_costs() -> None:
-    found = rows("--ranks 16 --hosts 4 --size 16KiB --rate 1GB/s")
+    found = rows("--ranks 16 --hosts 4 --bytes 16KiB --rate 1GB/s")
     ring = found["ring"]
     assert (ring["steps"], ring["busiest_rank_bytes"]) == (30, 30 * KIB)
     assert math.isclose(ring["link_use"], 30 * KIB / 1e9 / ring["seconds"], rel_tol=1e-6)
@@ -55,7 +55,7 @@ def test_counts_the_textbook_costs() -> None:
 def test_counts_up_to_1024_ranks_and_uses_closed_forms_beyond() -> None:
     assert answer("broadcast -n 1024")["counted"]
     assert not answer("broadcast -n 1025")["counted"]
-    ring = rows("--ranks 100,000 --hosts 12500 --size 400000")["ring"]
+    ring = rows("--ranks 100,000 --hosts 12500 --bytes 400000")["ring"]
     assert (ring["steps"], ring["busiest_rank_bytes"]) == (199_998, 799_992)
 
 
@@ -64,15 +64,15 @@ def test_every_collective_marks_its_quickest_form() -> None:
         "all-reduce barrier reduce ReduceScatter broadcast scatter gather all_gather all-to-all alltoallv"
     )
     for collective in collectives.split():
-        for job in ("-n 1", "-n 6 --hosts 1 --size 0", "-n 11 --hosts 3 --size 3M", "-n 5000"):
+        for job in ("-n 1", "-n 6 --hosts 1 --bytes 0", "-n 11 --hosts 3 --bytes 3M", "-n 5000"):
             found = rows(f"{collective} {job}").values()
             assert [row["seconds"] for row in found if row["auto"]] == [min(row["seconds"] for row in found)]
             assert plan(f"{collective} {job}").count("<- auto") == 1
 
 
 def test_size_is_that_of_the_larger_buffer() -> None:
-    assert answer("allgather -n 8 --size 1K -d bf16")["count"] == 64
-    assert answer("reduce -n 8 --size 1K --datatype double")["count"] == 128
+    assert answer("allgather -n 8 --bytes 1K -d bf16")["count"] == 64
+    assert answer("reduce -n 8 --bytes 1K --datatype double")["count"] == 128
 
 
 def test_a_forced_algorithm_runs_unless_the_call_cannot_use_it() -> None:
@@ -90,13 +90,13 @@ def test_reproducible_mode_limits_floats_only() -> None:
 def test_ring_is_ahead_from_the_crossover_and_behind_just_below_it() -> None:
     size = answer("-n 64")["ring_overtakes_tree_bytes"]
     for scaled, ahead in ((size, True), (size * 3, True), (size - 4 * math.ceil(size / 4096), False)):
-        found = rows(f"-n 64 --size {scaled}")
+        found = rows(f"-n 64 --bytes {scaled}")
         assert (found["ring"]["seconds"] < found["tree"]["seconds"]) == ahead
 
 
 def test_values_are_read_as_people_type_them() -> None:
     spellings = {
-        ("--size", "bytes", 4 * MIB): ["4MiB", "4M", " 4 mb ", "4096k", "4194304", "0.00390625G"],
+        ("--bytes", "bytes", 4 * MIB): ["4MiB", "4M", " 4 mb ", "4096k", "4194304", "0.00390625G"],
         ("--rate", "bytes_per_second", 25e9): [
             "200Gbit",
             "200G",
@@ -120,8 +120,8 @@ def test_bad_input_is_refused_with_the_remedy() -> None:
         "--ranks 0": "from 1 to",
         "--ranks 1,5": "whole number",
         "--ranks 4 --hosts 5": "whole job",
-        "--size -1": "4MiB",
-        "--size 1e30": "up to",
+        "--bytes -1": "4MiB",
+        "--bytes 1e30": "up to",
         "--rate 200": "200Gbit",
         "--rate 0Gbit": "200Gbit",
         "--latency 5": "5us",
@@ -136,7 +136,7 @@ def test_bad_input_is_refused_with_the_remedy() -> None:
         "--dot direct": "double-tree",
         "alltoall --dot ring": "no ring form",
         "--json --steps 0": "only one",
-        "--size": "needs a value",
+        "--bytes": "needs a value",
         "--colour": "--help",
     }
     for arguments, remedy in remedies.items():
@@ -144,7 +144,7 @@ def test_bad_input_is_refused_with_the_remedy() -> None:
 
 
 def test_steps_name_the_ranks_neighbours() -> None:
-    text = plan("-n 5 --size 1K --algorithm ring --steps 4")
+    text = plan("-n 5 --bytes 1K --algorithm ring --steps 4")
     assert re.findall(r"to rank (\d)", text) == ["0"] * 8
     assert re.findall(r"from rank (\d)", text) == ["3"] * 8
 
@@ -189,7 +189,7 @@ def test_counts_what_crosses_an_uplink() -> None:
 
 def test_an_unknown_uplink_is_assumed_to_be_oversubscribed() -> None:
     assert answer("--hosts 32 --racks 2 --rate 1GB/s")["uplink_bytes_per_second"] == 4e9
-    job = "--hosts 8 --racks 2 --size 1MiB --overhead 0"
+    job = "--hosts 8 --racks 2 --bytes 1MiB --overhead 0"
     assert marked(f"{job} --uplink 800Gbit", "auto") == ["direct"]
     assert marked(job, "auto") == ["halving-doubling"]
 

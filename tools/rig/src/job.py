@@ -85,8 +85,8 @@ class Job:
     def run_ranks(self) -> None:
         self.running = set(range(self.options.ranks))
         self.tell_all("start")
-        if not self.wait_for(lambda: self.ranks_done() or self.giving_up(), self.options.timeout):
-            say(f"timed out after {self.options.timeout:g} s")
+        if not self.wait_for(lambda: self.ranks_done() or self.giving_up(), self.options.time_limit):
+            say(f"the job has run for {self.options.time_limit:g} s, its --time-limit")
             self.fail(EXIT_TIMED_OUT)
             self.cut_short = True
         self.wait_for(lambda: self.ranks_done() or self.cut_short, REPORT_SECONDS)

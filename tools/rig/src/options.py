@@ -34,7 +34,7 @@ Examples:
   xylem-rig --hosts 2 --setup 'tc qdisc add dev eth0 root netem loss 1%' -- ./train
 
 Exit status: that of the first rank to fail (128 + the signal that killed it), 2 for bad usage,
-124 after --timeout, 125 if the rig or --setup failed."""
+124 after --time-limit, 125 if the rig or --setup failed."""
 
 
 class Parser(argparse.ArgumentParser):
@@ -58,7 +58,7 @@ class Options:
     cpus: int
     memory: int
     kvm: bool
-    timeout: float
+    time_limit: float
     boot_timeout: float
     prepare: bool
 
@@ -116,7 +116,7 @@ def add_job_options(parser: argparse.ArgumentParser) -> None:
     add("--hosts", type=count_up_to(MAX_HOSTS), default=1, metavar="H", help="guests (default 1)")
     add("-n", "-np", "--ranks", type=count_up_to(MAX_RANKS), metavar="N", help="ranks (default H)")
     add("--keep-going", action="store_true", help="when a rank fails, let the others run to their end")
-    add("--timeout", type=seconds, default=0, metavar="TIME", help="end the ranks after 90, 30s or 10m")
+    add("--time-limit", type=seconds, default=0, metavar="TIME", help="end the ranks after 90, 30s or 10m")
     add(
         "--env",
         type=variable,
