@@ -164,8 +164,9 @@ xylem_status xylem_mem_deregister(void *memory);
 /* Operations. A null last argument blocks; any other receives a request. Buffers are the library's until the
  * operation ends. Collectives match in the order in which they start on a communicator. */
 
-/* A call is in place if in == out, or if the smaller buffer is this rank's share of the larger. Buffers that
- * overlap in any other way are refused. A buffer that only the root uses is ignored on the other ranks. */
+/* A call is in place if its buffers are of one size and in == out, or if the smaller is this rank's share of
+ * the larger. Buffers that overlap in any other way are refused. A buffer that only the root uses is ignored
+ * on the other ranks. */
 
 xylem_status xylem_allreduce(xylem_comm *comm, const void *in, void *out, size_t count, xylem_type type,
                              xylem_op op, xylem_request **request);

@@ -9,8 +9,8 @@
  * accepted writes to leave.
  *
  * Growth: a structure that starts with `size` grows at its end, so touch no field beyond the size that the
- * other side has set. The others change only with XYLEM_TRANSPORT_VERSION, and older versions stay accepted.
- */
+ * other side has set. A new field never lies in the old padding, so it always changes the size. The other
+ * structures change only with XYLEM_TRANSPORT_VERSION, and older versions stay accepted. */
 #ifndef XYLEM_TRANSPORT_H
 #define XYLEM_TRANSPORT_H
 

@@ -79,12 +79,12 @@ __attribute__((noinline)) static xylem_status start_job(const xylem_config *conf
 xylem_status xylem_comm_create(const xylem_config *config, xylem_comm **comm)
 {
     if (!comm)
-        return fail(XYLEM_ERR_ARGUMENT, "xylem_comm_create: comm is null");
+        return report_argument("xylem_comm_create: comm is null");
     *comm = NULL;
     /* All ranks must work out the same figures for the cost model. */
     float_mode callers;
     float_mode_enter(&callers);
-    xylem_status status = start_job(config, comm);
+    xylem_status status = reported(start_job(config, comm));
     float_mode_leave(&callers);
     return status;
 }
@@ -93,7 +93,7 @@ xylem_status xylem_comm_destroy(xylem_comm *comm)
 {
     if (!comm)
         return XYLEM_OK;
-    xylem_status status = engine_close(comm->engine);
+    xylem_status status = reported(engine_close(comm->engine));
     free(comm->previous_ranks);
     free(comm);
     return status;
@@ -101,21 +101,17 @@ xylem_status xylem_comm_destroy(xylem_comm *comm)
 
 void xylem_comm_abort(xylem_comm *comm)
 {
-    if (!comm)
-        return;
-    struct error_text kept = error_copy();
-    engine_break(comm->engine, fail(XYLEM_ERR_ABORTED, "it aborted the communicator"));
-    error_set("%s", kept.text);
+    if (comm)
+        engine_break(comm->engine, fail(XYLEM_ERR_ABORTED, "it aborted the communicator"));
 }
 
 xylem_status xylem_comm_set_timeout(xylem_comm *comm, double seconds)
 {
     if (!comm)
-        return fail(XYLEM_ERR_ARGUMENT, "xylem_comm_set_timeout: comm is null");
+        return report_argument("xylem_comm_set_timeout: comm is null");
     if (!(seconds >= 0))
-        return fail(XYLEM_ERR_ARGUMENT, "xylem_comm_set_timeout: seconds is %g; it must be 0 or more",
-                    seconds);
-    return engine_set_timeout(comm->engine, seconds > 0 ? seconds : INFINITY);
+        return report_argument("xylem_comm_set_timeout: seconds is %g; it must be 0 or more", seconds);
+    return reported(engine_set_timeout(comm->engine, seconds > 0 ? seconds : INFINITY));
 }
 
 int xylem_comm_rank(const xylem_comm *comm)
@@ -131,12 +127,12 @@ int xylem_comm_size(const xylem_comm *comm)
 xylem_status xylem_comm_stats(xylem_comm *comm, xylem_stats *stats)
 {
     if (!comm || !stats)
-        return fail(XYLEM_ERR_ARGUMENT, "xylem_comm_stats: %s is null", comm ? "stats" : "comm");
+        return report_argument("xylem_comm_stats: %s is null", comm ? "stats" : "comm");
     if (stats->size < sizeof stats->size)
-        return fail(XYLEM_ERR_ARGUMENT, "xylem_comm_stats: set stats->size to sizeof(xylem_stats) first");
+        return report_argument("xylem_comm_stats: set stats->size to sizeof(xylem_stats) first");
     struct engine *engine = comm->engine;
     const struct channel_report *report = &engine->report;
-    TRY(engine_check_owner(engine));
+    TRY(reported(engine_check_owner(engine)));
     engine_lock(engine);
     xylem_stats all = {.size = smaller(stats->size, sizeof all),
                        .bytes_sent = report->bytes_sent,

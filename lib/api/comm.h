@@ -21,6 +21,9 @@ xylem_status comm_create(struct job *job, uint64_t id, const int *members, int s
 xylem_status comm_create_child(const xylem_comm *parent, uint64_t id, const int *members, int size,
                                xylem_comm **comm);
 
+/* Leaves xylem_last_error() as it was. */
+xylem_status comm_barrier(xylem_comm *comm, xylem_request **request);
+
 /* Every member calls this, and all get the same figures, the members' slowness among them. */
 xylem_status network_find_cost(struct job *job, struct link_cost *cost);
 

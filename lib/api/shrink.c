@@ -44,7 +44,7 @@ static void confirm(xylem_comm *comm)
     engine_lock(comm->engine);
     comm->engine->sequence = UINT64_MAX;
     engine_unlock(comm->engine);
-    xylem_barrier(comm, NULL);
+    comm_barrier(comm, NULL);
     engine_lock(comm->engine);
     comm->engine->failure_is_known = false;
     engine_unlock(comm->engine);
@@ -55,17 +55,15 @@ xylem_status xylem_comm_shrink(xylem_comm *broken, xylem_comm **survivors)
     if (!broken || !survivors) {
         if (survivors)
             *survivors = NULL;
-        return fail(XYLEM_ERR_ARGUMENT, "xylem_comm_shrink: %s is null", broken ? "survivors" : "broken");
+        return report_argument("xylem_comm_shrink: %s is null", broken ? "survivors" : "broken");
     }
-    struct error_text cause = error_copy(); /* a shrink that succeeds leaves it to be read */
     xylem_comm *child = *survivors = NULL;
     xylem_status status = shrink(broken, &child);
     if (status != XYLEM_OK)
-        return fail(status, "shrink: %s", xylem_last_error());
+        return reported(fail(status, "shrink: %s", error_latest()));
     confirm(child);
     log_at(XYLEM_LOG_INFO, "rank %d of %d goes on as rank %d of %d", broken->rank, broken->size, child->rank,
            child->size);
-    error_set("%s", cause.text);
     *survivors = child;
     return XYLEM_OK;
 }

@@ -45,7 +45,7 @@ xylem_status xylem_comm_split(xylem_comm *parent, int color, int key, xylem_comm
     if (comm)
         *comm = NULL;
     if (!parent || !comm)
-        return fail(XYLEM_ERR_ARGUMENT, "xylem_comm_split: %s is null", parent ? "comm" : "parent");
+        return report_argument("xylem_comm_split: %s is null", parent ? "comm" : "parent");
     struct wish *wishes = calloc((size_t)parent->size, sizeof *wishes);
     int *members = calloc((size_t)parent->size, sizeof *members);
     xylem_status status = wishes && members
@@ -53,5 +53,5 @@ xylem_status xylem_comm_split(xylem_comm *parent, int color, int key, xylem_comm
                               : engine_break(parent->engine, fail_no_memory("a split"));
     free(wishes);
     free(members);
-    return status;
+    return reported(status);
 }

@@ -156,36 +156,37 @@ xylem_status xylem_reduce_scatterv(xylem_comm *comm, const void *in, void *out, 
                                    const size_t *offsets, xylem_type type, xylem_op op,
                                    xylem_request **request)
 {
-    return run(comm, (struct call){OPERATION_REDUCE_SCATTERV, type, .op = op},
-               divided(in, counts, offsets, true), whole(out, 0), request);
+    return reported(run(comm, (struct call){OPERATION_REDUCE_SCATTERV, type, .op = op},
+                        divided(in, counts, offsets, true), whole(out, 0), request));
 }
 
 xylem_status xylem_allgatherv(xylem_comm *comm, const void *in, void *out, const size_t *counts,
                               const size_t *offsets, xylem_type type, xylem_request **request)
 {
-    return run(comm, (struct call){OPERATION_ALLGATHERV, .type = type}, whole(in, 0),
-               divided(out, counts, offsets, true), request);
+    return reported(run(comm, (struct call){OPERATION_ALLGATHERV, .type = type}, whole(in, 0),
+                        divided(out, counts, offsets, true), request));
 }
 
 xylem_status xylem_scatterv(xylem_comm *comm, const void *in, const size_t *counts, const size_t *offsets,
                             void *out, size_t count, xylem_type type, int root, xylem_request **request)
 {
-    return run(comm, (struct call){OPERATION_SCATTERV, type, .root = root},
-               divided(in, counts, offsets, xylem_comm_rank(comm) == root), whole(out, count), request);
+    return reported(run(comm, (struct call){OPERATION_SCATTERV, type, .root = root},
+                        divided(in, counts, offsets, xylem_comm_rank(comm) == root), whole(out, count),
+                        request));
 }
 
 xylem_status xylem_gatherv(xylem_comm *comm, const void *in, size_t count, void *out, const size_t *counts,
                            const size_t *offsets, xylem_type type, int root, xylem_request **request)
 {
-    return run(comm, (struct call){OPERATION_GATHERV, type, .root = root}, whole(in, count),
-               divided(out, counts, offsets, xylem_comm_rank(comm) == root), request);
+    return reported(run(comm, (struct call){OPERATION_GATHERV, type, .root = root}, whole(in, count),
+                        divided(out, counts, offsets, xylem_comm_rank(comm) == root), request));
 }
 
 xylem_status xylem_alltoallv(xylem_comm *comm, const void *in, const size_t *in_counts,
                              const size_t *in_offsets, void *out, const size_t *out_counts,
                              const size_t *out_offsets, xylem_type type, xylem_request **request)
 {
-    return run(comm, (struct call){OPERATION_ALLTOALLV, .type = type},
-               divided(in, in_counts, in_offsets, true), divided(out, out_counts, out_offsets, true),
-               request);
+    return reported(run(comm, (struct call){OPERATION_ALLTOALLV, .type = type},
+                        divided(in, in_counts, in_offsets, true), divided(out, out_counts, out_offsets, true),
+                        request));
 }

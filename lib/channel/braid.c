@@ -193,13 +193,13 @@ void braid_take_probe(struct channel *channel, struct peer *peer, const struct p
 void braid_strand_failed(struct channel *channel, struct strand *strand)
 {
     struct peer *peer = strand->peer;
-    error_set("from %s: %s", name_of(strand).text, xylem_last_error());
+    error_set("from %s: %s", name_of(strand).text, error_latest());
     if (strand->usable) {
         peer_sever(channel, peer);
         return;
     }
     char *causes = peer->braid->causes;
-    text_append(causes, sizeof peer->braid->causes, "%s%s", causes[0] ? "; " : "", xylem_last_error());
+    text_append(causes, sizeof peer->braid->causes, "%s%s", causes[0] ? "; " : "", error_latest());
     outbox_drop_batch(channel, strand);
     peer_send_note(channel, peer,
                    (struct link_note){.kind = NOTE_BROKEN,

@@ -53,7 +53,7 @@ void channel_fail(struct channel *channel, const struct peer *peer, xylem_status
         return;
     channel->report->status = status;
     channel->report->peer = peer ? peer->rank : -1;
-    text_copy(channel->report->text, sizeof channel->report->text, xylem_last_error());
+    text_copy(channel->report->text, sizeof channel->report->text, error_latest());
 }
 
 void channel_fail_protocol(struct channel *channel, const struct peer *peer, const char *what)

@@ -129,7 +129,7 @@ void peer_sever(struct channel *channel, struct peer *peer)
     if (peer->gone)
         return;
     if (!peer->leaving)
-        text_copy(peer->link_failure, sizeof peer->link_failure, xylem_last_error());
+        text_copy(peer->link_failure, sizeof peer->link_failure, error_latest());
     mark_vanishing(channel, peer);
     peer->severed = channel->has_severed = true;
 }

@@ -75,8 +75,7 @@ xylem_status route_open(struct route *route, const struct device_choice *first, 
     uint32_t wanted = route->maps ? 1 : affordable_rails(route->devices[0]);
     for (choice.index = 1; choice.index < wanted; choice.index++)
         if (add_device(route, &choice) != XYLEM_OK)
-            log_at(XYLEM_LOG_WARN, "leaving out a device of %s: %s", first->transport->name,
-                   xylem_last_error());
+            log_at(XYLEM_LOG_WARN, "leaving out a device of %s: %s", first->transport->name, error_latest());
     route->braided = !route->maps && (route->device_count > 1 || queue_pairs > 1);
     take_limits(route);
     return XYLEM_OK;

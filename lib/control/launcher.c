@@ -207,7 +207,7 @@ xylem_status launcher_consult(struct settings *settings)
         xylem_status status = consult_pmix(settings);
         if (status != XYLEM_ERR_UNSUPPORTED)
             return status;
-        text_copy(pmix_trouble, sizeof pmix_trouble, xylem_last_error());
+        text_copy(pmix_trouble, sizeof pmix_trouble, error_latest());
         log_at(XYLEM_LOG_INFO, "going by the launcher's variables, since %s", pmix_trouble);
     }
     if (settings->rank == UNSET || settings->size == UNSET) {

@@ -84,7 +84,7 @@ static xylem_status make_call(int (*run)(void), const char *what)
 {
     TRY(check_usable());
     client.failure = call_on_thread(run, what);
-    text_copy(client.failure_text, sizeof client.failure_text, xylem_last_error());
+    text_copy(client.failure_text, sizeof client.failure_text, error_latest());
     return client.failure;
 }
 

@@ -155,12 +155,12 @@ static xylem_status connect_to_root(struct rendezvous *rendezvous)
             return fail(XYLEM_ERR_PEER_LOST,
                         "start-up: rank 0 no longer listens (%s); look at its output, and check that the "
                         "store holds no keys of an earlier job and that no firewall is in the way",
-                        xylem_last_error());
+                        error_latest());
         double pause = fmin(waited / 8 + 1e-3, longest_retry_pause);
         poll(NULL, 0, milliseconds_until(fmin(rendezvous->deadline, clock_now() + pause)));
     } while (clock_now() < rendezvous->deadline);
     return fail(XYLEM_ERR_TIMEOUT, "start-up: rank 0 is missing after %s (%s); check that it runs, and %s",
-                phrase_seconds(settings->timeout).text, xylem_last_error(),
+                phrase_seconds(settings->timeout).text, error_latest(),
                 settings->store.set ? "any firewall" : "XYLEM_ROOT");
 }
 
@@ -215,7 +215,7 @@ void rendezvous_close(struct rendezvous *rendezvous, xylem_status outcome)
     if (!rendezvous->failure_is_shared)
         text_append(text, sizeof text, "rank %d (%s) could not start: ", rendezvous->settings->rank,
                     host_name().text);
-    text_append(text, sizeof text, "%s", xylem_last_error());
+    text_append(text, sizeof text, "%s", error_latest());
     for (size_t i = 0; rendezvous->ranks && i < connection_count(rendezvous); i++) {
         if (outcome != XYLEM_OK)
             rendezvous_send_failure(&rendezvous->ranks[i], outcome, text);

@@ -100,7 +100,7 @@ static xylem_status hear_caller(struct round *round, struct connection *caller, 
     xylem_status status = verdict == XYLEM_OK ? check_hello(round, &hello) : verdict;
     round->missing--;
     if (status != XYLEM_OK) {
-        rendezvous_send_failure(caller, status, xylem_last_error());
+        rendezvous_send_failure(caller, status, error_latest());
         frame_disconnect(caller);
         return status;
     }
@@ -197,7 +197,7 @@ static xylem_status run_round(struct round *round)
         return status;
 
     for (int rank = 1; rank < round->size; rank++) {
-        rendezvous_send_failure(&round->rendezvous->ranks[rank], status, xylem_last_error());
+        rendezvous_send_failure(&round->rendezvous->ranks[rank], status, error_latest());
         frame_disconnect(&round->rendezvous->ranks[rank]);
     }
     for (deadline = fmin(deadline, clock_now() + latecomer_seconds);
@@ -263,7 +263,7 @@ static xylem_status listen_at_root(const struct host_port *root, int *listener)
     union address addresses[8];
     size_t count = address_resolve(root, addresses, LENGTH_OF(addresses));
     if (count == 0)
-        return fail(XYLEM_ERR_ARGUMENT, "start-up: %s; check XYLEM_ROOT", xylem_last_error());
+        return fail(XYLEM_ERR_ARGUMENT, "start-up: %s; check XYLEM_ROOT", error_latest());
     if (only_looks_like_loopback(root->host, &addresses[0])) {
         addresses[0] = (union address){.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(root->port)}};
         addresses[1] = (union address){.v4 = {.sin_family = AF_INET, .sin_port = htons(root->port)}};
@@ -277,8 +277,8 @@ static xylem_status listen_at_root(const struct host_port *root, int *listener)
     }
     error_set_errno("start-up: rank 0 cannot listen at %s:%u", root->host, root->port);
     if (cause == EADDRNOTAVAIL)
-        return fail(XYLEM_ERR_ARGUMENT, "%s; XYLEM_ROOT must name rank 0's own host", xylem_last_error());
-    return fail(XYLEM_ERR_RESOURCE, "%s%s", xylem_last_error(),
+        return fail(XYLEM_ERR_ARGUMENT, "%s; XYLEM_ROOT must name rank 0's own host", error_latest());
+    return fail(XYLEM_ERR_RESOURCE, "%s%s", error_latest(),
                 cause == EADDRINUSE || cause == EACCES ? "; choose another port in XYLEM_ROOT" : "");
 }
 

@@ -54,9 +54,9 @@ static void make_offer(const struct search *search, const char *name, struct rou
     memset(offer, 0, sizeof *offer);
     offer->status = open_route(search, name, route);
     if (offer->status != XYLEM_OK) {
-        text_copy(offer->text, sizeof offer->text, xylem_last_error());
+        text_copy(offer->text, sizeof offer->text, error_latest());
         log_at(offer->status == XYLEM_ERR_UNSUPPORTED ? XYLEM_LOG_INFO : XYLEM_LOG_WARN, "cannot use %s: %s",
-               name, xylem_last_error());
+               name, error_latest());
         return;
     }
     offer->maps = route->maps;
@@ -196,27 +196,39 @@ static xylem_status fail_unreachable(const struct search *search, int member)
         const struct offer *offers = search->offers[i];
         int lacking = offers[self].status != XYLEM_OK ? self : member;
         if (offers[lacking].status == XYLEM_OK)
-            error_set("%s; %s: %s here and %s there do not reach each other", xylem_last_error(),
+            error_set("%s; %s: %s here and %s there do not reach each other", error_latest(),
                       search->transports->items[i], offers[self].text, offers[member].text);
         else
-            error_set("%s; %s on rank %d: %s", xylem_last_error(), search->transports->items[i], lacking,
+            error_set("%s; %s on rank %d: %s", error_latest(), search->transports->items[i], lacking,
                       offers[lacking].text);
         if (offers[lacking].status != XYLEM_OK && offers[lacking].status < XYLEM_ERR_UNSUPPORTED)
             status = (xylem_status)offers[lacking].status;
     }
-    return fail(status, "%s%s", xylem_last_error(),
+    return fail(status, "%s%s", error_latest(),
                 job->settings.transport.count ? " (see the setting transport)" : "");
 }
 
-/* A slower transport is never taken in silence because of what another host lacks. */
-static void warn_of_lacking_peer(const struct search *search, int member)
+/* A network that this host has is never passed over in silence. */
+static void warn_of_slower_route(const struct search *search, int member)
 {
     const struct job *job = search->job;
-    for (size_t i = 0; i < job->route_of_member[member] && search->offers[i]; i++)
-        if (job->routes[i].devices[0] && search->offers[i][member].status != XYLEM_OK)
-            log_at(XYLEM_LOG_WARN, "rank %d (%s) is reached by %s, since it cannot use %s: %s", member,
-                   job->members[member].host, search->transports->items[job->route_of_member[member]],
-                   search->transports->items[i], search->offers[i][member].text);
+    const char *host = job->members[member].host;
+    const char *taken = search->transports->items[job->route_of_member[member]];
+    for (size_t i = 0; i < job->route_of_member[member] && search->offers[i]; i++) {
+        const struct offer *own = &search->offers[i][job->settings.rank],
+                           *theirs = &search->offers[i][member];
+        const char *name = search->transports->items[i];
+        if (own->status != XYLEM_OK)
+            continue;
+        if (theirs->status != XYLEM_OK)
+            log_at(XYLEM_LOG_WARN, "rank %d (%s) is reached by %s, since it cannot use %s: %s", member, host,
+                   taken, name, theirs->text);
+        else if (!own->maps)
+            log_at(XYLEM_LOG_WARN,
+                   "rank %d (%s) is reached by %s, since %s has %s here and %s there, which start on "
+                   "different networks; if they share one, name its devices in XYLEM_DEVICES",
+                   member, host, taken, name, own->text, theirs->text);
+    }
 }
 
 static xylem_status search_transports(struct search *search)
@@ -230,7 +242,7 @@ static xylem_status search_transports(struct search *search)
             return fail_unreachable(search, i);
     for (int i = 0; i < job->settings.size; i++)
         if (job->settings.rank == 0 || i == 0)
-            warn_of_lacking_peer(search, i);
+            warn_of_slower_route(search, i);
     return XYLEM_OK;
 }
 

@@ -107,8 +107,7 @@ static xylem_status listen_on_free_port(const union address *only, struct port_r
     xylem_status status = net_listen_within(only ? *only : everywhere[0], ports, 0, listener);
     if (status != XYLEM_OK && !only)
         status = net_listen_within(everywhere[1], ports, 0, listener);
-    return status == XYLEM_OK ? status
-                              : fail(status, "start-up: rank 0 cannot listen: %s", xylem_last_error());
+    return status == XYLEM_OK ? status : fail(status, "start-up: rank 0 cannot listen: %s", error_latest());
 }
 
 /* The setting stays out of the store, so it guards a job whose store anyone can read. */
@@ -152,7 +151,7 @@ xylem_status store_announce_root(struct rendezvous *rendezvous, int *listener)
     xylem_status status = open_root(rendezvous, listener, card);
     if (status == XYLEM_OK)
         return set(rendezvous, "root", card);
-    text_append(card, sizeof card, "%d %s", status, xylem_last_error());
+    text_append(card, sizeof card, "%d %s", status, error_latest());
     set(rendezvous, "root", card);
     return fail(status, "%s", strchr(card, ' ') + 1);
 }

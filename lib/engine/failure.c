@@ -67,14 +67,14 @@ static void fail_with(struct engine *engine, xylem_status status, const char *ca
 
 void engine_fail(struct engine *engine, xylem_status status)
 {
-    fail_with(engine, status, xylem_last_error());
+    fail_with(engine, status, error_latest());
 }
 
 void engine_fail_here(struct engine *engine, xylem_status status)
 {
     if (engine->failure == XYLEM_OK)
         engine_fail(engine, fail(status, "%s: %s", group_name_rank(&engine->group, engine->group.rank).text,
-                                 xylem_last_error()));
+                                 error_latest()));
 }
 
 void failure_take_news(struct engine *engine, const struct mail *mail)
@@ -92,7 +92,7 @@ static void set_verdict(struct engine *engine, xylem_status status, double delay
 {
     struct verdict *verdict = &engine->trouble.verdict;
     *verdict = (struct verdict){.status = status, .due = clock_now() + delay, .is_death = is_death};
-    text_copy(verdict->text, sizeof verdict->text, xylem_last_error());
+    text_copy(verdict->text, sizeof verdict->text, error_latest());
 }
 
 void failure_check_verdict(struct engine *engine, double now)

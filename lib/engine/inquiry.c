@@ -202,11 +202,8 @@ static int awaited_peer(const struct engine *engine, const struct xylem_request 
 static void warn(const struct engine *engine, const struct inquiry *inquiry,
                  const struct xylem_request *request, double now)
 {
-    struct error_text kept = error_copy();
     describe(engine, inquiry, request, now - inquiry->since);
-    log_at(XYLEM_LOG_WARN, "rank %d: %s: %s", engine->group.rank, request_name(request).text,
-           xylem_last_error());
-    error_set("%s", kept.text);
+    log_at(XYLEM_LOG_WARN, "rank %d: %s: %s", engine->group.rank, request_name(request).text, error_latest());
 }
 
 static double look_into(struct engine *engine, enum subject subject, const struct xylem_request *request,

@@ -13,6 +13,18 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list devices = {&devices, &devices};
 
+/* An open device does not work across a fork, so a child opens its own. */
+static void forget_in_child(void)
+{
+    pthread_mutex_init(&lock, NULL);
+    devices = (struct list){&devices, &devices};
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_in_child);
+}
+
 static PRINTF_LIKE(2) xylem_status fail_for_transport(xylem_status status, const char *format, ...)
 {
     char text[ERROR_TEXT_BYTES] = "";

@@ -92,6 +92,6 @@ xylem_status transport_load(const char *name, const xylem_transport **transport)
     xylem_status status = find_transport(name, transport);
     if (status != XYLEM_OK && strcmp(name, "verbs") == 0 && host_has_rdma_device())
         return fail(XYLEM_ERR_TRANSPORT, "this host has an RDMA device, but %s; is rdma-core installed?",
-                    xylem_last_error());
+                    error_latest());
     return status;
 }

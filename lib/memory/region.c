@@ -1,6 +1,7 @@
 /* Pins regions with devices, where that pays and the locked-memory limit allows. */
 #include "memory/region.h"
 
+#include "util/fork.h"
 #include "util/log.h"
 #include "util/numbers.h"
 #include "util/text.h"
@@ -26,6 +27,7 @@ struct pin {
     struct region *region;
     struct device *device;
     struct pinned start;
+    unsigned fork_depth; /* of the process that made it */
     bool held, writable;
 };
 
@@ -94,9 +96,10 @@ static xylem_status register_pin(struct pin *pin)
     return status;
 }
 
+/* A child shares the device's descriptor, so it would undo its parent's registration. */
 static void remove_pin(struct pin *pin)
 {
-    if (pin->held) {
+    if (pin->held && pin->fork_depth == fork_depth) {
         pin->device->transport->deregister_memory(pin->device->handle, pin->start.handle);
         if (pin->device->info.pins)
             bytes_locked -= pin->region->bytes;
@@ -130,19 +133,19 @@ static struct pin *add_pin(struct region *region, struct device *device)
         spare_pins = pin->next;
     else if (!(pin = malloc(sizeof *pin)))
         return fail(NULL, "out of memory for a registration");
-    *pin = (struct pin){.next = region->pins, .region = region, .device = device};
+    *pin = (struct pin){.next = region->pins, .region = region, .device = device, .fork_depth = fork_depth};
     region->pins = pin;
     list_append(&pins, &pin->node);
     xylem_status status = register_pin(pin);
     if (status != XYLEM_OK && region->kind == REGION_LIBRARY && unpin_idle_user_memory())
         status = register_pin(pin);
     if (status != XYLEM_OK && region->kind == REGION_LIBRARY && exceeds_limit(region, device))
-        error_set("%s; xylem needs about %s", xylem_last_error(),
+        error_set("%s; xylem needs about %s", error_latest(),
                   phrase_bytes(round_up(need_with(region), MIB)).text);
-    if (status != XYLEM_OK && region->kind == REGION_USER && !warned_of_staging) {
+    if (status != XYLEM_OK && region->kind != REGION_LIBRARY && !warned_of_staging) {
         warned_of_staging = true;
         log_at(XYLEM_LOG_WARN, "%s; such memory is copied through the library's own, which is slower",
-               xylem_last_error());
+               error_latest());
     }
     return pin;
 }
@@ -190,5 +193,17 @@ void device_unpin_all(struct device *device)
             remove_pin(pin);
     for (struct pin *spare; (spare = spare_pins); free(spare))
         spare_pins = spare->next;
+    pthread_mutex_unlock(&lock);
+}
+
+void pins_before_fork(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+void pins_after_fork(bool in_child)
+{
+    if (in_child)
+        bytes_locked = 0;
     pthread_mutex_unlock(&lock);
 }

@@ -45,4 +45,8 @@ uint64_t locked_memory_limit(void);
 void region_unpin_all(struct region *region);
 void device_unpin_all(struct device *device);
 
+/* For the registry's fork handlers, since its lock comes before that of the pins. */
+void pins_before_fork(void);
+void pins_after_fork(bool in_child);
+
 #endif

@@ -104,15 +104,28 @@ static void unlock_registry(void)
     pthread_mutex_unlock(&lock);
 }
 
-static void unlock_in_child(void)
+static void before_fork(void)
+{
+    lock_registry();
+    pins_before_fork();
+}
+
+static void after_fork_in_parent(void)
+{
+    pins_after_fork(false);
+    unlock_registry();
+}
+
+static void after_fork_in_child(void)
 {
     heap_disown();
+    pins_after_fork(true);
     unlock_registry();
 }
 
 __attribute__((constructor)) static void prepare_for_forks(void)
 {
-    pthread_atfork(lock_registry, unlock_registry, unlock_in_child);
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
 xylem_status registry_allocate(size_t bytes, void **memory)

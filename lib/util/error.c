@@ -6,11 +6,21 @@
 #include <errno.h>
 #include <string.h>
 
-static _Thread_local char last_error[ERROR_TEXT_BYTES];
+static _Thread_local char last_error[ERROR_TEXT_BYTES], reported_error[ERROR_TEXT_BYTES];
 
 const char *xylem_last_error(void)
 {
+    return reported_error;
+}
+
+const char *error_latest(void)
+{
     return last_error;
+}
+
+void error_report(void)
+{
+    memcpy(reported_error, last_error, sizeof reported_error);
 }
 
 struct error_text error_copy(void)

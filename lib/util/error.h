@@ -18,7 +18,19 @@ enum {
     ERROR_TEXT_BYTES = 768
 };
 
-/* The arguments of both may include xylem_last_error(). The second appends errno's meaning. */
+/* The library gets over some failures, so only those that a public call returns reach xylem_last_error(). */
+const char *error_latest(void);
+__attribute__((cold)) void error_report(void);
+
+/* Every status that leaves through the public API passes through this. */
+static inline xylem_status reported(xylem_status status)
+{
+    if (status != XYLEM_OK)
+        error_report();
+    return status;
+}
+
+/* The arguments of both may include error_latest(). The second appends errno's meaning. */
 __attribute__((cold)) void error_set(const char *format, ...) PRINTF_LIKE(1);
 __attribute__((cold)) void error_set_errno(const char *format, ...) PRINTF_LIKE(1);
 
@@ -32,6 +44,7 @@ struct error_text error_copy(void);
 /* Macros, so that the compiler and the analyser see which status comes back. */
 #define fail(status, ...) (error_set(__VA_ARGS__), (status))
 #define fail_errno(status, ...) (error_set_errno(__VA_ARGS__), (status))
+#define report_argument(...) (error_set(__VA_ARGS__), error_report(), XYLEM_ERR_ARGUMENT)
 #define fail_no_memory(what) fail(XYLEM_ERR_RESOURCE, "out of memory for %s", what)
 
 #endif

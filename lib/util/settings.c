@@ -151,7 +151,9 @@ static const struct setting table[] = {
      .help = "`naive`, `ring`, `tree`, `double-tree`, `recursive-doubling`, `halving-doubling`, `direct` or "
              "`hierarchical`"},
     {"devices", "XYLEM_DEVICES", as_text, FIELD(devices), .expected = "a list such as mlx5_0:1,mlx5_1",
-     .unset = "every RDMA port", .help = "the adapters to use: `mlx5_0:1,mlx5_1`"},
+     .unset = "every RDMA port",
+     .help = "the adapters to use: `mlx5_0:1,mlx5_1`; `/direct` after one, or `auto/direct`, connects "
+             "without librdmacm; on TCP, the interfaces"},
     {"provider", "XYLEM_PROVIDER", as_text, FIELD(provider), .expected = "a libfabric provider's name",
      .unset = "the best", .help = "the libfabric provider to use: `tcp`, `efa`"},
     {"queue-pairs", "XYLEM_QUEUE_PAIRS", as_size, FIELD(queue_pairs), .fallback = "1",
@@ -173,7 +175,8 @@ static const struct setting table[] = {
      .expected = "0 or 1",
      .help = "`1` gives the same bits whatever the message size, transport or placement"},
     {"log", "XYLEM_LOG", as_log_level, FIELD(log), .fallback = "warn", .choices = log_names,
-     .help = "`error`, `warn`, `info` or `debug`, for the whole process; to standard error"},
+     .help = "`error`, `warn`, `info` or `debug`, to standard error; each `xylem_comm_create` sets it for "
+             "the whole process"},
     {"trace", "XYLEM_TRACE", as_text, FIELD(trace), .expected = "a folder", .unset = "none",
      .help = "a folder for each rank's calls, in Chrome's trace format"},
 };

@@ -19,6 +19,13 @@ static void expect_success(const struct job *job)
     }
 }
 
+static void await_child(pid_t child)
+{
+    int status = 0;
+    if (child < 0 || waitpid(child, &status, 0) != child || status != 0)
+        give_up("its child ended with wait status %#x", (unsigned)status);
+}
+
 static _Noreturn void misuse_what_was_inherited(xylem_comm *comm)
 {
     bool refused = xylem_barrier(comm, NULL) == XYLEM_ERR_ARGUMENT;
@@ -35,9 +42,7 @@ static void fork_during_collectives(struct rank *self)
         if (child == 0)
             misuse_what_was_inherited(self->comm);
         must(work_wait(self, &work));
-        int status = 0;
-        if (child < 0 || waitpid(child, &status, 0) != child || status != 0)
-            give_up("its child ended with wait status %#x", (unsigned)status);
+        await_child(child);
     }
     RECORD(&self->call, xylem_barrier(self->comm, NULL));
 }
@@ -45,6 +50,33 @@ static void fork_during_collectives(struct rank *self)
 Test(harmless, a_fork_during_a_collective_harms_neither_parent_nor_child)
 {
     expect_success(run((struct plan){3, .act = fork_during_collectives}));
+}
+
+static _Noreturn void free_and_exit(void *memory)
+{
+    _exit(xylem_mem_free(memory) == XYLEM_OK ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+static void sum_around_a_childs_free(struct rank *self)
+{
+    uint32_t *words;
+    must(xylem_mem_alloc(LARGE * sizeof *words, (void **)&words));
+    work_fill(words, LARGE, 0, 0);
+    must(xylem_allreduce(self->comm, words, words, LARGE, XYLEM_UINT32, XYLEM_SUM, NULL));
+    pid_t child = fork();
+    if (child == 0)
+        free_and_exit(words);
+    await_child(child);
+    RECORD(&self->call, xylem_allreduce(self->comm, words, words, LARGE, XYLEM_UINT32, XYLEM_SUM, NULL));
+    for (size_t i = 0; i < LARGE && self->call.status == XYLEM_OK; i++)
+        if (words[i] != 4 * work_word(0, 0, i))
+            give_up("word %zu is wrong", i);
+    must(xylem_mem_free(words));
+}
+
+Test(harmless, a_child_frees_memory_that_its_parent_goes_on_using)
+{
+    expect_success(run((struct plan){2, .act = sum_around_a_childs_free}));
 }
 
 /* The all-to-all puts a message on every link, and two calls are in flight as the numbers wrap. */

@@ -50,7 +50,7 @@ static void check_own_name(const union address *own)
     struct phrase remedy = phrase("map %s to %s in /etc/hosts, or give the root as an address", name.host,
                                   without_port(own).text);
     if (address_resolve(&name, &found, 1) == 0)
-        problem(remedy.text, "this host cannot be a job's root by name: %s", xylem_last_error());
+        problem(remedy.text, "this host cannot be a job's root by name: %s", error_latest());
     else if (address_is_loopback(&found))
         problem(
             remedy.text,
@@ -67,7 +67,7 @@ static bool route_to_root(const struct host_port *root, union address *own)
             return true;
     if (count == 0)
         problem("set XYLEM_ROOT to a name or address of rank 0's host", "the root is unknown: %s",
-                xylem_last_error());
+                error_latest());
     else
         problem("add a route, or set XYLEM_ROOT to an address that this host reaches",
                 "no route leads to the root, %s", address_text(&targets[0]).text);
@@ -80,7 +80,7 @@ void examine_host(struct findings *findings)
     struct addresses own = {0};
     heading("Network");
     if (interfaces_list("", &own) != XYLEM_OK)
-        problem("allow netlink sockets in this container or service", "%s", xylem_last_error());
+        problem("allow netlink sockets in this container or service", "%s", error_latest());
     else if (own.count == 0)
         problem("bring an interface up and give it an address; `ip address` shows them",
                 "this host has no IP address but loopback, so a job cannot leave it");

@@ -19,7 +19,7 @@ static void drop_bad_variables(void)
         if (!value || settings_set(&scratch, setting.name, value) == XYLEM_OK)
             continue;
         problem(phrase("correct %s or unset it; no job starts until then", setting.variable).text, "%s",
-                xylem_last_error());
+                error_latest());
         unsetenv(setting.variable);
         bad_rows |= UINT64_C(1) << row;
     }
@@ -30,7 +30,7 @@ static void ask_launcher(struct findings *findings)
 {
     findings->launcher = launcher_name(&findings->settings);
     if (findings->launcher && !getenv("PMIX_RANK") && launcher_consult(&findings->settings) != XYLEM_OK)
-        problem("set what this names; no job starts until then", "%s", xylem_last_error());
+        problem("set what this names; no job starts until then", "%s", error_latest());
 }
 
 void read_settings(struct findings *findings)
@@ -38,7 +38,7 @@ void read_settings(struct findings *findings)
     drop_bad_variables();
     settings_warn_of_strays();
     if (settings_resolve(NULL, &findings->settings) != XYLEM_OK)
-        problem("correct the variable; no job starts until then", "%s", xylem_last_error());
+        problem("correct the variable; no job starts until then", "%s", error_latest());
     ask_launcher(findings);
     const char *flaw = device_list_parse(findings->settings.devices, &findings->wanted);
     if (!flaw)

@@ -49,11 +49,11 @@ static bool try_transport(const struct findings *findings, const char *name, str
     }
     if (status == XYLEM_OK)
         return true;
-    say("  cannot be used: %s", xylem_last_error());
+    say("  cannot be used: %s", error_latest());
     /* `auto` passes over hardware that the host does not have. */
     if (status != XYLEM_ERR_UNSUPPORTED || findings->settings.transport.count > 0)
         problem(phrase("put right what this names, or set XYLEM_TRANSPORT to a list without %s", name).text,
-                "%s cannot be used: %s", name, xylem_last_error());
+                "%s cannot be used: %s", name, error_latest());
     return false;
 }
 

@@ -14,6 +14,7 @@ enum {
     QUEUE_GROWTH = 4,
     CHECK_INTERVAL_MS = 10,
     LINGER_MS = 300,
+    BRIEF_LINGER_MS = 20,
     LINGER_NAP_NS = 100000
 };
 
@@ -197,15 +198,20 @@ static bool is_sending(const xylem_endpoint *endpoint)
  * before it arrived, and the goodbye itself is how a directly connected peer learns of the close. */
 static void say_goodbye(xylem_endpoint *endpoint)
 {
+    /* A host's adapters close one after the other, and a dead peer is silent on all. Their writes have had
+     * the first one's wait in which to leave. */
+    static _Thread_local int64_t brief_until;
     completion_discard(endpoint);
     for (xylem_link *link = endpoint->links; link; link = link->next)
         if (link->state == LINK_UP)
             post_goodbye(link);
-    int64_t deadline = now_ms() + LINGER_MS;
+    int64_t deadline = now_ms() + (now_ms() < brief_until ? BRIEF_LINGER_MS : LINGER_MS);
     while (is_sending(endpoint) && !endpoint->failure && now_ms() < deadline) {
         nanosleep(&(struct timespec){.tv_nsec = LINGER_NAP_NS}, NULL);
         completion_discard(endpoint);
     }
+    if (now_ms() >= deadline)
+        brief_until = now_ms() + LINGER_MS;
 }
 
 static void close_if_open(int descriptor)

@@ -103,7 +103,7 @@ static inline void connection_fail(struct connection *connection, xylem_status s
     if (connection->report.status != XYLEM_OK)
         return;
     connection->report.status = status;
-    text_copy(connection->report.text, sizeof connection->report.text, xylem_last_error());
+    text_copy(connection->report.text, sizeof connection->report.text, error_latest());
 }
 
 #endif

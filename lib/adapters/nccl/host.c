@@ -79,7 +79,7 @@ static xylem_status open_devices(struct host *host, const char *name)
         if (device_acquire(&choice, &host->devices[host->device_count]) == XYLEM_OK)
             host->device_count++;
         else
-            log_at(XYLEM_LOG_WARN, "leaving out a device of %s: %s", transport->name, xylem_last_error());
+            log_at(XYLEM_LOG_WARN, "leaving out a device of %s: %s", transport->name, error_latest());
     return XYLEM_OK;
 }
 
@@ -93,9 +93,9 @@ static xylem_status choose_transport(struct host *host)
         xylem_status status = open_devices(host, list->items[i]);
         if (status == XYLEM_OK)
             return XYLEM_OK;
-        text_append(causes, sizeof causes, "; %s: %s", list->items[i], xylem_last_error());
+        text_append(causes, sizeof causes, "; %s: %s", list->items[i], error_latest());
         log_at(status == XYLEM_ERR_UNSUPPORTED ? XYLEM_LOG_INFO : XYLEM_LOG_WARN, "cannot use %s: %s",
-               list->items[i], xylem_last_error());
+               list->items[i], error_latest());
     }
     return fail(XYLEM_ERR_UNSUPPORTED, "no transport works%s", causes);
 }

@@ -184,7 +184,7 @@ static xylem_status fail_to_connect(const struct attempt *attempt, int error)
         XYLEM_ERR_PEER_LOST,
         "%s; if that process is alive, check the firewall, and name an interface that all hosts share "
         "in NCCL_SOCKET_IFNAME",
-        xylem_last_error());
+        error_latest());
 }
 
 static xylem_status call_and_greet(struct attempt *attempt, const struct device *device)

@@ -20,7 +20,7 @@ static nccl_result answer(xylem_status status)
         return NCCL_OK;
     nccl_logger write_line = logger;
     if (write_line)
-        write_line(NCCL_LEVEL_WARN, ~0UL, "xylem", 0, "NET/xylem: %s", xylem_last_error());
+        write_line(NCCL_LEVEL_WARN, ~0UL, "xylem", 0, "NET/xylem: %s", error_latest());
     switch (status) {
     case XYLEM_ERR_ARGUMENT:
         return NCCL_INVALID_ARGUMENT;

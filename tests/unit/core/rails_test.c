@@ -159,6 +159,19 @@ Test(rails, a_device_that_is_down_is_named_and_left_out, .init = cr_redirect_std
     expect_shares("b", "a");
 }
 
+static void sum_after_a_refusal(const struct rank *rank)
+{
+    require(xylem_wait(NULL) == XYLEM_ERR_ARGUMENT);
+    sum_over_all_links(rank);
+    require(strcmp(xylem_last_error(), "xylem_wait: request is null") == 0);
+}
+
+Test(rails, a_link_that_is_done_without_leaves_the_last_error_alone, .init = cr_redirect_stderr)
+{
+    wire('a')->unready = true;
+    run("AB", "AB", 1, sum_after_a_refusal);
+}
+
 static void fail_to_connect(const struct rank *rank)
 {
     require(sum(rank->comm, 1) == XYLEM_ERR_TRANSPORT);

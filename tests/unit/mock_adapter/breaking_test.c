@@ -60,6 +60,24 @@ Test(breaking, a_write_that_fails_after_the_peers_goodbye_is_the_peers_loss)
     end();
 }
 
+static int64_t mock_milliseconds_to_close(void)
+{
+    connect_afresh();
+    int64_t before = now_ms();
+    end();
+    return now_ms() - before;
+}
+
+Test(breaking, a_silent_peer_holds_up_the_close_of_one_adapter_and_not_of_each)
+{
+    int64_t first = mock_milliseconds_to_close();
+    cr_expect_geq(first, 300);
+    for (int adapter = 1; adapter < 8; adapter++)
+        cr_expect_lt(mock_milliseconds_to_close(), 30);
+    mock_pass_seconds(1);
+    cr_expect_eq(mock_milliseconds_to_close(), first);
+}
+
 Test(breaking, a_refused_write_fails_the_link)
 {
     connect_afresh();

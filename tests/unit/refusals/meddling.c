@@ -176,11 +176,12 @@ Test(events, a_notification_that_nobody_issued_fails_every_rank)
 }
 
 static atomic_int warnings;
+static const char *warning = "leaving out a device";
 
 static void count_warning(void *context, xylem_log_level level, const char *text)
 {
     (void)context;
-    warnings += level == XYLEM_LOG_WARN && strstr(text, "leaving out a device") && strstr(text, cause);
+    warnings += level == XYLEM_LOG_WARN && strstr(text, warning) && strstr(text, cause);
 }
 
 static void sum_over_one_link(const struct rank *rank)
@@ -189,6 +190,28 @@ static void sum_over_one_link(const struct rank *rank)
     xylem_stats stats = {.size = sizeof stats};
     require(xylem_comm_stats(rank->comm, &stats) == XYLEM_OK && stats.links == 1);
     meet_all_ranks();
+}
+
+static bool reaches_nothing(xylem_device *device, const uint8_t *address)
+{
+    (void)device, (void)address;
+    return false;
+}
+
+static void configure_a_second_choice(xylem_config *config, int rank)
+{
+    configure(config, rank);
+    require_ok(xylem_config_set(config, "transport", BLANK_MODULE "," HOSTILE_MODULE));
+}
+
+Test(modules, one_that_opens_on_both_ranks_and_joins_neither_is_passed_over_with_a_warning)
+{
+    table->reaches = reaches_nothing;
+    warning = "has hostile-A here and hostile-A there";
+    cause = "XYLEM_DEVICES";
+    xylem_log_to(count_warning, NULL);
+    run_thread_job(2, configure_a_second_choice, sum_over_one_link);
+    cr_assert_eq(warnings, 2);
 }
 
 static void expect_second_device_left_out(void)

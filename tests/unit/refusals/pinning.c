@@ -2,6 +2,9 @@
 #include "../core/status.h"
 #include "memory/region.h"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 enum {
     BYTES = 4096
 };
@@ -70,6 +73,27 @@ Test(pinning, refused_memory_is_staged_with_one_warning_and_not_tried_again)
     cr_assert(!pin(&first, false) && attempts == 0);
 }
 
+Test(pinning, a_refused_buffer_of_one_call_gives_that_warning_too)
+{
+    first.kind = REGION_CALL;
+    cr_assert(!pin(&first, false) && warnings == 1);
+}
+
+Test(pinning, a_child_leaves_its_parents_registration_alone)
+{
+    room = 1;
+    cr_assert(pin(&first, true));
+    pid_t child = fork();
+    if (child == 0) {
+        region_unpin_all(&first);
+        _exit((int)room);
+    }
+    int status = -1;
+    cr_assert(waitpid(child, &status, 0) == child && status == 0);
+    region_unpin_all(&first);
+    cr_assert_eq(room, 1);
+}
+
 Test(pinning, read_only_memory_serves_as_a_source_and_not_as_a_target)
 {
     room = 1;
@@ -94,5 +118,5 @@ Test(pinning, the_librarys_own_memory_fails_with_the_cause_if_nothing_is_idle)
     room = 1;
     first.leases = 1;
     cr_assert(pin(&first, true) && !pin(&slots, true));
-    cr_assert_not_null(strstr(xylem_last_error(), "the adapter is full"));
+    cr_assert_not_null(strstr(error_latest(), "the adapter is full"));
 }

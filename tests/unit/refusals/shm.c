@@ -137,7 +137,7 @@ Test(shm, accepting_with_no_descriptor_fails_the_link_with_the_remedy)
     allow_descriptors(false);
     int kind = next_event(&listener);
     allow_descriptors(true);
-    cr_assert(kind == XYLEM_EVENT_FAILED && strstr(xylem_last_error(), "ulimit -n"));
+    cr_assert(kind == XYLEM_EVENT_FAILED && strstr(error_latest(), "ulimit -n"));
     cr_assert_eq(next_event(&listener), -1);
 }
 
