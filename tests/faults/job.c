@@ -62,6 +62,13 @@ void await_count(const atomic_int *counter, int least)
             give_up("its cue never came");
 }
 
+void meet_at_stage(struct rank *self, int stage)
+{
+    self->stage = stage;
+    for (int id = 0; id < self->job->plan.ranks; id++)
+        await_count(&self->job->ranks[id].stage, stage);
+}
+
 void outcome_end(struct outcome *outcome, xylem_status status)
 {
     outcome->ended = seconds_now();

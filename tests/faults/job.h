@@ -81,6 +81,7 @@ void job_free(struct job *job); /* kills the ranks that are left */
 __attribute__((format(printf, 1, 2))) _Noreturn void give_up(const char *format, ...);
 void must(xylem_status status);
 void await_count(const atomic_int *counter, int least);
+void meet_at_stage(struct rank *self, int stage); /* returns once every rank has reached it */
 void outcome_end(struct outcome *outcome, xylem_status status);
 void rank_destroy(struct rank *self); /* for one that cannot wait until its `act` returns */
 

@@ -202,6 +202,7 @@ Test(leave, more_messages_than_slots_reach_a_receiver_that_was_stopped_meanwhile
 static void victim_leaves_early(struct rank *self)
 {
     must(xylem_barrier(self->comm, NULL));
+    meet_at_stage(self, 2);
     if (self->id == self->job->plan.victim)
         self->job->fault_time = seconds_now();
     else

@@ -96,6 +96,9 @@ static void make_disputed_call(struct rank *self)
     work_fill(in, call->count, 0, self->id);
     for (int i = 0; i < dispute->calls_before; i++)
         must(work_run(self, (struct work){ALLREDUCE, SMALL, .seed = i}));
+    /* News of the dispute would end an earlier call that a slow rank is still in. */
+    if (dispute->calls_before)
+        meet_at_stage(self, 2);
     sleep_for(self->id == ODD ? dispute->odd_delay : 0);
     RECORD(&self->call, call->make(self, call, in, in + words));
     free(in);
@@ -289,15 +292,17 @@ Test(mismatch, a_receive_of_another_type)
 
 static void make_it_and_linger(struct rank *self)
 {
+    if (self->id != 0)
+        await_count(&self->job->ranks[0].stage, 2);
     make_disputed_call(self);
+    meet_at_stage(self, 2);
     sleep_for(mismatch_seconds);
 }
 
 Test(mismatch, a_rank_that_only_sent_learns_of_it_at_destroy)
 {
     struct dispute dispute = {.usual = {broadcast, SMALL, .shown = "broadcast of 16 x"},
-                              .odd = {broadcast, SMALL + 1, .shown = "broadcast of 17 x"},
-                              .odd_delay = 0.3};
+                              .odd = {broadcast, SMALL + 1, .shown = "broadcast of 17 x"}};
     struct job *job = run((struct plan){RANKS, make_it_and_linger, &dispute, .timeout = "0"});
     expect_status(&job->ranks[0], &job->ranks[0].call, XYLEM_OK);
     expect_status(&job->ranks[ODD], &job->ranks[ODD].call, XYLEM_ERR_MISMATCH);

@@ -114,9 +114,12 @@ def test_a_calls_timeout_may_be_longer_than_the_groups(rank: int) -> None:
     time.sleep(rank * 3 * BRIEF.total_seconds())
     dist.group.WORLD.barrier(options).wait()
     if rank == 0:
+        await_event("passed")
         with fails("rank 1"):
             dist.barrier()
         announce("failed")
+    else:
+        announce("passed")
     await_event("failed")
 
 

@@ -103,7 +103,10 @@ def quiet_statistics():
 def assert_zero_copy(transport, ordinary, allocated, gathers):
     """On one host, the only copy left is the transfer itself: from a peer's result to this rank's."""
     peers_shares = MODEL_BYTES * (RANKS - 1) / RANKS
-    assert allocated["bytes_sent"] >= (gathers + 1) * peers_shares
+    # Shares are cut at whole chunks, so the least that must be sent holds for the sum, and not for each rank.
+    sent = torch.tensor(allocated["bytes_sent"], dtype=torch.double)
+    dist.all_reduce(sent)
+    assert sent >= RANKS * (gathers + 1) * peers_shares
     if transport == "shm":
         assert allocated["bytes_copied"] == pytest.approx(gathers * peers_shares, abs=SMALL_BYTES)
         assert ordinary["bytes_copied"] >= 2 * gathers * peers_shares - SMALL_BYTES

@@ -3,22 +3,33 @@
 import signal
 import socket
 import time
+from collections.abc import Sequence
 
-from ranks import TRANSPORTS, Job, cleanup, eventually, hello, run_tests
+from ranks import TRANSPORTS, Job, Process, cleanup, eventually, hello, run_tests
 
 # Hello, members, offers, reach and ready. In each, a rank sends one message and rank 0 answers them all.
 ROUNDS = 5
+HELD = "sleep=0 await"
+
+
+def together(*ranks: Process) -> Sequence[Process]:
+    """Lets ranks that are HELD go on once all are running, so that no deadline covers a process's start."""
+    for rank in ranks:
+        rank.await_words("done sleep")
+    for rank in ranks:
+        rank.release()
+    return ranks
 
 
 def test_every_rank_lists_the_missing_ones() -> None:
     job = Job(8, timeout="3s")
-    for rank in [job.start(number, "join") for number in (0, 1, 3, 7)]:
+    for rank in together(*(job.start(number, f"{HELD} join") for number in (0, 1, 3, 7))):
         rank.fails("TIMEOUT", "of 8 ranks, ranks 2, 4-6 have not joined")
 
 
 def test_a_rank_with_an_earlier_deadline_still_learns_who_is_missing() -> None:
     job = Job(3)
-    for rank in [job.start(0, "join"), job.start(1, "join", timeout="2s")]:
+    for rank in together(job.start(0, f"{HELD} join"), job.start(1, f"{HELD} join", timeout="2s")):
         rank.fails("TIMEOUT", "rank 2 has not joined")
 
 
@@ -29,7 +40,9 @@ def test_a_missing_rank_0_is_named_with_its_address() -> None:
 
 def test_a_rank_killed_between_connecting_and_its_hello_is_missing() -> None:
     job = Job(3, timeout="2s")
-    *survivors, victim = job.start(0, "join"), job.start(1, "join"), job.start(2, "die=1 join")
+    *survivors, victim = together(
+        *(job.start(number, f"{HELD} {steps}") for number, steps in enumerate(("join", "join", "die=1 join")))
+    )
     victim.ends(-signal.SIGKILL)
     for rank in survivors:
         rank.fails("TIMEOUT", "rank 2 has not joined")
@@ -65,8 +78,8 @@ def test_a_rank_killed_before_or_during_its_first_connection_is_named() -> None:
 def test_a_setting_that_differs_is_named_with_its_rank() -> None:
     for name, value in {"algorithm": "ring", "reproducible": "1", "transport": "shm", "size": "4"}.items():
         job = Job(3)
-        odd = {name: value}
-        for rank in [job.start(0, "join"), job.start(1, "join"), job.start(2, "join", (), **odd)]:
+        steps, odd = f"{HELD} join", {name: value}
+        for rank in together(job.start(0, steps), job.start(1, steps), job.start(2, steps, (), **odd)):
             rank.fails("MISMATCH", f"the setting {name} is {value} on rank 2")
 
 
@@ -78,7 +91,7 @@ def test_a_setting_that_may_differ_does_no_harm() -> None:
 
 def test_another_protocol_version_is_named_with_its_rank() -> None:
     job = Job(3)
-    ranks = [job.start(number, "join") for number in range(2)]
+    ranks = together(*(job.start(number, f"{HELD} join") for number in range(2)))
     newer = cleanup.enter_context(socket.socket())
     eventually(lambda: newer.connect_ex(("127.0.0.1", job.port)) == 0)
     newer.sendall(hello(2, 3, job.token, version=99))

@@ -11,6 +11,7 @@ from pathlib import Path
 from ranks import PATIENCE_SECONDS, Job, Process, cleanup, eventually, hello, run_tests
 
 SILENT_CALLERS = 150  # more than any listener has room for
+UNIX_LISTENING = 0x10000
 HTTP = b"GET / HTTP/1.1\r\nHost: localhost\r\nAccept: */*\r\n\r\n"
 WRONG_KEY = bytes(range(16))
 CONTROL_HELLO = struct.pack("=IIQ", len(WRONG_KEY), 0, 0) + WRONG_KEY
@@ -45,7 +46,8 @@ def listeners(rank: Process) -> set[tuple[str, int]]:
 
 def unix_names(rank: Process, kind: socket.SocketKind) -> list[str]:
     rows = own_rows(rank, "unix", 6)
-    return ["\0" + row[7][1:] for row in rows if int(row[4], 16) == kind and row[-1].startswith("@xylem-")]
+    ready = [row for row in rows if kind == socket.SOCK_DGRAM or int(row[3], 16) & UNIX_LISTENING]
+    return ["\0" + row[7][1:] for row in ready if int(row[4], 16) == kind and row[-1].startswith("@xylem-")]
 
 
 def call(address: Address, greeting: bytes = b"") -> socket.socket:

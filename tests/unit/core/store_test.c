@@ -234,6 +234,7 @@ static xylem_status post_early(xylem_comm *comm)
     int rank = xylem_comm_rank(comm), next = (rank + 1) % RANKS, previous = (rank + RANKS - 1) % RANKS;
     xylem_request *send, *receive;
     bool done = false;
+    TRY(xylem_barrier(comm, NULL)); /* opens the links before the timeout is short */
     TRY(xylem_send(comm, out, sizeof out, XYLEM_UINT8, next, 1, &send));
     TRY(xylem_recv(comm, NULL, 0, XYLEM_UINT8, previous, 2, &receive));
     TRY(xylem_comm_set_timeout(comm, 1));

@@ -47,6 +47,20 @@ static void work(xylem_comm *comm, int rank)
                   : xylem_wait(requests[i]));
 }
 
+/* It dies only once the others are in a call, since one that is refused at once leaves no span. */
+static _Noreturn void lose_the_straggler(xylem_comm *comm, int rank)
+{
+    xylem_request *request;
+    if (rank == STRAGGLER) {
+        for (int other = 1; other < xylem_comm_size(comm); other++)
+            check(xylem_recv(comm, NULL, 0, XYLEM_UINT8, (rank + other) % xylem_comm_size(comm), TAG, NULL));
+        raise(SIGKILL);
+    }
+    check(xylem_barrier(comm, &request));
+    check(xylem_send(comm, NULL, 0, XYLEM_UINT8, STRAGGLER, TAG, NULL));
+    _exit(xylem_wait(request) == XYLEM_ERR_PEER_LOST ? 0 : 1);
+}
+
 int main(int argc, char **argv)
 {
     static xylem_comm *comm; /* still reachable at an exit that leaves it, so no leak */
@@ -57,12 +71,8 @@ int main(int argc, char **argv)
     check(xylem_comm_split(comm, rank % 2, 0, &child));
     check(xylem_barrier(child, NULL));
     check(xylem_comm_destroy(child));
-    if (argc > 1 && strcmp(argv[1], "lose") == 0) {
-        while (xylem_barrier(comm, NULL) == XYLEM_OK)
-            if (rank == STRAGGLER)
-                raise(SIGKILL);
-        _exit(0);
-    }
+    if (argc > 1 && strcmp(argv[1], "lose") == 0)
+        lose_the_straggler(comm, rank);
     check(xylem_barrier(comm, NULL));
     if (argc > 1 && strcmp(argv[1], "destroy") == 0)
         check(xylem_comm_destroy(comm));

@@ -33,6 +33,8 @@ if 'libfabric' in modules and 'shm' in transport_names
     depends: modules['libfabric'],
     protocol: 'tap',
     suite: 'unit',
+    is_parallel: false,
+    priority: late,
     timeout: 300,
   )
 endif

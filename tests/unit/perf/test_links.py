@@ -29,7 +29,7 @@ def test_the_slow_host_is_named():
     assert slow == [2] and "# SLOW host 2 (" in done.stdout, done.stdout
     links = {(link["from"], link["to"]): link for link in report["links"]}
     assert len(links) == 12 and {link["transport"] for link in links.values()} == {"libfabric"}
-    # Load can only lower a figure, and a rate limiter's burst at most doubles it.
+    # A rate limiter's burst at most doubles a figure.
     assert all(link["slow"] and 0 < link["gbit_per_s"] < 0.01 for ends, link in links.items() if 2 in ends)
 
 
