@@ -40,11 +40,21 @@ if cc.get_id() == 'gcc' and get_option('optimization') in ['2', '3'] and not get
   whole_library = ['-flto=auto', '-ffat-lto-objects']
 endif
 
+# The kernels are called through a table and are slow to compile, so they stay out of that.
+kernel_library = static_library(
+  'xylem-kernels',
+  kernel_sources,
+  c_args: library_args,
+  include_directories: [public_include, internal_include],
+  pic: true,
+)
+
 # The targets stand here so that the modules land beside the library, in the build folder as when installed.
 internal_library = static_library(
   'xylem-internal',
   library_sources,
   c_args: library_args + whole_library,
+  link_whole: kernel_library,
   include_directories: [public_include, internal_include],
   dependencies: [threads, libdl, libm],
   pic: true,

@@ -1,6 +1,8 @@
-library_sources += files('reduce.c', 'scalar.c')
+library_sources += files('reduce.c')
+
+kernel_sources = files('scalar.c')
 if host_machine.cpu_family() == 'x86_64'
-  library_sources += files('avx2.c', 'avx512.c')
+  kernel_sources += files('avx2.c', 'avx512.c')
 elif host_machine.cpu_family() == 'aarch64' and host_machine.endian() == 'little'
-  library_sources += files('neon.c')
+  kernel_sources += files('neon.c')
 endif

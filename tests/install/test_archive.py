@@ -77,7 +77,8 @@ def test_each_command_and_a_call_have_their_man_pages(prefix):
 
 def test_it_builds_only_what_it_installs_although_criterion_is_there(prefix):
     run("pkg-config", "--exists", "criterion")
-    assert [target["name"] for target in prefix.targets if not target["installed"]] == ["xylem-internal"]
+    parts = {target["name"] for target in prefix.targets if not target["installed"]}
+    assert parts == {"xylem-internal", "xylem-kernels"}
 
 
 def test_no_run_path_leads_out_of_the_prefix(prefix):
