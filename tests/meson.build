@@ -5,6 +5,10 @@ late = -1
 # For a guest that shares the machine and runs one process at a time: two processors would wait for each other.
 one_processor = ['--cpus', '1']
 
+# For a guest that starts many programs: the emulator translates each anew at a new address, and libfabric reads the
+# kernel's symbols as it loads. The conformance suite goes without, so that its ranks' addresses differ.
+quick_starts = ['--setup', 'echo 0 >/proc/sys/kernel/randomize_va_space; mount --bind /dev/null /proc/kallsyms']
+
 subdir('support')
 subdir('unit')
 subdir('conformance')

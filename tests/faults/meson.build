@@ -65,8 +65,8 @@ if 'verbs' in modules
   test(
     'faults-verbs',
     find_program('../support/in-rig'),
-    args: [xylem_rig, '--env', 'FAULTS_ADDRESS=10.77.0.1', '--', files('cases-then-chaos'), chaos, fault_tests]
-    + ['--tap', '--jobs=2', '--filter', '@(' + '|'.join(cases_on_verbs) + ')'],
+    args: [xylem_rig, quick_starts, '--env', 'FAULTS_ADDRESS=10.77.0.1', '--', files('cases-then-chaos'), chaos]
+    + [fault_tests, '--tap', '--jobs=2', '--filter', '@(' + '|'.join(cases_on_verbs) + ')'],
     env: {'XYLEM_TRANSPORT': 'verbs'},
     depends: all_modules,
     protocol: 'tap',

@@ -58,7 +58,7 @@ if 'verbs' in modules
     'nccl-verbs',
     find_program('../support/in-rig'),
     args: [
-      xylem_rig, '--links', '2', '--env', 'HARNESS_DEVICES=2',
+      xylem_rig, quick_starts, '--links', '2', '--env', 'HARNESS_DEVICES=2',
       '--', nccl_harness, '--tap', nccl_plugin.full_path(), fewer_cases,
     ],
     env: {'XYLEM_TRANSPORT': 'verbs'},

@@ -62,7 +62,8 @@ if 'verbs' in wrapped_modules
   test(
     'injection-verbs',
     find_program('../../support/in-rig'),
-    args: [xylem_rig, '--', injection_sweep, wrapped_modules['verbs'].full_path(), '2', '3', 'adapter', '--tap'],
+    args: [xylem_rig, one_processor, quick_starts, '--', injection_sweep, wrapped_modules['verbs'].full_path()]
+    + ['2', '3', 'adapter', '--tap'],
     depends: wrapped_modules['verbs'],
     protocol: 'tap',
     suite: 'rig',

@@ -24,7 +24,8 @@ if 'verbs' in modules
     'setup-awkward-networks',
     find_program('../../support/in-rig'),
     args: [
-      xylem_rig, '--hosts', '2', '--links', '4', '--keep-going', '--', files('awkward-networks'), scripted_rank,
+      xylem_rig, '--hosts', '2', '--links', '4', '--keep-going', quick_starts,
+      '--', files('awkward-networks'), scripted_rank,
       executable('rdmacm-stranger', 'rdmacm_stranger.c', dependencies: [ibverbs, rdmacm]), '--tap',
     ],
     depends: all_modules,

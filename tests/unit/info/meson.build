@@ -18,7 +18,7 @@ test(
 test(
   'xylem-info-on-soft-roce',
   find_program('../../support/in-rig'),
-  args: [xylem_rig, one_processor, '--links', '2', '--', files('on-soft-roce'), xylem_info, '--tap'],
+  args: [xylem_rig, one_processor, quick_starts, '--links', '2', '--', files('on-soft-roce'), xylem_info, '--tap'],
   depends: [libxylem, modules['verbs']],
   protocol: 'tap',
   suite: 'rig',

@@ -57,6 +57,7 @@ def test_a_guest_sees_the_callers_files_words_and_variables() -> None:
         cat "$ELSEWHERE/noise" >/dev/stdout
         echo kept >result; echo kept >"$ELSEWHERE/shared/result"; echo lost >"$ELSEWHERE/result"
         touch /dev/shm/file
+        grep -q 2 /proc/sys/kernel/randomize_va_space
         ibv_devinfo | grep -o PORT_ACTIVE >/dev/stderr
         setsid sleep 3000 &
     """

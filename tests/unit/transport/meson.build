@@ -46,7 +46,8 @@ if 'libfabric' in modules
     'transport-contract-libfabric-verbs',
     find_program('env'),
     args: [
-      xylem_rig, one_processor, '--', 'env', 'TRANSPORT_MODULE=' + modules['libfabric'].full_path(), 'TRANSPORT_PROVIDER=verbs',
+      xylem_rig, one_processor, quick_starts,
+      '--', 'env', 'TRANSPORT_MODULE=' + modules['libfabric'].full_path(), 'TRANSPORT_PROVIDER=verbs',
       transport_contract.full_path(), '--tap', '--jobs', '2',
     ],
     depends: [transport_contract, modules['libfabric']],

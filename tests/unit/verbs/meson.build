@@ -35,8 +35,8 @@ foreach name, rig_args : verbs_cases
   test(
     'verbs-' + name,
     find_program('../../support/in-rig'),
-    args: [xylem_rig, one_processor, '--env', 'TRANSPORT_MODULE=' + modules['verbs'].full_path(), rig_args]
-    + ['--', verbs_device_test, '--tap', '--jobs=1'],
+    args: [xylem_rig, one_processor, quick_starts, '--env', 'TRANSPORT_MODULE=' + modules['verbs'].full_path()]
+    + [rig_args, '--', verbs_device_test, '--tap', '--jobs=1'],
     depends: modules['verbs'],
     protocol: 'tap',
     suite: 'rig',

@@ -192,6 +192,7 @@ open_ports
 name_hosts
 bring_up_links
 ((!make_rxe)) || make_rxe_devices
+echo 2 >/proc/sys/kernel/randomize_va_space
 ulimit -l unlimited -n 65536
 if run_setups; then
     echo ready >&"$control"

@@ -17,7 +17,9 @@ from system import QEMU, require
 
 PR_SET_PDEATHSIG = 1
 CONSOLE_LINES_SHOWN = 30
-KERNEL_ARGUMENTS = "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check cryptomgr.notests"
+# At fixed addresses the emulator reuses its translations, and programs start three times as fast. The agent
+# makes them random again for the job.
+KERNEL_ARGUMENTS = "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check cryptomgr.notests norandmaps"
 FIRST_CARD_SLOT = 0x18
 FUNCTIONS_PER_SLOT = 8
 PORTS = ("control", "stdout", "stderr")
