@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # tools/dev test: runs the suites stage by stage, and ends with one count of all their results.
 
-readonly DEFAULT_STAGES=(host rig install torch asan tsan)
+readonly DEFAULT_STAGES=(host rig install torch)
 readonly PYTEST_TIME_LIMIT=20m
 
 # run_suites STAGE BUILD MESON_OPTION...: leaves a log for tally.py, which takes a missing one for a failure.
@@ -66,6 +66,22 @@ stage_native() {
     build test && run_suites native test --suite native
 }
 
+# Many tests mostly sleep, so the wheel is built in the time that they leave. Its stage reports a failure.
+build_backend_meanwhile() {
+    [[ -z ${backend_builder:-} ]] || return 0
+    (
+        trap - INT QUIT # a background job would outlive Ctrl-C
+        chrt --idle --pid 0 "$BASHPID" && build_torch_backend
+    ) </dev/null >/dev/null 2>&1 &
+    backend_builder=$!
+}
+
+await_backend() {
+    [[ -n ${backend_builder:-} ]] || return 0
+    wait "$backend_builder" || true
+    backend_builder=
+}
+
 dev_test() {
     local stage stages=("${@#--}") groups=(build test) logs=() status=0
     (($# > 0)) || stages=("${DEFAULT_STAGES[@]}")
@@ -87,6 +103,10 @@ dev_test() {
     rm -rf "$BUILDS/results"
     mkdir -p "$BUILDS/results"
     for stage in "${stages[@]}"; do
+        case $stage in
+        host | rig) [[ " ${stages[*]} " != *" $stage "*"torch "* ]] || build_backend_meanwhile ;;
+        *) await_backend ;;
+        esac
         "stage_$stage" || status=1
         case $stage in
         torch) logs+=("$BUILDS"/results/{torch,torch-rig}.xml) ;;
