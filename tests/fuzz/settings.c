@@ -29,7 +29,7 @@ static void set(xylem_config *config, const char *name, const char *value)
 {
     unsigned char before[sizeof *config];
     memcpy(before, config, sizeof before);
-    xylem_status status = settings_set(config, name, value);
+    xylem_status status = xylem_config_set(config, name, value);
     require(status == XYLEM_OK || status == XYLEM_ERR_ARGUMENT);
     if (status != XYLEM_OK)
         require(xylem_last_error()[0] && memcmp(before, (unsigned char *)config, sizeof before) == 0);

@@ -144,7 +144,8 @@ Test(settings, an_empty_variable_means_the_default)
 Test(settings, a_bad_variable_is_named_unless_it_is_overridden)
 {
     setenv("XYLEM_TIMEOUT", "soon", 1);
-    assert_refused(settings_resolve(NULL, &resolved), XYLEM_ERR_ARGUMENT, "XYLEM_TIMEOUT is \"soon\"");
+    assert_refused(reported(settings_resolve(NULL, &resolved)), XYLEM_ERR_ARGUMENT,
+                   "XYLEM_TIMEOUT is \"soon\"");
     set("timeout", "2");
     cr_expect_eq(resolved.timeout, 2);
 }
@@ -167,7 +168,7 @@ Test(settings, a_refusal_names_the_value_and_the_remedy_and_changes_nothing)
         set(cases[i].name, cases[i].good);
         unsigned char before[sizeof config];
         memcpy(before, &config, sizeof config);
-        assert_refused(settings_set(&config, cases[i].name, cases[i].bad), XYLEM_ERR_ARGUMENT,
+        assert_refused(xylem_config_set(&config, cases[i].name, cases[i].bad), XYLEM_ERR_ARGUMENT,
                        cases[i].remedy);
         const char *error = xylem_last_error();
         cr_expect(strstr(error, cases[i].name) && strstr(error, cases[i].bad), "%s", error);
@@ -177,9 +178,9 @@ Test(settings, a_refusal_names_the_value_and_the_remedy_and_changes_nothing)
 
 Test(settings, a_misspelt_name_gets_the_nearest)
 {
-    assert_refused(settings_set(&config, "timout", "1"), XYLEM_ERR_ARGUMENT, "nearest is \"timeout\"");
-    assert_refused(settings_set(&config, "XYLEM_ALGORITM", "ring"), XYLEM_ERR_ARGUMENT, "\"algorithm\"");
-    assert_refused(settings_set(&config, "", "1"), XYLEM_ERR_ARGUMENT, "no setting");
+    assert_refused(xylem_config_set(&config, "timout", "1"), XYLEM_ERR_ARGUMENT, "nearest is \"timeout\"");
+    assert_refused(xylem_config_set(&config, "XYLEM_ALGORITM", "ring"), XYLEM_ERR_ARGUMENT, "\"algorithm\"");
+    assert_refused(xylem_config_set(&config, "", "1"), XYLEM_ERR_ARGUMENT, "no setting");
 }
 
 Test(settings, long_text_is_refused_and_a_token_is_never_echoed)
@@ -189,10 +190,10 @@ Test(settings, long_text_is_refused_and_a_token_is_never_echoed)
     set("token", text);
     cr_expect_str_eq(resolved.token, text);
     memset(text, 'z', TOKEN_BYTES);
-    assert_refused(settings_set(&config, "token", text), XYLEM_ERR_ARGUMENT, "at most 255 bytes");
+    assert_refused(xylem_config_set(&config, "token", text), XYLEM_ERR_ARGUMENT, "at most 255 bytes");
     cr_expect_null(strstr(xylem_last_error(), "zz"));
     memset(text, 'z', SETTING_TEXT_BYTES);
-    assert_refused(settings_set(&config, "devices", text), XYLEM_ERR_ARGUMENT, "longer than");
+    assert_refused(xylem_config_set(&config, "devices", text), XYLEM_ERR_ARGUMENT, "longer than");
 }
 
 Test(settings, a_shorter_token_leaves_nothing_of_the_one_before)

@@ -63,6 +63,7 @@ Test(breaking, a_write_that_fails_after_the_peers_goodbye_is_the_peers_loss)
 static int64_t mock_milliseconds_to_close(void)
 {
     connect_afresh();
+    mock.peer_is_silent = true;
     int64_t before = now_ms();
     end();
     return now_ms() - before;

@@ -52,7 +52,7 @@ static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_send_wr **refused)
 {
     (void)qp, (void)refused;
-    if (request->opcode == IBV_WR_SEND)
+    if (request->opcode == IBV_WR_SEND && !mock.peer_is_silent)
         mock_complete(IBV_WC_SUCCESS, IBV_WC_SEND);
     return result_of("ibv_post_send");
 }

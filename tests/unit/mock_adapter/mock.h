@@ -27,6 +27,7 @@ struct mock {
     size_t adapter_count;
     struct ibv_device_attr limits;
     uint32_t most_inline;
+    bool peer_is_silent; /* no goodbye is acknowledged */
     const char *refused; /* the function that fails, with `error` */
     int error;
 

@@ -70,25 +70,28 @@ TestSuite(modules, .init = imitate_hostile);
 
 Test(modules, a_library_that_is_no_transport_is_refused)
 {
-    assert_refused(transport_load(NO_MODULE, &real), XYLEM_ERR_ARGUMENT, "is no transport");
+    assert_refused(reported(transport_load(NO_MODULE, &real)), XYLEM_ERR_ARGUMENT, "is no transport");
 }
 
 Test(modules, an_unknown_version_is_refused)
 {
     table->version = XYLEM_TRANSPORT_VERSION + 1;
-    assert_refused(transport_load(BLANK_MODULE, &real), XYLEM_ERR_ARGUMENT, "this library knows up to");
+    assert_refused(reported(transport_load(BLANK_MODULE, &real)), XYLEM_ERR_ARGUMENT,
+                   "this library knows up to");
     table->version = 0;
-    assert_refused(transport_load(BLANK_MODULE, &real), XYLEM_ERR_ARGUMENT, "interface 0");
+    assert_refused(reported(transport_load(BLANK_MODULE, &real)), XYLEM_ERR_ARGUMENT, "interface 0");
 }
 
 Test(modules, a_table_that_is_cut_short_or_has_a_gap_is_refused)
 {
     table->size = offsetof(xylem_transport, wake);
-    assert_refused(transport_load(BLANK_MODULE, &real), XYLEM_ERR_ARGUMENT, "leaves out entry points");
+    assert_refused(reported(transport_load(BLANK_MODULE, &real)), XYLEM_ERR_ARGUMENT,
+                   "leaves out entry points");
     table->size = sizeof *table;
     assert_ok(transport_load(BLANK_MODULE, &real));
     table->write = NULL;
-    assert_refused(transport_load(BLANK_MODULE, &real), XYLEM_ERR_ARGUMENT, "leaves out entry points");
+    assert_refused(reported(transport_load(BLANK_MODULE, &real)), XYLEM_ERR_ARGUMENT,
+                   "leaves out entry points");
 }
 
 static void configure(xylem_config *config, int rank)

@@ -120,15 +120,16 @@ Test(shm, a_file_that_could_shrink_is_not_mapped)
     cr_assert_eq(ftruncate(memfd, 1), 0);
     assert_ok(shm->share(caller.link, ID, memfd));
     close(memfd);
-    assert_refused(map(), XYLEM_ERR_TRANSPORT, "cannot map the peer's memory");
+    assert_refused(reported(map()), XYLEM_ERR_TRANSPORT, "cannot map the peer's memory");
 }
 
 Test(shm, a_peer_that_is_gone_can_be_neither_called_nor_given_memory)
 {
     shm->close_endpoint(listener.endpoint);
     listener.endpoint = NULL;
-    assert_refused(shm->connect(caller.link, listener.info.address), XYLEM_ERR_TRANSPORT, "cannot connect");
-    assert_refused(shm->share(caller.link, ID, STDIN_FILENO), XYLEM_ERR_TRANSPORT, strerror(EPIPE));
+    assert_refused(reported(shm->connect(caller.link, listener.info.address)), XYLEM_ERR_TRANSPORT,
+                   "cannot connect");
+    assert_refused(reported(shm->share(caller.link, ID, STDIN_FILENO)), XYLEM_ERR_TRANSPORT, strerror(EPIPE));
 }
 
 Test(shm, accepting_with_no_descriptor_fails_the_link_with_the_remedy)
@@ -148,5 +149,5 @@ Test(shm, receiving_memory_with_no_descriptor_fails_with_the_remedy)
     allow_descriptors(false);
     xylem_status status = map();
     allow_descriptors(true);
-    assert_refused(status, XYLEM_ERR_RESOURCE, "ulimit -n");
+    assert_refused(reported(status), XYLEM_ERR_RESOURCE, "ulimit -n");
 }
