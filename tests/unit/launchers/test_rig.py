@@ -24,6 +24,8 @@ from harness import (
     status_of,
 )
 
+# One processor boots sooner, where other tests share the machine.
+SMALL = ("--cpus", "1")
 WRITES = 50
 PACKETS_PER_WRITE = 16
 # The long ACK timeout (-u) keeps a slow machine from causing a resend.
@@ -109,20 +111,20 @@ def test_setup_can_shape_the_network_and_the_first_failure_ends_the_job() -> Non
         0) ls /sys/class/infiniband; trap '' TERM; touch stubborn; sleep 3000;;
         1) until [ -e stubborn ]; do sleep 0.1; done; kill -SEGV $$;;
     esac"""
-    result = launch("-n", "2", "--no-rxe", "--setup", SHAPE_THE_NETWORK, "--", "sh", "-c", script)
+    result = launch(*SMALL, "-n", "2", "--no-rxe", "--setup", SHAPE_THE_NETWORK, "--", "sh", "-c", script)
     assert (result.returncode, result.stdout) == (128 + signal.SIGSEGV, "mine\n"), result
     assert "rank 1 on host0 failed with status 139 (Segmentation fault)" in result.stderr, result
 
 
 def test_keep_going_lets_a_survivor_run_until_the_time_limit() -> None:
     script = "[ $XYLEM_RANK = 0 ] || exit 7; sleep 3000"
-    result = launch("-n", "2", "--keep-going", "--time-limit", "7s", "--", "sh", "-c", script)
+    result = launch(*SMALL, "-n", "2", "--keep-going", "--time-limit", "7s", "--", "sh", "-c", script)
     assert result.returncode == 7, result
     assert "has run for 7 s, its --time-limit" in result.stderr, result
 
 
 def test_a_failed_setup_starts_no_rank() -> None:
-    result = launch("--no-rxe", "--setup", "echo the reason; false; true", "--", "echo", "started")
+    result = launch(*SMALL, "--no-rxe", "--setup", "echo the reason; false; true", "--", "echo", "started")
     assert (result.returncode, result.stdout) == (125, ""), result
     assert "the reason" in result.stderr, result
     assert "--setup failed on host0" in result.stderr, result
@@ -130,7 +132,7 @@ def test_a_failed_setup_starts_no_rank() -> None:
 
 def test_output_is_live_and_ctrl_c_reaches_the_rank() -> None:
     script = "trap 'echo caught; exit' INT; echo ready; while :; do sleep 0.1; done"
-    with started("--no-rxe", "--", "sh", "-c", script) as rig:
+    with started(*SMALL, "--no-rxe", "--", "sh", "-c", script) as rig:
         assert read_lines(rig, 1) == ["ready"]
         (qemu,) = children_of(rig.pid)
         os.killpg(rig.pid, signal.SIGINT)
