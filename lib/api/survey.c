@@ -65,10 +65,12 @@ static xylem_status pass(const struct survey *survey, int to, int from, size_t b
     xylem_request *receiving;
     TRY(xylem_recv(survey->comm, survey->memory + survey->bytes, bytes, XYLEM_UINT8, from, 0, &receiving));
     xylem_status sent = xylem_send(survey->comm, survey->memory, bytes, XYLEM_UINT8, to, 0, NULL);
-    if (sent != XYLEM_OK)
-        xylem_comm_abort(survey->comm);
-    xylem_status received = xylem_wait(receiving);
-    return sent != XYLEM_OK ? sent : received;
+    if (sent == XYLEM_OK)
+        return xylem_wait(receiving);
+    struct error_text cause = error_copy();
+    xylem_comm_abort(survey->comm);
+    xylem_wait(receiving);
+    return fail(sent, "%s", cause.text);
 }
 
 /* Fills survey->seconds. Both are NOBODY for a rank that takes no part, whose time is 0. */

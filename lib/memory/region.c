@@ -8,6 +8,7 @@
 
 #include <linux/capability.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -35,7 +36,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list pins = {&pins, &pins};
 static struct pin *spare_pins;
 static size_t bytes_locked;
-static bool warned_of_staging;
+static atomic_flag warned_of_staging = ATOMIC_FLAG_INIT;
 
 /* The root of a rootless container has the capability, but the kernel honours it only outside. */
 static bool in_user_namespace(void)
@@ -96,10 +97,15 @@ static xylem_status register_pin(struct pin *pin)
     return status;
 }
 
+static bool is_held_here(const struct pin *pin)
+{
+    return pin->held && pin->fork_depth == fork_depth;
+}
+
 /* A child shares the device's descriptor, so it would undo its parent's registration. */
 static void remove_pin(struct pin *pin)
 {
-    if (pin->held && pin->fork_depth == fork_depth) {
+    if (is_held_here(pin)) {
         pin->device->transport->deregister_memory(pin->device->handle, pin->start.handle);
         if (pin->device->info.pins)
             bytes_locked -= pin->region->bytes;
@@ -118,7 +124,7 @@ static bool unpin_idle_user_memory(void)
 {
     bool any = false;
     list_each_safe(struct pin, pin, &pins)
-        if (pin->held && pin->device->info.pins && pin->region->kind == REGION_USER &&
+        if (is_held_here(pin) && pin->device->info.pins && pin->region->kind == REGION_USER &&
             pin->region->leases == 0) {
             remove_pin(pin);
             any = true;
@@ -142,11 +148,6 @@ static struct pin *add_pin(struct region *region, struct device *device)
     if (status != XYLEM_OK && region->kind == REGION_LIBRARY && exceeds_limit(region, device))
         error_set("%s; xylem needs about %s", error_latest(),
                   phrase_bytes(round_up(need_with(region), MIB)).text);
-    if (status != XYLEM_OK && region->kind != REGION_LIBRARY && !warned_of_staging) {
-        warned_of_staging = true;
-        log_at(XYLEM_LOG_WARN, "%s; such memory is copied through the library's own, which is slower",
-               error_latest());
-    }
     return pin;
 }
 
@@ -166,14 +167,21 @@ bool region_pin(struct region *region, struct device *device, const void *addres
     struct pin *pin = region->pins;
     while (pin && pin->device != device)
         pin = pin->next;
-    if (!pin && (pin = add_pin(region, device)))
+    bool refused = false;
+    if (!pin && (pin = add_pin(region, device))) {
         *registrations += pin->held;
+        refused = !pin->held;
+    }
     bool usable = pin && pin->held && (pin->writable || !as_target);
     if (usable) {
         *pinned = pin->start;
         pinned->remote.address += (uint64_t)((const uint8_t *)address - region->base);
     }
     pthread_mutex_unlock(&lock);
+    /* Not under the lock, which a fork waits for while it may hold one that the caller's log needs. */
+    if (refused && region->kind != REGION_LIBRARY && !atomic_flag_test_and_set(&warned_of_staging))
+        log_at(XYLEM_LOG_WARN, "%s; such memory is copied through the library's own, which is slower",
+               error_latest());
     return usable;
 }
 

@@ -74,10 +74,12 @@ build_backend_meanwhile() {
         chrt --idle --pid 0 "$BASHPID" && build_torch_backend
     ) </dev/null >/dev/null 2>&1 &
     backend_builder=$!
+    trap await_backend EXIT
 }
 
 await_backend() {
     [[ -n ${backend_builder:-} ]] || return 0
+    ! kill -0 "$backend_builder" 2>/dev/null || echo "waiting for the build in $BUILDS/torch"
     wait "$backend_builder" || true
     backend_builder=
 }

@@ -198,8 +198,8 @@ static bool is_sending(const xylem_endpoint *endpoint)
  * before it arrived, and the goodbye itself is how a directly connected peer learns of the close. */
 static void say_goodbye(xylem_endpoint *endpoint)
 {
-    /* A host's adapters close one after the other, and a dead peer is silent on all. Their writes have had
-     * the first one's wait in which to leave. */
+    /* A host's adapters close one after the other, and a dead peer is silent on all. So after a wait
+     * that ran out, this thread's next ones are brief. */
     static _Thread_local int64_t brief_until;
     completion_discard(endpoint);
     for (xylem_link *link = endpoint->links; link; link = link->next)
