@@ -76,7 +76,7 @@ const char *xylem_last_error(void);
 
 /* Sends the process's log to `write`, or with null to standard error again. The setting `log` still picks the
  * lines. They come one at a time, from any thread, with no line end. `write` makes no xylem call, and takes
- * no lock that is held during one. Once this returns, the one before is not running. */
+ * no lock that is held during one or across a fork. Once this returns, the one before is not running. */
 void xylem_log_to(void (*write)(void *context, xylem_log_level level, const char *text), void *context);
 
 /* Settings. One that is set here beats its XYLEM_* variable. */
