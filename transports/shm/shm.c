@@ -61,10 +61,10 @@ struct xylem_endpoint {
 static xylem_status fail_system(const xylem_services *services, const char *action)
 {
     int cause = errno;
-    bool exhausted = cause == EMFILE || cause == ENFILE || cause == ENOMEM || cause == ENOBUFS;
+    bool at_limit = cause == EMFILE || cause == ETOOMANYREFS;
+    bool exhausted = at_limit || cause == ENFILE || cause == ENOMEM || cause == ENOBUFS;
     return services->fail(exhausted ? XYLEM_ERR_RESOURCE : XYLEM_ERR_TRANSPORT, "shm: cannot %s: %s%s",
-                          action, strerror(cause),
-                          cause == EMFILE ? "; raise the limit with `ulimit -n`" : "");
+                          action, strerror(cause), at_limit ? "; raise the limit with `ulimit -n`" : "");
 }
 
 static void close_once(int *descriptor)

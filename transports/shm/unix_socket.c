@@ -5,9 +5,14 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
+
+enum {
+    SEND_TRIES = 8 /* another thread may put the limit back at the wrong moment */
+};
 
 union descriptor_space {
     struct cmsghdr header;
@@ -40,6 +45,21 @@ int unix_connect(int type, uint64_t name)
     return open_named(type, name, false);
 }
 
+/* The kernel counts the unread descriptors of all of a user's processes against the sender's `ulimit -n`, and
+ * some dozens of ranks exceed the usual 1,024. To wait instead would be to wait for a late peer. */
+static ssize_t send_up_to_hard_limit(int socket, const struct msghdr *message)
+{
+    struct rlimit usual;
+    bool raised = getrlimit(RLIMIT_NOFILE, &usual) == 0 && usual.rlim_cur < usual.rlim_max &&
+                  setrlimit(RLIMIT_NOFILE, &(struct rlimit){usual.rlim_max, usual.rlim_max}) == 0;
+    ssize_t sent = sendmsg(socket, message, MSG_NOSIGNAL);
+    int cause = errno;
+    if (raised)
+        setrlimit(RLIMIT_NOFILE, &usual);
+    errno = cause;
+    return sent;
+}
+
 bool unix_send(int socket, const void *data, size_t bytes, int passed)
 {
     union descriptor_space space = {.bytes = {0}};
@@ -52,7 +72,10 @@ bool unix_send(int socket, const void *data, size_t bytes, int passed)
         message.msg_control = &space;
         message.msg_controllen = sizeof space;
     }
-    return sendmsg(socket, &message, MSG_NOSIGNAL) == (ssize_t)bytes;
+    ssize_t sent = sendmsg(socket, &message, MSG_NOSIGNAL);
+    for (int i = 0; i < SEND_TRIES && sent < 0 && errno == ETOOMANYREFS; i++)
+        sent = send_up_to_hard_limit(socket, &message);
+    return sent == (ssize_t)bytes;
 }
 
 ssize_t unix_receive(int socket, void *data, size_t bytes, int *passed)

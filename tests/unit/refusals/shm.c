@@ -5,14 +5,17 @@
 #include "memory/segment.h"
 
 #include <errno.h>
+#include <linux/capability.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
     MOST_POLLS = 100,
     STRANGERS = 20, /* more than a link keeps waiting */
+    FEW_DESCRIPTORS = 64,
     ID = 7
 };
 
@@ -150,4 +153,20 @@ Test(shm, receiving_memory_with_no_descriptor_fails_with_the_remedy)
     xylem_status status = map();
     allow_descriptors(true);
     assert_refused(reported(status), XYLEM_ERR_RESOURCE, "ulimit -n");
+}
+
+Test(shm, unread_memory_may_exceed_the_soft_limit_on_descriptors_and_the_hard_one_gives_the_remedy)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    struct rlimit limit = {FEW_DESCRIPTORS, usual_limit.rlim_max};
+    connect_ends();
+    cr_assert(syscall(SYS_capset, &header, none) == 0 && setrlimit(RLIMIT_NOFILE, &limit) == 0);
+    for (int i = 0; i < 2 * FEW_DESCRIPTORS; i++)
+        assert_ok(shm->share(caller.link, ID, STDERR_FILENO));
+    cr_assert(getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur == FEW_DESCRIPTORS);
+
+    limit.rlim_max = FEW_DESCRIPTORS;
+    cr_assert_eq(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    assert_refused(reported(shm->share(caller.link, ID, STDERR_FILENO)), XYLEM_ERR_RESOURCE, "ulimit -n");
 }
