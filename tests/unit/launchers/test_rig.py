@@ -45,7 +45,7 @@ rdma link add mine type rxe netdev eth0
 tc qdisc add dev eth0 root handle 1: netem delay 1ms
 tc qdisc add dev eth0 parent 1: tbf rate 10mbit burst 64k latency 50ms
 ip link add br0 type bridge
-ip link add dummy0 master br0 type dummy
+ip link add spare0 master br0 type dummy
 ip -6 address show dev eth0 | grep -q fd77::1/64
 modprobe --all nf_tables cls_u32 act_gact
 """

@@ -4,7 +4,7 @@ test(
   'refusals',
   executable(
     'test-refusals',
-    files('calls.c', 'meddling.c', 'pinning.c', '../../support/thread_job.c'),
+    files('calls.c', 'meddling.c', 'pinning.c', '../../support/lock_limit.c', '../../support/thread_job.c'),
     get_option('shm').disabled() ? [] : files('shm.c'),
     c_args: [
       library_args,
