@@ -45,6 +45,7 @@ library_sources = files(
   'channel/receive.c',
   'channel/route.c',
   'channel/send.c',
+  'channel/stager.c',
   'channel/strand.c',
   'control/address.c',
   'control/agreement.c',

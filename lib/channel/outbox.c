@@ -1,5 +1,6 @@
 /* Puts messages into a peer's slots, in order and under credit, and hands them to the transport. */
 #include "channel/peer.h"
+#include "reduce/reduce.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -90,7 +91,7 @@ static inline void put(struct channel *channel, struct peer *peer, struct header
     header.credit = (uint16_t)peer->taken;
     peer->reported = peer->taken;
     if (bytes)
-        memcpy(slot + sizeof header, body, bytes);
+        copy_payload(slot + sizeof header, body, bytes);
 
     if (peer->maps) {
         memcpy(slot + sizeof header.stamp, &header.kind, sizeof header - sizeof header.stamp);

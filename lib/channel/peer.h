@@ -3,6 +3,7 @@
 #define XYLEM_PEER_H
 
 #include "channel/pool.h"
+#include "channel/stager.h"
 
 enum {
     MAX_SLOTS = 32,
@@ -128,6 +129,7 @@ struct channel {
     size_t open_port_count;
     size_t output;       /* queued parcels, unposted writes and flights, over all peers */
     size_t staged_bytes; /* offered copies that are not released yet */
+    struct stager stager;
     struct block *last_staged;
     struct grant *grants;
     uint32_t grant_count, free_grant;

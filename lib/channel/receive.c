@@ -10,7 +10,7 @@ static void copy_in(struct channel *channel, struct transfer *transfer, const vo
     if (transfer->flags & TRANSFER_STREAMING)
         copy_streaming(transfer->data, source, transfer->bytes);
     else if (transfer->bytes)
-        memcpy(transfer->data, source, transfer->bytes);
+        copy_payload(transfer->data, source, transfer->bytes);
     channel->report->bytes_copied += transfer->bytes;
 }
 
@@ -22,7 +22,7 @@ static struct parcel *keep(struct channel *channel, const struct header *header,
         return NULL;
     parcel->header = *header;
     if (eager) {
-        memcpy(parcel->payload, body, header->bytes);
+        copy_payload(parcel->payload, body, header->bytes);
         channel->report->bytes_copied += header->bytes;
     } else {
         memcpy(&parcel->place, body, sizeof parcel->place);

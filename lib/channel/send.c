@@ -1,15 +1,19 @@
 /* The sending half of a transfer: in a slot, offered for reading, or written once the receiver clears it. */
 #include "channel/peer.h"
+#include "reduce/reduce.h"
 
 #include <string.h>
 
-static struct block *stage(struct channel *channel, const struct transfer *transfer)
+static struct block *stage(struct channel *channel, const struct peer *peer, const struct transfer *transfer)
 {
     struct block *block = channel_take_block(channel, transfer->bytes);
-    if (block) {
-        memcpy(block->data, transfer->data, transfer->bytes);
-        channel->report->bytes_copied += transfer->bytes;
-    }
+    if (!block)
+        return NULL;
+    if (peer->maps)
+        stager_copy(&channel->stager, block->data, transfer->data, transfer->bytes);
+    else
+        copy_payload(block->data, transfer->data, transfer->bytes);
+    channel->report->bytes_copied += transfer->bytes;
     return block;
 }
 
@@ -24,7 +28,7 @@ static void offer(struct channel *channel, struct peer *peer, struct transfer *t
     if (!region || !region->segment || transfer->flags & TRANSFER_DETACHED) {
         if (channel->last_staged)
             channel->last_staged->users++;
-        else if (!(channel->last_staged = stage(channel, transfer)))
+        else if (!(channel->last_staged = stage(channel, peer, transfer)))
             return;
         parcel->block = channel->last_staged;
         data = parcel->block->data;
@@ -85,7 +89,7 @@ static void write_cleared(struct channel *channel, struct peer *peer, struct tra
     transfer->block = NULL;
     if (!transfer->region ||
         !region_pin(transfer->region, device, transfer->data, false, &clear->source, registrations)) {
-        struct block *block = transfer->block = stage(channel, transfer);
+        struct block *block = transfer->block = stage(channel, peer, transfer);
         if (!block || !region_pin(block->region, device, block->data, false, &clear->source, registrations)) {
             channel_fail(channel, NULL, XYLEM_ERR_RESOURCE);
             return;

@@ -242,7 +242,7 @@ static void copy(struct lane *lane, const struct step *step, void *out)
     if (may_stream(lane, step))
         copy_streaming(out, lane->inputs[0], bytes);
     else
-        memcpy(out, lane->inputs[0], bytes);
+        copy_payload(out, lane->inputs[0], bytes);
     lane->report->bytes_copied += bytes;
 }
 

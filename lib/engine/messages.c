@@ -2,6 +2,7 @@
  * say go, and then runs in slices like a collective, so unmatched messages take bounded memory and hold
  * nothing up. */
 #include "engine/engine.h"
+#include "reduce/reduce.h"
 
 #include "engine/signature.h"
 #include "util/types.h"
@@ -79,7 +80,7 @@ static void send_to_self(struct engine *engine, struct xylem_request *send)
             return;
         }
         *kept = (struct kept_message){.signature = send->signature, .tag = send->tag};
-        memcpy(kept->data, send->buffers[BUFFER_IN], bytes);
+        copy_payload(kept->data, send->buffers[BUFFER_IN], bytes);
         engine->report.bytes_copied += bytes;
         list_append(&engine->kept_messages, &kept->node);
     }
@@ -180,7 +181,8 @@ static void read_head(struct engine *engine, struct xylem_request *receive)
                                  group_name_rank(&engine->group, head->peer).text));
         return;
     }
-    memcpy(announced ? (void *)&receive->serial : receive->buffers[BUFFER_OUT], head->data, head->bytes);
+    copy_payload(announced ? (void *)&receive->serial : receive->buffers[BUFFER_OUT], head->data,
+                 head->bytes);
     channel_release(engine->channel, head);
     receive->phase = PHASE_ANNOUNCED;
     if (!announced)

@@ -115,6 +115,6 @@ static bool cpu_has_avx2_and_f16c(void)
 const struct instruction_set avx2_instructions = {
     .name = "avx2",
     .available = cpu_has_avx2_and_f16c,
-    .copy_streaming = copy_vectors_streaming,
+    .copy = copy_vectors,
     .kernels = KERNEL_TABLE,
 };

@@ -96,6 +96,6 @@ static bool cpu_has_avx512(void)
 const struct instruction_set avx512_instructions = {
     .name = "avx512",
     .available = cpu_has_avx512,
-    .copy_streaming = copy_vectors_streaming,
+    .copy = copy_vectors,
     .kernels = KERNEL_TABLE,
 };

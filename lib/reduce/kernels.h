@@ -11,7 +11,7 @@ typedef void reduce_kernel(const struct reduction *job, size_t bytes);
 struct instruction_set {
     const char *name;
     bool (*available)(void);
-    void (*copy_streaming)(void *out, const void *in, size_t bytes);
+    void (*copy)(void *out, const void *in, size_t bytes, bool streaming);
     reduce_kernel *kernels[TYPE_COUNT][OP_COUNT]; /* null for bitwise operators on floats */
 };
 

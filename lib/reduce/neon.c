@@ -95,7 +95,7 @@ static bool always(void)
 const struct instruction_set neon_instructions = {
     .name = "neon",
     .available = always,
-    .copy_streaming = copy_vectors_streaming,
+    .copy = copy_vectors,
     .kernels = KERNEL_TABLE,
 };
 #endif

@@ -54,7 +54,12 @@ void reduce_with(const struct instruction_set *set, const struct reduction *job)
 
 void copy_streaming(void *out, const void *in, size_t bytes)
 {
-    fastest->copy_streaming(out, in, bytes);
+    fastest->copy(out, in, bytes, true);
+}
+
+void copy_by_vectors(void *out, const void *in, size_t bytes)
+{
+    fastest->copy(out, in, bytes, false);
 }
 
 const char *reduce_instruction_set(void)

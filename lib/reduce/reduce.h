@@ -2,6 +2,7 @@
 #ifndef XYLEM_REDUCE_H
 #define XYLEM_REDUCE_H
 
+#include <string.h>
 #include <xylem.h>
 
 /* out[i] = ((in[0][i] op in[1][i]) op in[2][i] ...) / divisor.
@@ -25,6 +26,19 @@ void reduce(const struct reduction *job);
 
 /* Like memcpy, with stores that bypass the cache where the CPU has them. */
 void copy_streaming(void *out, const void *in, size_t bytes);
+
+void copy_by_vectors(void *out, const void *in, size_t bytes);
+
+/* Like memcpy. On Zen 3 the C library's is twelve times slower if the target lies just past the source within
+ * a page, as a large malloc buffer does against the library's aligned ones. */
+static inline void copy_payload(void *out, const void *in, size_t bytes)
+{
+    const size_t shortest_affected = 2048, page = 4096, farthest_affected = 31;
+    if (bytes >= shortest_affected && ((uintptr_t)out - (uintptr_t)in - 1) % page < farthest_affected)
+        copy_by_vectors(out, in, bytes);
+    else
+        memcpy(out, in, bytes);
+}
 
 /* The instruction set that `reduce` uses on this CPU. */
 const char *reduce_instruction_set(void);

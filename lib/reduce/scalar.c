@@ -186,8 +186,9 @@ static bool always(void)
     return true;
 }
 
-static void copy(void *out, const void *in, size_t bytes)
+static void copy(void *out, const void *in, size_t bytes, bool streaming)
 {
+    (void)streaming;
     if (bytes > 0)
         memcpy(out, in, bytes);
 }
@@ -195,6 +196,6 @@ static void copy(void *out, const void *in, size_t bytes)
 const struct instruction_set scalar_instructions = {
     .name = "scalar",
     .available = always,
-    .copy_streaming = copy,
+    .copy = copy,
     .kernels = KERNEL_TABLE,
 };

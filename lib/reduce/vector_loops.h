@@ -171,10 +171,10 @@ EACH_KERNEL(DECLARE_PIECES)
             reduce_long(job, bytes, pieces_##type##_##op, blocks_##type##_##op);                             \
     }
 
-VECTOR_TARGET static inline void copy_vectors_streaming(void *out, const void *in, size_t bytes)
+VECTOR_TARGET static inline void copy_vectors(void *out, const void *in, size_t bytes, bool streaming)
 {
     if (bytes < WORTH_ALIGNING_BYTES) {
-        scalar_instructions.copy_streaming(out, in, bytes);
+        scalar_instructions.copy(out, in, bytes, streaming);
         return;
     }
     char *to = out;
@@ -187,10 +187,11 @@ VECTOR_TARGET static inline void copy_vectors_streaming(void *out, const void *i
         UNROLLED
         for (size_t i = 0; i < BLOCK_VECTORS; i++)
             block[i] = load_lanes(XYLEM_UINT8, from + offset + i * VECTOR_BYTES, VECTOR_BYTES);
-        store_block(XYLEM_UINT8, to + offset, block, true);
+        store_block(XYLEM_UINT8, to + offset, block, streaming);
     }
     memcpy(to + offset, from + offset, bytes - offset);
-    fence_streaming();
+    if (streaming)
+        fence_streaming();
 }
 
 #endif

@@ -225,16 +225,17 @@ const char *compare_every_half(const struct instruction_set *set)
     return check_each_kernel(set, every_half);
 }
 
-const char *compare_streaming_copy(const struct instruction_set *set)
+const char *compare_copies(const struct instruction_set *set)
 {
     static unsigned char expected[ARRAY_BYTES], actual[ARRAY_BYTES];
 
     fill_pool(XYLEM_UINT8);
-    for (size_t bytes = 0; bytes <= LONG_BYTES; bytes++) {
+    for (size_t turn = 0; turn / 2 <= LONG_BYTES; turn++) {
+        size_t bytes = turn / 2;
         const unsigned char *from = pool[0] + next_random() % ARRAY_BYTES;
         size_t start = GUARD_BYTES + next_random() % ALIGNMENTS;
         memcpy(expected + start, from, bytes);
-        set->copy_streaming(actual + start, from, bytes);
+        set->copy(actual + start, from, bytes, turn % 2);
         if (memcmp(expected, actual, sizeof actual) != 0) {
             snprintf(first_fault, sizeof first_fault, "%zu bytes at offset %zu", bytes, start);
             return first_fault;
