@@ -119,10 +119,11 @@ static double predict(const struct model *model, const struct load *load, const 
     double touched = load->packed + (model->scale.per_host > 1 ? load->sent + fill : load->reduced);
     double busiest = path + handling + bytes * touched / model->local.bandwidth;
 
-    /* Ranks that share a processor wait for each other's work too. */
+    /* Ranks that share a processor wait for each other's work too. Between them a network's latency is
+     * part of that work, so of the path only the turns are left. */
     double mean = slices * load->mean_messages * overhead +
                   bytes * (load->mean_sent + load->packed) / model->local.bandwidth;
-    double all = model->crowding > 1 ? model->crowding * mean + (networked ? 0 : path) : 0;
+    double all = model->crowding > 1 ? model->crowding * mean + (networked ? load->steps * turn : path) : 0;
 
     if (!networked)
         return fmax(busiest, all);

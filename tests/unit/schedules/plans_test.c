@@ -96,3 +96,18 @@ Test(plans, keep_a_rings_pinned_blocks_within_3_mib_and_a_fast_link_full)
             cr_assert(bytes < 64 * MIB || estimate.plan.lanes * chunk >= 500000);
         }
 }
+
+/* The figures of eight network namespaces on two cores, where the tree takes 1.4 times as long at 64 B. */
+Test(plans, take_the_fewest_hops_for_small_calls_where_hosts_share_processors)
+{
+    struct model model = {
+        .scale = {.ranks = 8, .hosts = 8, .per_host = 1},
+        .local = shared_memory_cost,
+        .network = {.latency = 33e-6, .overhead = 33e-6, .bandwidth = 22e6, .burst_bandwidth = 100e6},
+        .eager_limit = 8 * KIB,
+        .crowding = 4};
+    struct call call = {OPERATION_ALLREDUCE, XYLEM_UINT8, XYLEM_SUM, .count = 64};
+    cr_expect_eq(model_choose(&model, &call).form->algorithm, ALGORITHM_NAIVE);
+    call.count = 4 * KIB;
+    cr_expect_neq(model_choose(&model, &call).form->algorithm, ALGORITHM_NAIVE);
+}
