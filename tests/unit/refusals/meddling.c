@@ -178,6 +178,25 @@ Test(events, a_notification_that_nobody_issued_fails_every_rank)
     run_thread_job(2, configure, meet_the_forgery);
 }
 
+static xylem_status link_refusal;
+
+static xylem_status refuse_link(xylem_endpoint *endpoint, const xylem_link_request *request,
+                                xylem_link **link, xylem_link_info *info)
+{
+    (void)endpoint, (void)request, (void)link, (void)info;
+    return fail(link_refusal, "%s", cause);
+}
+
+Test(modules, one_that_refuses_a_link_is_a_transport_error_whatever_it_returns)
+{
+    cause = "no such depth";
+    table->open_link = refuse_link;
+    link_refusal = XYLEM_ERR_UNSUPPORTED;
+    run_thread_job(2, configure, sum_until_broken);
+    link_refusal = XYLEM_ERR_ARGUMENT;
+    run_thread_job(2, configure, sum_until_broken);
+}
+
 static atomic_int warnings;
 static const char *warning = "leaving out a device";
 
