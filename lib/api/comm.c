@@ -2,7 +2,6 @@
 #include "api/comm.h"
 
 #include "reduce/float_mode.h"
-#include "util/log.h"
 #include "util/numbers.h"
 
 #include <math.h>
@@ -64,7 +63,7 @@ __attribute__((noinline)) static xylem_status start_job(const xylem_config *conf
 {
     struct settings settings;
     TRY(settings_resolve(config, &settings));
-    log_level = (xylem_log_level)settings.log;
+    settings_apply_log_level(&settings);
     settings_warn_of_strays();
     struct job *job;
     TRY(job_create(&settings, &job));

@@ -151,9 +151,9 @@ static const struct setting table[] = {
      .help = "`naive`, `ring`, `tree`, `double-tree`, `recursive-doubling`, `halving-doubling`, `direct` or "
              "`hierarchical`"},
     {"devices", "XYLEM_DEVICES", as_text, FIELD(devices), .expected = "a list such as mlx5_0:1,mlx5_1",
-     .unset = "every RDMA port",
+     .unset = "every RDMA port, the route's first",
      .help = "the adapters to use: `mlx5_0:1,mlx5_1`; `/direct` after one, or `auto/direct`, connects "
-             "without librdmacm; on TCP, the interfaces"},
+             "without librdmacm; on TCP, the interfaces, by default the route's"},
     {"provider", "XYLEM_PROVIDER", as_text, FIELD(provider), .expected = "a libfabric provider's name",
      .unset = "the best", .help = "the libfabric provider to use: `tcp`, `efa`"},
     {"queue-pairs", "XYLEM_QUEUE_PAIRS", as_size, FIELD(queue_pairs), .fallback = "1",
@@ -175,8 +175,8 @@ static const struct setting table[] = {
      .expected = "0 or 1",
      .help = "`1` gives the same bits whatever the message size, transport or placement"},
     {"log", "XYLEM_LOG", as_log_level, FIELD(log), .fallback = "warn", .choices = log_names,
-     .help = "`error`, `warn`, `info` or `debug`, to standard error; each `xylem_comm_create` sets it for "
-             "the whole process"},
+     .help = "`error`, `warn`, `info` or `debug`, to standard error; it holds for the whole process, and "
+             "once a config has set it, only another config changes it"},
     {"trace", "XYLEM_TRACE", as_text, FIELD(trace), .expected = "a folder", .unset = "none",
      .help = "a folder for each rank's calls, in Chrome's trace format"},
 };
@@ -261,6 +261,8 @@ xylem_status settings_resolve(const xylem_config *config, struct settings *setti
         const struct setting *setting = &table[i];
         const char *variable = getenv(setting->variable);
         bool given = config && config->explicit_rows >> i & 1;
+        if (setting->offset == offsetof(struct settings, log))
+            settings->log_is_explicit = given;
         if (given)
             memcpy((char *)settings + setting->offset, (const char *)&config->values + setting->offset,
                    setting->bytes);
@@ -283,6 +285,15 @@ struct phrase transport_list_text(const struct transport_list *list)
     for (size_t i = 0; i < list->count; i++)
         text_append(names.text, sizeof names.text, "%s%s", i ? "," : "", basename(list->items[i]));
     return names;
+}
+
+void settings_apply_log_level(const struct settings *settings)
+{
+    static atomic_bool was_explicit;
+    if (settings->log_is_explicit)
+        was_explicit = true;
+    if (settings->log_is_explicit || !was_explicit)
+        log_level = (xylem_log_level)settings->log;
 }
 
 void settings_warn_of_strays(void)

@@ -50,6 +50,7 @@ struct settings {
     double timeout; /* INFINITY for none */
     bool reproducible;
     int log;
+    bool log_is_explicit;
     char trace[SETTING_TEXT_BYTES];
     xylem_store store;           /* zero without one; it serves only during start-up */
     struct host_port store_host; /* a copy, since `store.host` may not last */
@@ -81,6 +82,9 @@ const struct transport_list *settings_transports(const struct settings *settings
 
 /* "shm,libmine.so": a module goes by its file, since hosts may keep it in different folders. */
 struct phrase transport_list_text(const struct transport_list *list);
+
+/* The level belongs to the process, so one that a caller has set outlasts later variables and defaults. */
+void settings_apply_log_level(const struct settings *settings);
 
 /* Warns, once, of each XYLEM_* variable that is no setting. */
 void settings_warn_of_strays(void);

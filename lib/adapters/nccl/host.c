@@ -127,7 +127,7 @@ xylem_status host_check_protocols(void)
 static xylem_status discover(struct host *host)
 {
     TRY(settings_resolve(NULL, &host->settings));
-    log_level = (xylem_log_level)host->settings.log;
+    settings_apply_log_level(&host->settings);
     settings_warn_of_strays();
     TRY(choose_address(host));
     TRY(choose_transport(host));

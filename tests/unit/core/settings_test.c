@@ -1,5 +1,6 @@
 /* Where a setting's value comes from, and how a bad one is refused. */
 #include "status.h"
+#include "util/log.h"
 #include "util/numbers.h"
 #include "util/settings.h"
 
@@ -132,6 +133,24 @@ Test(settings, explicit_beats_the_environment_until_it_is_withdrawn)
     cr_expect_eq(resolved.timeout, 5);
     set("algorithm", "");
     cr_expect_eq(resolved.algorithm, ALGORITHM_TREE);
+}
+
+static xylem_log_level level_after(const xylem_config *given)
+{
+    assert_ok(settings_resolve(given, &resolved));
+    settings_apply_log_level(&resolved);
+    return log_level;
+}
+
+Test(settings, an_explicit_log_level_lasts_until_the_next_explicit_one)
+{
+    setenv("XYLEM_LOG", "info", 1);
+    cr_expect_eq(level_after(NULL), XYLEM_LOG_INFO);
+    set("log", "debug");
+    cr_expect_eq(level_after(&config), XYLEM_LOG_DEBUG);
+    cr_expect_eq(level_after(NULL), XYLEM_LOG_DEBUG);
+    set("log", "error");
+    cr_expect_eq(level_after(&config), XYLEM_LOG_ERROR);
 }
 
 Test(settings, an_empty_variable_means_the_default)
