@@ -58,13 +58,21 @@ struct xylem_endpoint {
     xylem_link *links;
 };
 
+static const char *remedy_for(int cause)
+{
+    if (cause == ETOOMANYREFS)
+        return "; this user has more descriptors in transit than `ulimit -Hn` allows, so have that raised or "
+               "run fewer ranks on this host";
+    return cause == EMFILE ? "; raise the limit with `ulimit -n`" : "";
+}
+
 static xylem_status fail_system(const xylem_services *services, const char *action)
 {
     int cause = errno;
-    bool at_limit = cause == EMFILE || cause == ETOOMANYREFS;
-    bool exhausted = at_limit || cause == ENFILE || cause == ENOMEM || cause == ENOBUFS;
+    bool exhausted =
+        cause == EMFILE || cause == ETOOMANYREFS || cause == ENFILE || cause == ENOMEM || cause == ENOBUFS;
     return services->fail(exhausted ? XYLEM_ERR_RESOURCE : XYLEM_ERR_TRANSPORT, "shm: cannot %s: %s%s",
-                          action, strerror(cause), at_limit ? "; raise the limit with `ulimit -n`" : "");
+                          action, strerror(cause), remedy_for(cause));
 }
 
 static void close_once(int *descriptor)

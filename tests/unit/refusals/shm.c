@@ -168,5 +168,5 @@ Test(shm, unread_memory_may_exceed_the_soft_limit_on_descriptors_and_the_hard_on
 
     limit.rlim_max = FEW_DESCRIPTORS;
     cr_assert_eq(setrlimit(RLIMIT_NOFILE, &limit), 0);
-    assert_refused(reported(shm->share(caller.link, ID, STDERR_FILENO)), XYLEM_ERR_RESOURCE, "ulimit -n");
+    assert_refused(reported(shm->share(caller.link, ID, STDERR_FILENO)), XYLEM_ERR_RESOURCE, "ulimit -Hn");
 }
