@@ -35,6 +35,21 @@ def test_an_unknown_option_is_named_in_one_line():
             assert result.stderr == f"{name}: unknown option '{flag}'; see --help\n", result
 
 
+def test_an_abbreviated_option_is_refused_since_a_later_option_could_share_its_start():
+    with_values = {
+        "xylem-run": "--rank",
+        "xylem-perf": "--minbyte",
+        "xylem-plan": "--byte",
+        "xylem-rig": "--time",
+        "xylem-info": "--setting",
+    }
+    for name, program in COMMANDS.items():
+        for words in (["--vers"], [with_values[name], "2"], [f"{with_values[name]}=2"]):
+            result = run(program, *words)
+            assert (result.returncode, result.stdout) == (USAGE_ERROR, ""), result
+            assert result.stderr.startswith(f"{name}: unknown option '{words[0]}'"), result
+
+
 def test_the_manuals_command_lines_use_options_that_exist():
     helps = {name: run(program, "--help").stdout for name, program in COMMANDS.items()}
     examples = [code for page in MARKDOWN for _, code in FENCE.findall(page.read_text())]

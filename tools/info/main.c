@@ -1,8 +1,10 @@
 /* xylem-info: what this host offers a job, what xylem would choose, and what is wrong. */
+#include "../common/abbreviation.h"
 #include "info.h"
 
 #include "util/system.h"
 
+#include <err.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,7 +52,10 @@ static enum task read_task(int argc, char **argv)
                                             {0}};
     enum task task = TASK_REPORT;
     const char *format = NULL;
-    for (int code; (code = getopt_long(argc, argv, ":hV", options, NULL)) != -1;) {
+    for (int code, found = -1; (code = getopt_long(argc, argv, ":hV", options, &found)) != -1; found = -1) {
+        const char *start = abbreviation(argv, options, found);
+        if (start)
+            errx(EXIT_USAGE, ABBREVIATION_REFUSAL, start, options[found].name);
         if (code == 'h' || code == 'V')
             return code == 'h' ? TASK_HELP : TASK_VERSION;
         if (code != 's')

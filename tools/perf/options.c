@@ -1,5 +1,6 @@
 /* Parses the flags of nccl-tests, and refuses a bad one with its remedy. */
 #include "options.h"
+#include "../common/abbreviation.h"
 
 #include <ctype.h>
 #include <getopt.h>
@@ -339,7 +340,13 @@ enum parse_outcome parse_options(int argc, char **argv, struct options *options)
         .memory = MEMORY_ALLOCATED,
     };
     bool given[UCHAR_MAX + 1] = {false};
-    for (int flag; (flag = getopt_long(argc, argv, short_flags, long_flags, NULL)) != -1;) {
+    for (int flag, found = -1; (flag = getopt_long(argc, argv, short_flags, long_flags, &found)) != -1;
+         found = -1) {
+        const char *start = abbreviation(argv, long_flags, found);
+        if (start) {
+            complain(ABBREVIATION_REFUSAL, start, long_flags[found].name);
+            return PARSE_REFUSED;
+        }
         if (flag == 'h') {
             print_usage(stdout);
             return PARSE_ANSWERED;

@@ -9,7 +9,7 @@ enum {
 };
 
 static const char flags_and_examples[] =
-    "The flags are those of nccl-tests, with defaults in brackets. In their names, - may stand for _.\n"
+    "Most flags are those of nccl-tests. Defaults are in brackets. In a name, - may stand for _.\n"
     "Sizes, such as 4096, 64K, 1.5M or 1GiB (K, M and G are powers of 1024):\n"
     "  -b, --minbytes SIZE        the first size (32M)\n"
     "  -e, --maxbytes SIZE        the last size (32M)\n"

@@ -1,4 +1,5 @@
 /* Turns the command line into a call and a model of the machines. */
+#include "../common/abbreviation.h"
 #include "plan.h"
 
 #include "channel/route.h"
@@ -317,7 +318,11 @@ struct question read_question(int argc, char **argv)
                                           .crowding = 1,
                                           .core_cache_bytes = MIB}};
     double size = 4 * MIB;
-    for (int code; (code = getopt_long(argc, argv, ":hVn:d:r:", options, NULL)) != -1;) {
+    for (int code, found = -1; (code = getopt_long(argc, argv, ":hVn:d:r:", options, &found)) != -1;
+         found = -1) {
+        const char *start = abbreviation(argv, options, found);
+        if (start)
+            refuse(ABBREVIATION_REFUSAL, start, options[found].name);
         if (code == ':')
             refuse("%s needs a value; see --help", argv[optind - 1]);
         if (code == '?' && optopt > 0 && optopt < OPTION_HOSTS && !strchr("hV", optopt))

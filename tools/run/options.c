@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "../common/abbreviation.h"
 #include "run.h"
 
 enum {
@@ -54,8 +55,11 @@ struct options options_parse(int argc, char **argv)
     };
     struct options options = {.bind = true};
     /* One dash will do for a long option, because mpirun's users type -np. */
-    for (int option, word = optind;
-         (option = getopt_long_only(argc, argv, "+:n:hV", long_options, NULL)) != -1; word = optind) {
+    for (int option, word = optind, found = -1;
+         (option = getopt_long_only(argc, argv, "+:n:hV", long_options, &found)) != -1;
+         word = optind, found = -1) {
+        if (abbreviation(argv, long_options, found))
+            errx(EXIT_USAGE, ABBREVIATION_REFUSAL, argv[word], long_options[found].name);
         switch (option) {
         case 'n':
             options.ranks = parse_ranks(optarg);

@@ -163,6 +163,7 @@ def parse(arguments: list[str]) -> Options:
         prog="xylem-rig",
         usage=argparse.SUPPRESS,
         add_help=False,
+        allow_abbrev=False,
         description=DESCRIPTION,
         epilog=EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
