@@ -19,7 +19,6 @@ def write_parent(folder):
 
 @pytest.fixture(scope="module")
 def prefixes(tmp_path_factory):
-    """Switching shm would compile the library again, so it stays off."""
     parent = tmp_path_factory.mktemp("parent")
     plain, with_tools = Prefix(tmp_path_factory.mktemp("plain")), Prefix(tmp_path_factory.mktemp("tools"))
     write_parent(parent)
@@ -38,7 +37,12 @@ def prefixes(tmp_path_factory):
     )
     plain.log = run("meson", "install", "-C", "build", folder=parent)
 
-    second = "-Dxylem:tools=enabled", "-Dxylem:verbs=enabled", "-Dxylem:libfabric=disabled"
+    second = (
+        "-Dxylem:tools=enabled",
+        "-Dxylem:shm=enabled",
+        "-Dxylem:verbs=enabled",
+        "-Dxylem:libfabric=disabled",
+    )
     run("meson", "configure", "build", "--prefix", with_tools.folder, *second, folder=parent)
     run("meson", "install", "-C", "build", folder=parent)
     shutil.rmtree(parent)
@@ -71,6 +75,13 @@ def test_with_shm_off_the_parents_program_runs_over_the_transport_that_is_left(p
     output = plain.run(with_tools.command("xylem-run"), "-n", "3", "--", "sum", XYLEM_LOG="info", **TCP)
     assert_sums(output, 3)
     assert "libfabric on device" in output
+
+
+def test_with_libfabric_off_the_parents_program_runs_over_shm(prefixes):
+    _, with_tools = prefixes
+    output = with_tools.run("xylem-run", "-n", "3", "--", "sum", XYLEM_LOG="info")
+    assert_sums(output, 3)
+    assert "shm on device" in output
 
 
 @pytest.mark.parametrize(("index", "transport"), [(0, "shm"), (0, "verbs"), (1, "libfabric")])
