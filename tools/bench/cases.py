@@ -58,7 +58,7 @@ class Case:
 CASES = {
     "shm": Case("2 ranks on one host, malloc memory", "shm"),
     "shm-alloc": Case("2 ranks on one host, xylem_mem_alloc against MPI_Alloc_mem", "shm", memory="library"),
-    "tcp": Case("2 ranks, libfabric on TCP against Open MPI on TCP, malloc memory", "tcp"),
+    "tcp": Case("2 ranks, libfabric on TCP against Open MPI on TCP, malloc memory", "tcp", rounds=15),
     **{
         f"shm-{ranks}": Case(
             f"{ranks} ranks on two cores, peers set to yield", "shm", ranks=ranks, sizes=UP_TO_16_MIB, cores=2
@@ -131,7 +131,7 @@ CASES = {
         memory="library",
         sizes=(*(size for size in SIZES if size <= MIB), 4 * MIB),
         seconds=0.25,
-        rounds=3,
+        rounds=9,
         method="rxe",
     ),
     "rxe-links": Case(
