@@ -16,7 +16,6 @@ build  libfabric-dev      library:libfabric
 build  ibverbs-providers
 rig    qemu-system-x86    command:qemu-system-x86_64
 rig    busybox-static
-rig    cpio               command:cpio
 rig    iproute2           command:rdma
 rig    kmod               command:modprobe
 rig    zstd               command:zstd

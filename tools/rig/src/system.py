@@ -18,6 +18,7 @@ PACKAGE_OF = {
     "busybox": "busybox-static",
     "modprobe": "kmod",
     "rdma": "iproute2",
+    "zstd": "zstd",
 }
 
 
