@@ -5,6 +5,10 @@
 #include <string.h>
 #include <xylem.h>
 
+enum {
+    WORTH_ALIGNING_BYTES = 2048 /* below this the extra pieces cost more than split stores do */
+};
+
 /* out[i] = ((in[0][i] op in[1][i]) op in[2][i] ...) / divisor.
  *
  * float16 and bfloat16 are widened to float32, and rounded once, after the division. A NaN result is the
@@ -33,8 +37,8 @@ void copy_by_vectors(void *out, const void *in, size_t bytes);
  * a page, as a large malloc buffer does against the library's aligned ones. */
 static inline void copy_payload(void *out, const void *in, size_t bytes)
 {
-    const size_t shortest_affected = 2048, page = 4096, farthest_affected = 31;
-    if (bytes >= shortest_affected && ((uintptr_t)out - (uintptr_t)in - 1) % page < farthest_affected)
+    const size_t page = 4096, farthest_affected = 31;
+    if (bytes >= WORTH_ALIGNING_BYTES && ((uintptr_t)out - (uintptr_t)in - 1) % page < farthest_affected)
         copy_by_vectors(out, in, bytes);
     else
         memcpy(out, in, bytes);

@@ -9,8 +9,7 @@
 enum {
     BLOCK_VECTORS = 4,
     BLOCK_BYTES = BLOCK_VECTORS * VECTOR_BYTES,
-    CACHE_LINE_BYTES = 64,
-    WORTH_ALIGNING_BYTES = 2048 /* below this the extra pieces cost more than split stores do */
+    CACHE_LINE_BYTES = 64
 };
 
 #define UNROLLED _Pragma("GCC unroll 4")

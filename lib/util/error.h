@@ -44,7 +44,7 @@ struct error_text error_copy(void);
 /* Macros, so that the compiler and the analyser see which status comes back. */
 #define fail(status, ...) (error_set(__VA_ARGS__), (status))
 #define fail_errno(status, ...) (error_set_errno(__VA_ARGS__), (status))
-#define report_argument(...) (error_set(__VA_ARGS__), error_report(), XYLEM_ERR_ARGUMENT)
+#define report_argument(...) reported(fail(XYLEM_ERR_ARGUMENT, __VA_ARGS__))
 #define fail_no_memory(what) fail(XYLEM_ERR_RESOURCE, "out of memory for %s", what)
 
 #endif

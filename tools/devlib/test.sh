@@ -85,12 +85,13 @@ await_backend() {
 }
 
 dev_test() {
-    local stage stages=("${@#--}") groups=(build test) logs=() status=0
+    local stage stages=("${@#--}") groups=(build test) logs=() torch_to_come="" status=0
     (($# > 0)) || stages=("${DEFAULT_STAGES[@]}")
     for stage in "${stages[@]}"; do
         case $stage in
         host | asan | tsan) ;;
-        rig | torch) groups+=(rig) ;;
+        rig) groups+=(rig) ;;
+        torch) groups+=(rig) torch_to_come=yes ;;
         install) groups+=(rig install) ;;
         native)
             compgen -G '/sys/class/infiniband/*' >/dev/null ||
@@ -100,18 +101,18 @@ dev_test() {
         esac
     done
     require "${groups[@]}"
-    [[ " ${stages[*]} " != *" torch "* ]] || require_pytorch
+    [[ -z $torch_to_come ]] || require_pytorch
 
     rm -rf "$BUILDS/results"
     mkdir -p "$BUILDS/results"
     for stage in "${stages[@]}"; do
         case $stage in
-        host | rig) [[ " ${stages[*]} " != *" $stage "*"torch "* ]] || build_backend_meanwhile ;;
+        host | rig) [[ -z $torch_to_come ]] || build_backend_meanwhile ;;
         *) await_backend ;;
         esac
         "stage_$stage" || status=1
         case $stage in
-        torch) logs+=("$BUILDS"/results/{torch,torch-rig}.xml) ;;
+        torch) logs+=("$BUILDS"/results/{torch,torch-rig}.xml) torch_to_come="" ;;
         install) logs+=("$BUILDS"/results/install-{archive,subproject}.xml) ;;
         *) logs+=("$BUILDS/results/$stage.json") ;;
         esac
