@@ -145,7 +145,7 @@ typedef struct {
     uint64_t peers;         /* connected now */
     uint64_t links;         /* in use to them: one for each pair of adapters and each queue pair */
     const char *algorithm;  /* of the latest operation */
-    const char *transports; /* those that reach this rank's peers, as "shm" or "shm,verbs" */
+    const char *transports; /* those that reach this rank's peers, as "shm,verbs"; "none" for a lone rank */
 } xylem_stats;
 
 /* The strings last as long as the communicator. */
@@ -159,6 +159,7 @@ xylem_status xylem_mem_free(void *memory);
 
 /* Lets adapters use the caller's own memory in place. Registrations are counted and may overlap. */
 xylem_status xylem_mem_register(void *memory, size_t bytes);
+/* Undoes the latest that starts at `memory`. */
 xylem_status xylem_mem_deregister(void *memory);
 
 /* Operations. A null last argument blocks; any other receives a request. Buffers are the library's until the
