@@ -51,9 +51,10 @@ void channel_fail(struct channel *channel, const struct peer *peer, xylem_status
 {
     if (channel_failed(channel))
         return;
-    /* A module may fail with any status, but these two tell the caller that the communicator still works. */
-    bool harmless = status == XYLEM_ERR_ARGUMENT || status == XYLEM_ERR_UNSUPPORTED;
-    channel->report->status = harmless ? XYLEM_ERR_TRANSPORT : status;
+    /* A module may fail with any status, but these would blame the program's call. */
+    bool misleads =
+        status == XYLEM_ERR_ARGUMENT || status == XYLEM_ERR_UNSUPPORTED || status == XYLEM_ERR_MISMATCH;
+    channel->report->status = misleads ? XYLEM_ERR_TRANSPORT : status;
     channel->report->peer = peer ? peer->rank : -1;
     text_copy(channel->report->text, sizeof channel->report->text, error_latest());
 }

@@ -27,14 +27,16 @@ bool match_agrees(struct channel *channel, const struct peer *peer, const struct
     if (header->bytes == transfer->bytes && header->count == transfer->signature.count &&
         header->shape == transfer->signature.shape)
         return true;
-    if (!channel_failed(channel)) {
-        channel->report->tag = header->tag;
-        channel->report->ours = transfer->signature;
-        channel->report->theirs = (struct signature){header->count, header->shape};
-    }
+    if (channel_failed(channel))
+        return false;
     channel_fail(
         channel, peer,
         fail(XYLEM_ERR_MISMATCH, "its transfer of %u bytes met one of %u", header->bytes, transfer->bytes));
+    /* Only here are the two signatures known that make it a mismatch. */
+    channel->report->status = XYLEM_ERR_MISMATCH;
+    channel->report->tag = header->tag;
+    channel->report->ours = transfer->signature;
+    channel->report->theirs = (struct signature){header->count, header->shape};
     return false;
 }
 

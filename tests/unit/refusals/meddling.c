@@ -191,10 +191,11 @@ Test(modules, one_that_refuses_a_link_is_a_transport_error_whatever_it_returns)
 {
     cause = "no such depth";
     table->open_link = refuse_link;
-    link_refusal = XYLEM_ERR_UNSUPPORTED;
-    run_thread_job(2, configure, sum_until_broken);
-    link_refusal = XYLEM_ERR_ARGUMENT;
-    run_thread_job(2, configure, sum_until_broken);
+    const xylem_status statuses[] = {XYLEM_ERR_UNSUPPORTED, XYLEM_ERR_ARGUMENT, XYLEM_ERR_MISMATCH};
+    for (size_t i = 0; i < sizeof statuses / sizeof *statuses; i++) {
+        link_refusal = statuses[i];
+        run_thread_job(2, configure, sum_until_broken);
+    }
 }
 
 static atomic_int warnings;
