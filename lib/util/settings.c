@@ -289,11 +289,14 @@ struct phrase transport_list_text(const struct transport_list *list)
 
 void settings_apply_log_level(const struct settings *settings)
 {
-    static atomic_bool was_explicit;
+    static atomic_int chosen = UNSET;
     if (settings->log_is_explicit)
-        was_explicit = true;
-    if (settings->log_is_explicit || !was_explicit)
+        chosen = settings->log;
+    else if (chosen == UNSET)
         log_level = (xylem_log_level)settings->log;
+    /* Another thread may have chosen one meanwhile. */
+    if (chosen != UNSET)
+        log_level = (xylem_log_level)chosen;
 }
 
 void settings_warn_of_strays(void)
