@@ -29,7 +29,7 @@ struct survey {
     size_t bytes;
     struct link *links;  /* a rack's are adjacent */
     struct times *times; /* by link */
-    int link_count, suspect_count, slow_count;
+    int link_count, suspect_count, doubtful_count, slow_count;
     int *link_of_rank;
     int *ring;       /* room for a rank of each rack */
     double *seconds; /* by rank */
@@ -104,11 +104,12 @@ static void grade_links(struct survey *survey)
         if (survey->seconds[survey->links[i].rank] > 0)
             times_add(&survey->times[i], survey->seconds[survey->links[i].rank]);
     survey->standard = grade_standard(survey->times, survey->link_count, survey->seconds);
-    survey->suspect_count = survey->slow_count = 0;
+    survey->suspect_count = survey->doubtful_count = survey->slow_count = 0;
     for (int i = 0; i < survey->link_count; i++) {
         double best = survey->times[i].seconds[0];
         survey->links[i].slowness = grade_slowness(best, survey->standard);
         survey->suspect_count += grade_is_suspect(best, survey->standard);
+        survey->doubtful_count += grade_is_doubtful(best, survey->standard);
         survey->slow_count += survey->links[i].slowness > 1;
     }
 }
@@ -203,7 +204,7 @@ static xylem_status run_survey(struct survey *survey, struct member *members, st
         return XYLEM_OK;
     TRY(time_links(survey));
     /* A longer transfer drowns out the noise that left a link in doubt. */
-    if (survey->suspect_count > survey->slow_count && survey->bytes < MOST_TIMED_BYTES) {
+    if (survey->doubtful_count && survey->bytes < MOST_TIMED_BYTES) {
         survey->bytes = smaller(RETRY_GROWTH * survey->bytes, MOST_TIMED_BYTES);
         TRY(time_links(survey));
     }

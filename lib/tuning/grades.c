@@ -13,6 +13,8 @@ enum {
 static const double least_slowness = 1.75;
 /* A rank may wait about this long for a processor. */
 static const double least_delay_seconds = 2e-3;
+/* On a busy host it may wait nearly this long, in each of the two rounds that are all that some links get. */
+static const double sure_delay_seconds = 10e-3;
 
 int grade_partner(int index, int count, int round)
 {
@@ -58,6 +60,12 @@ static bool lags(double seconds, double ordinary)
 bool grade_is_suspect(double seconds, struct standard standard)
 {
     return lags(seconds, standard.best);
+}
+
+bool grade_is_doubtful(double seconds, struct standard standard)
+{
+    return grade_is_suspect(seconds, standard) &&
+           (!lags(seconds, standard.median) || seconds < standard.best + sure_delay_seconds);
 }
 
 double grade_slowness(double seconds, struct standard standard)

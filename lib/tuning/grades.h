@@ -31,6 +31,9 @@ struct standard grade_standard(const struct times *links, int count, double *spa
 /* Whether a best time would be slow, were there no noise. */
 bool grade_is_suspect(double seconds, struct standard standard);
 
+/* Whether noise could be all that makes it a suspect. */
+bool grade_is_doubtful(double seconds, struct standard standard);
+
 /* How many times as long as an ordinary link one takes: 1, or a multiple of a half from 2 up. */
 double grade_slowness(double seconds, struct standard standard);
 

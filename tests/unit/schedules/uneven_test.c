@@ -171,3 +171,11 @@ Test(grades, the_margin_widens_with_the_noise)
     cr_expect_eq(grade_slowness(0.02, (struct standard){0.01, 0.0101}), 2);
     cr_expect_not(grade_is_suspect(0.0015, (struct standard){0.0003, 0.0003}));
 }
+
+Test(grades, a_lag_that_the_scheduler_could_cause_leaves_a_doubt)
+{
+    struct standard brief = {0.004, 0.0042};
+    cr_expect(grade_slowness(0.008, brief) == 2 && grade_is_doubtful(0.008, brief));
+    cr_expect_not(grade_is_doubtful(0.005, brief) || grade_is_doubtful(0.016, brief));
+    cr_expect(grade_is_doubtful(0.025, (struct standard){0.010, 0.015}));
+}
