@@ -173,17 +173,20 @@ static xylem_status greet_all(size_t unused)
     return status == XYLEM_OK ? xylem_barrier(comm, NULL) : status;
 }
 
-/* Links to a peer come up one by one, with no call of the rank's. */
+/* Links to a peer come up one by one. One that has lost a packet takes seconds, and then needs calls. */
 static xylem_status await_links(size_t count)
 {
     xylem_stats stats = {.size = sizeof stats};
-    xylem_status status = xylem_barrier(comm, NULL);
-    for (int i = 0; i < LINK_WAITS && status == XYLEM_OK && stats.links < count; i++) {
+    xylem_status status = XYLEM_OK;
+    uint64_t fewest = 0;
+    for (int i = 0; i < LINK_WAITS && status == XYLEM_OK && fewest < count; i++) {
         usleep(LINK_WAIT_MICROSECONDS);
         status = xylem_comm_stats(comm, &stats);
+        if (status == XYLEM_OK)
+            status = xylem_allreduce(comm, &stats.links, &fewest, 1, XYLEM_UINT64, XYLEM_MIN, NULL);
     }
-    require(status != XYLEM_OK || stats.links >= count, "too few links");
-    return status == XYLEM_OK ? xylem_barrier(comm, NULL) : status;
+    require(status != XYLEM_OK || fewest >= count, "too few links");
+    return status;
 }
 
 static void report(const char *step, xylem_status status);

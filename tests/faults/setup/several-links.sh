@@ -63,6 +63,13 @@ three_queue_pairs_on_each_of_two_links_share_the_load_and_outlast_a_second_of_to
     (($(grep -c 'from rxe2:1 to its rxe2:1' "$log") == 3)) && { ((RIG_HOST == 0)) || says 'counter packets [1-9]'; }
 }
 
+a_link_that_answers_after_pairing_has_ended_is_still_used() {
+    local roce="iifname eth2 udp dport 4791 ip daddr 10.77.2.2"
+    under "$roce udp dport != @begun add @outage { udp dport timeout 3s } add @begun { udp dport }
+        $roce udp dport @outage counter drop" stripes 2 rxe1,rxe2 &&
+        { ((RIG_HOST == 1)) || says 'without the link from rxe2:1 to its rxe2:1, which is silent'; }
+}
+
 # Of a port's addresses, the lowest is used.
 isolated_links_in_one_subnet_pair_by_probing() {
     local status=0
@@ -106,6 +113,7 @@ the_link_of_the_root_dies_and_only_a_quorum_goes_on() {
 
 cases_with_several_links=(
     three_queue_pairs_on_each_of_two_links_share_the_load_and_outlast_a_second_of_total_loss
+    a_link_that_answers_after_pairing_has_ended_is_still_used
     isolated_links_in_one_subnet_pair_by_probing
     libfabric_stripes_over_its_adapters
     every_port_is_used_by_default_and_a_dead_end_is_named_once
