@@ -1,6 +1,7 @@
 /* Creating, describing and destroying communicators. */
 #include "api/comm.h"
 
+#include "engine/life.h"
 #include "reduce/float_mode.h"
 #include "util/numbers.h"
 

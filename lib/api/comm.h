@@ -2,7 +2,7 @@
 #ifndef XYLEM_COMM_H
 #define XYLEM_COMM_H
 
-#include "engine/engine.h"
+#include "engine/waiting.h"
 
 enum {
     MOST_TIMED_BYTES = 4 << 20

@@ -1,5 +1,5 @@
 /* Waiting for requests. */
-#include "engine/engine.h"
+#include "engine/waiting.h"
 
 xylem_status xylem_wait(xylem_request *request)
 {

@@ -1,6 +1,7 @@
 /* Shrinks a communicator: its ranks agree on who is left, and confirm the new one that they build. */
 #include "api/comm.h"
 
+#include "engine/shrink.h"
 #include "util/log.h"
 
 #include <stdlib.h>

@@ -3,7 +3,10 @@
  * Both ends list their devices. The lower rank pairs them, by subnet and then in order, and opens a strand
  * for each pair. A strand is used once a probe has come through it. Devices that are left without one then
  * try each other, so neither their order nor their addresses need tell how they are cabled. */
-#include "channel/peer.h"
+#include "channel/braid.h"
+
+#include "channel/outbox.h"
+#include "channel/strand.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/text.h"
@@ -15,15 +18,6 @@
 /* How long a round waits for silent strands. One that answers later is still used. */
 static const double round_seconds = 2;
 
-struct braid {
-    struct rail_card theirs[MAX_RAILS];
-    uint16_t listed;
-    uint32_t first_pairs; /* the strands of the first round */
-    bool crossed;         /* the second round has begun */
-    double deadline;
-    char causes[ERROR_TEXT_BYTES / 2]; /* of the strands that failed before use */
-};
-
 static bool leads(const struct channel *channel, const struct peer *peer)
 {
     return channel->owner.self < peer->rank;
@@ -32,17 +26,6 @@ static bool leads(const struct channel *channel, const struct peer *peer)
 static bool has_list(const struct braid *braid)
 {
     return braid->listed && braid->listed == braid->theirs[0].count;
-}
-
-static const xylem_device_info *own_info(const struct peer *peer, uint16_t rail)
-{
-    return &peer->route->devices[rail]->info;
-}
-
-static struct phrase name_of(const struct strand *strand)
-{
-    return phrase("%s to its %s", own_info(strand->peer, strand->own_rail)->name,
-                  strand->peer->braid->theirs[strand->their_rail].name);
 }
 
 xylem_status braid_begin(struct channel *channel, struct peer *peer)
@@ -184,28 +167,10 @@ void braid_take_probe(struct channel *channel, struct peer *peer, const struct p
     strand->bandwidth = fmin(own_info(peer, own)->bandwidth, peer->braid->theirs[their].bandwidth);
     strand_use(channel, strand);
     log_at(XYLEM_LOG_DEBUG, "rank %d reaches rank %d from %s", channel->owner.self, peer->rank,
-           name_of(strand).text);
+           strand_name(strand).text);
     if (leads(channel, peer) && !channel->closing && !peer->leaving)
         for (unsigned made = strands_between(peer, own, their); made < peer->route->queue_pairs; made++)
             open_strand(channel, peer, own, their);
-}
-
-void braid_strand_failed(struct channel *channel, struct strand *strand)
-{
-    struct peer *peer = strand->peer;
-    error_set("from %s: %s", name_of(strand).text, error_latest());
-    if (strand->usable) {
-        peer_sever(channel, peer);
-        return;
-    }
-    char *causes = peer->braid->causes;
-    text_append(causes, sizeof peer->braid->causes, "%s%s", causes[0] ? "; " : "", error_latest());
-    outbox_drop_batch(channel, strand);
-    peer_send_note(channel, peer,
-                   (struct link_note){.kind = NOTE_BROKEN,
-                                      .strand = strand->number,
-                                      .senders_rail = strand->own_rail,
-                                      .receivers_rail = strand->their_rail});
 }
 
 static bool has_untried_strand(const struct peer *peer, bool unanswered_only)
@@ -229,7 +194,8 @@ static void warn_of_idle_devices(const struct channel *channel, const struct pee
             XYLEM_LOG_WARN,
             "rank %d reaches rank %d without the link from %s, which %s; check its cable and switch port, or "
             "leave it out of XYLEM_DEVICES",
-            channel->owner.self, peer->rank, name_of(strand).text, strand->failed ? "failed" : "is silent");
+            channel->owner.self, peer->rank, strand_name(strand).text,
+            strand->failed ? "failed" : "is silent");
     }
 }
 

@@ -1,6 +1,11 @@
 /* A channel's life, its failure, and the polling and sleeping that cover all its links. */
-#include "channel/peer.h"
-#include "util/text.h"
+#include "channel/channel.h"
+
+#include "channel/braid.h"
+#include "channel/inbox.h"
+#include "channel/link.h"
+#include "channel/outbox.h"
+#include "channel/strand.h"
 
 #include <stdlib.h>
 
@@ -45,44 +50,6 @@ void channel_destroy(struct channel *channel)
     free(channel->grants);
     free(channel->peer_at);
     free(channel);
-}
-
-void channel_fail(struct channel *channel, const struct peer *peer, xylem_status status)
-{
-    if (channel_failed(channel))
-        return;
-    /* A module may fail with any status, but these would blame the program's call. */
-    bool misleads =
-        status == XYLEM_ERR_ARGUMENT || status == XYLEM_ERR_UNSUPPORTED || status == XYLEM_ERR_MISMATCH;
-    channel->report->status = misleads ? XYLEM_ERR_TRANSPORT : status;
-    channel->report->peer = peer ? peer->rank : -1;
-    text_copy(channel->report->text, sizeof channel->report->text, error_latest());
-}
-
-void channel_fail_protocol(struct channel *channel, const struct peer *peer, const char *what)
-{
-    channel_fail(channel, peer, fail(XYLEM_ERR_TRANSPORT, "%s %s", peer ? "it" : "a peer", what));
-}
-
-struct block *channel_take_block(struct channel *channel, size_t bytes)
-{
-    struct block *block = pool_take_block(&channel->pool, bytes);
-    if (!block)
-        channel_fail(channel, NULL, XYLEM_ERR_RESOURCE);
-    return block;
-}
-
-void channel_return_block(struct channel *channel, struct block *block)
-{
-    pool_return_block(&channel->pool, block);
-}
-
-struct parcel *channel_take_parcel(struct channel *channel, size_t payload_bytes)
-{
-    struct parcel *parcel = pool_take_parcel(&channel->pool, payload_bytes);
-    if (!parcel)
-        channel_fail(channel, NULL, XYLEM_ERR_RESOURCE);
-    return parcel;
 }
 
 static void take_event(struct channel *channel, struct port *port, const xylem_event *event)
@@ -154,6 +121,67 @@ bool channel_progress(struct channel *channel)
         return moved;
     close_severed_peers(channel);
     return true;
+}
+
+void channel_peer_gone(struct channel *channel, int rank)
+{
+    struct peer *peer = channel->peer_at[rank] ? channel->peer_at[rank] : peer_add(channel, rank);
+    if (!peer || peer->gone)
+        return;
+    peer_mark_vanishing(channel, peer);
+    for (unsigned i = 0; i < MAX_SLOTS && channel_progress(channel); i++)
+        continue;
+    if (!peer->gone)
+        peer_close(channel, peer);
+}
+
+/* False if it is out of turn. */
+static bool take_note(struct channel *channel, struct peer *peer, const struct link_note *note)
+{
+    struct strand *strand = note->strand < peer->strand_count ? peer->strands[note->strand] : NULL;
+    if (note->kind == NOTE_CARD && strand) {
+        strand_take_card(channel, strand, note);
+    } else if (note->kind == NOTE_READY && strand && strand->has_card) {
+        strand_take_ready(channel, strand);
+    } else if (note->kind == NOTE_GOODBYE) {
+        peer_mark_leaving(channel, peer, note->sent);
+        peer_check_leaving(channel, peer);
+    } else if (note->kind == NOTE_HEARD) {
+        peer->heard = true;
+    } else {
+        return peer->braid && braid_take_note(channel, peer, note);
+    }
+    return true;
+}
+
+void channel_take_note(struct channel *channel, int rank, const struct link_note *note)
+{
+    bool introduces = note->kind == NOTE_CARD || note->kind == NOTE_RAIL;
+    struct peer *peer = introduces ? peer_for(channel, rank) : channel->peer_at[rank];
+    if (peer && peer->gone)
+        return;
+    if (peer)
+        peer->introduced |= introduces;
+    bool introduced = peer && peer->introduced;
+    if (note->kind == NOTE_GOODBYE && !introduced)
+        channel_peer_gone(channel, rank);
+    else if (!channel_failed(channel) && !(introduced && take_note(channel, peer, note)))
+        channel_fail_protocol(channel, peer, "sent a note out of turn");
+}
+
+static bool within_budget(const struct peer *peer, size_t bytes)
+{
+    return peer->unasked_sent - peer->unasked_returned + unasked_weight(bytes) <= unasked_budget(peer);
+}
+
+bool channel_may_send_unasked(struct channel *channel, int rank, size_t bytes)
+{
+    const struct peer *peer = peer_for(channel, rank);
+    if (!peer || bytes > peer->eager_limit)
+        return false;
+    if (!within_budget(peer, bytes))
+        channel_progress(channel);
+    return within_budget(peer, bytes);
 }
 
 bool channel_has_output(const struct channel *channel)

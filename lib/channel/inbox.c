@@ -1,5 +1,10 @@
 /* Takes messages from a peer's slots in order, whatever order they landed in, and checks each before use. */
-#include "channel/peer.h"
+#include "channel/inbox.h"
+
+#include "channel/braid.h"
+#include "channel/outbox.h"
+#include "channel/receive.h"
+#include "channel/send.h"
 
 #include <string.h>
 

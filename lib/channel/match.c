@@ -1,5 +1,5 @@
 /* Pairs transfers with messages, and checks that both ends mean the same transfer. */
-#include "channel/peer.h"
+#include "channel/match.h"
 
 struct transfer *match_transfer(struct list *transfers, uint64_t tag)
 {

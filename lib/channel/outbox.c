@@ -1,5 +1,7 @@
 /* Puts messages into a peer's slots, in order and under credit, and hands them to the transport. */
-#include "channel/peer.h"
+#include "channel/outbox.h"
+
+#include "channel/grants.h"
 #include "reduce/reduce.h"
 
 #include <stdlib.h>
@@ -277,6 +279,19 @@ void outbox_written(struct channel *channel, struct flight *flight)
     peer->flying--;
     channel->output--;
     outbox_pump(channel, peer);
+}
+
+void send_end_offer(struct channel *channel, struct parcel *offer)
+{
+    if (offer->transfer)
+        offer->transfer->done = true;
+    else
+        channel->staged_bytes -= offer->header.bytes;
+    if (offer->block)
+        channel_return_block(channel, offer->block);
+    channel->last_staged = NULL;
+    list_remove(&offer->node);
+    pool_return_parcel(&channel->pool, offer);
 }
 
 void outbox_drop_batch(struct channel *channel, struct strand *strand)

@@ -55,6 +55,15 @@ struct strand {
     bool usable, failed;
 };
 
+struct braid {
+    struct rail_card theirs[MAX_RAILS];
+    uint16_t listed;
+    uint32_t first_pairs; /* the strands of the first round */
+    bool crossed;         /* the second round has begun */
+    double deadline;
+    char causes[ERROR_TEXT_BYTES / 2]; /* of the strands that failed before use */
+};
+
 struct peer {
     /* The sequence in each direction. */
     uint32_t sent, credit;    /* `credit` of the sent messages are known to be taken */
@@ -155,65 +164,17 @@ static inline bool channel_failed(const struct channel *channel)
 /* Null after a failure. */
 struct parcel *channel_take_parcel(struct channel *channel, size_t payload_bytes);
 
-/* link.c: a peer's set-up and leave-taking. */
-struct peer *peer_open(struct channel *channel, int rank); /* null after a failure */
 void peer_send_note(struct channel *channel, const struct peer *peer, struct link_note note);
 void peer_set_settling(struct channel *channel, struct peer *peer, bool settling);
-void peer_check_leaving(struct channel *channel, struct peer *peer);
+void peer_mark_leaving(struct channel *channel, struct peer *peer, uint32_t last);
+void peer_mark_vanishing(struct channel *channel, struct peer *peer);
 void peer_sever(struct channel *channel, struct peer *peer); /* the cause is the thread's last error */
-void peer_close(struct channel *channel, struct peer *peer);
 void peer_fail_gone(struct channel *channel, const struct peer *peer);
-void peer_destroy(struct peer *peer);
 
-/* strand.c: one link's set-up. A failure's cause is the thread's last error. */
-void strand_open(struct channel *channel, struct peer *peer, uint16_t own_rail, uint16_t their_rail);
-void strand_take_card(struct channel *channel, struct strand *strand, const struct link_note *card);
-void strand_take_ready(struct channel *channel, struct strand *strand);
-void strand_connected(struct channel *channel, struct strand *strand);
-void strand_use(struct channel *channel, struct strand *strand);
-void strand_failed(struct channel *channel, struct strand *strand);
-void port_failed(struct channel *channel, struct port *port);
-
-/* braid.c: finding which of two ranks' devices reach each other. */
-xylem_status braid_begin(struct channel *channel, struct peer *peer);
-bool braid_take_note(struct channel *channel, struct peer *peer,
-                     const struct link_note *note); /* false if out of turn */
-void braid_take_probe(struct channel *channel, struct peer *peer, const struct port *port, uint32_t number);
-void braid_strand_failed(struct channel *channel, struct strand *strand);
-void braid_advance(struct channel *channel, struct peer *peer);
-
-/* outbox.c: putting messages in slots, under credit. */
-void outbox_send_eager(struct channel *channel, struct peer *peer, struct transfer *transfer);
-void outbox_submit(struct channel *channel, struct peer *peer, struct parcel *parcel);
-void outbox_answer(struct channel *channel, struct peer *peer, struct header header);
-void outbox_pump(struct channel *channel, struct peer *peer);
-void outbox_written(struct channel *channel, struct flight *flight);
-void outbox_send_probe(struct channel *channel, struct strand *strand);
-void outbox_drop_batch(struct channel *channel, struct strand *strand);
-void outbox_drop_probe(struct channel *channel, struct strand *strand);
-void outbox_discard(struct channel *channel, struct peer *peer);
-
-/* inbox.c: taking messages from slots, in order. */
-bool inbox_has_message(const struct channel *channel, const struct peer *peer);
-bool inbox_drain(struct channel *channel, struct peer *peer);
-void inbox_notified(struct channel *channel, const struct port *port, uint32_t notification);
-
-/* send.c and receive.c: the two halves of a transfer. */
-void send_take_clear(struct channel *channel, struct peer *peer, const struct header *header,
-                     const uint8_t *body);
-void send_end_offer(struct channel *channel, struct parcel *offer);
-void send_take_release(struct channel *channel, struct peer *peer, const struct header *header);
-void receive_take_message(struct channel *channel, struct peer *peer, const struct header *header,
-                          const uint8_t *body);
-bool receive_grant(struct channel *channel, struct peer *peer, struct parcel *clear);
-void receive_drop_arrival(struct channel *channel, struct peer *peer); /* the oldest */
-struct peer *receive_take_piece(struct channel *channel, uint32_t notification);
-
-/* match.c: pairing transfers with messages. Both searches remove what they find. */
-struct transfer *match_transfer(struct list *transfers, uint64_t tag);
-struct parcel *match_parcel(struct list *parcels, uint64_t tag);
-bool match_agrees(struct channel *channel, const struct peer *peer, const struct transfer *transfer,
-                  const struct header *header);
+static inline const xylem_device_info *own_info(const struct peer *peer, uint16_t rail)
+{
+    return &peer->route->devices[rail]->info;
+}
 
 static inline struct header header_for(enum message_kind kind, const struct transfer *transfer)
 {
@@ -232,12 +193,6 @@ static inline uint64_t unasked_weight(size_t bytes)
 static inline uint64_t unasked_budget(const struct peer *peer)
 {
     return larger(256 * KIB, 16 * unasked_weight(peer->eager_limit));
-}
-
-static inline struct peer *peer_for(struct channel *channel, int rank)
-{
-    struct peer *peer = channel->peer_at[rank];
-    return peer ? peer : peer_open(channel, rank);
 }
 
 static inline size_t slot_offset(const struct peer *peer, uint32_t sequence)

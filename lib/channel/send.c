@@ -1,5 +1,9 @@
 /* The sending half of a transfer: in a slot, offered for reading, or written once the receiver clears it. */
-#include "channel/peer.h"
+#include "channel/send.h"
+
+#include "channel/link.h"
+#include "channel/match.h"
+#include "channel/outbox.h"
 #include "reduce/reduce.h"
 
 #include <string.h>
@@ -41,19 +45,6 @@ static void offer(struct channel *channel, struct peer *peer, struct transfer *t
                                    .key = region->segment->id,
                                    .ticket = parcel->block ? OFFER_STAGED : OFFER_IN_PLACE};
     outbox_submit(channel, peer, parcel);
-}
-
-void send_end_offer(struct channel *channel, struct parcel *offer)
-{
-    if (offer->transfer)
-        offer->transfer->done = true;
-    else
-        channel->staged_bytes -= offer->header.bytes;
-    if (offer->block)
-        channel_return_block(channel, offer->block);
-    channel->last_staged = NULL;
-    list_remove(&offer->node);
-    pool_return_parcel(&channel->pool, offer);
 }
 
 void send_take_release(struct channel *channel, struct peer *peer, const struct header *header)
@@ -114,21 +105,6 @@ void send_take_clear(struct channel *channel, struct peer *peer, const struct he
         write_cleared(channel, peer, transfer, clear);
     else
         list_append(&peer->clears, &clear->node);
-}
-
-static bool within_budget(const struct peer *peer, size_t bytes)
-{
-    return peer->unasked_sent - peer->unasked_returned + unasked_weight(bytes) <= unasked_budget(peer);
-}
-
-bool channel_may_send_unasked(struct channel *channel, int rank, size_t bytes)
-{
-    const struct peer *peer = peer_for(channel, rank);
-    if (!peer || bytes > peer->eager_limit)
-        return false;
-    if (!within_budget(peer, bytes))
-        channel_progress(channel);
-    return within_budget(peer, bytes);
 }
 
 void channel_send(struct channel *channel, struct transfer *transfer)

@@ -1,5 +1,7 @@
 /* Sets up one link to a peer. Each end sends a CARD, connects on the other's, and then sends READY. */
-#include "channel/peer.h"
+#include "channel/strand.h"
+
+#include "channel/outbox.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -181,6 +183,30 @@ void strand_connected(struct channel *channel, struct strand *strand)
     }
     peer_send_note(channel, peer, (struct link_note){.kind = NOTE_READY, .strand = strand->number});
     start_if_both_ready(channel, strand);
+}
+
+struct phrase strand_name(const struct strand *strand)
+{
+    return phrase("%s to its %s", own_info(strand->peer, strand->own_rail)->name,
+                  strand->peer->braid->theirs[strand->their_rail].name);
+}
+
+static void braid_strand_failed(struct channel *channel, struct strand *strand)
+{
+    struct peer *peer = strand->peer;
+    error_set("from %s: %s", strand_name(strand).text, error_latest());
+    if (strand->usable) {
+        peer_sever(channel, peer);
+        return;
+    }
+    char *causes = peer->braid->causes;
+    text_append(causes, sizeof peer->braid->causes, "%s%s", causes[0] ? "; " : "", error_latest());
+    outbox_drop_batch(channel, strand);
+    peer_send_note(channel, peer,
+                   (struct link_note){.kind = NOTE_BROKEN,
+                                      .strand = strand->number,
+                                      .senders_rail = strand->own_rail,
+                                      .receivers_rail = strand->their_rail});
 }
 
 void strand_failed(struct channel *channel, struct strand *strand)

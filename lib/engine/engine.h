@@ -4,7 +4,6 @@
 
 #include "control/group.h"
 #include "engine/request.h"
-#include "engine/shrink.h"
 #include "engine/trace.h"
 #include "engine/trouble.h"
 #include "tuning/model.h"
@@ -57,33 +56,6 @@ struct engine {
     bool attended, has_progress_thread;
 };
 
-/* `members` is null for the whole job. */
-xylem_status engine_create(struct job *job, uint64_t id, const int *members, int size,
-                           struct link_cost network, struct engine **out);
-
-/* Delivers what was sent, aborts pending requests, and drops the caller's reference. Returns a mismatch that
- * no call has returned. */
-xylem_status engine_close(struct engine *engine);
-
-/* `wanted` has its starter's fields. With a null `handle` this blocks. Otherwise it starts a
- * copy. */
-xylem_status engine_run(struct engine *engine, struct xylem_request *wanted, xylem_request **handle);
-
-/* Fails the engine with the thread's last error, and returns the status. */
-xylem_status engine_break(struct engine *engine, xylem_status status);
-
-xylem_status engine_set_timeout(struct engine *engine, double seconds);
-
-/* Room for three shares for each rank. Failing to get it breaks the engine. */
-xylem_status engine_take_table(struct engine *engine, struct share **table);
-void engine_return_table(struct engine *engine, struct share *table);
-
-/* Both free a request that has ended. */
-xylem_status engine_wait(xylem_request *request);
-xylem_status engine_test(xylem_request *request, bool *done);
-
-xylem_status engine_notify(xylem_request *request, void (*ended)(void *context), void *context);
-
 static inline bool engine_is_inherited(const struct engine *engine)
 {
     return engine->fork_depth != fork_depth;
@@ -110,6 +82,7 @@ static inline void engine_unlock(struct engine *engine)
 }
 
 void engine_release(struct engine *engine);
+void engine_return_table(struct engine *engine, struct share *table);
 
 /* The rest is for the engine's own files, with the lock held. */
 
@@ -119,25 +92,7 @@ static inline bool engine_is_running(const struct engine *engine)
     return engine->channel && engine->report.status == XYLEM_OK;
 }
 
-/* True if the blocking call is done. Otherwise engine_start takes it on from where it has got to. */
-bool express_run(struct engine *engine, struct xylem_request *request);
-
-void engine_choose_plan(struct engine *engine, struct xylem_request *request);
-void engine_start(struct engine *engine, struct xylem_request *request);
-
-void engine_start_slice(struct engine *engine, struct xylem_request *request);
-
-void message_start(struct engine *engine, struct xylem_request *request);
-bool messages_advance(struct engine *engine);
-void messages_forget_kept(struct engine *engine);
-
-/* One pass over the mail, the channel and the lanes. True if anything happened. */
-bool engine_step(struct engine *engine);
-
 bool engine_has_work(const struct engine *engine);
-
-/* Does what time has made due. Returns when to look again. */
-double engine_check_deadlines(struct engine *engine, double now);
 
 const struct xylem_request *engine_find_collective(const struct engine *engine, uint64_t sequence);
 void engine_end_request(struct engine *engine, struct xylem_request *request, xylem_status status);
@@ -145,9 +100,5 @@ void engine_end_request(struct engine *engine, struct xylem_request *request, xy
 /* False if there is work now. */
 bool engine_arm(struct engine *engine, struct nap *nap, int *bell);
 void engine_disarm(struct engine *engine);
-
-/* Drives the engine until the condition holds or the deadline passes. */
-void engine_drive(struct engine *engine, bool (*reached)(const void *subject), const void *subject,
-                  double deadline);
 
 #endif

@@ -3,11 +3,13 @@
  * Lanes, transfers and matching cost such a call more than its data does. So when an idle engine meets a
  * schedule that sends first and then only receives, it skips them. Whatever is out of the ordinary (no
  * credit, a late peer, another message in the way) it leaves to the lanes, from the step it has reached. */
-#include "engine/engine.h"
+#include "engine/express.h"
 
 #include "engine/lane.h"
+#include "engine/mismatch.h"
 #include "engine/patience.h"
 #include "engine/signature.h"
+#include "engine/step.h"
 #include "util/numbers.h"
 
 static bool is_idle(const struct engine *engine)

@@ -2,9 +2,11 @@
  *
  * A stalled rank asks the peer that it waits for. A peer that is stalled itself passes on whom it blames, so
  * all ranks come to name the far end of the chain. A healthy job sends none of this. */
-#include "engine/engine.h"
+#include "engine/inquiry.h"
 
+#include "engine/failure.h"
 #include "engine/lane.h"
+#include "engine/mismatch.h"
 #include "engine/signature.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -14,12 +16,6 @@
 /* Each is cut to a share of a short timeout. */
 static const double first_question_seconds = 0.25, question_seconds = 1, silence_seconds = 2,
                     warning_seconds = 60;
-
-struct question {
-    struct claim claim;
-    uint64_t sends, expects; /* in a pairwise call, the counts between the two */
-    uint64_t subject;
-};
 
 struct answer {
     uint64_t subject, latest;
@@ -132,12 +128,6 @@ void inquiry_take_answer(struct engine *engine, const struct mail *mail)
         blame.hops++;
     }
     set_blame(engine, inquiry, blame);
-}
-
-void inquiry_knock(struct engine *engine, int rank)
-{
-    struct question question = {.subject = SUBJECT_MESSAGE};
-    group_send(&engine->group, rank, MAIL_QUESTION, &question, sizeof question);
 }
 
 static void ask(struct engine *engine, enum subject subject, const struct xylem_request *request, double now)

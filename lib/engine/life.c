@@ -1,8 +1,14 @@
 /* Builds an engine, and takes it down. */
-#include "engine/engine.h"
+#include "engine/life.h"
 
+#include "engine/failure.h"
 #include "engine/lane.h"
+#include "engine/mail.h"
+#include "engine/mismatch.h"
 #include "engine/progress.h"
+#include "engine/step.h"
+#include "engine/verdict.h"
+#include "engine/waiting.h"
 #include "util/clock.h"
 #include "util/system.h"
 
@@ -202,14 +208,4 @@ xylem_status engine_close(struct engine *engine)
     engine_unlock(engine);
     dismantle(engine);
     return status;
-}
-
-void engine_release(struct engine *engine)
-{
-    if (--engine->references > 0)
-        return;
-    list_each_safe(struct xylem_request, request, &engine->spare_requests)
-        free(request);
-    free(engine->spare_table);
-    free(engine);
 }

@@ -1,5 +1,11 @@
 /* Hands each piece of a communicator's control mail to the part that it is for. */
-#include "engine/engine.h"
+#include "engine/mail.h"
+
+#include "engine/failure.h"
+#include "engine/inquiry.h"
+#include "engine/mismatch.h"
+#include "engine/verdict.h"
+#include "util/clock.h"
 
 #include <stdlib.h>
 
@@ -47,6 +53,36 @@ static void take_link_note(struct engine *engine, const struct mail *mail)
     struct link_note note;
     if (engine_is_running(engine) && mail_read(mail, &note, sizeof note))
         channel_take_note(engine->channel, mail->from, &note);
+}
+
+/* A rank's library answers even while its caller computes, so this need only outlast a busy host. */
+static const double silence_seconds = 3;
+
+static void send_mail(void *context, int rank, const void *message, size_t bytes)
+{
+    const struct engine *engine = context;
+    group_send(&engine->group, rank, MAIL_AGREEMENT, message, bytes);
+}
+
+struct agreement *engine_agreement(struct engine *engine)
+{
+    if (!engine->shrinking.agreement)
+        engine->shrinking.agreement =
+            agreement_create((struct agreement_setup){.rank = engine->group.rank,
+                                                      .size = engine->group.size,
+                                                      .silence = fmin(silence_seconds, engine->timeout),
+                                                      .patience = engine->timeout,
+                                                      .send = send_mail,
+                                                      .context = engine});
+    return engine->shrinking.agreement;
+}
+
+/* Out of memory, this rank stays silent, and the others go on without it. */
+static void shrink_take_mail(struct engine *engine, const struct mail *mail)
+{
+    struct agreement *agreement = engine_agreement(engine);
+    if (agreement)
+        agreement_receive(agreement, mail->from, mail->body, mail->bytes, clock_now());
 }
 
 static void take(struct engine *engine, const struct mail *mail)

@@ -1,10 +1,12 @@
 /* Sends and receives. A small message goes out unasked. A large one is announced, waits for its receiver to
  * say go, and then runs in slices like a collective, so unmatched messages take bounded memory and hold
  * nothing up. */
-#include "engine/engine.h"
-#include "reduce/reduce.h"
+#include "engine/messages.h"
 
+#include "engine/failure.h"
 #include "engine/signature.h"
+#include "engine/slices.h"
+#include "reduce/reduce.h"
 #include "util/types.h"
 
 #include <stdlib.h>
@@ -12,14 +14,6 @@
 
 enum {
     MOST_BODIES = 8 /* being received at once */
-};
-
-/* What a rank has sent to itself and not yet received. */
-struct kept_message {
-    struct list node;
-    struct signature signature;
-    int tag;
-    uint8_t data[];
 };
 
 static struct transfer *prepare(struct xylem_request *request, struct transfer *transfer, uint64_t tag,
@@ -105,13 +99,6 @@ static void receive_from_self(struct engine *engine, struct xylem_request *recei
         receive_whole(engine, receive, kept->signature, kept->data);
         free(kept);
     }
-}
-
-void messages_forget_kept(struct engine *engine)
-{
-    list_each_safe(struct kept_message, kept, &engine->kept_messages)
-        free(kept);
-    list_init(&engine->kept_messages);
 }
 
 static void send_head(struct engine *engine, struct xylem_request *send)
@@ -223,7 +210,7 @@ static bool advance(struct engine *engine, struct xylem_request *request)
     case PHASE_BODY:
         if (request->next_slice == request->plan.slices || request->lanes >= request->plan.lanes)
             return false;
-        engine_start_slice(engine, request);
+        slice_start(engine, request);
         return true;
     default:
         return false;

@@ -1,6 +1,7 @@
 /* Finds ranks that made different calls, where their transfers never met to show it. */
-#include "engine/engine.h"
+#include "engine/mismatch.h"
 
+#include "engine/failure.h"
 #include "engine/signature.h"
 
 #include <inttypes.h>

@@ -2,6 +2,7 @@
 #include "engine/progress.h"
 
 #include "engine/patience.h"
+#include "engine/step.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -63,6 +63,14 @@ struct xylem_request {
     struct transfer head, go;
 };
 
+/* What a rank has sent to itself and not yet received. */
+struct kept_message {
+    struct list node;
+    struct signature signature;
+    int tag;
+    uint8_t data[];
+};
+
 static inline void request_init(struct xylem_request *request, struct call call)
 {
     request->call = call;

@@ -1,43 +1,17 @@
 /* Runs a failed engine's agreement on its survivors over the control mail. */
 #include "engine/shrink.h"
 
-#include "engine/engine.h"
+#include "engine/failure.h"
+#include "engine/mail.h"
 #include "engine/progress.h"
+#include "engine/step.h"
+#include "engine/verdict.h"
+#include "engine/waiting.h"
 #include "util/clock.h"
-
-/* A rank's library answers even while its caller computes, so this need only outlast a busy host. */
-static const double silence_seconds = 3;
 
 enum {
     MOST_NAMED = 4 /* missing ranks in one error */
 };
-
-static void send_mail(void *context, int rank, const void *message, size_t bytes)
-{
-    const struct engine *engine = context;
-    group_send(&engine->group, rank, MAIL_AGREEMENT, message, bytes);
-}
-
-static struct agreement *find_agreement(struct engine *engine)
-{
-    if (!engine->shrinking.agreement)
-        engine->shrinking.agreement =
-            agreement_create((struct agreement_setup){.rank = engine->group.rank,
-                                                      .size = engine->group.size,
-                                                      .silence = fmin(silence_seconds, engine->timeout),
-                                                      .patience = engine->timeout,
-                                                      .send = send_mail,
-                                                      .context = engine});
-    return engine->shrinking.agreement;
-}
-
-/* Out of memory, this rank stays silent, and the others go on without it. */
-void shrink_take_mail(struct engine *engine, const struct mail *mail)
-{
-    struct agreement *agreement = find_agreement(engine);
-    if (agreement)
-        agreement_receive(agreement, mail->from, mail->body, mail->bytes, clock_now());
-}
 
 static void pass_on_fates(const struct engine *engine, struct agreement *agreement)
 {
@@ -98,7 +72,7 @@ static xylem_status agree(struct engine *engine, int *survivors, int *count)
     engine_step(engine);
     failure_check_verdict(engine, INFINITY);
     engine_fail_here(engine, fail(XYLEM_ERR_ABORTED, "it is shrinking the communicator"));
-    struct agreement *agreement = find_agreement(engine);
+    struct agreement *agreement = engine_agreement(engine);
     if (!agreement)
         return fail_no_memory("the agreement on survivors");
     engine->shrinking.interrupted = false;

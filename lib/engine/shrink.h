@@ -2,26 +2,12 @@
 #ifndef XYLEM_SHRINK_H
 #define XYLEM_SHRINK_H
 
-#include "control/agreement.h"
-#include "control/group.h"
-
-struct engine;
-
-/* Under the engine's lock. */
-struct shrinking {
-    struct agreement *agreement; /* null until this rank or another shrinks */
-    bool has_news;
-    bool interrupted; /* by an abort */
-    bool claimed;     /* a call is agreeing, or has agreed */
-};
+#include "engine/engine.h"
 
 /* Breaks the engine if it is sound. `survivors` has room for every rank, and gets theirs in order. */
 xylem_status shrink_agree(struct engine *engine, int *survivors, int *count);
 
 /* Tells the survivors' engine of those among them who have died since, as the proof may not come again. */
 void shrink_hand_down_deaths(struct engine *parent, const int *survivors, struct engine *child);
-
-/* With the lock held. */
-void shrink_take_mail(struct engine *engine, const struct mail *mail);
 
 #endif

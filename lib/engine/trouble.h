@@ -3,10 +3,9 @@
 #ifndef XYLEM_TROUBLE_H
 #define XYLEM_TROUBLE_H
 
+#include "control/agreement.h"
 #include "control/group.h"
 #include "engine/request.h"
-
-struct engine;
 
 /* A rank's fate only ever rises. */
 enum fate {
@@ -75,8 +74,22 @@ struct inquiry {
     struct blame blame;
 };
 
+/* The body of MAIL_QUESTION. */
+struct question {
+    struct claim claim;
+    uint64_t sends, expects; /* in a pairwise call, the counts between the two */
+    uint64_t subject;
+};
+
 enum {
     REMEMBERED_CALLS = 256
+};
+
+struct shrinking {
+    struct agreement *agreement; /* null until this rank or another shrinks */
+    bool has_news;
+    bool interrupted; /* by an abort */
+    bool claimed;     /* a call is agreeing, or has agreed */
 };
 
 struct trouble {
@@ -88,32 +101,5 @@ struct trouble {
     struct claim ahead;     /* about a call that this rank has yet to make */
     struct signature history[REMEMBERED_CALLS];
 };
-
-/* failure.c. The cause is the thread's last error. Requests end once no peer can touch their buffers. */
-void engine_fail(struct engine *engine, xylem_status status); /* every rank fails with this text */
-void engine_fail_here(struct engine *engine,
-                      xylem_status status); /* the same, naming this rank as the cause */
-void engine_end_all(struct engine *engine, xylem_status status, const char *text); /* tells nobody */
-void failure_from_channel(struct engine *engine);
-void failure_check_verdict(struct engine *engine, double now);
-void failure_tell(struct engine *engine, int rank);
-void failure_take_news(struct engine *engine, const struct mail *mail);
-void failure_take_fate(struct engine *engine, int rank, enum fate fate);
-
-/* mismatch.c. Each fails the engine if it finds one. */
-void mismatch_fail(struct engine *engine, uint64_t tag, int rank, struct signature theirs,
-                   struct signature ours);
-void mismatch_check_claim(struct engine *engine, struct claim claim);
-void mismatch_check_unmatched(struct engine *engine);
-
-/* inquiry.c */
-double inquiry_check_deadlines(struct engine *engine, double now); /* returns when to look again */
-void inquiry_knock(struct engine *engine, int rank);               /* draws out a failure or a parting */
-void inquiry_take_question(struct engine *engine, const struct mail *mail);
-void inquiry_take_answer(struct engine *engine, const struct mail *mail);
-
-/* mail.c */
-void engine_read_mail(struct engine *engine);
-void engine_announce_leaving(struct engine *engine);
 
 #endif

@@ -1,9 +1,11 @@
 /* The calling threads' side of an engine: starting, waiting, and taking turns to drive. */
-#include "engine/engine.h"
+#include "engine/waiting.h"
 
+#include "engine/express.h"
+#include "engine/failure.h"
 #include "engine/patience.h"
 #include "engine/progress.h"
-#include "engine/signature.h"
+#include "engine/step.h"
 #include "util/numbers.h"
 
 #include <stdlib.h>
@@ -16,36 +18,12 @@ enum {
 /* A request this large is worth waking the progress thread for; a smaller one waits for its next round. */
 static const size_t urgent_bytes = 64 * KIB;
 
-void engine_lock(struct engine *engine)
-{
-    if (pthread_mutex_trylock(&engine->lock) == 0)
-        return;
-    engine->contenders++;
-    pthread_mutex_lock(&engine->lock);
-    engine->contenders--;
-}
-
 static void let_contenders_in(struct engine *engine)
 {
     engine_unlock(engine);
     for (int i = 0; i < PASSES_BETWEEN_CLOCKS && engine->contenders; i++)
         sched_yield();
     engine_lock(engine);
-}
-
-bool engine_arm(struct engine *engine, struct nap *nap, int *bell)
-{
-    engine->sleeper = bell;
-    *nap = (struct nap){0};
-    /* With no sound channel, only mail and time can change anything. */
-    return !engine->group.has_mail && (!engine_is_running(engine) || channel_arm(engine->channel, nap));
-}
-
-void engine_disarm(struct engine *engine)
-{
-    engine->sleeper = NULL;
-    if (engine->channel)
-        channel_disarm(engine->channel);
 }
 
 /* For a thread that has used the channel, and so may have taken the very event that a sleeper waits for. */
@@ -210,6 +188,14 @@ xylem_status engine_break(struct engine *engine, xylem_status status)
     wake_sleeper(engine);
     engine_unlock(engine);
     return status;
+}
+
+xylem_status engine_take_table(struct engine *engine, struct share **table)
+{
+    *table = atomic_exchange(&engine->spare_table, NULL);
+    if (!*table && !(*table = calloc(3 * (size_t)engine->group.size, sizeof **table)))
+        return engine_break(engine, fail_no_memory("an uneven call's counts"));
+    return XYLEM_OK;
 }
 
 xylem_status engine_set_timeout(struct engine *engine, double seconds)

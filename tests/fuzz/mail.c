@@ -5,6 +5,7 @@
 
 #include "api/comm.h"
 #include "engine/signature.h"
+#include "engine/step.h"
 #include "util/clock.h"
 #include "util/log.h"
 

@@ -1,0 +1,90 @@
+/* What every part of the channel may do: fail, take memory, send a note, and give a peer up. */
+#include "channel/peer.h"
+
+#include "util/text.h"
+
+void channel_fail(struct channel *channel, const struct peer *peer, xylem_status status)
+{
+    if (channel_failed(channel))
+        return;
+    /* A module may fail with any status, but these would blame the program's call. */
+    bool misleads =
+        status == XYLEM_ERR_ARGUMENT || status == XYLEM_ERR_UNSUPPORTED || status == XYLEM_ERR_MISMATCH;
+    channel->report->status = misleads ? XYLEM_ERR_TRANSPORT : status;
+    channel->report->peer = peer ? peer->rank : -1;
+    text_copy(channel->report->text, sizeof channel->report->text, error_latest());
+}
+
+void channel_fail_protocol(struct channel *channel, const struct peer *peer, const char *what)
+{
+    channel_fail(channel, peer, fail(XYLEM_ERR_TRANSPORT, "%s %s", peer ? "it" : "a peer", what));
+}
+
+struct block *channel_take_block(struct channel *channel, size_t bytes)
+{
+    struct block *block = pool_take_block(&channel->pool, bytes);
+    if (!block)
+        channel_fail(channel, NULL, XYLEM_ERR_RESOURCE);
+    return block;
+}
+
+void channel_return_block(struct channel *channel, struct block *block)
+{
+    pool_return_block(&channel->pool, block);
+}
+
+struct parcel *channel_take_parcel(struct channel *channel, size_t payload_bytes)
+{
+    struct parcel *parcel = pool_take_parcel(&channel->pool, payload_bytes);
+    if (!parcel)
+        channel_fail(channel, NULL, XYLEM_ERR_RESOURCE);
+    return parcel;
+}
+
+void peer_send_note(struct channel *channel, const struct peer *peer, struct link_note note)
+{
+    note.sent = peer->sent;
+    channel->owner.carry(channel->owner.context, peer->rank, &note);
+}
+
+void peer_set_settling(struct channel *channel, struct peer *peer, bool settling)
+{
+    channel->peers_settling += (unsigned)(settling - peer->settling);
+    peer->settling = settling;
+}
+
+void peer_fail_gone(struct channel *channel, const struct peer *peer)
+{
+    if (channel->closing)
+        return;
+    if (peer->link_failure[0])
+        channel_fail(channel, peer, fail(XYLEM_ERR_TRANSPORT, "%s", peer->link_failure));
+    else
+        channel_fail(channel, peer, fail(XYLEM_ERR_PEER_LOST, "it has left"));
+}
+
+void peer_mark_leaving(struct channel *channel, struct peer *peer, uint32_t last)
+{
+    if (peer->leaving)
+        return;
+    peer->leaving = true;
+    peer->last = last;
+    channel->peers_leaving++;
+}
+
+/* For a peer whose last message is unknown, so it names one that is out of reach. */
+void peer_mark_vanishing(struct channel *channel, struct peer *peer)
+{
+    peer_mark_leaving(channel, peer, peer->taken - 1);
+}
+
+/* It is a failure only if more is needed of the peer. */
+void peer_sever(struct channel *channel, struct peer *peer)
+{
+    if (peer->gone)
+        return;
+    if (!peer->leaving)
+        text_copy(peer->link_failure, sizeof peer->link_failure, error_latest());
+    peer_mark_vanishing(channel, peer);
+    peer->severed = channel->has_severed = true;
+}

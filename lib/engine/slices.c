@@ -1,0 +1,73 @@
+/* Shares an engine's lanes among the slices of its requests. */
+#include "engine/slices.h"
+
+#include "engine/failure.h"
+#include "engine/mismatch.h"
+
+#include <stdlib.h>
+
+static struct lane *take_lane(struct engine *engine)
+{
+    struct lane *lane;
+    if (!list_empty(&engine->spare_lanes)) {
+        lane = list_first(&engine->spare_lanes, struct lane);
+        list_remove(&lane->node);
+    } else if ((lane = calloc(1, sizeof *lane))) {
+        lane->channel = engine->channel;
+        lane->report = &engine->report;
+    } else {
+        return NULL;
+    }
+    list_append(&engine->lanes, &lane->node);
+    return lane;
+}
+
+void slice_advance(struct engine *engine, struct lane *lane)
+{
+    struct xylem_request *request = lane->request;
+    request->moved = true;
+    /* A slice that read a failed peer's memory has run to its end, but must not count. */
+    if (!lane_advance(lane) || engine->report.status != XYLEM_OK)
+        return;
+    list_remove(&lane->node);
+    list_append(engine->spare_lanes.next, &lane->node);
+    engine->lane_count -= !request_is_message(request);
+    if (--request->lanes > 0 || request->next_slice < request->plan.slices)
+        return;
+    if (lane->only_sends && !request_is_message(request)) {
+        channel_flush(engine->channel);
+        channel_progress(engine->channel);
+    }
+    mismatch_check_unmatched(engine);
+    if (!request->done)
+        engine_end_request(engine, request, XYLEM_OK);
+}
+
+void slice_start(struct engine *engine, struct xylem_request *request)
+{
+    struct lane *lane = take_lane(engine);
+    xylem_status status =
+        lane ? lane_begin(lane, request, &engine->layout, request->next_slice++) : fail_no_memory("a lane");
+    if (status != XYLEM_OK) {
+        engine_fail_here(engine, status);
+        return;
+    }
+    request->lanes++;
+    slice_advance(engine, lane);
+}
+
+/* Slices start in the same order on all ranks, so the earliest unfinished one is under way everywhere. */
+bool slice_start_next(struct engine *engine)
+{
+    struct xylem_request *request = engine->unstarted;
+    if (!request || engine->closing || engine->lane_count >= request->plan.lanes ||
+        channel_is_backlogged(engine->channel))
+        return false;
+    if (request->next_slice + 1 == request->plan.slices)
+        engine->unstarted = request->node.next == &engine->collectives
+                                ? NULL
+                                : list_first(&request->node, struct xylem_request);
+    engine->lane_count++;
+    slice_start(engine, request);
+    return true;
+}

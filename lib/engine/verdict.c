@@ -1,0 +1,90 @@
+/* Decides what a broken link or a lost rank means, after waiting a moment for news of the real cause. */
+#include "engine/verdict.h"
+
+#include "engine/failure.h"
+#include "engine/mismatch.h"
+#include "util/clock.h"
+
+/* A broken link, or a peer that has gone, is often only the effect of a failure whose news is still on its
+ * way. */
+static const double suspicion_seconds = 0.3;
+
+/* A process may exit without destroying its communicator. Calls that no longer need it get time to end. */
+static const double mourning_seconds = 0.2;
+
+static void set_verdict(struct engine *engine, xylem_status status, double delay, bool is_death)
+{
+    struct verdict *verdict = &engine->trouble.verdict;
+    *verdict = (struct verdict){.status = status, .due = clock_now() + delay, .is_death = is_death};
+    text_copy(verdict->text, sizeof verdict->text, error_latest());
+}
+
+void failure_check_verdict(struct engine *engine, double now)
+{
+    const struct verdict *verdict = &engine->trouble.verdict;
+    if (verdict->status != XYLEM_OK &&
+        (now >= verdict->due || (verdict->is_death && engine->report.status != XYLEM_OK)))
+        engine_fail_with(engine, verdict->status, verdict->text);
+}
+
+static void inquiry_knock(struct engine *engine, int rank)
+{
+    struct question question = {.subject = SUBJECT_MESSAGE};
+    group_send(&engine->group, rank, MAIL_QUESTION, &question, sizeof question);
+}
+
+static void suspect(struct engine *engine)
+{
+    const struct channel_report *report = &engine->report;
+    struct phrase peer = group_name_rank(&engine->group, report->peer);
+    if (report->status == XYLEM_ERR_PEER_LOST || engine->trouble.ranks[report->peer].fate == FATE_LEFT) {
+        error_set("%s has left the communicator, while rank %d still needed it", peer.text,
+                  engine->group.rank);
+        set_verdict(engine, XYLEM_ERR_PEER_LOST, suspicion_seconds, false);
+    } else {
+        error_set("the link from %s to %s failed: %s",
+                  group_name_rank(&engine->group, engine->group.rank).text, peer.text, report->text);
+        set_verdict(engine, report->status, suspicion_seconds, false);
+    }
+    inquiry_knock(engine, report->peer);
+}
+
+void failure_from_channel(struct engine *engine)
+{
+    const struct channel_report *report = &engine->report;
+    if (report->status == XYLEM_ERR_MISMATCH) {
+        mismatch_fail(engine, report->tag, report->peer, report->theirs, report->ours);
+        return;
+    }
+    if (report->peer < 0 || report->status == XYLEM_ERR_RESOURCE) {
+        engine_fail_here(engine, fail(report->status, "%s", report->text));
+        return;
+    }
+    mismatch_check_unmatched(engine);
+    if (engine->failure == XYLEM_OK && engine->trouble.verdict.status == XYLEM_OK)
+        suspect(engine);
+    failure_check_verdict(engine, clock_now());
+}
+
+void failure_take_fate(struct engine *engine, int rank, enum fate fate)
+{
+    struct rank_news *news = &engine->trouble.ranks[rank];
+    /* What becomes of a rank after it has left is no concern of this communicator's. */
+    if (fate <= news->fate || news->fate == FATE_LEFT || rank == engine->group.rank)
+        return;
+    news->fate = (uint8_t)fate;
+    if (fate == FATE_LEFT)
+        return;
+    struct fate_news gossip = {rank, fate};
+    for (int other = 0; other < engine->group.size; other++)
+        if (group_is_neighbour(&engine->group, other) && engine->trouble.ranks[other].fate == FATE_PRESENT)
+            group_send(&engine->group, other, MAIL_FATE, &gossip, sizeof gossip);
+    if (engine->failure != XYLEM_OK || engine->trouble.verdict.is_death)
+        return;
+    error_set("%s %s", group_name_rank(&engine->group, rank).text,
+              fate == FATE_DEAD
+                  ? "is lost: its process ended without destroying the communicator; look at its output and "
+                    "its host's log"
+                  : "is lost: it no longer accepts connections; look at its output and its host's log");
+    set_verdict(engine, XYLEM_ERR_PEER_LOST, mourning_seconds, true);
+}
