@@ -131,18 +131,18 @@ xylem_status xylem_comm_stats(xylem_comm *comm, xylem_stats *stats)
     if (stats->size < sizeof stats->size)
         return report_argument("xylem_comm_stats: set stats->size to sizeof(xylem_stats) first");
     struct engine *engine = comm->engine;
-    const struct channel_report *report = &engine->report;
+    const struct channel_stats *counts = &engine->stats;
     TRY(reported(engine_check_owner(engine)));
     engine_lock(engine);
     xylem_stats all = {.size = smaller(stats->size, sizeof all),
-                       .bytes_sent = report->bytes_sent,
-                       .bytes_copied = report->bytes_copied,
-                       .writes = report->writes,
-                       .inline_writes = report->inline_writes,
-                       .registrations = report->registrations,
-                       .buffer_bytes = report->buffer_bytes,
-                       .peers = report->peers,
-                       .links = report->links,
+                       .bytes_sent = counts->bytes_sent,
+                       .bytes_copied = counts->bytes_copied,
+                       .writes = counts->writes,
+                       .inline_writes = counts->inline_writes,
+                       .registrations = counts->registrations,
+                       .buffer_bytes = counts->buffer_bytes,
+                       .peers = counts->peers,
+                       .links = counts->links,
                        .algorithm = engine->latest_algorithm,
                        .transports = comm->transports};
     engine_unlock(engine);

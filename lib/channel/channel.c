@@ -1,11 +1,11 @@
 /* A channel's life, its failure, and the polling and sleeping that cover all its links. */
 #include "channel/channel.h"
 
-#include "channel/braid.h"
+#include "channel/connect.h"
 #include "channel/inbox.h"
 #include "channel/link.h"
 #include "channel/outbox.h"
-#include "channel/strand.h"
+#include "channel/pairing.h"
 
 #include <stdlib.h>
 
@@ -24,8 +24,9 @@ xylem_status channel_create(const struct channel_owner *owner, struct channel **
         return fail_no_memory("a channel");
     }
     channel->owner = *owner;
-    channel->report = owner->report;
-    channel->pool.buffer_bytes = &owner->report->buffer_bytes;
+    channel->failure = owner->failure;
+    channel->stats = owner->stats;
+    channel->pool.buffer_bytes = &owner->stats->buffer_bytes;
     *out = channel;
     return XYLEM_OK;
 }
@@ -38,66 +39,66 @@ void channel_destroy(struct channel *channel)
         if (peer->maps && peer->slots.base)
             atomic_store(&own_signals(peer)->withdrawn, 1);
     atomic_thread_fence(memory_order_seq_cst);
-    for (size_t i = 0; i < channel->open_port_count; i++)
-        channel->open_ports[i]->transport->close_endpoint(channel->open_ports[i]->endpoint);
+    for (size_t i = 0; i < channel->open_endpoint_count; i++)
+        channel->open_endpoints[i]->transport->close_endpoint(channel->open_endpoints[i]->handle);
 
     for (struct peer *peer; (peer = channel->peers); peer_destroy(peer))
         channel->peers = peer->next;
     pool_destroy(&channel->pool);
-    for (size_t i = 0; i < channel->open_port_count; i++)
-        device_release(channel->open_ports[i]->device);
-    channel->report->peers = channel->report->links = channel->report->buffer_bytes = 0;
+    for (size_t i = 0; i < channel->open_endpoint_count; i++)
+        device_release(channel->open_endpoints[i]->device);
+    channel->stats->peers = channel->stats->links = channel->stats->buffer_bytes = 0;
     free(channel->grants);
     free(channel->peer_at);
     free(channel);
 }
 
-static void take_event(struct channel *channel, struct port *port, const xylem_event *event)
+static void take_event(struct channel *channel, struct endpoint *endpoint, const xylem_event *event)
 {
     switch (event->kind) {
     case XYLEM_EVENT_WRITTEN:
         outbox_written(channel, event->context);
         break;
     case XYLEM_EVENT_NOTIFIED:
-        inbox_notified(channel, port, event->notification);
+        inbox_notified(channel, endpoint, event->notification);
         break;
     case XYLEM_EVENT_CONNECTED:
-        strand_connected(channel, event->context);
+        link_connected(channel, event->context);
         break;
     case XYLEM_EVENT_FAILED:
         if (event->context)
-            strand_failed(channel, event->context);
+            link_failed(channel, event->context);
         else
-            port_failed(channel, port);
+            endpoint_failed(channel, endpoint);
         break;
     }
 }
 
-static bool poll_port(struct channel *channel, struct port *port)
+static bool poll_endpoint(struct channel *channel, struct endpoint *endpoint)
 {
     /* Polling a transport that maps is a system call, and its messages do not come that way. */
-    if ((port->maps && !channel->peers_settling && !port->woken) || port->failed)
+    if ((endpoint->maps && !channel->peers_settling && !endpoint->woken) || endpoint->failed)
         return false;
-    port->woken = false;
+    endpoint->woken = false;
     xylem_event events[EVENT_BATCH];
-    size_t count = port->transport->poll(port->endpoint, events, EVENT_BATCH);
+    size_t count = endpoint->transport->poll(endpoint->handle, events, EVENT_BATCH);
     for (size_t i = 0; i < count && !channel_failed(channel); i++)
-        take_event(channel, port, &events[i]);
+        take_event(channel, endpoint, &events[i]);
     return count > 0;
 }
 
-static bool poll_ports(struct channel *channel)
+static bool poll_endpoints(struct channel *channel)
 {
     bool moved = false;
-    for (size_t i = 0; i < channel->open_port_count; i++)
-        moved |= poll_port(channel, channel->open_ports[i]);
+    for (size_t i = 0; i < channel->open_endpoint_count; i++)
+        moved |= poll_endpoint(channel, channel->open_endpoints[i]);
     return moved;
 }
 
-/* The peer may only have left, so what has landed on any strand still counts. */
+/* The peer may only have left, so what has landed on any link still counts. */
 static void close_severed_peers(struct channel *channel)
 {
-    for (unsigned i = 0; i < MAX_SLOTS && poll_ports(channel); i++)
+    for (unsigned i = 0; i < MAX_SLOTS && poll_endpoints(channel); i++)
         continue;
     channel->has_severed = false;
     for (struct peer *peer = channel->peers; peer; peer = peer->next)
@@ -109,13 +110,13 @@ static void close_severed_peers(struct channel *channel)
 
 bool channel_progress(struct channel *channel)
 {
-    bool moved = poll_ports(channel);
+    bool moved = poll_endpoints(channel);
     for (struct peer *peer = channel->peers; peer; peer = peer->next) {
         moved |= inbox_drain(channel, peer);
         if (peer->leaving)
             peer_check_leaving(channel, peer);
-        else if (peer->settling && peer->braid)
-            braid_advance(channel, peer);
+        else if (peer->settling && peer->pairing)
+            pairing_advance(channel, peer);
     }
     if (!channel->has_severed)
         return moved;
@@ -138,25 +139,25 @@ void channel_peer_gone(struct channel *channel, int rank)
 /* False if it is out of turn. */
 static bool take_note(struct channel *channel, struct peer *peer, const struct link_note *note)
 {
-    struct strand *strand = note->strand < peer->strand_count ? peer->strands[note->strand] : NULL;
-    if (note->kind == NOTE_CARD && strand) {
-        strand_take_card(channel, strand, note);
-    } else if (note->kind == NOTE_READY && strand && strand->has_card) {
-        strand_take_ready(channel, strand);
+    struct link *link = note->link < peer->link_count ? peer->links[note->link] : NULL;
+    if (note->kind == NOTE_ADDRESS && link) {
+        link_take_address(channel, link, note);
+    } else if (note->kind == NOTE_READY && link && link->has_address) {
+        link_take_ready(channel, link);
     } else if (note->kind == NOTE_GOODBYE) {
         peer_mark_leaving(channel, peer, note->sent);
         peer_check_leaving(channel, peer);
     } else if (note->kind == NOTE_HEARD) {
         peer->heard = true;
     } else {
-        return peer->braid && braid_take_note(channel, peer, note);
+        return peer->pairing && pairing_take_note(channel, peer, note);
     }
     return true;
 }
 
 void channel_take_note(struct channel *channel, int rank, const struct link_note *note)
 {
-    bool introduces = note->kind == NOTE_CARD || note->kind == NOTE_RAIL;
+    bool introduces = note->kind == NOTE_ADDRESS || note->kind == NOTE_RAIL;
     struct peer *peer = introduces ? peer_for(channel, rank) : channel->peer_at[rank];
     if (peer && peer->gone)
         return;
@@ -171,10 +172,10 @@ void channel_take_note(struct channel *channel, int rank, const struct link_note
 
 static bool within_budget(const struct peer *peer, size_t bytes)
 {
-    return peer->unasked_sent - peer->unasked_returned + unasked_weight(bytes) <= unasked_budget(peer);
+    return peer->p2p_sent - peer->p2p_returned + p2p_weight(bytes) <= p2p_budget(peer);
 }
 
-bool channel_may_send_unasked(struct channel *channel, int rank, size_t bytes)
+bool channel_may_send_p2p(struct channel *channel, int rank, size_t bytes)
 {
     const struct peer *peer = peer_for(channel, rank);
     if (!peer || bytes > peer->eager_limit)
@@ -227,16 +228,16 @@ bool channel_arm(struct channel *channel, struct nap *nap)
     for (struct peer *peer = channel->peers; peer; peer = peer->next) {
         if (inbox_has_message(channel, peer) || channel->has_severed)
             return false;
-        nap->brief |= peer->settling && peer->braid; /* it has a deadline */
+        nap->brief |= peer->settling && peer->pairing; /* it has a deadline */
     }
 
-    for (size_t i = 0; i < channel->open_port_count; i++) {
-        struct port *port = channel->open_ports[i];
-        if (port->failed)
+    for (size_t i = 0; i < channel->open_endpoint_count; i++) {
+        struct endpoint *endpoint = channel->open_endpoints[i];
+        if (endpoint->failed)
             continue;
         int descriptor = -1;
-        port->woken = true;
-        if (!port->transport->arm(port->endpoint, &descriptor))
+        endpoint->woken = true;
+        if (!endpoint->transport->arm(endpoint->handle, &descriptor))
             return false;
         nap->brief |= descriptor < 0;
         nap->descriptors[nap->count++] = (struct pollfd){.fd = descriptor, .events = POLLIN};

@@ -15,7 +15,7 @@
 
 enum {
     MAX_TRANSFER_BYTES = 1 << 24,
-    MAX_PORTS = MAX_TRANSPORTS * MAX_RAILS
+    MAX_ENDPOINTS = MAX_TRANSPORTS * MAX_RAILS
 };
 
 /* What both ends of a transfer must agree on. The channel only compares it. */
@@ -32,7 +32,7 @@ enum transfer_flag {
     TRANSFER_PACED = 16,    /* end this send only when the receiver has the data, even if it was staged */
     /* A small message whose receive may be long in coming. The receive is a loan, and learns its length and
      * signature from the message. */
-    TRANSFER_UNASKED = 32,
+    TRANSFER_P2P = 32,
 };
 
 /* The channel's from its start until `done`. Transfers match by peer and tag, and equal tags in order. */
@@ -54,7 +54,7 @@ struct transfer {
     struct parcel *parcel;
 };
 
-struct rail_card {
+struct rail_info {
     uint32_t count; /* of its owner's devices */
     uint64_t network;
     double bandwidth;
@@ -66,26 +66,35 @@ struct rail_card {
 struct link_note {
     uint32_t kind;
     uint32_t sent;
-    uint32_t strand;
+    uint32_t link;
     uint16_t senders_rail, receivers_rail;
     xylem_remote slots;
     union {
         uint8_t address[XYLEM_LINK_ADDRESS_BYTES];
-        struct rail_card rail;
+        struct rail_info rail;
     };
 };
 
-struct channel_report {
-    xylem_status status; /* of the first failure */
-    int peer;            /* that it concerns, or -1 */
+/* The channel's first failure. */
+struct channel_failure {
+    xylem_status status; /* OK while there is none */
+    int peer;            /* the rank that it concerns, or -1 */
     char text[ERROR_TEXT_BYTES];
-    uint64_t tag;                  /* of a MISMATCH... */
-    struct signature ours, theirs; /* ...and what differed */
-    uint64_t bytes_sent, bytes_copied, writes, inline_writes, registrations, buffer_bytes, peers, links;
 
-    /* The owner's word: callers that wait for an UNASKED receive, rather than merely have one posted. */
-    unsigned unasked_awaited;
-    unsigned unasked_from_any; /* receives that it will post for whichever peer channel_find_sender names */
+    /* For a MISMATCH: the transfer's tag, and the two signatures that differed. */
+    uint64_t tag;
+    struct signature ours, theirs;
+};
+
+struct channel_stats {
+    uint64_t bytes_sent, bytes_copied, writes, inline_writes, registrations, buffer_bytes, peers, links;
+};
+
+/* What the owner is waiting for. The channel reads this to decide whether it must look past the unexpected
+ * messages that it already holds. */
+struct channel_demand {
+    unsigned p2p_awaited;  /* point-to-point calls that a caller waits for, rather than has merely posted */
+    unsigned p2p_from_any; /* receives that the owner will post for the peer that channel_pick_sender names */
 };
 
 /* What the pointers lead to outlives the channel. */
@@ -93,7 +102,9 @@ struct channel_owner {
     int self, peer_count;
     const struct route *routes;
     const uint8_t *route_of_peer;
-    struct channel_report *report;
+    struct channel_failure *failure;
+    struct channel_stats *stats;
+    const struct channel_demand *demand;
     void (*carry)(void *context, int peer, const struct link_note *note);
     void *context;
 };
@@ -111,8 +122,8 @@ void channel_take_note(struct channel *channel, int rank, const struct link_note
 /* The peer will send nothing more. That becomes a failure only if a transfer needs it. */
 void channel_peer_gone(struct channel *channel, int rank);
 
-/* Whether the payload fits a slot, and the peer's budget for unmatched UNASKED messages. */
-bool channel_may_send_unasked(struct channel *channel, int rank, size_t bytes);
+/* Whether the payload fits a slot, and the peer's budget for unmatched P2P messages. */
+bool channel_may_send_p2p(struct channel *channel, int rank, size_t bytes);
 
 void channel_send(struct channel *channel, struct transfer *transfer);
 void channel_receive(struct channel *channel, struct transfer *transfer);
@@ -155,12 +166,12 @@ bool channel_find_unmatched(const struct channel *channel,
                             bool (*wanted)(void *context, int peer, uint64_t tag, struct signature signature),
                             void *context);
 
-/* A peer with an unmatched UNASKED message of this tag, or -1. Peers take turns. Once all of them are gone
+/* A peer with an unmatched P2P message of this tag, or -1. Peers take turns. Once all of them are gone
  * it names one anyway, so that the receive fails. */
-int channel_find_sender(struct channel *channel, uint64_t tag);
+int channel_pick_sender(struct channel *channel, uint64_t tag);
 
 struct nap {
-    struct pollfd descriptors[MAX_PORTS];
+    struct pollfd descriptors[MAX_ENDPOINTS];
     size_t count;
     bool brief; /* there is work that no descriptor will announce */
 };

@@ -23,7 +23,7 @@ static bool add_grants(struct channel *channel)
 static bool pin_target(struct channel *channel, struct device *device, struct transfer *transfer,
                        struct pinned *target)
 {
-    uint64_t *registrations = &channel->report->registrations;
+    uint64_t *registrations = &channel->stats->registrations;
     if (!(transfer->flags & TRANSFER_LOAN) && transfer->region &&
         region_pin(transfer->region, device, transfer->data, true, target, registrations))
         return true;
@@ -34,50 +34,50 @@ static bool pin_target(struct channel *channel, struct device *device, struct tr
     return false;
 }
 
-static bool ends_sooner(const struct strand *strand, const struct strand *other, uint32_t bytes)
+static bool ends_sooner(const struct link *link, const struct link *other, uint32_t bytes)
 {
-    double seconds = (double)(strand->port->expected_bytes + bytes) / strand->bandwidth;
-    double others = (double)(other->port->expected_bytes + bytes) / other->bandwidth;
+    double seconds = (double)(link->endpoint->expected_bytes + bytes) / link->bandwidth;
+    double others = (double)(other->endpoint->expected_bytes + bytes) / other->bandwidth;
     if (seconds != others)
         return seconds < others;
-    if (strand->port->near != other->port->near)
-        return strand->port->near;
-    return strand->expected_bytes < other->expected_bytes;
+    if (link->endpoint->near != other->endpoint->near)
+        return link->endpoint->near;
+    return link->expected_bytes < other->expected_bytes;
 }
 
 /* A link that is slower than it claims keeps its bytes expected for longer, and so is given fewer. */
-static struct strand *least_loaded_strand(const struct peer *peer, uint32_t bytes)
+static struct link *least_loaded_link(const struct peer *peer, uint32_t bytes)
 {
-    struct strand *best = peer->primary;
-    for (uint32_t i = 0; i < peer->strand_count; i++) {
-        struct strand *strand = peer->strands[i];
-        if (strand != best && strand->usable && ends_sooner(strand, best, bytes))
-            best = strand;
+    struct link *best = peer->primary;
+    for (uint32_t i = 0; i < peer->link_count; i++) {
+        struct link *link = peer->links[i];
+        if (link != best && link->usable && ends_sooner(link, best, bytes))
+            best = link;
     }
     return best;
 }
 
-/* Fills in a CLEAR's place, as late as can be, since that fixes the strand. */
-bool receive_grant(struct channel *channel, struct peer *peer, struct parcel *clear)
+/* Fills in a CTS's place, as late as can be, since that fixes the link. */
+bool grant_open(struct channel *channel, struct peer *peer, struct parcel *cts)
 {
-    struct transfer *transfer = clear->transfer;
-    struct strand *strand = least_loaded_strand(peer, transfer->bytes);
+    struct transfer *transfer = cts->transfer;
+    struct link *link = least_loaded_link(peer, transfer->bytes);
     struct pinned target;
-    if (!pin_target(channel, strand->port->device, transfer, &target) ||
+    if (!pin_target(channel, link->endpoint->device, transfer, &target) ||
         (channel->free_grant == channel->grant_count && !add_grants(channel)))
         return false;
     uint32_t index = channel->free_grant;
     struct grant *grant = &channel->grants[index];
     channel->free_grant = grant->next_free;
     grant->transfer = transfer;
-    grant->strand = strand;
-    strand->expected_bytes += transfer->bytes;
-    strand->port->expected_bytes += transfer->bytes;
+    grant->link = link;
+    link->expected_bytes += transfer->bytes;
+    link->endpoint->expected_bytes += transfer->bytes;
     transfer->remaining = (uint32_t)divide_up(transfer->bytes, peer->max_write);
-    clear->place =
+    cts->place =
         (struct place){.address = target.remote.address,
                        .key = target.remote.key,
-                       .ticket = (uint64_t)strand->number << TICKET_STRAND_SHIFT | NOTIFY_DATA |
+                       .ticket = (uint64_t)link->number << TICKET_LINK_SHIFT | NOTIFY_DATA |
                                  grant->generation << NOTIFY_GENERATION_SHIFT | index << NOTIFY_INDEX_SHIFT};
     return true;
 }

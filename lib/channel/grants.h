@@ -4,6 +4,6 @@
 
 #include "channel/peer.h"
 
-bool receive_grant(struct channel *channel, struct peer *peer, struct parcel *clear);
+bool grant_open(struct channel *channel, struct peer *peer, struct parcel *cts);
 
 #endif

@@ -1,8 +1,8 @@
 /* Takes messages from a peer's slots in order, whatever order they landed in, and checks each before use. */
 #include "channel/inbox.h"
 
-#include "channel/braid.h"
 #include "channel/outbox.h"
+#include "channel/pairing.h"
 #include "channel/receive.h"
 #include "channel/send.h"
 
@@ -10,17 +10,17 @@
 
 /* Unmatched messages kept for one peer. Past this they stay in their slots, which stops a peer that runs
  * ahead. */
-static const size_t arrival_budget = 256 * KIB;
+static const size_t unexpected_budget = 256 * KIB;
 
 static bool may_take_more(const struct channel *channel, const struct peer *peer)
 {
-    if (peer->arrival_bytes < arrival_budget)
+    if (peer->unexpected_bytes < unexpected_budget)
         return true;
     /* Whatever this rank waits for could lie behind them. */
-    if (channel->report->unasked_from_any && channel->report->unasked_awaited)
+    if (channel->owner.demand->p2p_from_any && channel->owner.demand->p2p_awaited)
         return true;
     list_each(struct transfer, receive, &peer->receives)
-        if (!(receive->flags & TRANSFER_UNASKED) || channel->report->unasked_awaited)
+        if (!(receive->flags & TRANSFER_P2P) || channel->owner.demand->p2p_awaited)
             return true;
     return peer->leaving || !list_empty(&peer->sends) || !list_empty(&peer->offers) ||
            !list_empty(&peer->queue);
@@ -42,22 +42,21 @@ bool inbox_has_message(const struct channel *channel, const struct peer *peer)
 
 static bool is_well_formed(const struct peer *peer, uint32_t sequence, const struct header *header)
 {
-    if (header->stamp != sequence + 1 ||
-        (uint16_t)(header->credit - peer->credit) > peer->sent - peer->credit)
+    if (header->stamp != sequence + 1 || (uint16_t)(header->ack - peer->acked) > peer->sent - peer->acked)
         return false;
     bool large = header->bytes > peer->eager_limit && header->bytes <= MAX_TRANSFER_BYTES;
     switch (header->kind) {
     case MESSAGE_MATCHED:
-        return header->count <= peer->unasked_sent;
+        return header->count <= peer->p2p_sent;
     case MESSAGE_EAGER:
-    case MESSAGE_UNASKED:
+    case MESSAGE_P2P:
         return header->bytes <= peer->eager_limit;
-    case MESSAGE_CLEAR:
+    case MESSAGE_CTS:
         return !peer->maps && large;
     case MESSAGE_OFFER:
         return peer->maps && large;
     default:
-        return header->kind == MESSAGE_RELEASE || header->kind == MESSAGE_CREDIT;
+        return header->kind == MESSAGE_RELEASE || header->kind == MESSAGE_ACK;
     }
 }
 
@@ -70,20 +69,20 @@ static void take_message(struct channel *channel, struct peer *peer, uint32_t se
         channel_fail_protocol(channel, peer, "sent a malformed message");
         return;
     }
-    peer->credit += (uint16_t)(header.credit - peer->credit);
+    peer->acked += (uint16_t)(header.ack - peer->acked);
     if (header.kind == MESSAGE_RELEASE)
         send_take_release(channel, peer, &header);
     else if (header.kind == MESSAGE_MATCHED)
-        peer->unasked_returned = header.count;
-    else if (header.kind == MESSAGE_CREDIT || channel->closing)
+        peer->p2p_returned = header.count;
+    else if (header.kind == MESSAGE_ACK || channel->closing)
         return;
-    else if (header.kind == MESSAGE_CLEAR)
-        send_take_clear(channel, peer, &header, slot + sizeof header);
+    else if (header.kind == MESSAGE_CTS)
+        send_take_cts(channel, peer, &header, slot + sizeof header);
     else
         receive_take_message(channel, peer, &header, slot + sizeof header);
 }
 
-/* Messages keep their order, but need not wait for pieces that are still on another strand. */
+/* Messages keep their order, but need not wait for pieces that are still on another link. */
 static bool take_overtaking_messages(struct channel *channel, struct peer *peer)
 {
     bool took = false;
@@ -133,8 +132,8 @@ enum sight channel_peek(struct channel *channel, int rank, const struct label *l
     struct peer *peer = channel->peer_at[rank];
     if (!peer || !peer->maps || !peer->open || label->bytes > peer->eager_limit)
         return SIGHT_OTHER;
-    if (!list_empty(&peer->arrivals)) {
-        const struct parcel *kept = list_first(&peer->arrivals, struct parcel);
+    if (!list_empty(&peer->unexpected)) {
+        const struct parcel *kept = list_first(&peer->unexpected, struct parcel);
         *payload = kept->payload;
         return bears(&kept->header, label) ? SIGHT_EXPECTED : SIGHT_OTHER;
     }
@@ -143,9 +142,9 @@ enum sight channel_peek(struct channel *channel, int rank, const struct label *l
     const uint8_t *slot = peer->inbox + slot_offset(peer, peer->taken);
     struct header header;
     memcpy(&header, slot, sizeof header);
-    if (!bears(&header, label) || (uint16_t)(header.credit - peer->credit) > peer->sent - peer->credit)
+    if (!bears(&header, label) || (uint16_t)(header.ack - peer->acked) > peer->sent - peer->acked)
         return SIGHT_OTHER;
-    peer->credit += (uint16_t)(header.credit - peer->credit);
+    peer->acked += (uint16_t)(header.ack - peer->acked);
     *payload = slot + sizeof header;
     return SIGHT_EXPECTED;
 }
@@ -153,14 +152,14 @@ enum sight channel_peek(struct channel *channel, int rank, const struct label *l
 void channel_pass(struct channel *channel, int rank)
 {
     struct peer *peer = channel->peer_at[rank];
-    if (!list_empty(&peer->arrivals)) {
-        receive_drop_arrival(channel, peer);
-    } else if (++peer->taken - peer->reported > peer->slot_mask / 2) {
+    if (!list_empty(&peer->unexpected)) {
+        receive_drop_unexpected(channel, peer);
+    } else if (++peer->taken - peer->ack_sent > peer->slot_mask / 2) {
         outbox_pump(channel, peer);
     }
 }
 
-void inbox_notified(struct channel *channel, const struct port *port, uint32_t notification)
+void inbox_notified(struct channel *channel, const struct endpoint *endpoint, uint32_t notification)
 {
     bool is_data = notification & NOTIFY_DATA;
     uint32_t rank = (notification & ~NOTIFY_PROBE) >> NOTIFY_INDEX_SHIFT;
@@ -171,15 +170,15 @@ void inbox_notified(struct channel *channel, const struct port *port, uint32_t n
         peer = channel->peer_at[rank];
 
     if (peer && !is_data && notification & NOTIFY_PROBE) {
-        braid_take_probe(channel, peer, port, notification & (MAX_STRANDS - 1));
+        pairing_take_probe(channel, peer, endpoint, notification & (MAX_LINKS - 1));
         return;
     }
     uint32_t ahead = peer ? (notification - peer->taken) & NOTIFY_SEQUENCE_MASK : 0;
-    if (!peer || peer->route != port->route || ahead > peer->slot_mask ||
+    if (!peer || peer->route != endpoint->route || ahead > peer->slot_mask ||
         peer->arrived[notification & peer->slot_mask]) {
         channel_fail_protocol(channel, peer, "sent a notification that was never issued");
         return;
     }
     peer->arrived[notification & peer->slot_mask] = is_data ? ARRIVED_DATA : ARRIVED_MESSAGE;
-    peer->may_overtake |= !is_data && peer->braid;
+    peer->may_overtake |= !is_data && peer->pairing;
 }

@@ -8,6 +8,6 @@ bool inbox_has_message(const struct channel *channel, const struct peer *peer);
 
 /* Returns true if it took anything. */
 bool inbox_drain(struct channel *channel, struct peer *peer);
-void inbox_notified(struct channel *channel, const struct port *port, uint32_t notification);
+void inbox_notified(struct channel *channel, const struct endpoint *endpoint, uint32_t notification);
 
 #endif

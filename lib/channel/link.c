@@ -1,138 +1,238 @@
-/* Sets up a peer when either end first needs it, and closes it when it leaves. */
+/* Sets up one link to a peer. Each end sends an ADDRESS, connects on the other's, and then sends READY. */
 #include "channel/link.h"
 
-#include "channel/braid.h"
 #include "channel/outbox.h"
-#include "channel/strand.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-struct peer *peer_add(struct channel *channel, int rank)
+static xylem_status open_endpoint(struct channel *channel, struct endpoint *endpoint,
+                                  const struct route *route, uint16_t rail)
 {
-    struct peer *peer = malloc(sizeof *peer);
-    if (!peer) {
+    if (endpoint->failed)
+        return fail(XYLEM_ERR_TRANSPORT, "the device has failed");
+    if (endpoint->handle)
+        return XYLEM_OK;
+    struct device *device;
+    xylem_endpoint *handle;
+    TRY(device_acquire(&route->devices[rail]->choice, &device));
+    xylem_status status = device->transport->open_endpoint(device->handle, &handle);
+    if (status != XYLEM_OK) {
+        device_release(device);
+        return status;
+    }
+    *endpoint = (struct endpoint){.route = route,
+                                  .transport = device->transport,
+                                  .device = device,
+                                  .handle = handle,
+                                  .maps = route->maps,
+                                  .near = route->near_devices >> rail & 1};
+    channel->open_endpoints[channel->open_endpoint_count++] = endpoint;
+    return XYLEM_OK;
+}
+
+static xylem_status open_handle(struct channel *channel, struct link *link, struct link_note *note)
+{
+    struct peer *peer = link->peer;
+    struct endpoint *endpoint = link->endpoint;
+    TRY(open_endpoint(channel, endpoint, peer->route, link->own_rail));
+    if (!peer->maps && !region_pin(&peer->slots_region, endpoint->device, peer->slots.base, true,
+                                   &link->outbox, &channel->stats->registrations))
+        return XYLEM_ERR_RESOURCE;
+    note->slots = peer->maps ? (xylem_remote){.key = peer->slots.id} : link->outbox.remote;
+
+    xylem_link_request request = {.size = sizeof request,
+                                  .context = link,
+                                  .depth = peer->slot_mask + 1 + peer->route->multi_link,
+                                  .active = channel->owner.self < peer->rank};
+    xylem_link_info info = {.size = sizeof info};
+    TRY(endpoint->transport->open_link(endpoint->handle, &request, &link->handle, &info));
+    link->max_inline = info.max_inline;
+    memcpy(note->address, info.address, sizeof note->address);
+    return XYLEM_OK;
+}
+
+static struct link *add_link(struct channel *channel, struct peer *peer)
+{
+    struct link **links = reallocarray(peer->links, peer->link_count + 1, sizeof(struct link *));
+    if (links)
+        peer->links = links;
+    struct link *link = links ? malloc(sizeof *link) : NULL;
+    if (!link) {
         channel_fail(channel, NULL, fail_no_memory("a link"));
         return NULL;
     }
-    const struct route *route = &channel->owner.routes[channel->owner.route_of_peer[rank]];
-    *peer = (struct peer){.sent = FIRST_SEQUENCE,
-                          .credit = FIRST_SEQUENCE,
-                          .taken = FIRST_SEQUENCE,
-                          .reported = FIRST_SEQUENCE,
-                          .slot_mask = route->slots - 1,
-                          .slot_bytes =
-                              (uint32_t)round_up(sizeof(struct header) + route->eager_limit, CACHE_LINE),
-                          .eager_limit = route->eager_limit,
-                          .rank = rank,
-                          .maps = route->maps,
-                          .next = channel->peers,
-                          .max_write = route->max_write,
-                          .route = route};
-    struct list *lists[] = {&peer->queue,   &peer->receives, &peer->sends, &peer->arrivals,
-                            &peer->unasked, &peer->clears,   &peer->offers};
-    for (size_t i = 0; i < LENGTH_OF(lists); i++)
-        list_init(lists[i]);
-    return channel->peers = channel->peer_at[rank] = peer;
+    return peer->links[peer->link_count++] = link;
 }
 
-/* A link that maps has its signals and outbox here, and reads the peer's. One that writes has both boxes. */
-static xylem_status make_slots(struct channel *channel, struct peer *peer)
+/* Another link can stand in for a bad device, but not for a want of memory or descriptors. */
+static void fail_set_up(struct channel *channel, struct link *link, const struct peer *blamed,
+                        xylem_status status)
 {
-    size_t before_outbox = peer->maps ? sizeof(struct signals) : ring_bytes(peer);
-    TRY(segment_create(&peer->slots,
-                       before_outbox + ring_bytes(peer) + (peer->route->braided ? CACHE_LINE : 0)));
-    channel->report->buffer_bytes += peer->slots.bytes;
-    peer->outbox = peer->slots.base + before_outbox;
-    if (peer->maps)
-        return XYLEM_OK;
-    segment_close_file(&peer->slots);
-    peer->slots_region = region_of_segment(&peer->slots);
-    peer->inbox = peer->slots.base;
-    return XYLEM_OK;
+    if (link->peer->pairing && status != XYLEM_ERR_RESOURCE)
+        link_failed(channel, link);
+    else
+        channel_fail(channel, blamed, status);
 }
 
-static xylem_status begin(struct channel *channel, struct peer *peer)
+void link_open(struct channel *channel, struct peer *peer, uint16_t own_rail, uint16_t their_rail)
 {
-    TRY(make_slots(channel, peer));
-    peer_set_settling(channel, peer, true);
-    if (peer->route->braided)
-        return braid_begin(channel, peer);
-    strand_open(channel, peer, 0, 0);
-    return XYLEM_OK;
-}
-
-struct peer *peer_open(struct channel *channel, int rank)
-{
-    struct peer *peer = channel_failed(channel) ? NULL : peer_add(channel, rank);
-    xylem_status status = peer ? begin(channel, peer) : XYLEM_OK;
-    if (status != XYLEM_OK)
-        channel_fail(channel, NULL, status);
-    return channel_failed(channel) ? NULL : peer;
-}
-
-static void stop_sending(struct channel *channel, struct peer *peer)
-{
-    channel->report->peers -= peer->open;
-    for (uint32_t i = 0; peer->open && i < peer->strand_count; i++)
-        channel->report->links -= peer->strands[i]->usable;
-    peer->open = false;
-}
-
-void peer_close(struct channel *channel, struct peer *peer)
-{
-    stop_sending(channel, peer);
-    peer_set_settling(channel, peer, false);
-    channel->peers_leaving--;
-    peer->gone = true;
-    outbox_discard(channel, peer);
-    if (!list_empty(&peer->receives) || !list_empty(&peer->sends))
-        peer_fail_gone(channel, peer);
-}
-
-void peer_check_leaving(struct channel *channel, struct peer *peer)
-{
-    if (peer->gone || peer->taken != peer->last || peer->flying)
+    struct link *link = add_link(channel, peer);
+    if (!link)
         return;
-    peer_close(channel, peer);
-    if (!peer->maps)
-        peer_send_note(channel, peer, (struct link_note){.kind = NOTE_HEARD});
+    *link = (struct link){.peer = peer,
+                          .endpoint = &channel->endpoints[peer->route - channel->owner.routes][own_rail],
+                          .number = peer->link_count - 1,
+                          .own_rail = own_rail,
+                          .their_rail = their_rail,
+                          .bandwidth = 1};
+    struct link_note note = {
+        .kind = NOTE_ADDRESS, .link = link->number, .senders_rail = own_rail, .receivers_rail = their_rail};
+    xylem_status status = open_handle(channel, link, &note);
+    if (status == XYLEM_OK)
+        peer_send_note(channel, peer, note);
+    else
+        fail_set_up(channel, link, NULL, status);
 }
 
-static bool can_receive(const struct peer *peer)
+void link_take_address(struct channel *channel, struct link *link, const struct link_note *note)
 {
-    for (uint32_t i = 0; i < peer->strand_count; i++)
-        if (peer->strands[i]->connected)
-            return true;
-    return false;
+    if (link->has_address)
+        return;
+    link->has_address = true;
+    link->their_inbox = note->slots;
+    xylem_status status =
+        link->failed ? XYLEM_OK : link->endpoint->transport->connect(link->handle, note->address);
+    if (status != XYLEM_OK)
+        fail_set_up(channel, link, link->peer, status);
 }
 
-void channel_say_goodbye(struct channel *channel)
+static xylem_status map_inbox(struct peer *peer, const struct link *link)
 {
-    for (struct peer *peer = channel->peers; peer; peer = peer->next) {
-        if (!peer->gone)
-            peer_send_note(channel, peer, (struct link_note){.kind = NOTE_GOODBYE});
-        /* What lies in mapped memory outlasts its sender. */
-        peer->heard |= peer->maps || !can_receive(peer);
-        stop_sending(channel, peer);
+    const void *view;
+    size_t bytes;
+    TRY(link->endpoint->transport->map(link->handle, link->their_inbox.key, &view, &bytes));
+    if (bytes < sizeof(struct signals) + ring_bytes(peer))
+        return fail(XYLEM_ERR_TRANSPORT, "its slots are smaller than agreed");
+    peer->their_signals = view;
+    peer->inbox = (const uint8_t *)view + sizeof(struct signals);
+    return XYLEM_OK;
+}
+
+static bool suits_messages_better(const struct link *link, const struct link *other)
+{
+    if (link->bandwidth != other->bandwidth)
+        return link->bandwidth > other->bandwidth;
+    if (link->endpoint->near != other->endpoint->near)
+        return link->endpoint->near;
+    return link->number < other->number;
+}
+
+void link_use(struct channel *channel, struct link *link)
+{
+    struct peer *peer = link->peer;
+    xylem_status status = peer->maps ? map_inbox(peer, link) : XYLEM_OK;
+    if (status != XYLEM_OK) {
+        channel_fail(channel, peer, status);
+        return;
     }
+    link->usable = true;
+    if (!peer->primary) {
+        peer->open = true;
+        channel->stats->peers++;
+    }
+    channel->stats->links += peer->open;
+    if (!peer->primary || suits_messages_better(link, peer->primary))
+        peer->primary = link;
+    outbox_pump(channel, peer);
 }
 
-bool channel_goodbye_is_heard(const struct channel *channel)
+static void start_if_both_ready(struct channel *channel, struct link *link)
 {
-    for (const struct peer *peer = channel->peers; peer; peer = peer->next)
-        if (!peer->heard && !peer->leaving)
-            return false;
-    return true;
+    if (!link->connected || !link->ready || link->failed)
+        return;
+    if (link->peer->pairing)
+        outbox_send_probe(channel, link);
+    else
+        link_use(channel, link);
 }
 
-void peer_destroy(struct peer *peer)
+void link_take_ready(struct channel *channel, struct link *link)
 {
-    region_unpin_all(&peer->slots_region);
-    segment_destroy(&peer->slots);
-    for (uint32_t i = 0; i < peer->strand_count; i++)
-        free(peer->strands[i]);
-    free(peer->strands);
-    free(peer->braid);
-    free(peer->shared_segments);
-    free(peer);
+    if (link->ready)
+        return;
+    link->ready = true;
+    start_if_both_ready(channel, link);
+}
+
+void link_connected(struct channel *channel, struct link *link)
+{
+    struct peer *peer = link->peer;
+    if (link->connected || link->failed || peer->gone)
+        return;
+    link->connected = true;
+    if (!peer->pairing)
+        peer_set_settling(channel, peer, false);
+    if (peer->maps) {
+        xylem_status status =
+            link->endpoint->transport->share(link->handle, peer->slots.id, peer->slots.memfd);
+        segment_close_file(&peer->slots);
+        if (status != XYLEM_OK) {
+            channel_fail(channel, peer, status);
+            return;
+        }
+    }
+    peer_send_note(channel, peer, (struct link_note){.kind = NOTE_READY, .link = link->number});
+    start_if_both_ready(channel, link);
+}
+
+struct phrase link_name(const struct link *link)
+{
+    return phrase("%s to its %s", own_info(link->peer, link->own_rail)->name,
+                  link->peer->pairing->theirs[link->their_rail].name);
+}
+
+static void pairing_link_failed(struct channel *channel, struct link *link)
+{
+    struct peer *peer = link->peer;
+    error_set("from %s: %s", link_name(link).text, error_latest());
+    if (link->usable) {
+        peer_sever(channel, peer);
+        return;
+    }
+    char *causes = peer->pairing->causes;
+    text_append(causes, sizeof peer->pairing->causes, "%s%s", causes[0] ? "; " : "", error_latest());
+    outbox_drop_batch(channel, link);
+    peer_send_note(channel, peer,
+                   (struct link_note){.kind = NOTE_BROKEN,
+                                      .link = link->number,
+                                      .senders_rail = link->own_rail,
+                                      .receivers_rail = link->their_rail});
+}
+
+void link_failed(struct channel *channel, struct link *link)
+{
+    if (link->failed || link->peer->gone)
+        return;
+    link->failed = true;
+    if (link->peer->pairing)
+        pairing_link_failed(channel, link);
+    else
+        peer_sever(channel, link->peer);
+}
+
+void endpoint_failed(struct channel *channel, struct endpoint *endpoint)
+{
+    if (!endpoint->route->multi_link) {
+        channel_fail(channel, NULL, XYLEM_ERR_TRANSPORT);
+        return;
+    }
+    endpoint->failed = true;
+    struct error_text cause = error_copy();
+    for (struct peer *peer = channel->peers; peer; peer = peer->next)
+        for (uint32_t i = 0; i < peer->link_count; i++)
+            if (peer->links[i]->endpoint == endpoint) {
+                error_set("%s", cause.text);
+                link_failed(channel, peer->links[i]);
+            }
 }

@@ -1,22 +1,20 @@
-/* Sets up a peer when either end first needs it, and closes it when it leaves. */
+/* Sets up one link to a peer, and handles its failure. */
 #ifndef XYLEM_LINK_H
 #define XYLEM_LINK_H
 
 #include "channel/peer.h"
 
-/* Both give null after a failure. A peer that is only added has no slots and no links. */
-struct peer *peer_add(struct channel *channel, int rank);
-struct peer *peer_open(struct channel *channel, int rank);
+void link_open(struct channel *channel, struct peer *peer, uint16_t own_rail, uint16_t their_rail);
+void link_take_address(struct channel *channel, struct link *link, const struct link_note *note);
+void link_take_ready(struct channel *channel, struct link *link);
+void link_connected(struct channel *channel, struct link *link);
+void link_use(struct channel *channel, struct link *link);
 
-static inline struct peer *peer_for(struct channel *channel, int rank)
-{
-    struct peer *peer = channel->peer_at[rank];
-    return peer ? peer : peer_open(channel, rank);
-}
+/* For both, the cause is the thread's last error. */
+void link_failed(struct channel *channel, struct link *link);
+void endpoint_failed(struct channel *channel, struct endpoint *endpoint);
 
-/* Closes a leaving peer once its last message has been taken. */
-void peer_check_leaving(struct channel *channel, struct peer *peer);
-void peer_close(struct channel *channel, struct peer *peer);
-void peer_destroy(struct peer *peer);
+/* "mlx5_0:1 to its mlx5_1:1", for a peer that has a pairing. */
+struct phrase link_name(const struct link *link);
 
 #endif

@@ -21,8 +21,8 @@ struct parcel *match_parcel(struct list *parcels, uint64_t tag)
     return NULL;
 }
 
-bool match_agrees(struct channel *channel, const struct peer *peer, const struct transfer *transfer,
-                  const struct header *header)
+bool match_check_signature(struct channel *channel, const struct peer *peer, const struct transfer *transfer,
+                           const struct header *header)
 {
     if (header->bytes == transfer->bytes && header->count == transfer->signature.count &&
         header->shape == transfer->signature.shape)
@@ -33,10 +33,10 @@ bool match_agrees(struct channel *channel, const struct peer *peer, const struct
         channel, peer,
         fail(XYLEM_ERR_MISMATCH, "its transfer of %u bytes met one of %u", header->bytes, transfer->bytes));
     /* Only here are the two signatures known that make it a mismatch. */
-    channel->report->status = XYLEM_ERR_MISMATCH;
-    channel->report->tag = header->tag;
-    channel->report->ours = transfer->signature;
-    channel->report->theirs = (struct signature){header->count, header->shape};
+    channel->failure->status = XYLEM_ERR_MISMATCH;
+    channel->failure->tag = header->tag;
+    channel->failure->ours = transfer->signature;
+    channel->failure->theirs = (struct signature){header->count, header->shape};
     return false;
 }
 
@@ -45,7 +45,7 @@ bool channel_find_unmatched(const struct channel *channel,
                             void *context)
 {
     for (const struct peer *peer = channel->peers; peer; peer = peer->next) {
-        const struct list *lists[] = {&peer->arrivals, &peer->clears};
+        const struct list *lists[] = {&peer->unexpected, &peer->early_cts};
         for (size_t i = 0; i < LENGTH_OF(lists); i++) {
             const struct header *oldest =
                 list_empty(lists[i]) ? NULL : &list_first(lists[i], struct parcel)->header;
@@ -57,20 +57,20 @@ bool channel_find_unmatched(const struct channel *channel,
     return false;
 }
 
-static bool has_unasked(const struct peer *peer, uint64_t tag)
+static bool has_p2p(const struct peer *peer, uint64_t tag)
 {
-    list_each(struct parcel, parcel, &peer->unasked)
+    list_each(struct parcel, parcel, &peer->unexpected_p2p)
         if (parcel->header.tag == tag)
             return true;
     return false;
 }
 
-int channel_find_sender(struct channel *channel, uint64_t tag)
+int channel_pick_sender(struct channel *channel, uint64_t tag)
 {
     int count = channel->owner.peer_count, soonest = count, gone = 0;
     for (const struct peer *peer = channel->peers; peer; peer = peer->next) {
         int turn = (peer->rank - channel->last_sender - 1 + count) % count;
-        if (turn < soonest && has_unasked(peer, tag))
+        if (turn < soonest && has_p2p(peer, tag))
             soonest = turn;
         gone += peer->gone;
     }

@@ -8,7 +8,7 @@
 struct transfer *match_transfer(struct list *transfers, uint64_t tag);
 struct parcel *match_parcel(struct list *parcels, uint64_t tag);
 
-bool match_agrees(struct channel *channel, const struct peer *peer, const struct transfer *transfer,
-                  const struct header *header);
+bool match_check_signature(struct channel *channel, const struct peer *peer, const struct transfer *transfer,
+                           const struct header *header);
 
 #endif

@@ -9,7 +9,7 @@
 
 static bool has_slot(const struct peer *peer, uint32_t reserved)
 {
-    return peer->open && peer->sent - peer->credit + reserved <= peer->slot_mask &&
+    return peer->open && peer->sent - peer->acked + reserved <= peer->slot_mask &&
            (peer->maps || !peer->flights[peer->sent & peer->slot_mask].bytes);
 }
 
@@ -22,64 +22,63 @@ static void mark_unflushed(struct channel *channel, struct peer *peer)
     channel->unflushed = peer;
 }
 
-static inline void add_to_batch(struct channel *channel, struct strand *strand, xylem_write write)
+static inline void add_to_batch(struct channel *channel, struct link *link, xylem_write write)
 {
-    strand->batch[strand->batch_count++] = write;
+    link->batch[link->batch_count++] = write;
     channel->output++;
-    channel->report->writes++;
-    channel->report->inline_writes += !write.region;
-    mark_unflushed(channel, strand->peer);
+    channel->stats->writes++;
+    channel->stats->inline_writes += !write.region;
+    mark_unflushed(channel, link->peer);
 }
 
 /* Takes the next sequence number. A write with a region is a flight, and holds its slot until it ends. */
-static void add_write(struct channel *channel, struct strand *strand, xylem_write write,
+static void add_write(struct channel *channel, struct link *link, xylem_write write,
                       struct transfer *piece_of)
 {
-    struct peer *peer = strand->peer;
+    struct peer *peer = link->peer;
     write.notification |= peer->sent & NOTIFY_SEQUENCE_MASK;
     if (write.region) {
         struct flight *flight = write.context = &peer->flights[peer->sent & peer->slot_mask];
-        *flight = (struct flight){strand, piece_of, (uint32_t)write.bytes};
-        strand->flying_bytes += piece_of ? write.bytes : 0;
+        *flight = (struct flight){link, piece_of, (uint32_t)write.bytes};
+        link->flying_bytes += piece_of ? write.bytes : 0;
         peer->flying++;
         channel->output++;
     }
     peer->pieces_since_message = piece_of ? (uint8_t)smaller(peer->pieces_since_message + 1U, MAX_SLOTS) : 0;
     peer->sent++;
-    add_to_batch(channel, strand, write);
+    add_to_batch(channel, link, write);
 }
 
 /* A probe is outside the sequence, and has this empty flight, since it may never arrive. */
 static struct flight unheeded;
 
-void outbox_send_probe(struct channel *channel, struct strand *strand)
+void outbox_send_probe(struct channel *channel, struct link *link)
 {
-    size_t offset = probe_offset(strand->peer);
-    add_to_batch(channel, strand,
-                 (xylem_write){.source = strand->peer->slots.base + offset + 1,
-                               .region = strand->outbox.handle,
+    size_t offset = probe_offset(link->peer);
+    add_to_batch(channel, link,
+                 (xylem_write){.source = link->peer->slots.base + offset + 1,
+                               .region = link->outbox.handle,
                                .bytes = 1,
-                               .target = {strand->their_inbox.address + offset, strand->their_inbox.key},
+                               .target = {link->their_inbox.address + offset, link->their_inbox.key},
                                .notification = NOTIFY_PROBE |
                                                (uint32_t)channel->owner.self << NOTIFY_INDEX_SHIFT |
-                                               strand->number,
+                                               link->number,
                                .context = &unheeded});
 }
 
-static double seconds_to_deliver(const struct strand *strand, size_t bytes)
+static double seconds_to_deliver(const struct link *link, size_t bytes)
 {
-    return (double)(strand->flying_bytes + bytes) / strand->bandwidth;
+    return (double)(link->flying_bytes + bytes) / link->bandwidth;
 }
 
-/* A CLEAR that waited behind one strand's pieces would let the others run dry. */
-static struct strand *quickest_strand(const struct peer *peer, size_t bytes)
+/* A CTS that waited behind one link's pieces would let the others run dry. */
+static struct link *quickest_link(const struct peer *peer, size_t bytes)
 {
-    struct strand *best = peer->primary;
-    for (uint32_t i = 0; i < peer->strand_count && best->flying_bytes; i++) {
-        struct strand *strand = peer->strands[i];
-        if (strand != best && strand->usable &&
-            seconds_to_deliver(strand, bytes) < seconds_to_deliver(best, bytes))
-            best = strand;
+    struct link *best = peer->primary;
+    for (uint32_t i = 0; i < peer->link_count && best->flying_bytes; i++) {
+        struct link *link = peer->links[i];
+        if (link != best && link->usable && seconds_to_deliver(link, bytes) < seconds_to_deliver(best, bytes))
+            best = link;
     }
     return best;
 }
@@ -90,8 +89,8 @@ static inline void put(struct channel *channel, struct peer *peer, struct header
     size_t offset = slot_offset(peer, peer->sent);
     uint8_t *slot = peer->outbox + offset;
     header.stamp = peer->sent + 1;
-    header.credit = (uint16_t)peer->taken;
-    peer->reported = peer->taken;
+    header.ack = (uint16_t)peer->taken;
+    peer->ack_sent = peer->taken;
     if (bytes)
         copy_payload(slot + sizeof header, body, bytes);
 
@@ -105,22 +104,21 @@ static inline void put(struct channel *channel, struct peer *peer, struct header
     header.pieces_before = peer->pieces_since_message;
     memcpy(slot, &header, sizeof header);
     bytes += sizeof header;
-    struct strand *strand = quickest_strand(peer, bytes);
-    add_write(channel, strand,
+    struct link *link = quickest_link(peer, bytes);
+    add_write(channel, link,
               (xylem_write){.source = slot,
-                            .region = bytes <= strand->max_inline ? NULL : strand->outbox.handle,
+                            .region = bytes <= link->max_inline ? NULL : link->outbox.handle,
                             .bytes = bytes,
-                            .target = {strand->their_inbox.address + offset, strand->their_inbox.key},
+                            .target = {link->their_inbox.address + offset, link->their_inbox.key},
                             .notification = (uint32_t)channel->owner.self << NOTIFY_INDEX_SHIFT},
               NULL);
 }
 
 static void put_eager(struct channel *channel, struct peer *peer, struct transfer *transfer)
 {
-    put(channel, peer,
-        header_for(transfer->flags & TRANSFER_UNASKED ? MESSAGE_UNASKED : MESSAGE_EAGER, transfer),
+    put(channel, peer, header_for(transfer->flags & TRANSFER_P2P ? MESSAGE_P2P : MESSAGE_EAGER, transfer),
         transfer->data, transfer->bytes);
-    channel->report->bytes_copied += transfer->bytes;
+    channel->stats->bytes_copied += transfer->bytes;
     transfer->done = true;
 }
 
@@ -134,7 +132,7 @@ static xylem_status share_once(struct peer *peer, const struct segment *segment)
         return fail_no_memory("a shared segment");
     peer->shared_segments = ids;
     ids[peer->shared_count++] = segment->id;
-    return peer->primary->port->transport->share(peer->primary->link, segment->id, segment->memfd);
+    return peer->primary->endpoint->transport->share(peer->primary->handle, segment->id, segment->memfd);
 }
 
 static void put_offer(struct channel *channel, struct peer *peer, struct parcel *parcel)
@@ -160,7 +158,7 @@ static void put_piece(struct channel *channel, struct peer *peer, struct parcel 
     uint32_t offset = transfer->bytes - parcel->header.bytes;
     uint64_t bytes = smaller(parcel->header.bytes, peer->max_write);
     parcel->header.bytes -= (uint32_t)bytes;
-    add_write(channel, parcel->strand,
+    add_write(channel, parcel->link,
               (xylem_write){.source = (transfer->block ? transfer->block->data : transfer->data) + offset,
                             .region = parcel->source.handle,
                             .bytes = bytes,
@@ -186,8 +184,8 @@ static void put_first_queued(struct channel *channel, struct peer *peer)
     case MESSAGE_EAGER:
         put_eager(channel, peer, parcel->transfer);
         break;
-    case MESSAGE_CLEAR:
-        if (receive_grant(channel, peer, parcel))
+    case MESSAGE_CTS:
+        if (grant_open(channel, peer, parcel))
             put(channel, peer, parcel->header, &parcel->place, sizeof parcel->place);
         break;
     case MESSAGE_RELEASE:
@@ -202,10 +200,10 @@ static void put_first_queued(struct channel *channel, struct peer *peer)
 
 void outbox_pump(struct channel *channel, struct peer *peer)
 {
-    while (!list_empty(&peer->queue) && has_slot(peer, CREDIT_SLOTS))
+    while (!list_empty(&peer->queue) && has_slot(peer, ACK_SLOTS))
         put_first_queued(channel, peer);
-    if (peer->taken - peer->reported > peer->slot_mask / 2 && has_slot(peer, 0))
-        put(channel, peer, (struct header){.kind = MESSAGE_CREDIT}, NULL, 0);
+    if (peer->taken - peer->ack_sent > peer->slot_mask / 2 && has_slot(peer, 0))
+        put(channel, peer, (struct header){.kind = MESSAGE_ACK}, NULL, 0);
 }
 
 void outbox_submit(struct channel *channel, struct peer *peer, struct parcel *parcel)
@@ -220,7 +218,7 @@ void outbox_submit(struct channel *channel, struct peer *peer, struct parcel *pa
 
 void outbox_answer(struct channel *channel, struct peer *peer, struct header header)
 {
-    if (list_empty(&peer->queue) && has_slot(peer, CREDIT_SLOTS)) {
+    if (list_empty(&peer->queue) && has_slot(peer, ACK_SLOTS)) {
         put(channel, peer, header, NULL, 0);
         return;
     }
@@ -234,7 +232,7 @@ void outbox_answer(struct channel *channel, struct peer *peer, struct header hea
 
 void outbox_send_eager(struct channel *channel, struct peer *peer, struct transfer *transfer)
 {
-    if (list_empty(&peer->queue) && has_slot(peer, CREDIT_SLOTS)) {
+    if (list_empty(&peer->queue) && has_slot(peer, ACK_SLOTS)) {
         put_eager(channel, peer, transfer);
         return;
     }
@@ -249,7 +247,7 @@ void outbox_send_eager(struct channel *channel, struct peer *peer, struct transf
 bool channel_send_now(struct channel *channel, int rank, const struct label *label, const void *data)
 {
     struct peer *peer = channel->peer_at[rank];
-    if (!peer || !peer->maps || label->bytes > peer->eager_limit || !has_slot(peer, CREDIT_SLOTS))
+    if (!peer || !peer->maps || label->bytes > peer->eager_limit || !has_slot(peer, ACK_SLOTS))
         return false;
     put(channel, peer,
         (struct header){.kind = MESSAGE_EAGER,
@@ -258,8 +256,8 @@ bool channel_send_now(struct channel *channel, int rank, const struct label *lab
                         .count = label->signature.count,
                         .tag = label->tag},
         data, label->bytes);
-    channel->report->bytes_sent += label->bytes;
-    channel->report->bytes_copied += label->bytes;
+    channel->stats->bytes_sent += label->bytes;
+    channel->stats->bytes_copied += label->bytes;
     return true;
 }
 
@@ -267,9 +265,9 @@ void outbox_written(struct channel *channel, struct flight *flight)
 {
     if (!flight->bytes)
         return; /* discarded */
-    struct peer *peer = flight->strand->peer;
+    struct peer *peer = flight->link->peer;
     struct transfer *transfer = flight->transfer;
-    flight->strand->flying_bytes -= transfer ? flight->bytes : 0;
+    flight->link->flying_bytes -= transfer ? flight->bytes : 0;
     if (transfer && (transfer->remaining -= flight->bytes) == 0) {
         if (transfer->block)
             channel_return_block(channel, transfer->block);
@@ -281,7 +279,7 @@ void outbox_written(struct channel *channel, struct flight *flight)
     outbox_pump(channel, peer);
 }
 
-void send_end_offer(struct channel *channel, struct parcel *offer)
+void outbox_end_offer(struct channel *channel, struct parcel *offer)
 {
     if (offer->transfer)
         offer->transfer->done = true;
@@ -294,17 +292,17 @@ void send_end_offer(struct channel *channel, struct parcel *offer)
     pool_return_parcel(&channel->pool, offer);
 }
 
-void outbox_drop_batch(struct channel *channel, struct strand *strand)
+void outbox_drop_batch(struct channel *channel, struct link *link)
 {
-    channel->output -= strand->batch_count;
-    strand->batch_count = 0;
+    channel->output -= link->batch_count;
+    link->batch_count = 0;
 }
 
-/* Once the probe has left, the peer may ask for data on the strand, even before its own probe has come. */
-void outbox_drop_probe(struct channel *channel, struct strand *strand)
+/* Once the probe has left, the peer may ask for data on the link, even before its own probe has come. */
+void outbox_drop_probe(struct channel *channel, struct link *link)
 {
-    if (strand->batch_count == 1 && strand->batch[0].context == &unheeded)
-        outbox_drop_batch(channel, strand);
+    if (link->batch_count == 1 && link->batch[0].context == &unheeded)
+        outbox_drop_batch(channel, link);
 }
 
 /* For a peer that is gone: drops the answers that it no longer needs, and fails if a transfer needed it. */
@@ -321,7 +319,7 @@ void outbox_discard(struct channel *channel, struct peer *peer)
         if (parcel->transfer)
             needed = true;
         else
-            send_end_offer(channel, parcel);
+            outbox_end_offer(channel, parcel);
     }
     for (size_t i = 0; i < MAX_SLOTS; i++) {
         needed |= peer->flights[i].bytes && peer->flights[i].transfer;
@@ -329,20 +327,20 @@ void outbox_discard(struct channel *channel, struct peer *peer)
     }
     channel->output -= peer->flying;
     peer->flying = 0;
-    for (uint32_t i = 0; i < peer->strand_count; i++)
-        outbox_drop_batch(channel, peer->strands[i]);
+    for (uint32_t i = 0; i < peer->link_count; i++)
+        outbox_drop_batch(channel, peer->links[i]);
     if (needed)
         peer_fail_gone(channel, peer);
 }
 
-static void post_batch(struct channel *channel, struct strand *strand)
+static void post_batch(struct channel *channel, struct link *link)
 {
-    size_t accepted = strand->port->transport->write(strand->link, strand->batch, strand->batch_count);
-    strand->batch_count -= (uint32_t)accepted;
+    size_t accepted = link->endpoint->transport->write(link->handle, link->batch, link->batch_count);
+    link->batch_count -= (uint32_t)accepted;
     channel->output -= accepted;
-    if (strand->batch_count) {
-        memmove(strand->batch, strand->batch + accepted, strand->batch_count * sizeof *strand->batch);
-        mark_unflushed(channel, strand->peer);
+    if (link->batch_count) {
+        memmove(link->batch, link->batch + accepted, link->batch_count * sizeof *link->batch);
+        mark_unflushed(channel, link->peer);
     }
 }
 
@@ -353,7 +351,7 @@ static void wake_if_asleep(struct peer *peer)
     uint32_t nap = atomic_load_explicit(&peer->their_signals->nap, memory_order_relaxed);
     if (nap && nap != peer->nap_rung) {
         peer->nap_rung = nap;
-        peer->primary->port->transport->wake(peer->primary->link);
+        peer->primary->endpoint->transport->wake(peer->primary->handle);
     }
 }
 
@@ -367,8 +365,8 @@ void channel_flush(struct channel *channel)
         if (peer->maps)
             wake_if_asleep(peer);
         else
-            for (uint32_t i = 0; i < peer->strand_count && !channel_failed(channel); i++)
-                if (peer->strands[i]->batch_count)
-                    post_batch(channel, peer->strands[i]);
+            for (uint32_t i = 0; i < peer->link_count && !channel_failed(channel); i++)
+                if (peer->links[i]->batch_count)
+                    post_batch(channel, peer->links[i]);
     }
 }

@@ -7,16 +7,16 @@
 void outbox_send_eager(struct channel *channel, struct peer *peer, struct transfer *transfer);
 void outbox_submit(struct channel *channel, struct peer *peer, struct parcel *parcel);
 void outbox_answer(struct channel *channel, struct peer *peer, struct header header);
-void outbox_send_probe(struct channel *channel, struct strand *strand);
+void outbox_send_probe(struct channel *channel, struct link *link);
 
 /* Sends as much of the queue as the credit allows, and an acknowledgement if one is due. */
 void outbox_pump(struct channel *channel, struct peer *peer);
 
 void outbox_written(struct channel *channel, struct flight *flight);
-void send_end_offer(struct channel *channel, struct parcel *offer);
+void outbox_end_offer(struct channel *channel, struct parcel *offer);
 
-void outbox_drop_batch(struct channel *channel, struct strand *strand);
-void outbox_drop_probe(struct channel *channel, struct strand *strand);
+void outbox_drop_batch(struct channel *channel, struct link *link);
+void outbox_drop_probe(struct channel *channel, struct link *link);
 void outbox_discard(struct channel *channel, struct peer *peer);
 
 #endif

@@ -10,9 +10,9 @@ void channel_fail(struct channel *channel, const struct peer *peer, xylem_status
     /* A module may fail with any status, but these would blame the program's call. */
     bool misleads =
         status == XYLEM_ERR_ARGUMENT || status == XYLEM_ERR_UNSUPPORTED || status == XYLEM_ERR_MISMATCH;
-    channel->report->status = misleads ? XYLEM_ERR_TRANSPORT : status;
-    channel->report->peer = peer ? peer->rank : -1;
-    text_copy(channel->report->text, sizeof channel->report->text, error_latest());
+    channel->failure->status = misleads ? XYLEM_ERR_TRANSPORT : status;
+    channel->failure->peer = peer ? peer->rank : -1;
+    text_copy(channel->failure->text, sizeof channel->failure->text, error_latest());
 }
 
 void channel_fail_protocol(struct channel *channel, const struct peer *peer, const char *what)

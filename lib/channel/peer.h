@@ -7,15 +7,15 @@
 
 enum {
     MAX_SLOTS = 32,
-    CREDIT_SLOTS = 2 /* kept free for CREDIT messages, so that returning credit never waits for credit */
+    ACK_SLOTS = 2 /* kept free for ACK messages, so that returning credit never waits for credit */
 };
 
 /* A device's endpoint, opened for the first peer that needs it. */
-struct port {
+struct endpoint {
     const struct route *route;
     const xylem_transport *transport;
     struct device *device;
-    xylem_endpoint *endpoint;
+    xylem_endpoint *handle;
     bool maps;
     bool near;               /* on this rank's NUMA node */
     bool woken;              /* it was armed, so its descriptor may have something */
@@ -25,7 +25,7 @@ struct port {
 
 /* A write that the transport has yet to report. */
 struct flight {
-    struct strand *strand;
+    struct link *link;
     struct transfer *transfer; /* null unless it is a piece of one */
     uint32_t bytes;            /* 0 while there is none */
 };
@@ -36,11 +36,11 @@ enum arrival {
     ARRIVED_DATA /* or a message that has been taken ahead of its turn */
 };
 
-/* One link to a peer. Its number is the same at both ends. All of a peer's strands share one sequence. */
-struct strand {
+/* One link to a peer. Its number is the same at both ends. All of a peer's links share one sequence. */
+struct link {
     struct peer *peer;
-    struct port *port;
-    xylem_link *link;
+    struct endpoint *endpoint;
+    xylem_link *handle;
     uint32_t max_inline, batch_count;
     uint64_t flying_bytes; /* of pieces */
     struct pinned outbox;
@@ -50,24 +50,24 @@ struct strand {
     uint32_t number;
     uint16_t own_rail, their_rail;
     double bandwidth;        /* of its slower end */
-    uint64_t expected_bytes; /* its share of the port's */
-    bool has_card, connected, ready;
+    uint64_t expected_bytes; /* its share of the endpoint's */
+    bool has_address, connected, ready;
     bool usable, failed;
 };
 
-struct braid {
-    struct rail_card theirs[MAX_RAILS];
+struct pairing {
+    struct rail_info theirs[MAX_RAILS];
     uint16_t listed;
-    uint32_t first_pairs; /* the strands of the first round */
+    uint32_t first_pairs; /* the links of the first round */
     bool crossed;         /* the second round has begun */
     double deadline;
-    char causes[ERROR_TEXT_BYTES / 2]; /* of the strands that failed before use */
+    char causes[ERROR_TEXT_BYTES / 2]; /* of the links that failed before use */
 };
 
 struct peer {
     /* The sequence in each direction. */
-    uint32_t sent, credit;    /* `credit` of the sent messages are known to be taken */
-    uint32_t taken, reported; /* `reported` of the taken ones are known to the peer */
+    uint32_t sent, acked;     /* `acked` of the sent messages are known to be taken */
+    uint32_t taken, ack_sent; /* `ack_sent` of the taken ones are known to the peer */
     uint32_t slot_mask, slot_bytes, eager_limit;
     uint8_t *outbox;
     const uint8_t *inbox; /* null until it can be read */
@@ -76,21 +76,21 @@ struct peer {
     bool open;      /* messages can be sent */
     bool unflushed; /* it is in the channel's list of those */
     struct peer *next, *next_unflushed;
-    struct strand *primary; /* carries messages unless it is busy; null until one is usable */
-    struct strand **strands;
-    uint32_t strand_count;
+    struct link *primary; /* carries messages unless it is busy; null until one is usable */
+    struct link **links;
+    uint32_t link_count;
 
-    struct list queue;    /* parcels that wait for a slot */
-    struct list receives; /* transfers that wait for the peer */
-    struct list sends;    /* transfers that wait for a CLEAR */
-    struct list arrivals; /* EAGER and OFFER parcels that wait for a receive */
-    struct list unasked;  /* UNASKED parcels that do */
-    struct list clears;   /* CLEAR parcels that wait for a send */
-    struct list offers;   /* OFFER parcels that wait for a RELEASE */
-    size_t arrival_bytes;
+    struct list queue;          /* parcels that wait for a slot */
+    struct list receives;       /* transfers that wait for the peer */
+    struct list sends;          /* transfers that wait for a CTS */
+    struct list unexpected;     /* EAGER and OFFER parcels that wait for a receive */
+    struct list unexpected_p2p; /* P2P parcels that do */
+    struct list early_cts;      /* CTS parcels that wait for a send */
+    struct list offers;         /* OFFER parcels that wait for a RELEASE */
+    size_t unexpected_bytes;
 
-    /* The weight of UNASKED messages: sent and known to be matched; matched here and reported so. */
-    uint64_t unasked_sent, unasked_returned, unasked_matched, unasked_reported;
+    /* The weight of P2P messages: sent and known to be matched; matched here and reported so. */
+    uint64_t p2p_sent, p2p_returned, p2p_matched, p2p_reported;
 
     /* A link that maps. */
     const struct signals *their_signals;
@@ -102,18 +102,18 @@ struct peer {
     uint64_t max_write;
     uint32_t flying;
     uint8_t pieces_since_message;
-    bool may_overtake; /* a message has landed on one of several strands */
+    bool may_overtake; /* a message has landed on one of several links */
     uint8_t arrived[MAX_SLOTS];
     struct flight flights[MAX_SLOTS];
 
     /* Set-up and leave-taking. */
     const struct route *route;
-    struct braid *braid; /* null unless the route is braided */
+    struct pairing *pairing; /* null unless the route has several links to a peer */
     struct segment slots;
     struct region slots_region;
     bool introduced;                         /* it has begun to set up its end */
     bool settling;                           /* set-up needs channel_progress */
-    bool severed;                            /* a strand in use has failed */
+    bool severed;                            /* a link in use has failed */
     bool leaving;                            /* it has named its last message */
     uint32_t last;                           /* `taken` ends here */
     bool gone;                               /* nothing more will come from it */
@@ -124,18 +124,19 @@ struct peer {
 /* A receive that a peer has been cleared to write to. */
 struct grant {
     struct transfer *transfer; /* null while it is free */
-    struct strand *strand;
+    struct link *link;
     uint32_t generation, next_free;
 };
 
 struct channel {
     struct channel_owner owner;
-    struct channel_report *report;
+    struct channel_failure *failure; /* the owner's, as are the statistics */
+    struct channel_stats *stats;
     struct peer **peer_at; /* by rank */
     struct peer *peers, *unflushed;
-    struct port ports[MAX_TRANSPORTS][MAX_RAILS];
-    struct port *open_ports[MAX_PORTS];
-    size_t open_port_count;
+    struct endpoint endpoints[MAX_TRANSPORTS][MAX_RAILS];
+    struct endpoint *open_endpoints[MAX_ENDPOINTS];
+    size_t open_endpoint_count;
     size_t output;       /* queued parcels, unposted writes and flights, over all peers */
     size_t staged_bytes; /* offered copies that are not released yet */
     struct stager stager;
@@ -143,7 +144,7 @@ struct channel {
     struct grant *grants;
     uint32_t grant_count, free_grant;
     uint32_t naps;
-    int last_sender;        /* that channel_find_sender named */
+    int last_sender;        /* that channel_pick_sender named */
     unsigned peers_leaving; /* and not gone yet */
     unsigned peers_settling;
     bool armed, closing, has_severed;
@@ -158,7 +159,7 @@ __attribute__((cold)) void channel_fail_protocol(struct channel *channel, const 
 
 static inline bool channel_failed(const struct channel *channel)
 {
-    return channel->report->status != XYLEM_OK;
+    return channel->failure->status != XYLEM_OK;
 }
 
 /* Null after a failure. */
@@ -185,14 +186,14 @@ static inline struct header header_for(enum message_kind kind, const struct tran
                            .tag = transfer->tag};
 }
 
-static inline uint64_t unasked_weight(size_t bytes)
+static inline uint64_t p2p_weight(size_t bytes)
 {
     return sizeof(struct parcel) + bytes;
 }
 
-static inline uint64_t unasked_budget(const struct peer *peer)
+static inline uint64_t p2p_budget(const struct peer *peer)
 {
-    return larger(256 * KIB, 16 * unasked_weight(peer->eager_limit));
+    return larger(256 * KIB, 16 * p2p_weight(peer->eager_limit));
 }
 
 static inline size_t slot_offset(const struct peer *peer, uint32_t sequence)

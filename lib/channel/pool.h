@@ -19,7 +19,7 @@ struct parcel {
     struct block *block;           /* OFFER: the staged copy */
     const struct segment *segment; /* OFFER: what the peer must have mapped */
     struct pinned source;          /* DATA */
-    struct strand *strand;         /* DATA */
+    struct link *link;             /* DATA */
     struct parcel *next_free, *next_made;
     unsigned size_class;
     _Alignas(CACHE_LINE) uint8_t payload[];

@@ -1,7 +1,7 @@
 /* The receiving half of a transfer: from a slot, from offered memory, or cleared for the peer's writes. */
 #include "channel/receive.h"
 
-#include "channel/link.h"
+#include "channel/connect.h"
 #include "channel/match.h"
 #include "channel/outbox.h"
 #include "reduce/reduce.h"
@@ -14,7 +14,7 @@ static void copy_in(struct channel *channel, struct transfer *transfer, const vo
         copy_streaming(transfer->data, source, transfer->bytes);
     else if (transfer->bytes)
         copy_payload(transfer->data, source, transfer->bytes);
-    channel->report->bytes_copied += transfer->bytes;
+    channel->stats->bytes_copied += transfer->bytes;
 }
 
 static struct parcel *keep(struct channel *channel, const struct header *header, const uint8_t *body)
@@ -26,7 +26,7 @@ static struct parcel *keep(struct channel *channel, const struct header *header,
     parcel->header = *header;
     if (eager) {
         copy_payload(parcel->payload, body, header->bytes);
-        channel->report->bytes_copied += header->bytes;
+        channel->stats->bytes_copied += header->bytes;
     } else {
         memcpy(&parcel->place, body, sizeof parcel->place);
     }
@@ -36,14 +36,14 @@ static struct parcel *keep(struct channel *channel, const struct header *header,
 /* Against the budget for a peer that runs ahead. */
 static size_t weight(const struct parcel *parcel)
 {
-    return parcel->header.kind == MESSAGE_UNASKED ? 0 : sizeof *parcel + ((size_t)1 << parcel->size_class);
+    return parcel->header.kind == MESSAGE_P2P ? 0 : sizeof *parcel + ((size_t)1 << parcel->size_class);
 }
 
-void receive_drop_arrival(struct channel *channel, struct peer *peer)
+void receive_drop_unexpected(struct channel *channel, struct peer *peer)
 {
-    struct parcel *oldest = list_first(&peer->arrivals, struct parcel);
+    struct parcel *oldest = list_first(&peer->unexpected, struct parcel);
     list_remove(&oldest->node);
-    peer->arrival_bytes -= weight(oldest);
+    peer->unexpected_bytes -= weight(oldest);
     pool_return_parcel(&channel->pool, oldest);
 }
 
@@ -60,16 +60,16 @@ static void release_offer(struct channel *channel, struct peer *peer, const stru
     outbox_answer(channel, peer, (struct header){.kind = MESSAGE_RELEASE, .tag = transfer->tag});
 }
 
-static void adopt_unasked(struct channel *channel, struct peer *peer, struct transfer *transfer,
-                          const struct header *header)
+static void adopt_p2p(struct channel *channel, struct peer *peer, struct transfer *transfer,
+                      const struct header *header)
 {
     transfer->bytes = header->bytes;
     transfer->signature = (struct signature){header->count, header->shape};
-    peer->unasked_matched += unasked_weight(header->bytes);
-    if (peer->unasked_matched - peer->unasked_reported < unasked_budget(peer) / 4)
+    peer->p2p_matched += p2p_weight(header->bytes);
+    if (peer->p2p_matched - peer->p2p_reported < p2p_budget(peer) / 4)
         return;
-    peer->unasked_reported = peer->unasked_matched;
-    outbox_answer(channel, peer, (struct header){.kind = MESSAGE_MATCHED, .count = peer->unasked_matched});
+    peer->p2p_reported = peer->p2p_matched;
+    outbox_answer(channel, peer, (struct header){.kind = MESSAGE_MATCHED, .count = peer->p2p_matched});
 }
 
 static void read_offer(struct channel *channel, struct peer *peer, struct transfer *transfer,
@@ -78,7 +78,7 @@ static void read_offer(struct channel *channel, struct peer *peer, struct transf
     const void *view;
     size_t view_bytes;
     xylem_status status =
-        peer->primary->port->transport->map(peer->primary->link, place.key, &view, &view_bytes);
+        peer->primary->endpoint->transport->map(peer->primary->handle, place.key, &view, &view_bytes);
     if (status != XYLEM_OK) {
         channel_fail(channel, peer, status);
         return;
@@ -102,9 +102,9 @@ static void read_offer(struct channel *channel, struct peer *peer, struct transf
 static void deliver(struct channel *channel, struct peer *peer, struct transfer *transfer,
                     struct parcel *parcel)
 {
-    if (transfer->flags & TRANSFER_UNASKED && parcel->header.kind == MESSAGE_UNASKED)
-        adopt_unasked(channel, peer, transfer, &parcel->header);
-    if (!match_agrees(channel, peer, transfer, &parcel->header))
+    if (transfer->flags & TRANSFER_P2P && parcel->header.kind == MESSAGE_P2P)
+        adopt_p2p(channel, peer, transfer, &parcel->header);
+    if (!match_check_signature(channel, peer, transfer, &parcel->header))
         return;
     if (parcel->header.kind == MESSAGE_OFFER) {
         read_offer(channel, peer, transfer, parcel->place);
@@ -125,7 +125,7 @@ void receive_take_message(struct channel *channel, struct peer *peer, const stru
 {
     struct transfer *transfer = match_transfer(&peer->receives, header->tag);
     if (transfer && header->kind == MESSAGE_EAGER && !(transfer->flags & TRANSFER_LOAN)) {
-        if (match_agrees(channel, peer, transfer, header)) {
+        if (match_check_signature(channel, peer, transfer, header)) {
             copy_in(channel, transfer, body);
             transfer->done = true;
         }
@@ -135,19 +135,19 @@ void receive_take_message(struct channel *channel, struct peer *peer, const stru
     if (parcel && transfer) {
         deliver(channel, peer, transfer, parcel);
     } else if (parcel) {
-        list_append(header->kind == MESSAGE_UNASKED ? &peer->unasked : &peer->arrivals, &parcel->node);
-        peer->arrival_bytes += weight(parcel);
+        list_append(header->kind == MESSAGE_P2P ? &peer->unexpected_p2p : &peer->unexpected, &parcel->node);
+        peer->unexpected_bytes += weight(parcel);
     }
 }
 
-static void clear_to_send(struct channel *channel, struct peer *peer, struct transfer *transfer)
+static void send_cts(struct channel *channel, struct peer *peer, struct transfer *transfer)
 {
-    struct parcel *clear = channel_take_parcel(channel, 0);
-    if (!clear)
+    struct parcel *cts = channel_take_parcel(channel, 0);
+    if (!cts)
         return;
-    clear->header = header_for(MESSAGE_CLEAR, transfer);
-    clear->transfer = transfer;
-    outbox_submit(channel, peer, clear);
+    cts->header = header_for(MESSAGE_CTS, transfer);
+    cts->transfer = transfer;
+    outbox_submit(channel, peer, cts);
 }
 
 struct peer *receive_take_piece(struct channel *channel, uint32_t notification)
@@ -162,8 +162,8 @@ struct peer *receive_take_piece(struct channel *channel, uint32_t notification)
     if (--transfer->remaining > 0)
         return peer;
 
-    grant->strand->expected_bytes -= transfer->bytes;
-    grant->strand->port->expected_bytes -= transfer->bytes;
+    grant->link->expected_bytes -= transfer->bytes;
+    grant->link->endpoint->expected_bytes -= transfer->bytes;
     *grant = (struct grant){.generation = (grant->generation + 1) & NOTIFY_GENERATION_MASK,
                             .next_free = channel->free_grant};
     channel->free_grant = index;
@@ -181,7 +181,7 @@ struct peer *receive_take_piece(struct channel *channel, uint32_t notification)
 void channel_receive(struct channel *channel, struct transfer *transfer)
 {
     transfer->done = false;
-    if (transfer->flags & TRANSFER_UNASKED)
+    if (transfer->flags & TRANSFER_P2P)
         transfer->flags |= TRANSFER_LOAN;
     transfer->offer = OFFER_NONE;
     transfer->block = NULL;
@@ -189,17 +189,17 @@ void channel_receive(struct channel *channel, struct transfer *transfer)
     struct peer *peer = peer_for(channel, transfer->peer);
     if (!peer)
         return;
-    struct parcel *arrived =
-        match_parcel(transfer->flags & TRANSFER_UNASKED ? &peer->unasked : &peer->arrivals, transfer->tag);
+    struct parcel *arrived = match_parcel(
+        transfer->flags & TRANSFER_P2P ? &peer->unexpected_p2p : &peer->unexpected, transfer->tag);
     if (arrived) {
-        peer->arrival_bytes -= weight(arrived);
+        peer->unexpected_bytes -= weight(arrived);
         deliver(channel, peer, transfer, arrived);
     } else if (peer->gone) {
         peer_fail_gone(channel, peer);
     } else {
         list_append(&peer->receives, &transfer->node);
         if (!peer->maps && transfer->bytes > peer->eager_limit)
-            clear_to_send(channel, peer, transfer);
+            send_cts(channel, peer, transfer);
     }
 }
 

@@ -51,7 +51,7 @@ static void take_limits(struct route *route)
         route->rails += route->devices[i]->info.bandwidth > route->bandwidth / 2;
 }
 
-/* A port that comes up or goes down meanwhile renumbers the others. */
+/* A device that comes up or goes down meanwhile renumbers the others. */
 static xylem_status add_device(struct route *route, const struct device_choice *choice)
 {
     struct device *device;
@@ -76,12 +76,12 @@ xylem_status route_open(struct route *route, const struct device_choice *first, 
     for (choice.index = 1; choice.index < wanted; choice.index++)
         if (add_device(route, &choice) != XYLEM_OK)
             log_at(XYLEM_LOG_WARN, "leaving out a device of %s: %s", first->transport->name, error_latest());
-    route->braided = !route->maps && (route->device_count > 1 || queue_pairs > 1);
+    route->multi_link = !route->maps && (route->device_count > 1 || queue_pairs > 1);
     take_limits(route);
     return XYLEM_OK;
 }
 
-bool route_may_warn(const struct route *route, unsigned rail)
+bool route_claim_warning(const struct route *route, unsigned rail)
 {
     uint32_t bit = UINT32_C(1) << rail;
     return !(atomic_fetch_or((_Atomic uint32_t *)&route->warned, bit) & bit);

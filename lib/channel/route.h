@@ -18,9 +18,9 @@ struct route {
     uint64_t max_write;
     double latency, bandwidth; /* of one device */
     bool maps, pins;
-    bool needed;    /* two members or more can talk through it */
-    bool braided;   /* some members have several links between them, so all links are tried before use */
-    uint32_t slots; /* in each direction of a link; a power of two */
+    bool needed;     /* two members or more can talk through it */
+    bool multi_link; /* some members have several links between them, so all links are tried before use */
+    uint32_t slots;  /* in each direction of a link; a power of two */
     uint32_t eager_limit; /* the longest payload that travels in a slot */
     /* What any of the job's communicators has warned of: a bit for each device, and then one for them all. */
     _Atomic uint32_t warned;
@@ -30,7 +30,7 @@ struct route {
 xylem_status route_open(struct route *route, const struct device_choice *first, int queue_pairs);
 
 /* True once for each rail, and once for MAX_RAILS. Any thread may ask. */
-bool route_may_warn(const struct route *route, unsigned rail);
+bool route_claim_warning(const struct route *route, unsigned rail);
 
 /* Derives `slots` and `eager_limit` from the other fields. */
 void route_size_slots(struct route *route);

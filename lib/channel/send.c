@@ -1,7 +1,7 @@
 /* The sending half of a transfer: in a slot, offered for reading, or written once the receiver clears it. */
 #include "channel/send.h"
 
-#include "channel/link.h"
+#include "channel/connect.h"
 #include "channel/match.h"
 #include "channel/outbox.h"
 #include "reduce/reduce.h"
@@ -17,7 +17,7 @@ static struct block *stage(struct channel *channel, const struct peer *peer, con
         stager_copy(&channel->stager, block->data, transfer->data, transfer->bytes);
     else
         copy_payload(block->data, transfer->data, transfer->bytes);
-    channel->report->bytes_copied += transfer->bytes;
+    channel->stats->bytes_copied += transfer->bytes;
     return block;
 }
 
@@ -51,60 +51,60 @@ void send_take_release(struct channel *channel, struct peer *peer, const struct 
 {
     list_each(struct parcel, offered, &peer->offers)
         if (offered->header.tag == header->tag) {
-            send_end_offer(channel, offered);
+            outbox_end_offer(channel, offered);
             return;
         }
     channel_fail_protocol(channel, peer, "released memory that was not offered");
 }
 
-/* The CLEAR's parcel becomes the one that queues the writes. */
-static void write_cleared(struct channel *channel, struct peer *peer, struct transfer *transfer,
-                          struct parcel *clear)
+/* The CTS's parcel becomes the one that queues the writes. */
+static void write_on_cts(struct channel *channel, struct peer *peer, struct transfer *transfer,
+                         struct parcel *cts)
 {
-    if (!match_agrees(channel, peer, transfer, &clear->header))
+    if (!match_check_signature(channel, peer, transfer, &cts->header))
         return;
-    uint64_t number = clear->place.ticket >> TICKET_STRAND_SHIFT;
-    struct strand *strand = clear->strand = number < peer->strand_count ? peer->strands[number] : NULL;
-    if (!strand || !strand->connected) {
+    uint64_t number = cts->place.ticket >> TICKET_LINK_SHIFT;
+    struct link *link = cts->link = number < peer->link_count ? peer->links[number] : NULL;
+    if (!link || !link->connected) {
         channel_fail_protocol(channel, peer, "asked for data over a link that is not up");
         return;
     }
-    if (strand->failed) {
+    if (link->failed) {
         error_set("a link that it uses works one way only");
         peer_sever(channel, peer);
         peer_fail_gone(channel, peer);
         return;
     }
-    struct device *device = strand->port->device;
-    uint64_t *registrations = &channel->report->registrations;
+    struct device *device = link->endpoint->device;
+    uint64_t *registrations = &channel->stats->registrations;
     transfer->block = NULL;
     if (!transfer->region ||
-        !region_pin(transfer->region, device, transfer->data, false, &clear->source, registrations)) {
+        !region_pin(transfer->region, device, transfer->data, false, &cts->source, registrations)) {
         struct block *block = transfer->block = stage(channel, peer, transfer);
-        if (!block || !region_pin(block->region, device, block->data, false, &clear->source, registrations)) {
+        if (!block || !region_pin(block->region, device, block->data, false, &cts->source, registrations)) {
             channel_fail(channel, NULL, XYLEM_ERR_RESOURCE);
             return;
         }
     }
     transfer->remaining = transfer->bytes;
-    clear->header.kind = MESSAGE_DATA;
-    clear->transfer = transfer;
-    outbox_submit(channel, peer, clear);
+    cts->header.kind = MESSAGE_DATA;
+    cts->transfer = transfer;
+    outbox_submit(channel, peer, cts);
 }
 
-void send_take_clear(struct channel *channel, struct peer *peer, const struct header *header,
-                     const uint8_t *body)
+void send_take_cts(struct channel *channel, struct peer *peer, const struct header *header,
+                   const uint8_t *body)
 {
-    struct parcel *clear = channel_take_parcel(channel, 0);
-    if (!clear)
+    struct parcel *cts = channel_take_parcel(channel, 0);
+    if (!cts)
         return;
-    clear->header = *header;
-    memcpy(&clear->place, body, sizeof clear->place);
+    cts->header = *header;
+    memcpy(&cts->place, body, sizeof cts->place);
     struct transfer *transfer = match_transfer(&peer->sends, header->tag);
     if (transfer)
-        write_cleared(channel, peer, transfer, clear);
+        write_on_cts(channel, peer, transfer, cts);
     else
-        list_append(&peer->clears, &clear->node);
+        list_append(&peer->early_cts, &cts->node);
 }
 
 void channel_send(struct channel *channel, struct transfer *transfer)
@@ -118,9 +118,9 @@ void channel_send(struct channel *channel, struct transfer *transfer)
         peer_fail_gone(channel, peer);
         return;
     }
-    channel->report->bytes_sent += transfer->bytes;
-    if (transfer->flags & TRANSFER_UNASKED)
-        peer->unasked_sent += unasked_weight(transfer->bytes);
+    channel->stats->bytes_sent += transfer->bytes;
+    if (transfer->flags & TRANSFER_P2P)
+        peer->p2p_sent += p2p_weight(transfer->bytes);
     if (!(transfer->flags & TRANSFER_REPEAT))
         channel->last_staged = NULL;
 
@@ -129,9 +129,9 @@ void channel_send(struct channel *channel, struct transfer *transfer)
     } else if (peer->maps) {
         offer(channel, peer, transfer);
     } else {
-        struct parcel *clear = match_parcel(&peer->clears, transfer->tag);
-        if (clear)
-            write_cleared(channel, peer, transfer, clear);
+        struct parcel *cts = match_parcel(&peer->early_cts, transfer->tag);
+        if (cts)
+            write_on_cts(channel, peer, transfer, cts);
         else
             list_append(&peer->sends, &transfer->node);
     }

@@ -4,8 +4,8 @@
 
 #include "channel/peer.h"
 
-void send_take_clear(struct channel *channel, struct peer *peer, const struct header *header,
-                     const uint8_t *body);
+void send_take_cts(struct channel *channel, struct peer *peer, const struct header *header,
+                   const uint8_t *body);
 void send_take_release(struct channel *channel, struct peer *peer, const struct header *header);
 
 #endif

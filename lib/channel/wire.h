@@ -10,12 +10,12 @@
  * credit. */
 enum message_kind {
     MESSAGE_EAGER,   /* the payload follows the header */
-    MESSAGE_UNASKED, /* the same, under a budget of its own */
-    MESSAGE_MATCHED, /* the count is the weight of all UNASKED messages matched so far */
-    MESSAGE_CLEAR,   /* write the transfer to the place that follows */
+    MESSAGE_P2P,     /* the same, under a budget of its own */
+    MESSAGE_MATCHED, /* the count is the weight of all P2P messages matched so far */
+    MESSAGE_CTS,     /* write the transfer to the place that follows */
     MESSAGE_OFFER,   /* read the transfer from the place that follows */
     MESSAGE_RELEASE, /* the offer with this tag has been read */
-    MESSAGE_CREDIT,  /* nothing but the header's credit */
+    MESSAGE_ACK,     /* nothing but the header's acknowledgement */
     MESSAGE_DATA     /* a piece of a cleared transfer; it has no header, and leaves its slot empty */
 };
 
@@ -24,7 +24,7 @@ struct header {
     uint32_t stamp; /* the sequence number plus one; in mapped slots it is stored last, and polled */
     uint8_t kind;
     uint8_t pieces_before; /* DATA since the sender's last message, up to a ring's worth */
-    uint16_t credit;       /* the low bits of how many messages the sender has taken from this link */
+    uint16_t ack;          /* the low bits of how many messages the sender has taken from this link */
     uint32_t bytes;
     uint32_t shape;
     uint64_t count;
@@ -38,9 +38,9 @@ enum offer_kind {
 };
 
 struct place {
-    uint64_t address; /* CLEAR: a remote address; OFFER: an offset... */
+    uint64_t address; /* CTS: a remote address; OFFER: an offset... */
     uint64_t key;     /* ...and its key; or the segment's id */
-    uint64_t ticket;  /* CLEAR: the notification to send, under the strand to use; OFFER: an offer_kind */
+    uint64_t ticket;  /* CTS: the notification to send, under the link to use; OFFER: an offer_kind */
 };
 
 /* The line before a mapped link's slots. Only their sender writes it, and rarely. */
@@ -51,7 +51,7 @@ struct signals {
 
 /* A notification, from the top bit down:
  *   0, 0, the sender's rank (22 bits), sequence (8)         a message is in its slot
- *   0, 1, the sender's rank (22), a strand's number (8)     that strand works
+ *   0, 1, the sender's rank (22), a link's number (8)     that link works
  *   1, generation (7), a grant's index (16), sequence (8)   a piece of that grant has landed */
 #define NOTIFY_DATA UINT32_C(0x80000000)
 #define NOTIFY_PROBE UINT32_C(0x40000000)
@@ -61,21 +61,21 @@ enum {
     NOTIFY_GENERATION_SHIFT = 24,
     NOTIFY_GENERATION_MASK = 0x7f,
     MAX_GRANTS = 1 << 16,
-    MAX_STRANDS = 1 << 8,
-    TICKET_STRAND_SHIFT = 32
+    MAX_LINKS = 1 << 8,
+    TICKET_LINK_SHIFT = 32
 };
 
 /* Sequences start just below their wrap, so that every run crosses it. */
 #define FIRST_SEQUENCE (UINT32_MAX - 127)
 
 enum link_note_kind {
-    NOTE_CARD,        /* this end's address and slots on a strand */
-    NOTE_READY,       /* this end of a strand can receive */
+    NOTE_ADDRESS,     /* this end's address and slots on a link */
+    NOTE_READY,       /* this end of a link can receive */
     NOTE_GOODBYE,     /* this end has sent its last message */
     NOTE_HEARD,       /* all of them have been taken */
-    NOTE_RAIL,        /* one of this end's devices, on a braided route */
-    NOTE_BROKEN,      /* this end of a strand has failed */
-    NOTE_UNREACHABLE, /* every strand has, and there is none left to try */
+    NOTE_RAIL,        /* one of this end's devices, where a peer may have several links */
+    NOTE_BROKEN,      /* this end of a link has failed */
+    NOTE_UNREACHABLE, /* every link has, and there is none left to try */
     NOTE_KINDS
 };
 

@@ -140,7 +140,7 @@ void group_listen(struct group *group, void (*alert)(void *context), void *conte
             deliver_parting(group, group->member_of_rank[rank]);
     pthread_mutex_unlock(&job->lock);
     for (int rank = 0; rank < group->size; rank++)
-        if (group_is_neighbour(group, rank) && !mesh_is_linked(job->mesh, group->member_of_rank[rank]))
+        if (group_is_neighbour(group, rank) && !mesh_is_connected(job->mesh, group->member_of_rank[rank]))
             group_send(group, rank, MAIL_GREETING, NULL, 0);
 }
 
@@ -180,8 +180,8 @@ bool group_is_neighbour(const struct group *group, int rank)
 
 bool group_is_in_touch(const struct group *group, int rank)
 {
-    return rank != group->rank &&
-           (group_is_neighbour(group, rank) || mesh_is_linked(group->job->mesh, group->member_of_rank[rank]));
+    return rank != group->rank && (group_is_neighbour(group, rank) ||
+                                   mesh_is_connected(group->job->mesh, group->member_of_rank[rank]));
 }
 
 bool mail_read(const struct mail *mail, void *body, size_t bytes)

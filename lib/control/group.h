@@ -9,7 +9,7 @@
 enum mail_kind {
     MAIL_LINK_NOTE = MESH_FIRST_KIND,
     MAIL_PARTED,   /* the sender's group has closed; from the mesh itself, the body is an enum parting */
-    MAIL_GREETING, /* only opens the link to a neighbour */
+    MAIL_GREETING, /* only opens the connection to a neighbour */
     MAIL_LEAVING,
     MAIL_FATE,
     MAIL_FAILURE,
@@ -60,10 +60,11 @@ void group_stop_listening(struct group *group);
 
 void group_send(const struct group *group, int rank, enum mail_kind kind, const void *body, size_t bytes);
 
-/* Ranks a power of two apart keep a link, so each death is seen, and news gets round any few that fail. */
+/* Ranks a power of two apart keep a connection, so each death is seen, and news gets round any few that fail.
+ */
 bool group_is_neighbour(const struct group *group, int rank);
 
-/* A neighbour, or another rank whose process has a link to this one. */
+/* A neighbour, or another rank whose process has a connection to this one. */
 bool group_is_in_touch(const struct group *group, int rank);
 
 /* False, with nothing copied, unless the body has exactly this length. */

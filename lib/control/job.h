@@ -10,7 +10,7 @@
 
 /* What each member tells the others about itself. */
 struct member {
-    union address address; /* of its control links */
+    union address address; /* of its control connections */
     int32_t pid;
     char host[64];
     uint64_t machine; /* equal where members share a kernel, and so its processors */

@@ -1,5 +1,5 @@
-/* The mesh's life, and the sleeping thread that keeps its links. */
-#include "control/mesh_links.h"
+/* The mesh's life, and the sleeping thread that keeps its connections. */
+#include "control/mesh_connections.h"
 
 #include "util/clock.h"
 #include "util/system.h"
@@ -19,7 +19,8 @@ static void report_partings(struct mesh *mesh)
     for (int member = 0; member < mesh->size && !mesh->stopping; member++) {
         struct contact *contact = &mesh->contacts[member];
         enum parting parting = contact->parting;
-        if (parting == PARTING_NONE || contact->reported || (contact->links && parting != PARTING_GOODBYE))
+        if (parting == PARTING_NONE || contact->reported ||
+            (contact->connections && parting != PARTING_GOODBYE))
             continue;
         contact->reported = true;
         pthread_mutex_unlock(&mesh->lock);
@@ -39,31 +40,32 @@ static void take_turn(struct mesh *mesh, double deadline)
         if (events[i].data.ptr == &mesh->bell)
             bell_silence(mesh->bell);
         else if (events[i].data.ptr == &mesh->listener)
-            links_accept(mesh);
+            connections_accept(mesh);
         else
-            links_serve(mesh, events[i].data.ptr);
+            connections_serve(mesh, events[i].data.ptr);
     }
-    links_retry_if_due(mesh);
+    connections_retry_if_due(mesh);
     if (mesh->has_errors)
-        links_remove_failed(mesh);
+        connections_remove_failed(mesh);
     if (mesh->has_partings)
         report_partings(mesh);
 }
 
-/* A member answers a goodbye by closing the link. Closing first could reset it, and lose what is unread. */
+/* A member answers a goodbye by closing the connection. Closing first could reset it, and lose what is
+ * unread. */
 static void take_leave(struct mesh *mesh)
 {
     double deadline = clock_now() + goodbye_seconds;
     for (bool waiting = true; waiting && clock_now() < deadline;) {
         waiting = false;
-        links_accept(mesh);
-        list_each(struct link, link, &mesh->links) {
-            struct contact *contact = link->member >= 0 ? &mesh->contacts[link->member] : NULL;
-            if (!contact || contact->primary != link)
+        connections_accept(mesh);
+        list_each(struct mesh_connection, connection, &mesh->connections) {
+            struct contact *contact = connection->member >= 0 ? &mesh->contacts[connection->member] : NULL;
+            if (!contact || contact->primary != connection)
                 continue;
-            if (!link->said_goodbye)
-                links_queue(mesh, link, (struct frame){.kind = FRAME_GOODBYE}, NULL);
-            waiting = link->said_goodbye = true;
+            if (!connection->said_goodbye)
+                connections_queue(mesh, connection, (struct frame){.kind = FRAME_GOODBYE}, NULL);
+            waiting = connection->said_goodbye = true;
         }
         if (waiting)
             take_turn(mesh, deadline);
@@ -88,8 +90,8 @@ static xylem_status open_descriptors(struct mesh *mesh, union address *address,
     /* The root's port stays free for the next communicator. */
     TRY(net_listen_within(*address, settings->ports, settings->root.port, &mesh->listener));
     if ((mesh->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
-        !links_watch(mesh, EPOLL_CTL_ADD, mesh->listener, EPOLLIN, &mesh->listener) ||
-        !links_watch(mesh, EPOLL_CTL_ADD, mesh->bell, EPOLLIN, &mesh->bell))
+        !connections_watch(mesh, EPOLL_CTL_ADD, mesh->listener, EPOLLIN, &mesh->listener) ||
+        !connections_watch(mesh, EPOLL_CTL_ADD, mesh->bell, EPOLLIN, &mesh->bell))
         return fail_errno(XYLEM_ERR_RESOURCE, "cannot listen at %s", address_text(address).text);
     *address = net_local_address(mesh->listener);
     return XYLEM_OK;
@@ -100,7 +102,7 @@ xylem_status mesh_create(union address *address, const uint8_t *key, const struc
 {
     struct mesh *mesh = malloc(sizeof *mesh);
     if (!mesh)
-        return fail_no_memory("the control links");
+        return fail_no_memory("the control connections");
     *mesh = (struct mesh){.lock = PTHREAD_MUTEX_INITIALIZER,
                           .self = settings->rank,
                           .size = settings->size,
@@ -110,11 +112,11 @@ xylem_status mesh_create(union address *address, const uint8_t *key, const struc
                           .contacts = calloc((size_t)settings->size, sizeof *mesh->contacts),
                           .retry_at = INFINITY};
     memcpy(mesh->key, key, sizeof mesh->key);
-    list_init(&mesh->links);
+    list_init(&mesh->connections);
     pthread_mutex_lock(&meshes_lock);
     list_append(&meshes, &mesh->node);
-    xylem_status status =
-        mesh->contacts ? open_descriptors(mesh, address, settings) : fail_no_memory("the control links");
+    xylem_status status = mesh->contacts ? open_descriptors(mesh, address, settings)
+                                         : fail_no_memory("the control connections");
     pthread_mutex_unlock(&meshes_lock);
     if (status == XYLEM_OK)
         *out = mesh;
@@ -146,8 +148,8 @@ void mesh_destroy(struct mesh *mesh)
     pthread_mutex_lock(&meshes_lock);
     list_remove(&mesh->node);
     descriptor_close(&mesh->listener);
-    list_each_safe(struct link, link, &mesh->links)
-        links_remove(mesh, link);
+    list_each_safe(struct mesh_connection, connection, &mesh->connections)
+        connections_remove(mesh, connection);
     pthread_mutex_unlock(&meshes_lock);
     descriptor_close(&mesh->epoll);
     descriptor_close(&mesh->bell);
@@ -174,8 +176,8 @@ static void after_fork_in_child(void)
 {
     list_each(struct mesh, mesh, &meshes) {
         descriptor_close(&mesh->listener);
-        list_each(struct link, link, &mesh->links)
-            descriptor_close(&link->connection.socket);
+        list_each(struct mesh_connection, connection, &mesh->connections)
+            descriptor_close(&connection->tcp.socket);
     }
     after_fork_in_parent();
     list_init(&meshes);

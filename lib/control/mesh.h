@@ -1,4 +1,4 @@
-/* TCP links between a job's members, opened on demand and kept by one sleeping thread. */
+/* TCP connections between a job's members, opened on demand and kept by one sleeping thread. */
 #ifndef XYLEM_MESH_H
 #define XYLEM_MESH_H
 
@@ -12,9 +12,9 @@ enum {
 enum parting {
     PARTING_NONE,
     PARTING_GOODBYE, /* it left in good order */
-    PARTING_DIED,    /* its link closed with no goodbye, which proves that its process is gone */
+    PARTING_DIED,    /* its connection closed with no goodbye, which proves that its process is gone */
     PARTING_ABSENT,  /* it had gone, one way or the other, before this member first called it */
-    PARTING_CUT_OFF  /* the link failed in a way that proves nothing about it */
+    PARTING_CUT_OFF  /* the connection failed in a way that proves nothing about it */
 };
 
 /* The mesh's thread makes these calls. They may send. */
@@ -36,7 +36,7 @@ xylem_status mesh_start(struct mesh *mesh, const union address *addresses, struc
 /* From any thread; never blocks. A member's frames arrive in order, unless it parts. */
 void mesh_send(struct mesh *mesh, int member, struct frame frame, const void *body);
 
-bool mesh_is_linked(struct mesh *mesh, int member);
+bool mesh_is_connected(struct mesh *mesh, int member);
 
 /* Says goodbye, and waits briefly for what was sent to be read. */
 void mesh_destroy(struct mesh *mesh);

@@ -17,9 +17,9 @@ enum {
 };
 
 /* What one member has of one transport. */
-struct offer {
+struct transport_info {
     uint32_t status;
-    uint32_t maps, pins, braided, rails, queue_pairs;
+    uint32_t maps, pins, multi_link, rails, queue_pairs;
     uint64_t max_write;
     double latency, bandwidth;
     uint8_t address[XYLEM_DEVICE_ADDRESS_BYTES]; /* of its first device */
@@ -31,8 +31,8 @@ struct search {
     struct rendezvous *rendezvous;
     const struct transport_list *transports;
     const char *provider;
-    struct offer *offers[MAX_TRANSPORTS]; /* by member */
-    int32_t *domains;                     /* by member: the lowest one that its device reaches */
+    struct transport_info *infos[MAX_TRANSPORTS]; /* by member */
+    int32_t *domains;                             /* by member: the lowest one that its device reaches */
 };
 
 static xylem_status open_route(const struct search *search, const char *name, struct route *route)
@@ -48,86 +48,86 @@ static xylem_status open_route(const struct search *search, const char *name, st
     return route_open(route, &choice, settings->queue_pairs);
 }
 
-static void make_offer(const struct search *search, const char *name, struct route *route,
-                       struct offer *offer)
+static void describe_transport(const struct search *search, const char *name, struct route *route,
+                               struct transport_info *info)
 {
-    memset(offer, 0, sizeof *offer);
-    offer->status = open_route(search, name, route);
-    if (offer->status != XYLEM_OK) {
-        text_copy(offer->text, sizeof offer->text, error_latest());
-        log_at(offer->status == XYLEM_ERR_UNSUPPORTED ? XYLEM_LOG_INFO : XYLEM_LOG_WARN, "cannot use %s: %s",
+    memset(info, 0, sizeof *info);
+    info->status = open_route(search, name, route);
+    if (info->status != XYLEM_OK) {
+        text_copy(info->text, sizeof info->text, error_latest());
+        log_at(info->status == XYLEM_ERR_UNSUPPORTED ? XYLEM_LOG_INFO : XYLEM_LOG_WARN, "cannot use %s: %s",
                name, error_latest());
         return;
     }
-    offer->maps = route->maps;
-    offer->pins = route->pins;
-    offer->braided = route->braided;
-    offer->rails = route->rails;
-    offer->queue_pairs = route->queue_pairs;
-    offer->max_write = route->max_write;
-    offer->latency = route->latency;
-    offer->bandwidth = route->bandwidth;
-    memcpy(offer->address, route->devices[0]->info.address, sizeof offer->address);
-    text_copy(offer->text, sizeof offer->text, route_name_devices(route).text);
+    info->maps = route->maps;
+    info->pins = route->pins;
+    info->multi_link = route->multi_link;
+    info->rails = route->rails;
+    info->queue_pairs = route->queue_pairs;
+    info->max_write = route->max_write;
+    info->latency = route->latency;
+    info->bandwidth = route->bandwidth;
+    memcpy(info->address, route->devices[0]->info.address, sizeof info->address);
+    text_copy(info->text, sizeof info->text, route_name_devices(route).text);
 }
 
 /* All members take the worst of each figure, so that they size slots and choose algorithms alike. */
-static xylem_status agree_on_limits(struct route *route, struct offer *offers, int size)
+static xylem_status agree_on_limits(struct route *route, struct transport_info *infos, int size)
 {
     route->max_write = UINT64_MAX;
     route->bandwidth = INFINITY;
     route->rails = MAX_RAILS;
     route->maps = false;
     for (int i = 0; i < size; i++) {
-        struct offer *offer = &offers[i];
-        offer->text[sizeof offer->text - 1] = '\0';
-        if (offer->status != XYLEM_OK)
+        struct transport_info *info = &infos[i];
+        info->text[sizeof info->text - 1] = '\0';
+        if (info->status != XYLEM_OK)
             continue;
-        if (offer->max_write < 256 || !(offer->latency >= 0 && offer->latency < 10 && offer->bandwidth > 0))
+        if (info->max_write < 256 || !(info->latency >= 0 && info->latency < 10 && info->bandwidth > 0))
             return fail(XYLEM_ERR_TRANSPORT, "start-up: rank %d's device %s reports impossible limits", i,
-                        offer->text);
-        route->maps |= offer->maps != 0;
-        route->pins |= offer->pins != 0;
-        route->braided |= offer->braided && !offer->maps;
-        route->rails = (uint32_t)smaller(route->rails, offer->rails);
+                        info->text);
+        route->maps |= info->maps != 0;
+        route->pins |= info->pins != 0;
+        route->multi_link |= info->multi_link && !info->maps;
+        route->rails = (uint32_t)smaller(route->rails, info->rails);
         route->queue_pairs =
-            (uint32_t)smaller(larger(route->queue_pairs, offer->queue_pairs), MAX_QUEUE_PAIRS);
-        route->max_write = smaller(route->max_write, offer->max_write);
-        route->latency = fmax(route->latency, offer->latency);
-        route->bandwidth = fmin(route->bandwidth, offer->bandwidth);
+            (uint32_t)smaller(larger(route->queue_pairs, info->queue_pairs), MAX_QUEUE_PAIRS);
+        route->max_write = smaller(route->max_write, info->max_write);
+        route->latency = fmax(route->latency, info->latency);
+        route->bandwidth = fmin(route->bandwidth, info->bandwidth);
     }
     route_size_slots(route);
     return XYLEM_OK;
 }
 
-static bool reaches(const struct route *route, const struct offer *offer)
+static bool reaches(const struct route *route, const struct transport_info *info)
 {
-    for (uint32_t i = 0; i < route->device_count && offer->status == XYLEM_OK; i++)
-        if (route->devices[i]->transport->reaches(route->devices[i]->handle, offer->address))
+    for (uint32_t i = 0; i < route->device_count && info->status == XYLEM_OK; i++)
+        if (route->devices[i]->transport->reaches(route->devices[i]->handle, info->address))
             return true;
     return false;
 }
 
-static int32_t own_domain(const struct route *route, const struct offer *offers, int self)
+static int32_t own_domain(const struct route *route, const struct transport_info *infos, int self)
 {
     if (!route->device_count)
         return NO_DOMAIN;
     for (int i = 0; i < self; i++)
-        if (reaches(route, &offers[i]))
+        if (reaches(route, &infos[i]))
             return i;
     return self;
 }
 
-static xylem_status exchange_offers(struct search *search, size_t index)
+static xylem_status exchange_infos(struct search *search, size_t index)
 {
     const struct settings *settings = &search->job->settings;
     struct route *route = &search->job->routes[index];
-    struct offer offer, *offers = search->offers[index];
+    struct transport_info info, *infos = search->infos[index];
     route_release(route);
-    make_offer(search, search->transports->items[index], route, &offer);
-    TRY(rendezvous_share(search->rendezvous, &offer, sizeof offer, offers));
-    TRY(agree_on_limits(route, offers, settings->size));
-    int32_t domain = own_domain(route, offers, settings->rank);
+    describe_transport(search, search->transports->items[index], route, &info);
+    TRY(rendezvous_share(search->rendezvous, &info, sizeof info, infos));
+    TRY(agree_on_limits(route, infos, settings->size));
+    int32_t domain = own_domain(route, infos, settings->rank);
     return rendezvous_share(search->rendezvous, &domain, sizeof domain, search->domains);
 }
 
@@ -135,7 +135,7 @@ static xylem_status exchange_offers(struct search *search, size_t index)
 static xylem_status settle_on_tcp_if_providers_differ(struct search *search, size_t index)
 {
     const struct settings *settings = &search->job->settings;
-    const struct offer *offers = search->offers[index];
+    const struct transport_info *infos = search->infos[index];
     int odd = 0;
     while (odd < settings->size && search->domains[odd] <= 0)
         odd++;
@@ -145,17 +145,17 @@ static xylem_status settle_on_tcp_if_providers_differ(struct search *search, siz
         search->provider = "tcp";
         if (settings->rank == 0)
             log_at(XYLEM_LOG_WARN, "libfabric uses tcp, since %s here does not reach %s on rank %d (%s)",
-                   offers[0].text, offers[odd].text, odd, search->job->members[odd].host);
+                   infos[0].text, infos[odd].text, odd, search->job->members[odd].host);
     }
-    return exchange_offers(search, index);
+    return exchange_infos(search, index);
 }
 
-static void note_rates(struct job *job, const struct offer *offers)
+static void note_rates(struct job *job, const struct transport_info *infos)
 {
     for (int i = 0; i < job->settings.size; i++)
-        if (offers[i].status == XYLEM_OK)
+        if (infos[i].status == XYLEM_OK)
             job->members[i].rate =
-                fmin(job->members[i].rate, offers[i].bandwidth * (double)larger(offers[i].rails, 1));
+                fmin(job->members[i].rate, infos[i].bandwidth * (double)larger(infos[i].rails, 1));
 }
 
 static xylem_status try_transport(struct search *search, size_t index, bool *reaches_all)
@@ -163,9 +163,9 @@ static xylem_status try_transport(struct search *search, size_t index, bool *rea
     struct job *job = search->job;
     int size = job->settings.size;
     struct route *route = &job->routes[index];
-    if (!(search->offers[index] = calloc((size_t)size, sizeof(struct offer))))
+    if (!(search->infos[index] = calloc((size_t)size, sizeof(struct transport_info))))
         return fail_no_memory("the rendezvous");
-    TRY(exchange_offers(search, index));
+    TRY(exchange_infos(search, index));
     if (strcmp(search->transports->items[index], "libfabric") == 0)
         TRY(settle_on_tcp_if_providers_differ(search, index));
 
@@ -182,7 +182,7 @@ static xylem_status try_transport(struct search *search, size_t index, bool *rea
             job->host_of_member[i] = search->domains[i];
     }
     if (route->needed && !route->maps)
-        note_rates(job, search->offers[index]);
+        note_rates(job, search->infos[index]);
     return XYLEM_OK;
 }
 
@@ -192,17 +192,17 @@ static xylem_status fail_unreachable(const struct search *search, int member)
     int self = job->settings.rank;
     xylem_status status = XYLEM_ERR_UNSUPPORTED;
     error_set("no transport reaches rank %d (%s)", member, job->members[member].host);
-    for (size_t i = 0; i < MAX_TRANSPORTS && search->offers[i]; i++) {
-        const struct offer *offers = search->offers[i];
-        int lacking = offers[self].status != XYLEM_OK ? self : member;
-        if (offers[lacking].status == XYLEM_OK)
+    for (size_t i = 0; i < MAX_TRANSPORTS && search->infos[i]; i++) {
+        const struct transport_info *infos = search->infos[i];
+        int lacking = infos[self].status != XYLEM_OK ? self : member;
+        if (infos[lacking].status == XYLEM_OK)
             error_set("%s; %s: %s here and %s there do not reach each other", error_latest(),
-                      search->transports->items[i], offers[self].text, offers[member].text);
+                      search->transports->items[i], infos[self].text, infos[member].text);
         else
             error_set("%s; %s on rank %d: %s", error_latest(), search->transports->items[i], lacking,
-                      offers[lacking].text);
-        if (offers[lacking].status != XYLEM_OK && offers[lacking].status < XYLEM_ERR_UNSUPPORTED)
-            status = (xylem_status)offers[lacking].status;
+                      infos[lacking].text);
+        if (infos[lacking].status != XYLEM_OK && infos[lacking].status < XYLEM_ERR_UNSUPPORTED)
+            status = (xylem_status)infos[lacking].status;
     }
     return fail(status, "%s%s", error_latest(),
                 job->settings.transport.count ? " (see the setting transport)" : "");
@@ -214,9 +214,9 @@ static void warn_of_slower_route(const struct search *search, int member)
     const struct job *job = search->job;
     const char *host = job->members[member].host;
     const char *taken = search->transports->items[job->route_of_member[member]];
-    for (size_t i = 0; i < job->route_of_member[member] && search->offers[i]; i++) {
-        const struct offer *own = &search->offers[i][job->settings.rank],
-                           *theirs = &search->offers[i][member];
+    for (size_t i = 0; i < job->route_of_member[member] && search->infos[i]; i++) {
+        const struct transport_info *own = &search->infos[i][job->settings.rank],
+                                    *theirs = &search->infos[i][member];
         const char *name = search->transports->items[i];
         if (own->status != XYLEM_OK)
             continue;
@@ -259,7 +259,7 @@ xylem_status job_find_routes(struct job *job, struct rendezvous *rendezvous)
     search.domains = calloc((size_t)job->settings.size, sizeof *search.domains);
     xylem_status status = search.domains ? search_transports(&search) : fail_no_memory("the rendezvous");
     for (size_t i = 0; i < MAX_TRANSPORTS; i++)
-        free(search.offers[i]);
+        free(search.infos[i]);
     free(search.domains);
     return status;
 }

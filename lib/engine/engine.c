@@ -71,11 +71,11 @@ void engine_end_request(struct engine *engine, struct xylem_request *request, xy
         track_record(engine->track, request, status);
     if (request->started > 0 && status == XYLEM_OK && log_shows(XYLEM_LOG_DEBUG))
         log_timing(engine, request);
-    engine->trouble.message_ended |= request_is_message(request);
+    engine->trouble.p2p_ended |= request_is_p2p(request);
     request->status = status;
     request->done = true;
     if (request->ended) {
-        engine->report.unasked_awaited -= request_is_message(request);
+        engine->demand.p2p_awaited -= request_is_p2p(request);
         request->ended(request->ended_context);
     }
     if (engine->followers)
@@ -92,7 +92,7 @@ const struct xylem_request *engine_find_collective(const struct engine *engine, 
 
 bool engine_has_work(const struct engine *engine)
 {
-    return engine->group.has_mail || !list_empty(&engine->collectives) || !list_empty(&engine->messages) ||
+    return engine->group.has_mail || !list_empty(&engine->collectives) || !list_empty(&engine->p2p) ||
            engine->trouble.verdict.status != XYLEM_OK ||
            (engine->channel && channel_has_output(engine->channel));
 }

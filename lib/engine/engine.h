@@ -31,14 +31,16 @@ struct engine {
     size_t streaming_bytes;
 
     struct channel *channel; /* null once the engine has failed or closed */
-    struct channel_report report;
+    struct channel_failure channel_failure;
+    struct channel_stats stats;
+    struct channel_demand demand;
     uint64_t sequence; /* of the latest collective */
     const char *latest_algorithm;
     struct list collectives;         /* unfinished, in order */
     struct xylem_request *unstarted; /* the first of them with slices to start */
     struct list lanes, spare_lanes, spare_requests;
     unsigned lane_count; /* running slices of collectives */
-    struct list messages, kept_messages;
+    struct list p2p, own_sends;
     uint64_t serial; /* of the latest message announced */
     unsigned bodies; /* of messages, being received */
     struct share *_Atomic spare_table;
@@ -89,7 +91,7 @@ void engine_return_table(struct engine *engine, struct share *table);
 /* False also while a failed channel waits for its verdict. */
 static inline bool engine_is_running(const struct engine *engine)
 {
-    return engine->channel && engine->report.status == XYLEM_OK;
+    return engine->channel && engine->channel_failure.status == XYLEM_OK;
 }
 
 bool engine_has_work(const struct engine *engine);

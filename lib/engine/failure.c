@@ -8,14 +8,14 @@ struct failure_news {
     char text[ERROR_TEXT_BYTES];
 };
 
-static void messages_forget_kept(struct engine *engine)
+static void forget_own_sends(struct engine *engine)
 {
-    list_each_safe(struct kept_message, kept, &engine->kept_messages)
+    list_each_safe(struct own_send, kept, &engine->own_sends)
         free(kept);
-    list_init(&engine->kept_messages);
+    list_init(&engine->own_sends);
 }
 
-void engine_end_all(struct engine *engine, xylem_status status, const char *text)
+void engine_fail_locally(struct engine *engine, xylem_status status, const char *text)
 {
     if (engine->failure != XYLEM_OK)
         return;
@@ -27,9 +27,9 @@ void engine_end_all(struct engine *engine, xylem_status status, const char *text
     engine->unstarted = NULL;
     list_each_safe(struct xylem_request, request, &engine->collectives)
         engine_end_request(engine, request, status);
-    list_each_safe(struct xylem_request, request, &engine->messages)
+    list_each_safe(struct xylem_request, request, &engine->p2p)
         engine_end_request(engine, request, status);
-    messages_forget_kept(engine);
+    forget_own_sends(engine);
     track_flush(engine->track);
 }
 
@@ -59,7 +59,7 @@ void engine_fail_with(struct engine *engine, xylem_status status, const char *ca
     for (int rank = 0; rank < engine->group.size; rank++)
         if (group_is_in_touch(&engine->group, rank))
             send_news(engine, rank, status, text);
-    engine_end_all(engine, status, text);
+    engine_fail_locally(engine, status, text);
     error_set("%s", text);
 }
 
@@ -68,7 +68,7 @@ void engine_fail(struct engine *engine, xylem_status status)
     engine_fail_with(engine, status, error_latest());
 }
 
-void engine_fail_here(struct engine *engine, xylem_status status)
+void engine_fail_as_cause(struct engine *engine, xylem_status status)
 {
     if (engine->failure == XYLEM_OK)
         engine_fail(engine, fail(status, "%s: %s", group_name_rank(&engine->group, engine->group.rank).text,

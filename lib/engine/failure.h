@@ -11,10 +11,10 @@ void engine_fail_with(struct engine *engine, xylem_status status, const char *ca
 void engine_fail(struct engine *engine, xylem_status status);
 
 /* As engine_fail, and names this rank as the cause. */
-void engine_fail_here(struct engine *engine, xylem_status status);
+void engine_fail_as_cause(struct engine *engine, xylem_status status);
 
 /* Fails this rank's engine, and tells nobody. */
-void engine_end_all(struct engine *engine, xylem_status status, const char *text);
+void engine_fail_locally(struct engine *engine, xylem_status status, const char *text);
 
 void failure_tell(struct engine *engine, int rank);
 void failure_take_news(struct engine *engine, const struct mail *mail);

@@ -26,13 +26,12 @@ struct answer {
 static struct blame own_blame(const struct engine *engine)
 {
     const struct inquiry *collective = &engine->trouble.inquiries[SUBJECT_COLLECTIVE];
-    const struct inquiry *message = &engine->trouble.inquiries[SUBJECT_MESSAGE];
+    const struct inquiry *p2p = &engine->trouble.inquiries[SUBJECT_P2P];
     const struct xylem_request *stalled = engine_find_collective(engine, collective->sequence);
     if (collective->since > 0 && stalled && !stalled->moved)
         return collective->blame;
     /* A receive that is merely posted holds nobody up. */
-    return message->since > 0 && !list_empty(&engine->messages) && engine->driven ? message->blame
-                                                                                  : (struct blame){0};
+    return p2p->since > 0 && !list_empty(&engine->p2p) && engine->driven ? p2p->blame : (struct blame){0};
 }
 
 static void answer(struct engine *engine, int rank, enum subject subject)
@@ -109,16 +108,16 @@ void inquiry_take_answer(struct engine *engine, const struct mail *mail)
     if (inquiry->since == 0 || inquiry->peer != mail->from)
         return;
     inquiry->unanswered_since = INFINITY;
-    list_each(struct xylem_request, request, &engine->messages)
+    list_each(struct xylem_request, request, &engine->p2p)
         request->moved |=
-            answer.busy && request->phase == PHASE_ANNOUNCED && request->call.root == mail->from;
+            answer.busy && request->phase == PHASE_ANNOUNCED && request_peer(request) == mail->from;
     struct blame blame = {.kind = answer.latest < inquiry->sequence ? BLAME_LATE : BLAME_BLOCKED,
                           .rank = mail->from,
                           .waiter = engine->group.rank,
                           .route = engine->route_of_rank[mail->from],
                           .sequence = inquiry->sequence,
                           .latest = answer.latest};
-    if (answer.subject == SUBJECT_MESSAGE)
+    if (answer.subject == SUBJECT_P2P)
         blame.kind = BLAME_UNMATCHED;
     /* Of two links that carry nothing, the one through a network is the likelier cause. */
     bool own_link_is_suspect = blame.kind == BLAME_BLOCKED && answer.blame.kind == BLAME_BLOCKED &&
@@ -180,8 +179,8 @@ static void describe(const struct engine *engine, const struct inquiry *inquiry,
 /* Lanes are in the order in which they started, and nothing earlier waits for anything later. */
 static int awaited_peer(const struct engine *engine, const struct xylem_request *request)
 {
-    if (request_is_message(request))
-        return request->call.root;
+    if (request_is_p2p(request))
+        return request_peer(request);
     list_each(struct lane, lane, &engine->lanes)
         if (lane->request == request && lane_is_held_up(lane))
             return lane->awaited->peer;
@@ -242,31 +241,31 @@ static struct xylem_request *note_movement(struct xylem_request *request, double
 }
 
 /* A receive may be posted long before its send, or the other way round, while the job goes on. */
-static bool may_stand_still(const struct xylem_request *message, bool job_goes_on)
+static bool may_stand_still(const struct xylem_request *p2p, bool job_goes_on)
 {
-    if (message->phase == PHASE_ANNOUNCED && message->call.operation == OPERATION_RECV)
+    if (p2p->phase == PHASE_ANNOUNCED && p2p->call.operation == OPERATION_RECV)
         return true; /* it waits its turn behind other messages */
-    return message->phase != PHASE_BODY && (message->attention == ATTENTION_NONE ||
-                                            (message->attention == ATTENTION_WATCHING && job_goes_on));
+    return p2p->phase != PHASE_BODY &&
+           (p2p->attention == ATTENTION_NONE || (p2p->attention == ATTENTION_WATCHING && job_goes_on));
 }
 
 double inquiry_check_deadlines(struct engine *engine, double now)
 {
     /* Later collectives may only be waiting for their turn. */
-    const struct xylem_request *collective = NULL, *message = NULL;
+    const struct xylem_request *collective = NULL, *p2p = NULL;
     if (!list_empty(&engine->collectives))
         collective = note_movement(list_first(&engine->collectives, struct xylem_request), now);
     double next = look_into(engine, SUBJECT_COLLECTIVE, collective, now);
 
     struct trouble *trouble = &engine->trouble;
-    bool job_goes_on = trouble->message_ended || trouble->sequence_seen != engine->sequence;
-    trouble->message_ended = false;
+    bool job_goes_on = trouble->p2p_ended || trouble->sequence_seen != engine->sequence;
+    trouble->p2p_ended = false;
     trouble->sequence_seen = engine->sequence;
-    list_each(struct xylem_request, request, &engine->messages) {
+    list_each(struct xylem_request, request, &engine->p2p) {
         request->moved |= may_stand_still(request, job_goes_on);
         note_movement(request, now);
-        if (!message || request->still_since < message->still_since)
-            message = request;
+        if (!p2p || request->still_since < p2p->still_since)
+            p2p = request;
     }
-    return fmin(next, look_into(engine, SUBJECT_MESSAGE, message, now));
+    return fmin(next, look_into(engine, SUBJECT_P2P, p2p, now));
 }

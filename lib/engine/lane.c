@@ -193,7 +193,7 @@ static void start_send(struct lane *lane, uint32_t index)
     struct transfer *transfer =
         prepare(lane, index,
                 (step->flags & STEP_DETACHED ? TRANSFER_DETACHED : 0) | (repeat ? TRANSFER_REPEAT : 0) |
-                    (request_is_message(lane->request) || step->flags & STEP_PACED ? TRANSFER_PACED : 0));
+                    (request_is_p2p(lane->request) || step->flags & STEP_PACED ? TRANSFER_PACED : 0));
     channel_send(lane->channel, transfer);
     if (!transfer->done)
         lane->sends.transfers[lane->sends.count++] = transfer;
@@ -243,7 +243,7 @@ static void copy(struct lane *lane, const struct step *step, void *out)
         copy_streaming(out, lane->inputs[0], bytes);
     else
         copy_payload(out, lane->inputs[0], bytes);
-    lane->report->bytes_copied += bytes;
+    lane->stats->bytes_copied += bytes;
 }
 
 static void combine(struct lane *lane, const struct step *step, void *out)

@@ -23,7 +23,7 @@ struct lane {
     struct list node;
     struct xylem_request *request;
     struct channel *channel;
-    struct channel_report *report;
+    struct channel_stats *stats;
     struct schedule schedule;
     struct recipe recipe; /* of the schedule */
     bool is_one_round; /* it sends first, needs no scratch, and has one transfer at most each way per peer */

@@ -93,7 +93,9 @@ static xylem_status build(struct engine *engine, struct job *job, uint64_t id, c
                                   .peer_count = size,
                                   .routes = job->routes,
                                   .route_of_peer = engine->route_of_rank,
-                                  .report = &engine->report,
+                                  .failure = &engine->channel_failure,
+                                  .stats = &engine->stats,
+                                  .demand = &engine->demand,
                                   .carry = carry_note,
                                   .context = engine};
     TRY(channel_create(&owner, &engine->channel));
@@ -146,8 +148,8 @@ xylem_status engine_create(struct job *job, uint64_t id, const int *members, int
                               .fork_depth = fork_depth,
                               .latest_algorithm = "none",
                               .tuner.model.network = network};
-    list_init(&engine->messages);
-    list_init(&engine->kept_messages);
+    list_init(&engine->p2p);
+    list_init(&engine->own_sends);
     list_init(&engine->collectives);
     list_init(&engine->lanes);
     list_init(&engine->spare_lanes);
@@ -194,14 +196,14 @@ xylem_status engine_close(struct engine *engine)
     engine_step(engine);
     mismatch_check_unmatched(engine);
     /* Leaving in silence would hide the failure that is about to be declared. */
-    if (engine->report.status != XYLEM_OK)
-        failure_check_verdict(engine, INFINITY);
+    if (engine->channel_failure.status != XYLEM_OK)
+        verdict_check(engine, INFINITY);
     if (engine->channel)
         deliver_what_was_sent(engine);
     else
         engine_announce_leaving(engine);
     group_stop_listening(&engine->group); /* or this would be passed on to the others as a failure */
-    engine_end_all(engine, XYLEM_ERR_ABORTED, "the communicator was destroyed first");
+    engine_fail_locally(engine, XYLEM_ERR_ABORTED, "the communicator was destroyed first");
     xylem_status status = XYLEM_OK;
     if (engine->failure == XYLEM_ERR_MISMATCH && !engine->failure_is_known)
         status = fail(XYLEM_ERR_MISMATCH, "%s", engine->failure_text);

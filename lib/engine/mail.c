@@ -25,7 +25,7 @@ static enum fate fate_after(const struct engine *engine, const struct mail *mail
 
 static void take_parting(struct engine *engine, const struct mail *mail)
 {
-    failure_take_fate(engine, mail->from, fate_after(engine, mail));
+    verdict_take_fate(engine, mail->from, fate_after(engine, mail));
     if (engine_is_running(engine))
         channel_peer_gone(engine->channel, mail->from);
 }
@@ -35,7 +35,7 @@ static void take_gossip(struct engine *engine, const struct mail *mail)
     struct fate_news news;
     if (mail_read(mail, &news, sizeof news) && news.rank >= 0 && news.rank < engine->group.size &&
         (news.fate == FATE_LOST || news.fate == FATE_DEAD))
-        failure_take_fate(engine, news.rank, news.fate);
+        verdict_take_fate(engine, news.rank, news.fate);
 }
 
 static void take_leave(struct engine *engine, const struct mail *mail)
@@ -45,7 +45,7 @@ static void take_leave(struct engine *engine, const struct mail *mail)
         last.rank = mail->from;
         mismatch_check_claim(engine, last);
     }
-    failure_take_fate(engine, mail->from, FATE_LEFT);
+    verdict_take_fate(engine, mail->from, FATE_LEFT);
 }
 
 static void take_link_note(struct engine *engine, const struct mail *mail)
@@ -127,7 +127,7 @@ void engine_read_mail(struct engine *engine)
         take(engine, mail);
     engine->shrinking.has_news = true;
     if (engine->group.lost_mail && engine->failure == XYLEM_OK)
-        engine_fail_here(engine, fail_no_memory("a control message"));
+        engine_fail_as_cause(engine, fail_no_memory("a control message"));
 }
 
 /* With its last call, since a rank that only sent cannot be asked about it later. */

@@ -24,7 +24,7 @@ static const double spin_seconds = 100e-6;
 static const double yield_seconds = 1e-3;
 
 /* Lets a moment pass. False once it is time to sleep. */
-static inline bool patience_holds(struct patience *patience, bool crowded)
+static inline bool patience_pause(struct patience *patience, bool crowded)
 {
     if (!crowded && ++patience->passes % PASSES_BETWEEN_CLOCKS) {
         cpu_relax();

@@ -158,7 +158,7 @@ static void *run(void *unused)
             take_nap(&round, now < doze_until);
         } else {
             /* This thread shares its processor with the caller's computation, so it always gives way. */
-            tired = !patience_holds(&patience, true);
+            tired = !patience_pause(&patience, true);
         }
     }
 }

@@ -64,7 +64,7 @@ struct xylem_request {
 };
 
 /* What a rank has sent to itself and not yet received. */
-struct kept_message {
+struct own_send {
     struct list node;
     struct signature signature;
     int tag;
@@ -88,9 +88,15 @@ static inline void request_init(struct xylem_request *request, struct call call)
 /* "allreduce #412", or "send to rank 3, tag 7" */
 struct phrase request_name(const struct xylem_request *request);
 
-static inline bool request_is_message(const struct xylem_request *request)
+static inline bool request_is_p2p(const struct xylem_request *request)
 {
     return request->call.operation >= OPERATION_SEND;
+}
+
+/* The other end of a send or a receive. */
+static inline int request_peer(const struct xylem_request *request)
+{
+    return request->call.root;
 }
 
 static inline bool request_awaits_anyone(const struct xylem_request *request)

@@ -70,8 +70,8 @@ static xylem_status fail_for_want_of_quorum(const struct engine *engine, xylem_s
 static xylem_status agree(struct engine *engine, int *survivors, int *count)
 {
     engine_step(engine);
-    failure_check_verdict(engine, INFINITY);
-    engine_fail_here(engine, fail(XYLEM_ERR_ABORTED, "it is shrinking the communicator"));
+    verdict_check(engine, INFINITY);
+    engine_fail_as_cause(engine, fail(XYLEM_ERR_ABORTED, "it is shrinking the communicator"));
     struct agreement *agreement = engine_agreement(engine);
     if (!agreement)
         return fail_no_memory("the agreement on survivors");
@@ -122,7 +122,7 @@ void shrink_hand_down_deaths(struct engine *parent, const int *survivors, struct
         if (!dead)
             continue;
         engine_lock(child);
-        failure_take_fate(child, rank, FATE_DEAD);
+        verdict_take_fate(child, rank, FATE_DEAD);
         engine_unlock(child);
     }
 }

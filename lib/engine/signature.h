@@ -55,13 +55,13 @@ static inline bool tag_is_collective(uint64_t tag)
 
 /* A message's tags start with 1 and their kind (2 bits). A head's then has the caller's tag, and the others
  * have the sender's serial number where a collective has its sequence number. */
-enum message_tag_kind {
+enum p2p_tag_kind {
     TAG_HEAD = 4,
     TAG_GO,
     TAG_BODY
 };
 
-static inline uint64_t message_tag(enum message_tag_kind kind, uint64_t number)
+static inline uint64_t p2p_tag(enum p2p_tag_kind kind, uint64_t number)
 {
     return (uint64_t)kind << 61 |
            (kind == TAG_HEAD ? number : (number & TAG_SEQUENCE_MASK >> 2) << TAG_SEQUENCE_SHIFT);

@@ -14,7 +14,7 @@ static struct lane *take_lane(struct engine *engine)
         list_remove(&lane->node);
     } else if ((lane = calloc(1, sizeof *lane))) {
         lane->channel = engine->channel;
-        lane->report = &engine->report;
+        lane->stats = &engine->stats;
     } else {
         return NULL;
     }
@@ -27,14 +27,14 @@ void slice_advance(struct engine *engine, struct lane *lane)
     struct xylem_request *request = lane->request;
     request->moved = true;
     /* A slice that read a failed peer's memory has run to its end, but must not count. */
-    if (!lane_advance(lane) || engine->report.status != XYLEM_OK)
+    if (!lane_advance(lane) || engine->channel_failure.status != XYLEM_OK)
         return;
     list_remove(&lane->node);
     list_append(engine->spare_lanes.next, &lane->node);
-    engine->lane_count -= !request_is_message(request);
+    engine->lane_count -= !request_is_p2p(request);
     if (--request->lanes > 0 || request->next_slice < request->plan.slices)
         return;
-    if (lane->only_sends && !request_is_message(request)) {
+    if (lane->only_sends && !request_is_p2p(request)) {
         channel_flush(engine->channel);
         channel_progress(engine->channel);
     }
@@ -49,7 +49,7 @@ void slice_start(struct engine *engine, struct xylem_request *request)
     xylem_status status =
         lane ? lane_begin(lane, request, &engine->layout, request->next_slice++) : fail_no_memory("a lane");
     if (status != XYLEM_OK) {
-        engine_fail_here(engine, status);
+        engine_fail_as_cause(engine, status);
         return;
     }
     request->lanes++;

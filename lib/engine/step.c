@@ -4,8 +4,8 @@
 #include "engine/inquiry.h"
 #include "engine/lane.h"
 #include "engine/mail.h"
-#include "engine/messages.h"
 #include "engine/mismatch.h"
+#include "engine/p2p.h"
 #include "engine/signature.h"
 #include "engine/slices.h"
 #include "engine/verdict.h"
@@ -66,7 +66,7 @@ void engine_start(struct engine *engine, struct xylem_request *request)
     request->attention = ATTENTION_NONE;
     request->started = engine_times_calls(engine) ? clock_now() : 0;
     lease_buffers(engine, request);
-    (request_is_message(request) ? message_start : start_collective)(engine, request);
+    (request_is_p2p(request) ? p2p_start : start_collective)(engine, request);
 }
 
 static bool advance_requests(struct engine *engine)
@@ -77,7 +77,7 @@ static bool advance_requests(struct engine *engine)
             slice_advance(engine, lane);
             moved = true;
         }
-    return (!list_empty(&engine->messages) && messages_advance(engine)) || moved;
+    return (!list_empty(&engine->p2p) && p2p_advance(engine)) || moved;
 }
 
 bool engine_step(struct engine *engine)
@@ -92,17 +92,17 @@ bool engine_step(struct engine *engine)
         if (engine_is_running(engine))
             channel_flush(engine->channel);
     }
-    if (engine->channel && engine->report.status != XYLEM_OK)
-        failure_from_channel(engine);
+    if (engine->channel && engine->channel_failure.status != XYLEM_OK)
+        verdict_from_channel(engine);
     else if (engine->trouble.verdict.status != XYLEM_OK)
-        failure_check_verdict(engine, clock_now());
+        verdict_check(engine, clock_now());
     return moved;
 }
 
 double engine_check_deadlines(struct engine *engine, double now)
 {
     mismatch_check_unmatched(engine);
-    failure_check_verdict(engine, now);
+    verdict_check(engine, now);
     if (engine->trouble.verdict.status != XYLEM_OK)
         return engine->trouble.verdict.due;
     return engine_is_running(engine) && !engine->closing ? inquiry_check_deadlines(engine, now) : INFINITY;

@@ -69,7 +69,7 @@ void track_record(struct track *track, const struct xylem_request *request, xyle
         start = track->row_ends[row];
     track->row_ends[row] = end;
 
-    bool message = request_is_message(request);
+    bool message = request_is_p2p(request);
     struct phrase call =
         message ? signature_amount(signature_of(&request->call)) : signature_text(request->signature);
     trace_file_add(

@@ -12,7 +12,7 @@ enum fate {
     FATE_PRESENT,
     FATE_LOST, /* it cannot be reached, and may still be running */
     FATE_LEFT, /* it destroyed the communicator */
-    FATE_DEAD  /* somebody saw its link close with no goodbye */
+    FATE_DEAD  /* somebody saw its control connection close with no goodbye */
 };
 
 /* The body of MAIL_FATE. */
@@ -45,7 +45,7 @@ struct claim {
 
 enum subject {
     SUBJECT_COLLECTIVE, /* the earliest unfinished one */
-    SUBJECT_MESSAGE,    /* the one that has stood still longest */
+    SUBJECT_P2P,        /* the one that has stood still longest */
     SUBJECT_COUNT
 };
 
@@ -97,7 +97,7 @@ struct trouble {
     struct verdict verdict;
     struct inquiry inquiries[SUBJECT_COUNT];
     uint64_t sequence_seen; /* at the last look at the deadlines... */
-    bool message_ended;     /* ...and since then */
+    bool p2p_ended;         /* ...and since then */
     struct claim ahead;     /* about a call that this rank has yet to make */
     struct signature history[REMEMBERED_CALLS];
 };

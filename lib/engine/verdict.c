@@ -19,54 +19,54 @@ static void set_verdict(struct engine *engine, xylem_status status, double delay
     text_copy(verdict->text, sizeof verdict->text, error_latest());
 }
 
-void failure_check_verdict(struct engine *engine, double now)
+void verdict_check(struct engine *engine, double now)
 {
     const struct verdict *verdict = &engine->trouble.verdict;
     if (verdict->status != XYLEM_OK &&
-        (now >= verdict->due || (verdict->is_death && engine->report.status != XYLEM_OK)))
+        (now >= verdict->due || (verdict->is_death && engine->channel_failure.status != XYLEM_OK)))
         engine_fail_with(engine, verdict->status, verdict->text);
 }
 
-static void inquiry_knock(struct engine *engine, int rank)
+static void knock(struct engine *engine, int rank)
 {
-    struct question question = {.subject = SUBJECT_MESSAGE};
+    struct question question = {.subject = SUBJECT_P2P};
     group_send(&engine->group, rank, MAIL_QUESTION, &question, sizeof question);
 }
 
 static void suspect(struct engine *engine)
 {
-    const struct channel_report *report = &engine->report;
-    struct phrase peer = group_name_rank(&engine->group, report->peer);
-    if (report->status == XYLEM_ERR_PEER_LOST || engine->trouble.ranks[report->peer].fate == FATE_LEFT) {
+    const struct channel_failure *failure = &engine->channel_failure;
+    struct phrase peer = group_name_rank(&engine->group, failure->peer);
+    if (failure->status == XYLEM_ERR_PEER_LOST || engine->trouble.ranks[failure->peer].fate == FATE_LEFT) {
         error_set("%s has left the communicator, while rank %d still needed it", peer.text,
                   engine->group.rank);
         set_verdict(engine, XYLEM_ERR_PEER_LOST, suspicion_seconds, false);
     } else {
         error_set("the link from %s to %s failed: %s",
-                  group_name_rank(&engine->group, engine->group.rank).text, peer.text, report->text);
-        set_verdict(engine, report->status, suspicion_seconds, false);
+                  group_name_rank(&engine->group, engine->group.rank).text, peer.text, failure->text);
+        set_verdict(engine, failure->status, suspicion_seconds, false);
     }
-    inquiry_knock(engine, report->peer);
+    knock(engine, failure->peer);
 }
 
-void failure_from_channel(struct engine *engine)
+void verdict_from_channel(struct engine *engine)
 {
-    const struct channel_report *report = &engine->report;
-    if (report->status == XYLEM_ERR_MISMATCH) {
-        mismatch_fail(engine, report->tag, report->peer, report->theirs, report->ours);
+    const struct channel_failure *failure = &engine->channel_failure;
+    if (failure->status == XYLEM_ERR_MISMATCH) {
+        mismatch_fail(engine, failure->tag, failure->peer, failure->theirs, failure->ours);
         return;
     }
-    if (report->peer < 0 || report->status == XYLEM_ERR_RESOURCE) {
-        engine_fail_here(engine, fail(report->status, "%s", report->text));
+    if (failure->peer < 0 || failure->status == XYLEM_ERR_RESOURCE) {
+        engine_fail_as_cause(engine, fail(failure->status, "%s", failure->text));
         return;
     }
     mismatch_check_unmatched(engine);
     if (engine->failure == XYLEM_OK && engine->trouble.verdict.status == XYLEM_OK)
         suspect(engine);
-    failure_check_verdict(engine, clock_now());
+    verdict_check(engine, clock_now());
 }
 
-void failure_take_fate(struct engine *engine, int rank, enum fate fate)
+void verdict_take_fate(struct engine *engine, int rank, enum fate fate)
 {
     struct rank_news *news = &engine->trouble.ranks[rank];
     /* What becomes of a rank after it has left is no concern of this communicator's. */

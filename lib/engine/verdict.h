@@ -4,10 +4,10 @@
 
 #include "engine/engine.h"
 
-void failure_from_channel(struct engine *engine);
-void failure_take_fate(struct engine *engine, int rank, enum fate fate);
+void verdict_from_channel(struct engine *engine);
+void verdict_take_fate(struct engine *engine, int rank, enum fate fate);
 
 /* Fails the engine if its verdict is due. */
-void failure_check_verdict(struct engine *engine, double now);
+void verdict_check(struct engine *engine, double now);
 
 #endif

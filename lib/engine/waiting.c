@@ -39,7 +39,7 @@ static void sleep_until(struct engine *engine, double deadline)
 {
     struct nap nap;
     if (engine_arm(engine, &nap, &engine->bell)) {
-        struct pollfd descriptors[MAX_PORTS + 1] = {{.fd = engine->bell, .events = POLLIN}};
+        struct pollfd descriptors[MAX_ENDPOINTS + 1] = {{.fd = engine->bell, .events = POLLIN}};
         memcpy(descriptors + 1, nap.descriptors, nap.count * sizeof *descriptors);
         engine_unlock(engine);
         poll(descriptors, nap.count + 1, nap.brief ? BRIEF_NAP_MILLISECONDS : milliseconds_until(deadline));
@@ -63,7 +63,7 @@ static void drive(struct engine *engine, bool (*reached)(const void *), const vo
         if (moved)
             patience = (struct patience){0};
         else
-            tired = !patience_holds(&patience, engine->crowded);
+            tired = !patience_pause(&patience, engine->crowded);
         if (!tired && pass % PASSES_BETWEEN_DEADLINES)
             continue;
         double now = clock_now(), look_again = engine_check_deadlines(engine, now);
@@ -108,16 +108,16 @@ static bool request_is_done(const void *request)
 /* A message's deadline counts from when the caller first needs it this much. */
 static void attend_to(struct xylem_request *request, enum attention attention)
 {
-    request->moved |= request_is_message(request) && attention > request->attention;
+    request->moved |= request_is_p2p(request) && attention > request->attention;
     request->attention = attention;
 }
 
 static void drive_to_end(struct engine *engine, struct xylem_request *request)
 {
     attend_to(request, ATTENTION_WAITING);
-    engine->report.unasked_awaited += request_is_message(request);
+    engine->demand.p2p_awaited += request_is_p2p(request);
     engine_drive(engine, request_is_done, request, INFINITY);
-    engine->report.unasked_awaited -= request_is_message(request);
+    engine->demand.p2p_awaited -= request_is_p2p(request);
 }
 
 static xylem_status outcome(const struct xylem_request *request)
@@ -137,7 +137,7 @@ static xylem_status start_copy(struct engine *engine, const struct xylem_request
         list_remove(&request->node);
     } else if (!(request = malloc(sizeof *request))) {
         engine_return_table(engine, wanted->table);
-        engine_fail_here(engine, fail_no_memory("a request"));
+        engine_fail_as_cause(engine, fail_no_memory("a request"));
         wake_sleeper(engine);
         return XYLEM_ERR_RESOURCE;
     }
@@ -184,7 +184,7 @@ xylem_status engine_break(struct engine *engine, xylem_status status)
         return status;
     engine_lock(engine);
     engine->shrinking.interrupted = engine->shrinking.has_news = true;
-    engine_fail_here(engine, status);
+    engine_fail_as_cause(engine, status);
     wake_sleeper(engine);
     engine_unlock(engine);
     return status;
@@ -224,7 +224,7 @@ xylem_status engine_notify(xylem_request *request, void (*ended)(void *context),
         if (request->done)
             ended(context);
         else
-            engine->report.unasked_awaited += request_is_message(request);
+            engine->demand.p2p_awaited += request_is_p2p(request);
     }
     /* Whoever asks for this is unlikely to drive the engine. */
     leave(engine, !request->done);
@@ -256,9 +256,9 @@ xylem_status engine_test(xylem_request *request, bool *done)
     engine_lock(engine);
     attend_to(request, ATTENTION_WATCHING);
     if (!request->done && !engine->driven) {
-        engine->report.unasked_awaited += request_is_message(request);
+        engine->demand.p2p_awaited += request_is_p2p(request);
         engine_step(engine);
-        engine->report.unasked_awaited -= request_is_message(request);
+        engine->demand.p2p_awaited -= request_is_p2p(request);
         if (!request->done)
             engine_check_deadlines(engine, clock_now());
         wake_sleeper(engine);

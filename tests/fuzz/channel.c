@@ -32,16 +32,16 @@ static void start(struct channel *channel, struct posted *posted, struct script 
 {
     bool sending = script_below(script, 2);
     unsigned flags = script_below(script, UINT8_MAX + 1) &
-                     (TRANSFER_UNASKED | (sending ? TRANSFER_DETACHED | TRANSFER_PACED : TRANSFER_LOAN));
+                     (TRANSFER_P2P | (sending ? TRANSFER_DETACHED | TRANSFER_PACED : TRANSFER_LOAN));
     uint32_t bytes = (uint32_t)smaller(script_number(script), LONGEST_TRANSFER);
     int peer = puppets_pick(script);
-    if (flags & TRANSFER_UNASKED && !sending)
+    if (flags & TRANSFER_P2P && !sending)
         bytes = 0;
-    else if (flags & TRANSFER_UNASKED && !channel_may_send_unasked(channel, peer, bytes))
-        flags &= ~(unsigned)TRANSFER_UNASKED;
+    else if (flags & TRANSFER_P2P && !channel_may_send_p2p(channel, peer, bytes))
+        flags &= ~(unsigned)TRANSFER_P2P;
     posted->buffer = calloc(1, larger(bytes, 1));
     posted->region = (struct region){.base = posted->buffer, .bytes = bytes, .kind = REGION_USER};
-    posted->lent = !sending && flags & (TRANSFER_LOAN | TRANSFER_UNASKED);
+    posted->lent = !sending && flags & (TRANSFER_LOAN | TRANSFER_P2P);
     posted->transfer =
         (struct transfer){.data = posted->buffer, .bytes = bytes, .peer = peer, .flags = (uint8_t)flags};
     posted->transfer.tag = script_number(script);
@@ -80,14 +80,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     struct script script = {data, bytes};
     struct route routes[PUPPET_ROUTES];
-    struct channel_report report = {0};
+    struct channel_failure failure = {0};
+    struct channel_stats stats = {0};
+    struct channel_demand demand = {0};
     struct posted posted[TRANSFERS] = {0};
     struct channel *channel;
     puppets_begin(routes);
-    struct channel_owner owner = {SELF, RANKS, routes, route_of_puppet, &report, carry, NULL};
+    struct channel_owner owner = {SELF,    RANKS, routes, route_of_puppet, &failure, &stats,
+                                  &demand, carry, NULL};
     require(channel_create(&owner, &channel) == XYLEM_OK);
 
-    while (script.left && report.status == XYLEM_OK) {
+    while (script.left && failure.status == XYLEM_OK) {
         unsigned move = script_below(&script, 4 * TRANSFERS);
         if (move < TRANSFERS)
             start_or_finish(channel, &posted[move], &script);
@@ -95,12 +98,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
             do_rare_thing(channel, &script);
         else
             puppets_act(channel, &script, script_number);
-        if (move % 4 != 3 && report.status == XYLEM_OK)
+        if (move % 4 != 3 && failure.status == XYLEM_OK)
             channel_progress(channel);
         channel_flush(channel);
-        require(report.peers < RANKS);
+        require(stats.peers < RANKS);
     }
-    require(report.status == XYLEM_OK || (report.text[0] && report.peer >= -1 && report.peer < RANKS));
+    require(failure.status == XYLEM_OK || (failure.text[0] && failure.peer >= -1 && failure.peer < RANKS));
 
     channel_destroy(channel);
     for (size_t i = 0; i < TRANSFERS; i++)

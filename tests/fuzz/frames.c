@@ -1,4 +1,5 @@
-/* Fuzzes the control links' framing. An input is the size of the pieces, and then the stream to cut up. */
+/* Fuzzes the control connections' framing. An input is the size of the pieces, and then the stream to cut up.
+ */
 #include "fuzz.h"
 
 #include "control/mesh.h"

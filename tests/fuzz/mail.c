@@ -36,7 +36,7 @@ WRAP(void, mesh_send, (struct mesh * mesh, int member, struct frame frame, const
     touch(body, frame.bytes);
 }
 
-WRAP(bool, mesh_is_linked, (struct mesh * mesh, int member))
+WRAP(bool, mesh_is_connected, (struct mesh * mesh, int member))
 {
     return !mesh && member != 0;
 }
@@ -146,7 +146,7 @@ static uint64_t plausible_tag(struct script *script)
 {
     unsigned kind = script_below(script, TAG_BODY + 1);
     uint64_t number = script_number(script);
-    return kind >= TAG_HEAD ? message_tag(kind, number) : kind ? collective_tag(number) : number;
+    return kind >= TAG_HEAD ? p2p_tag(kind, number) : kind ? collective_tag(number) : number;
 }
 
 /* What xylem_comm_shrink does between its waits. */

@@ -1,6 +1,6 @@
 # Every build replays the corpus. The one that `tools/dev fuzz` configures also has the fuzzers.
 stand_ins = []
-foreach name : ['mesh_send', 'mesh_is_linked', 'progress_enrol', 'progress_withdraw', 'progress_summon']
+foreach name : ['mesh_send', 'mesh_is_connected', 'progress_enrol', 'progress_withdraw', 'progress_summon']
   stand_ins += '-Wl,--wrap=' + name
 endforeach
 

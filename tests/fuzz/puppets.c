@@ -72,7 +72,7 @@ static void close_endpoint(xylem_endpoint *endpoint)
 static xylem_status open_link(xylem_endpoint *endpoint, const xylem_link_request *request, xylem_link **link,
                               xylem_link_info *info)
 {
-    const struct peer *peer = ((const struct strand *)request->context)->peer;
+    const struct peer *peer = ((const struct link *)request->context)->peer;
     require(peer->rank != SELF && !stage.links[peer->rank].endpoint);
     *link = &stage.links[peer->rank];
     **link = (xylem_link){.endpoint = endpoint,
@@ -215,7 +215,7 @@ int puppets_pick(struct script *script)
 
 static xylem_link *link_of(const struct peer *peer)
 {
-    return peer->strand_count ? peer->strands[0]->link : NULL;
+    return peer->link_count ? peer->links[0]->handle : NULL;
 }
 
 static void report(const struct peer *peer, xylem_event event)
@@ -224,7 +224,7 @@ static void report(const struct peer *peer, xylem_event event)
     if (endpoint->count < MOST_EVENTS && !link_of(peer)->failed)
         endpoint->events[endpoint->count++] = event;
     link_of(peer)->failed |= event.kind == XYLEM_EVENT_FAILED;
-    peer->strands[0]->port->woken = true;
+    peer->links[0]->endpoint->woken = true;
 }
 
 static void notify(const struct peer *peer, uint32_t notification)
@@ -235,11 +235,11 @@ static void notify(const struct peer *peer, uint32_t notification)
 
 static void connect_properly(struct channel *channel, int rank)
 {
-    channel_take_note(channel, rank, &(struct link_note){.kind = NOTE_CARD, .slots.key = SLOTS_SEGMENT});
+    channel_take_note(channel, rank, &(struct link_note){.kind = NOTE_ADDRESS, .slots.key = SLOTS_SEGMENT});
     struct peer *peer = channel->peer_at[rank];
     if (channel_failed(channel) || !link_of(peer))
         return;
-    report(peer, (xylem_event){XYLEM_EVENT_CONNECTED, 0, peer->strands[0]});
+    report(peer, (xylem_event){XYLEM_EVENT_CONNECTED, 0, peer->links[0]});
     channel_take_note(channel, rank, &(struct link_note){.kind = NOTE_READY});
 }
 
@@ -259,7 +259,7 @@ static struct header make_header(const struct peer *peer, struct script *script,
                                  uint64_t (*tag)(struct script *script))
 {
     enum message_kind kind = script_below(script, MESSAGE_DATA + 2);
-    const struct list *waiting = kind == MESSAGE_CLEAR ? &peer->sends : &peer->receives;
+    const struct list *waiting = kind == MESSAGE_CTS ? &peer->sends : &peer->receives;
     struct header header = {.kind = kind};
     if (!list_empty(waiting))
         header = header_for(kind, list_first(waiting, struct transfer));
@@ -268,7 +268,7 @@ static struct header make_header(const struct peer *peer, struct script *script,
     header.bytes = changed & 2 ? (uint32_t)script_number(script) : header.bytes;
     header.count = changed & 4 ? script_number(script) : header.count;
     header.shape = changed & 8 ? (uint32_t)script_number(script) : header.shape;
-    header.credit = (uint16_t)(changed & 16 ? peer->credit + script_number(script) : peer->sent);
+    header.ack = (uint16_t)(changed & 16 ? peer->acked + script_number(script) : peer->sent);
     header.stamp = changed & 32 ? (uint32_t)script_number(script) : 0;
     return header;
 }
@@ -341,5 +341,5 @@ void puppets_act(struct channel *channel, struct script *script, uint64_t (*tag)
     else if (act == ACT_FILL_QUEUE)
         link_of(peer)->full ^= true;
     else
-        report(peer, (xylem_event){XYLEM_EVENT_FAILED, 0, peer->strands[0]});
+        report(peer, (xylem_event){XYLEM_EVENT_FAILED, 0, peer->links[0]});
 }

@@ -71,9 +71,9 @@ static void registered_memory_is_not_copied(void)
     uint8_t *data = allocate(MIB + KIB);
     void *memory = register_memory(connection, data, MIB + KIB);
     pass_into_larger_room(connection, data, MIB, memory);
-    CHECK(connection->report.bytes_copied == 0);
+    CHECK(connection->stats.bytes_copied == 0);
     pass_into_larger_room(connection, data, MIB, NULL);
-    CHECK(connection->report.bytes_copied == MIB);
+    CHECK(connection->stats.bytes_copied == MIB);
     OK(net.deregister_memory(connection, memory));
     close_connection(SENDER, connection);
     free(data);

@@ -69,12 +69,14 @@ static xylem_status open_channel(struct connection *connection)
                                                .peer_count = 2,
                                                .routes = &connection->route,
                                                .route_of_peer = only_route,
-                                               .report = &connection->report,
+                                               .failure = &connection->failure,
+                                               .stats = &connection->stats,
+                                               .demand = &connection->demand,
                                                .carry = carry_note,
                                                .context = connection},
                        &connection->channel));
     /* A link opens on first use, and asking counts as one. */
-    channel_may_send_unasked(connection->channel, peer_rank(connection), 0);
+    channel_may_send_p2p(connection->channel, peer_rank(connection), 0);
     return XYLEM_OK;
 }
 
@@ -98,10 +100,10 @@ static void destroy(struct connection *connection)
 /* Makes the connection's failure, if it has one, the calling thread's. */
 static xylem_status outcome(const struct connection *connection)
 {
-    if (connection->report.status == XYLEM_OK)
+    if (connection->failure.status == XYLEM_OK)
         return XYLEM_OK;
-    return fail(connection->report.status, "%s %s: %s", connection->sends ? "sending to" : "receiving from",
-                connection->peer_name.text, connection->report.text);
+    return fail(connection->failure.status, "%s %s: %s", connection->sends ? "sending to" : "receiving from",
+                connection->peer_name.text, connection->failure.text);
 }
 
 xylem_status connection_create(struct line line, struct device *device, struct terms theirs, bool sends,
@@ -148,7 +150,7 @@ static bool read_notes(struct connection *connection)
     bool any = false;
     for (; line_receive(&connection->line, &note, sizeof note); any = true) {
         channel_take_note(connection->channel, peer_rank(connection), &note);
-        connection->opened |= connection->report.peers > 0; /* the next note may close it again */
+        connection->opened |= connection->stats.peers > 0; /* the next note may close it again */
     }
     if (connection->line.error)
         channel_peer_gone(connection->channel, peer_rank(connection));
@@ -172,12 +174,12 @@ static void check_liveness(struct connection *connection, double now)
 /* The transport's account of a lost peer says little, and the line knows whether the peer itself is gone. */
 static void explain_loss(struct connection *connection)
 {
-    struct channel_report *report = &connection->report;
+    struct channel_failure *failure = &connection->failure;
     int error = connection->line.error;
-    if (!error || (report->status != XYLEM_ERR_PEER_LOST && report->status != XYLEM_ERR_TRANSPORT))
+    if (!error || (failure->status != XYLEM_ERR_PEER_LOST && failure->status != XYLEM_ERR_TRANSPORT))
         return;
-    report->status = XYLEM_ERR_PEER_LOST;
-    text_append(report->text, sizeof report->text, "; %s",
+    failure->status = XYLEM_ERR_PEER_LOST;
+    text_append(failure->text, sizeof failure->text, "; %s",
                 error == EPIPE || error == ECONNRESET
                     ? "that process has died or given up, so read its own log"
                     : "its host no longer answers");
@@ -192,7 +194,7 @@ static void make_progress(struct connection *connection)
     if (!connection->opened || atomic_exchange(&connection->has_news, false))
         moved = read_notes(connection);
     moved |= channel_progress(connection->channel);
-    connection->opened |= connection->report.peers > 0;
+    connection->opened |= connection->stats.peers > 0;
     moved |= requests_advance(connection);
     channel_flush(connection->channel);
 
@@ -200,7 +202,7 @@ static void make_progress(struct connection *connection)
     if (moved)
         connection->last_moved = now;
     check_liveness(connection, now);
-    if (connection->report.status != XYLEM_OK) {
+    if (connection->failure.status != XYLEM_OK) {
         for (struct link_note unread; line_receive(&connection->line, &unread, sizeof unread);)
             continue;
         explain_loss(connection);

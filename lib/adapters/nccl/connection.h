@@ -54,7 +54,9 @@ struct connection {
     struct phrase peer_name;
     struct route route;
     struct channel *channel; /* null after a failure */
-    struct channel_report report;
+    struct channel_failure failure;
+    struct channel_stats stats;
+    struct channel_demand demand; /* stays zero: every message here is point-to-point, and so has a budget */
     double timeout, last_moved;
     bool opened; /* its link has come up */
 
@@ -100,10 +102,10 @@ static inline int peer_rank(const struct connection *connection)
 /* Records the thread's last error, unless the connection has failed already. */
 static inline void connection_fail(struct connection *connection, xylem_status status)
 {
-    if (connection->report.status != XYLEM_OK)
+    if (connection->failure.status != XYLEM_OK)
         return;
-    connection->report.status = status;
-    text_copy(connection->report.text, sizeof connection->report.text, error_latest());
+    connection->failure.status = status;
+    text_copy(connection->failure.text, sizeof connection->failure.text, error_latest());
 }
 
 #endif

@@ -11,7 +11,7 @@ enum {
 
 static void send_head(struct connection *connection, struct request *send)
 {
-    if (channel_may_send_unasked(connection->channel, peer_rank(connection), send->bytes))
+    if (channel_may_send_p2p(connection->channel, peer_rank(connection), send->bytes))
         send->started = send->ended = send->bytes;
     send->has_length = true;
     send->head.data = send->data;
@@ -22,8 +22,7 @@ static void send_head(struct connection *connection, struct request *send)
 
 void request_start(struct connection *connection, struct request *request)
 {
-    request->head =
-        (struct transfer){.tag = HEAD_TAG, .peer = peer_rank(connection), .flags = TRANSFER_UNASKED};
+    request->head = (struct transfer){.tag = HEAD_TAG, .peer = peer_rank(connection), .flags = TRANSFER_P2P};
     list_append(&connection->unfinished, &request->node);
     if (connection->sends)
         send_head(connection, request);

@@ -101,7 +101,7 @@ a_dead_link_is_named_and_a_shrink_goes_on_over_the_other() {
     says 'failed TRANSPORT: .*from rxe2:1 to its rxe2:1' && says 'survivors: 2' && says 'done sum=1024'
 }
 
-# The control links die with it, so to each rank the other is cut off. Rank 1, with no quorum, does not try.
+# The control connections die with it, so to each rank the other is cut off. Rank 1, with no quorum, does not try.
 the_link_of_the_root_dies_and_only_a_quorum_goes_on() {
     local steps=(fail-and-shrink=4096 sum=64)
     ((RIG_HOST == 0)) || steps=(sum=4096)

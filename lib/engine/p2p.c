@@ -1,7 +1,7 @@
 /* Sends and receives. A small message goes out unasked. A large one is announced, waits for its receiver to
  * say go, and then runs in slices like a collective, so unmatched messages take bounded memory and hold
  * nothing up. */
-#include "engine/messages.h"
+#include "engine/p2p.h"
 
 #include "engine/failure.h"
 #include "engine/signature.h"
@@ -23,14 +23,14 @@ static struct transfer *prepare(struct xylem_request *request, struct transfer *
                                   .tag = tag,
                                   .signature = request->signature,
                                   .bytes = (uint32_t)bytes,
-                                  .peer = request->call.root,
-                                  .flags = transfer == &request->head ? TRANSFER_UNASKED : 0};
+                                  .peer = request_peer(request),
+                                  .flags = transfer == &request->head ? TRANSFER_P2P : 0};
     return transfer;
 }
 
 static struct transfer *prepare_go(struct xylem_request *request)
 {
-    return prepare(request, &request->go, message_tag(TAG_GO, request->serial), NULL, 0);
+    return prepare(request, &request->go, p2p_tag(TAG_GO, request->serial), NULL, 0);
 }
 
 static bool agrees(struct engine *engine, const struct xylem_request *receive, struct signature sent)
@@ -39,7 +39,7 @@ static bool agrees(struct engine *engine, const struct xylem_request *receive, s
         return true;
     engine_fail(engine,
                 fail(XYLEM_ERR_MISMATCH, "with tag %d, %s sent %s, and rank %d expected %s", receive->tag,
-                     group_name_rank(&engine->group, receive->call.root).text, signature_amount(sent).text,
+                     group_name_rank(&engine->group, request_peer(receive)).text, signature_amount(sent).text,
                      engine->group.rank, signature_amount(receive->signature).text));
     return false;
 }
@@ -50,13 +50,13 @@ static void receive_whole(struct engine *engine, struct xylem_request *receive, 
     if (!agrees(engine, receive, sent))
         return;
     memmove(receive->buffers[BUFFER_OUT], data, receive->buffer_bytes[BUFFER_OUT]);
-    engine->report.bytes_copied += receive->buffer_bytes[BUFFER_OUT];
+    engine->stats.bytes_copied += receive->buffer_bytes[BUFFER_OUT];
     engine_end_request(engine, receive, XYLEM_OK);
 }
 
 static bool hand_to_waiting_receive(struct engine *engine, const struct xylem_request *send)
 {
-    list_each(struct xylem_request, receive, &engine->messages)
+    list_each(struct xylem_request, receive, &engine->p2p)
         if (receive->phase == PHASE_OWN && receive->tag == send->tag) {
             receive_whole(engine, receive, send->signature, send->buffers[BUFFER_IN]);
             return true;
@@ -68,23 +68,23 @@ static void send_to_self(struct engine *engine, struct xylem_request *send)
 {
     size_t bytes = send->buffer_bytes[BUFFER_IN];
     if (!hand_to_waiting_receive(engine, send)) {
-        struct kept_message *kept = malloc(sizeof *kept + bytes);
+        struct own_send *kept = malloc(sizeof *kept + bytes);
         if (!kept) {
-            engine_fail_here(engine, fail_no_memory("a message to oneself"));
+            engine_fail_as_cause(engine, fail_no_memory("a message to oneself"));
             return;
         }
-        *kept = (struct kept_message){.signature = send->signature, .tag = send->tag};
+        *kept = (struct own_send){.signature = send->signature, .tag = send->tag};
         copy_payload(kept->data, send->buffers[BUFFER_IN], bytes);
-        engine->report.bytes_copied += bytes;
-        list_append(&engine->kept_messages, &kept->node);
+        engine->stats.bytes_copied += bytes;
+        list_append(&engine->own_sends, &kept->node);
     }
     if (!send->done)
         engine_end_request(engine, send, XYLEM_OK);
 }
 
-static struct kept_message *find_kept(const struct engine *engine, int tag)
+static struct own_send *find_kept(const struct engine *engine, int tag)
 {
-    list_each(struct kept_message, kept, &engine->kept_messages)
+    list_each(struct own_send, kept, &engine->own_sends)
         if (kept->tag == tag)
             return kept;
     return NULL;
@@ -93,7 +93,7 @@ static struct kept_message *find_kept(const struct engine *engine, int tag)
 static void receive_from_self(struct engine *engine, struct xylem_request *receive)
 {
     receive->phase = PHASE_OWN;
-    struct kept_message *kept = find_kept(engine, receive->tag);
+    struct own_send *kept = find_kept(engine, receive->tag);
     if (kept) {
         list_remove(&kept->node);
         receive_whole(engine, receive, kept->signature, kept->data);
@@ -103,9 +103,9 @@ static void receive_from_self(struct engine *engine, struct xylem_request *recei
 
 static void send_head(struct engine *engine, struct xylem_request *send)
 {
-    uint64_t tag = message_tag(TAG_HEAD, (uint64_t)send->tag);
+    uint64_t tag = p2p_tag(TAG_HEAD, (uint64_t)send->tag);
     size_t bytes = send->buffer_bytes[BUFFER_IN];
-    if (channel_may_send_unasked(engine->channel, send->call.root, bytes)) {
+    if (channel_may_send_p2p(engine->channel, request_peer(send), bytes)) {
         channel_send(engine->channel, prepare(send, &send->head, tag, send->buffers[BUFFER_IN], bytes));
         return;
     }
@@ -120,23 +120,23 @@ static void post(struct engine *engine, struct xylem_request *request)
 {
     bool sends = request->call.operation == OPERATION_SEND;
     request->phase = PHASE_HEAD;
-    if (request->call.root == engine->group.rank)
+    if (request_peer(request) == engine->group.rank)
         (sends ? send_to_self : receive_from_self)(engine, request);
     else if (sends)
         send_head(engine, request);
     else
-        channel_receive(engine->channel, prepare(request, &request->head,
-                                                 message_tag(TAG_HEAD, (uint64_t)request->tag), NULL, 0));
+        channel_receive(engine->channel,
+                        prepare(request, &request->head, p2p_tag(TAG_HEAD, (uint64_t)request->tag), NULL, 0));
 }
 
-void message_start(struct engine *engine, struct xylem_request *request)
+void p2p_start(struct engine *engine, struct xylem_request *request)
 {
     request->signature = signature_of(&(struct call){
         .operation = OPERATION_SEND, .type = request->call.type, .count = request->call.count});
-    list_append(&engine->messages, &request->node);
+    list_append(&engine->p2p, &request->node);
     if (request->source) {
         request->phase = PHASE_ANY;
-        engine->report.unasked_from_any++;
+        engine->demand.p2p_from_any++;
     } else {
         post(engine, request);
     }
@@ -147,10 +147,10 @@ static bool claim_sender(struct engine *engine, struct xylem_request *receive)
 {
     int sender = find_kept(engine, receive->tag)
                      ? engine->group.rank
-                     : channel_find_sender(engine->channel, message_tag(TAG_HEAD, (uint64_t)receive->tag));
+                     : channel_pick_sender(engine->channel, p2p_tag(TAG_HEAD, (uint64_t)receive->tag));
     if (sender < 0)
         return false;
-    engine->report.unasked_from_any--;
+    engine->demand.p2p_from_any--;
     *receive->source = receive->call.root = sender;
     post(engine, receive);
     return true;
@@ -186,7 +186,7 @@ static bool begin_body(struct engine *engine, struct xylem_request *request)
         engine->bodies++;
         channel_send(engine->channel, prepare_go(request));
     }
-    request->base_tag = message_tag(TAG_BODY, request->serial);
+    request->base_tag = p2p_tag(TAG_BODY, request->serial);
     request->phase = PHASE_BODY;
     return true;
 }
@@ -217,10 +217,10 @@ static bool advance(struct engine *engine, struct xylem_request *request)
     }
 }
 
-bool messages_advance(struct engine *engine)
+bool p2p_advance(struct engine *engine)
 {
     bool moved = false;
-    list_each_safe(struct xylem_request, request, &engine->messages) {
+    list_each_safe(struct xylem_request, request, &engine->p2p) {
         while (!request->done && engine_is_running(engine) && advance(engine, request))
             moved = request->moved = true;
         if (!engine->channel)

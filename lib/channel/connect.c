@@ -1,0 +1,138 @@
+/* Sets up a peer when either end first needs it, and closes it when it leaves. */
+#include "channel/connect.h"
+
+#include "channel/link.h"
+#include "channel/outbox.h"
+#include "channel/pairing.h"
+
+#include <stdlib.h>
+
+struct peer *peer_add(struct channel *channel, int rank)
+{
+    struct peer *peer = malloc(sizeof *peer);
+    if (!peer) {
+        channel_fail(channel, NULL, fail_no_memory("a link"));
+        return NULL;
+    }
+    const struct route *route = &channel->owner.routes[channel->owner.route_of_peer[rank]];
+    *peer = (struct peer){.sent = FIRST_SEQUENCE,
+                          .acked = FIRST_SEQUENCE,
+                          .taken = FIRST_SEQUENCE,
+                          .ack_sent = FIRST_SEQUENCE,
+                          .slot_mask = route->slots - 1,
+                          .slot_bytes =
+                              (uint32_t)round_up(sizeof(struct header) + route->eager_limit, CACHE_LINE),
+                          .eager_limit = route->eager_limit,
+                          .rank = rank,
+                          .maps = route->maps,
+                          .next = channel->peers,
+                          .max_write = route->max_write,
+                          .route = route};
+    struct list *lists[] = {&peer->queue,          &peer->receives,  &peer->sends, &peer->unexpected,
+                            &peer->unexpected_p2p, &peer->early_cts, &peer->offers};
+    for (size_t i = 0; i < LENGTH_OF(lists); i++)
+        list_init(lists[i]);
+    return channel->peers = channel->peer_at[rank] = peer;
+}
+
+/* A link that maps has its signals and outbox here, and reads the peer's. One that writes has both boxes. */
+static xylem_status make_slots(struct channel *channel, struct peer *peer)
+{
+    size_t before_outbox = peer->maps ? sizeof(struct signals) : ring_bytes(peer);
+    TRY(segment_create(&peer->slots,
+                       before_outbox + ring_bytes(peer) + (peer->route->multi_link ? CACHE_LINE : 0)));
+    channel->stats->buffer_bytes += peer->slots.bytes;
+    peer->outbox = peer->slots.base + before_outbox;
+    if (peer->maps)
+        return XYLEM_OK;
+    segment_close_file(&peer->slots);
+    peer->slots_region = region_of_segment(&peer->slots);
+    peer->inbox = peer->slots.base;
+    return XYLEM_OK;
+}
+
+static xylem_status begin(struct channel *channel, struct peer *peer)
+{
+    TRY(make_slots(channel, peer));
+    peer_set_settling(channel, peer, true);
+    if (peer->route->multi_link)
+        return pairing_begin(channel, peer);
+    link_open(channel, peer, 0, 0);
+    return XYLEM_OK;
+}
+
+struct peer *peer_open(struct channel *channel, int rank)
+{
+    struct peer *peer = channel_failed(channel) ? NULL : peer_add(channel, rank);
+    xylem_status status = peer ? begin(channel, peer) : XYLEM_OK;
+    if (status != XYLEM_OK)
+        channel_fail(channel, NULL, status);
+    return channel_failed(channel) ? NULL : peer;
+}
+
+static void stop_sending(struct channel *channel, struct peer *peer)
+{
+    channel->stats->peers -= peer->open;
+    for (uint32_t i = 0; peer->open && i < peer->link_count; i++)
+        channel->stats->links -= peer->links[i]->usable;
+    peer->open = false;
+}
+
+void peer_close(struct channel *channel, struct peer *peer)
+{
+    stop_sending(channel, peer);
+    peer_set_settling(channel, peer, false);
+    channel->peers_leaving--;
+    peer->gone = true;
+    outbox_discard(channel, peer);
+    if (!list_empty(&peer->receives) || !list_empty(&peer->sends))
+        peer_fail_gone(channel, peer);
+}
+
+void peer_check_leaving(struct channel *channel, struct peer *peer)
+{
+    if (peer->gone || peer->taken != peer->last || peer->flying)
+        return;
+    peer_close(channel, peer);
+    if (!peer->maps)
+        peer_send_note(channel, peer, (struct link_note){.kind = NOTE_HEARD});
+}
+
+static bool can_receive(const struct peer *peer)
+{
+    for (uint32_t i = 0; i < peer->link_count; i++)
+        if (peer->links[i]->connected)
+            return true;
+    return false;
+}
+
+void channel_say_goodbye(struct channel *channel)
+{
+    for (struct peer *peer = channel->peers; peer; peer = peer->next) {
+        if (!peer->gone)
+            peer_send_note(channel, peer, (struct link_note){.kind = NOTE_GOODBYE});
+        /* What lies in mapped memory outlasts its sender. */
+        peer->heard |= peer->maps || !can_receive(peer);
+        stop_sending(channel, peer);
+    }
+}
+
+bool channel_goodbye_is_heard(const struct channel *channel)
+{
+    for (const struct peer *peer = channel->peers; peer; peer = peer->next)
+        if (!peer->heard && !peer->leaving)
+            return false;
+    return true;
+}
+
+void peer_destroy(struct peer *peer)
+{
+    region_unpin_all(&peer->slots_region);
+    segment_destroy(&peer->slots);
+    for (uint32_t i = 0; i < peer->link_count; i++)
+        free(peer->links[i]);
+    free(peer->links);
+    free(peer->pairing);
+    free(peer->shared_segments);
+    free(peer);
+}

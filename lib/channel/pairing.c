@@ -1,0 +1,238 @@
+/* Finds which of two ranks' devices reach each other, where there is a choice.
+ *
+ * Both ends list their devices. The lower rank pairs them, by subnet and then in order, and opens a link
+ * for each pair. A link is used once a probe has come through it. Devices that are left without one then
+ * try each other, so neither their order nor their addresses need tell how they are cabled. */
+#include "channel/pairing.h"
+
+#include "channel/link.h"
+#include "channel/outbox.h"
+#include "util/clock.h"
+#include "util/log.h"
+#include "util/text.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* How long a round waits for silent links. One that answers later is still used. */
+static const double round_seconds = 2;
+
+static bool leads(const struct channel *channel, const struct peer *peer)
+{
+    return channel->owner.self < peer->rank;
+}
+
+static bool has_list(const struct pairing *pairing)
+{
+    return pairing->listed && pairing->listed == pairing->theirs[0].count;
+}
+
+xylem_status pairing_begin(struct channel *channel, struct peer *peer)
+{
+    if (!(peer->pairing = calloc(1, sizeof *peer->pairing)))
+        return fail_no_memory("a link");
+    for (uint32_t rail = 0; rail < peer->route->device_count; rail++) {
+        const xylem_device_info *info = own_info(peer, (uint16_t)rail);
+        struct link_note note = {.kind = NOTE_RAIL, .address = {0}};
+        note.rail.count = peer->route->device_count;
+        note.rail.network = info->network;
+        note.rail.bandwidth = info->bandwidth;
+        memcpy(note.rail.name, info->name, sizeof note.rail.name);
+        memcpy(note.rail.address, info->address, sizeof note.rail.address);
+        peer_send_note(channel, peer, note);
+    }
+    return XYLEM_OK;
+}
+
+static void open_link(struct channel *channel, struct peer *peer, uint16_t own, uint16_t their)
+{
+    if (peer->link_count == MAX_LINKS || channel_failed(channel))
+        return;
+    peer->pairing->deadline = clock_now() + round_seconds;
+    peer_set_settling(channel, peer, true);
+    link_open(channel, peer, own, their);
+}
+
+static unsigned links_between(const struct peer *peer, uint16_t own, uint16_t their)
+{
+    unsigned count = 0;
+    for (uint32_t i = 0; i < peer->link_count; i++)
+        count += peer->links[i]->own_rail == own && peer->links[i]->their_rail == their;
+    return count;
+}
+
+static bool may_pair(const struct peer *peer, uint16_t own, uint16_t their)
+{
+    const struct device *device = peer->route->devices[own];
+    return !links_between(peer, own, their) &&
+           device->transport->reaches(device->handle, peer->pairing->theirs[their].address);
+}
+
+/* Whether a link uses either device. */
+static bool is_taken(const struct peer *peer, uint16_t own, uint16_t their, bool usable_only)
+{
+    for (uint32_t i = 0; i < peer->link_count; i++) {
+        const struct link *link = peer->links[i];
+        if ((link->own_rail == own || link->their_rail == their) && (link->usable || !usable_only))
+            return true;
+    }
+    return false;
+}
+
+enum pairing_rule {
+    BY_SUBNET,
+    IN_ORDER,
+    CROSSWISE /* each with each, among those that have no usable link */
+};
+
+static void pair_devices(struct channel *channel, struct peer *peer, enum pairing_rule rule)
+{
+    for (uint16_t own = 0; own < peer->route->device_count; own++)
+        for (uint16_t their = 0; their < peer->pairing->listed; their++) {
+            uint64_t network = own_info(peer, own)->network;
+            bool suits = rule != BY_SUBNET || (network && network == peer->pairing->theirs[their].network);
+            if (suits && !is_taken(peer, own, their, rule == CROSSWISE) && may_pair(peer, own, their))
+                open_link(channel, peer, own, their);
+        }
+}
+
+static bool take_rail(struct channel *channel, struct peer *peer, const struct rail_info *rail)
+{
+    struct pairing *pairing = peer->pairing;
+    if (has_list(pairing) || rail->count < 1 || rail->count > MAX_RAILS || !(rail->bandwidth > 0))
+        return false;
+    pairing->theirs[pairing->listed] = *rail;
+    pairing->theirs[pairing->listed++].name[sizeof rail->name - 1] = '\0';
+    if (has_list(pairing) && leads(channel, peer)) {
+        pair_devices(channel, peer, BY_SUBNET);
+        pair_devices(channel, peer, IN_ORDER);
+        pairing->first_pairs = peer->link_count;
+    }
+    return true;
+}
+
+/* The higher rank learns of a link from the first note about it: its ADDRESS, or that it failed to open. */
+static bool follow(struct channel *channel, struct peer *peer, const struct link_note *note)
+{
+    if (leads(channel, peer) || !has_list(peer->pairing) || note->link != peer->link_count ||
+        note->link == MAX_LINKS || note->receivers_rail >= peer->route->device_count ||
+        note->senders_rail >= peer->pairing->listed)
+        return false;
+    open_link(channel, peer, note->receivers_rail, note->senders_rail);
+    return !channel_failed(channel);
+}
+
+static void give_up(struct channel *channel, struct peer *peer)
+{
+    if (peer->pairing->causes[0])
+        error_set("no pair of devices works: %s", peer->pairing->causes);
+    else
+        error_set("none of its devices can be reached from those of this host");
+    peer_sever(channel, peer);
+}
+
+bool pairing_take_note(struct channel *channel, struct peer *peer, const struct link_note *note)
+{
+    if (note->kind == NOTE_RAIL)
+        return take_rail(channel, peer, &note->rail);
+    if (note->kind == NOTE_UNREACHABLE) {
+        give_up(channel, peer);
+        return true;
+    }
+    if ((note->kind != NOTE_ADDRESS && note->kind != NOTE_BROKEN) ||
+        (note->link >= peer->link_count && !follow(channel, peer, note)))
+        return false;
+    struct link *link = peer->links[note->link];
+    if (note->kind == NOTE_ADDRESS) {
+        peer->pairing->deadline =
+            clock_now() + round_seconds; /* until now, the peer may only have been busy */
+        link_take_address(channel, link, note);
+    } else {
+        error_set("it failed at the other end");
+        link_failed(channel, link);
+    }
+    return true;
+}
+
+void pairing_take_probe(struct channel *channel, struct peer *peer, const struct endpoint *endpoint,
+                        uint32_t number)
+{
+    struct link *link = peer->pairing && number < peer->link_count ? peer->links[number] : NULL;
+    if (peer->gone || (link && link->failed))
+        return;
+    if (!link || link->endpoint != endpoint || !link->connected || link->usable) {
+        channel_fail_protocol(channel, peer, "sent a probe out of turn");
+        return;
+    }
+    uint16_t own = link->own_rail, their = link->their_rail;
+    link->bandwidth = fmin(own_info(peer, own)->bandwidth, peer->pairing->theirs[their].bandwidth);
+    link_use(channel, link);
+    log_at(XYLEM_LOG_DEBUG, "rank %d reaches rank %d from %s", channel->owner.self, peer->rank,
+           link_name(link).text);
+    if (leads(channel, peer) && !channel->closing && !peer->leaving)
+        for (unsigned made = links_between(peer, own, their); made < peer->route->queue_pairs; made++)
+            open_link(channel, peer, own, their);
+}
+
+static bool has_untried_link(const struct peer *peer, bool unanswered_only)
+{
+    for (uint32_t i = 0; i < peer->link_count; i++) {
+        const struct link *link = peer->links[i];
+        if (!link->usable && !link->failed && !(unanswered_only && link->has_address))
+            return true;
+    }
+    return false;
+}
+
+static void warn_of_idle_devices(const struct channel *channel, const struct peer *peer)
+{
+    for (uint32_t i = 0; i < peer->pairing->first_pairs; i++) {
+        const struct link *link = peer->links[i];
+        if (is_taken(peer, link->own_rail, link->their_rail, true) ||
+            !route_claim_warning(peer->route, link->own_rail))
+            continue;
+        log_at(
+            XYLEM_LOG_WARN,
+            "rank %d reaches rank %d without the link from %s, which %s; check its cable and switch port, or "
+            "leave it out of XYLEM_DEVICES",
+            channel->owner.self, peer->rank, link_name(link).text, link->failed ? "failed" : "is silent");
+    }
+}
+
+static void settle(struct channel *channel, struct peer *peer)
+{
+    /* A transport may refuse a probe for as long as it cannot connect. */
+    for (uint32_t i = 0; i < peer->link_count; i++)
+        if (!peer->links[i]->usable)
+            outbox_drop_probe(channel, peer->links[i]);
+    peer_set_settling(channel, peer, false);
+}
+
+void pairing_advance(struct channel *channel, struct peer *peer)
+{
+    struct pairing *pairing = peer->pairing;
+    if (channel->closing && peer->primary) {
+        settle(channel, peer);
+        return;
+    }
+    bool untried = has_untried_link(peer, false);
+    if (!has_list(pairing) || has_untried_link(peer, true) || (untried && clock_now() < pairing->deadline))
+        return;
+    if (leads(channel, peer) && !pairing->crossed) {
+        pairing->crossed = true;
+        pair_devices(channel, peer, CROSSWISE);
+    } else if (peer->primary) {
+        warn_of_idle_devices(channel, peer);
+        settle(channel, peer);
+    } else if (leads(channel, peer) && !untried) {
+        peer_send_note(channel, peer, (struct link_note){.kind = NOTE_UNREACHABLE});
+        give_up(channel, peer);
+    } else if (leads(channel, peer) && route_claim_warning(peer->route, MAX_RAILS)) {
+        log_at(
+            XYLEM_LOG_WARN,
+            "rank %d has no answer yet from rank %d on %s; check the cables, the addresses and any firewall "
+            "(RoCE needs UDP port 4791)",
+            channel->owner.self, peer->rank, route_name_devices(peer->route).text);
+    }
+}
