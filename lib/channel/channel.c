@@ -175,14 +175,22 @@ static bool within_budget(const struct peer *peer, size_t bytes)
     return peer->p2p_sent - peer->p2p_returned + p2p_weight(bytes) <= p2p_budget(peer);
 }
 
-bool channel_may_send_p2p(struct channel *channel, int rank, size_t bytes)
+void channel_connect(struct channel *channel, int rank)
+{
+    peer_for(channel, rank);
+}
+
+void channel_make_room_for_p2p(struct channel *channel, int rank, size_t bytes)
 {
     const struct peer *peer = peer_for(channel, rank);
-    if (!peer || bytes > peer->eager_limit)
-        return false;
-    if (!within_budget(peer, bytes))
+    if (peer && bytes <= peer->eager_limit && !within_budget(peer, bytes))
         channel_progress(channel);
-    return within_budget(peer, bytes);
+}
+
+bool channel_has_room_for_p2p(const struct channel *channel, int rank, size_t bytes)
+{
+    const struct peer *peer = channel->peer_at[rank];
+    return peer && bytes <= peer->eager_limit && within_budget(peer, bytes);
 }
 
 bool channel_has_output(const struct channel *channel)

@@ -122,8 +122,15 @@ void channel_take_note(struct channel *channel, int rank, const struct link_note
 /* The peer will send nothing more. That becomes a failure only if a transfer needs it. */
 void channel_peer_gone(struct channel *channel, int rank);
 
-/* Whether the payload fits a slot, and the peer's budget for unmatched P2P messages. */
-bool channel_may_send_p2p(struct channel *channel, int rank, size_t bytes);
+/* Starts to open the links to a peer, as the first transfer would. */
+void channel_connect(struct channel *channel, int rank);
+
+/* Connects to the peer. If its budget for unexpected P2P messages is used up, this polls once, since the peer
+ * may have returned some. */
+void channel_make_room_for_p2p(struct channel *channel, int rank, size_t bytes);
+
+/* Whether the payload fits both a slot and that budget. */
+bool channel_has_room_for_p2p(const struct channel *channel, int rank, size_t bytes);
 
 void channel_send(struct channel *channel, struct transfer *transfer);
 void channel_receive(struct channel *channel, struct transfer *transfer);

@@ -115,8 +115,10 @@ xylem_status lane_begin(struct lane *lane, struct xylem_request *request, const 
     return XYLEM_OK;
 }
 
-/* Whether one of the transfers still uses the span's memory. Forgets those that have ended. */
-static bool collides(struct lane *lane, struct in_flight *in_flight, struct span span)
+/* Returns a transfer that still uses the span's memory, or null. On the way it forgets those that have ended.
+ */
+static const struct transfer *find_collision(const struct lane *lane, struct in_flight *in_flight,
+                                             struct span span)
 {
     for (uint32_t i = 0; i < in_flight->count;) {
         const struct transfer *transfer = in_flight->transfers[i];
@@ -125,26 +127,26 @@ static bool collides(struct lane *lane, struct in_flight *in_flight, struct span
             continue;
         }
         uintptr_t start = (uintptr_t)lane_address(lane, span), other = (uintptr_t)transfer->data;
-        if (larger(start, other) < smaller(start + lane_bytes(lane, span), other + transfer->bytes)) {
-            lane->awaited = transfer;
-            return true;
-        }
+        if (larger(start, other) < smaller(start + lane_bytes(lane, span), other + transfer->bytes))
+            return transfer;
         i++;
     }
-    return false;
+    return NULL;
 }
 
-static bool may_read(struct lane *lane, struct span span)
+/* An obstacle is the transfer that a step has to wait for, or null if the step may go ahead. */
+static const struct transfer *find_obstacle_to_read(struct lane *lane, struct span span)
 {
     if (span.buffer != BUFFER_LOAN)
-        return !collides(lane, &lane->receives, span);
-    lane->awaited = &lane->transfers[span.offset];
-    return lane->awaited->done;
+        return find_collision(lane, &lane->receives, span);
+    const struct transfer *loan = &lane->transfers[span.offset];
+    return loan->done ? NULL : loan;
 }
 
-static bool may_write(struct lane *lane, struct span span)
+static const struct transfer *find_obstacle_to_write(struct lane *lane, struct span span)
 {
-    return !collides(lane, &lane->receives, span) && !collides(lane, &lane->sends, span);
+    const struct transfer *receive = find_collision(lane, &lane->receives, span);
+    return receive ? receive : find_collision(lane, &lane->sends, span);
 }
 
 static struct transfer *prepare(struct lane *lane, uint32_t index, uint8_t flags)
@@ -171,19 +173,21 @@ static bool same_span(struct span a, struct span b)
     return a.offset == b.offset && a.count == b.count && a.buffer == b.buffer;
 }
 
-static bool is_too_far_ahead(struct lane *lane, const struct step *step)
+/* A paced send that is too far ahead of its receiver waits for the earliest unfinished send to that peer. */
+static const struct transfer *find_obstacle_to_pace(const struct lane *lane, const struct step *step)
 {
     if (!(step->flags & STEP_PACED))
-        return false;
+        return NULL;
+    const struct transfer *earliest = NULL;
     int unended = 0;
     for (uint32_t i = 0; i < lane->sends.count; i++) {
         const struct transfer *transfer = lane->sends.transfers[i];
         if (transfer->done || transfer->peer != step->peer)
             continue;
-        if (unended++ == 0 || transfer < lane->awaited)
-            lane->awaited = transfer;
+        if (unended++ == 0 || transfer < earliest)
+            earliest = transfer;
     }
-    return unended >= SENDS_AHEAD;
+    return unended >= SENDS_AHEAD ? earliest : NULL;
 }
 
 static void start_send(struct lane *lane, uint32_t index)
@@ -267,11 +271,11 @@ static bool try_local_step(struct lane *lane, const struct step *step)
     if (step->kind == STEP_COPY && operands->buffer != BUFFER_LOAN && lane_address(lane, *operands) == out)
         return true;
     for (uint32_t i = 0; i < step->operand_count; i++) {
-        if (!may_read(lane, operands[i]))
+        if ((lane->awaited = find_obstacle_to_read(lane, operands[i])))
             return false;
         lane->inputs[i] = lane_address(lane, operands[i]);
     }
-    if (!may_write(lane, step->span))
+    if ((lane->awaited = find_obstacle_to_write(lane, step->span)))
         return false;
 
     channel_flush(lane->channel); /* so that the wire works while the processor does */
@@ -300,17 +304,19 @@ void lane_finish_round(struct lane *lane, uint32_t first)
     }
 }
 
+/* Takes the step, or returns false with its obstacle in `awaited`. */
 static bool try_step(struct lane *lane, uint32_t index)
 {
     const struct step *step = &lane->schedule.steps[index];
     switch (step->kind) {
     case STEP_SEND:
-        if (!may_read(lane, step->span) || is_too_far_ahead(lane, step))
+        if ((lane->awaited = find_obstacle_to_read(lane, step->span)) ||
+            (lane->awaited = find_obstacle_to_pace(lane, step)))
             return false;
         start_send(lane, index);
         return true;
     case STEP_RECEIVE:
-        if (!may_write(lane, step->span))
+        if ((lane->awaited = find_obstacle_to_write(lane, step->span)))
             return false;
         start_receive(lane, index);
         return true;
@@ -323,14 +329,12 @@ static bool try_step(struct lane *lane, uint32_t index)
     }
 }
 
-static bool all_ended(struct lane *lane, struct in_flight *in_flight)
+static const struct transfer *find_unended(struct in_flight *in_flight)
 {
-    for (; in_flight->count; in_flight->count--) {
-        lane->awaited = in_flight->transfers[in_flight->count - 1];
-        if (!lane->awaited->done)
-            return false;
-    }
-    return true;
+    for (; in_flight->count; in_flight->count--)
+        if (!in_flight->transfers[in_flight->count - 1]->done)
+            return in_flight->transfers[in_flight->count - 1];
+    return NULL;
 }
 
 bool lane_advance(struct lane *lane)
@@ -340,7 +344,7 @@ bool lane_advance(struct lane *lane)
             borrow_ahead(lane);
             return false;
         }
-    if (!all_ended(lane, &lane->receives) || !all_ended(lane, &lane->sends))
+    if ((lane->awaited = find_unended(&lane->receives)) || (lane->awaited = find_unended(&lane->sends)))
         return false;
     if (lane->scratch)
         channel_return_block(lane->channel, lane->scratch);

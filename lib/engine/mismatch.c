@@ -56,8 +56,8 @@ void mismatch_check_claim(struct engine *engine, struct claim claim)
     }
 }
 
-/* Takes the first that differs, and keeps it in the claim. */
-static bool differs(void *context, int rank, uint64_t tag, struct signature theirs)
+/* Stops the search at the first message whose signature differs from this rank's, and keeps it as a claim. */
+static bool keep_if_different(void *context, int rank, uint64_t tag, struct signature theirs)
 {
     struct engine *engine = context;
     struct signature ours;
@@ -70,6 +70,6 @@ static bool differs(void *context, int rank, uint64_t tag, struct signature thei
 
 void mismatch_check_unmatched(struct engine *engine)
 {
-    if (engine->channel && channel_find_unmatched(engine->channel, differs, engine))
+    if (engine->channel && channel_find_unmatched(engine->channel, keep_if_different, engine))
         mismatch_check_claim(engine, engine->trouble.ahead);
 }

@@ -33,7 +33,7 @@ static struct transfer *prepare_go(struct xylem_request *request)
     return prepare(request, &request->go, p2p_tag(TAG_GO, request->serial), NULL, 0);
 }
 
-static bool agrees(struct engine *engine, const struct xylem_request *receive, struct signature sent)
+static bool check_amount(struct engine *engine, const struct xylem_request *receive, struct signature sent)
 {
     if (sent.count == receive->signature.count && sent.shape == receive->signature.shape)
         return true;
@@ -47,7 +47,7 @@ static bool agrees(struct engine *engine, const struct xylem_request *receive, s
 static void receive_whole(struct engine *engine, struct xylem_request *receive, struct signature sent,
                           const void *data)
 {
-    if (!agrees(engine, receive, sent))
+    if (!check_amount(engine, receive, sent))
         return;
     memmove(receive->buffers[BUFFER_OUT], data, receive->buffer_bytes[BUFFER_OUT]);
     engine->stats.bytes_copied += receive->buffer_bytes[BUFFER_OUT];
@@ -105,7 +105,8 @@ static void send_head(struct engine *engine, struct xylem_request *send)
 {
     uint64_t tag = p2p_tag(TAG_HEAD, (uint64_t)send->tag);
     size_t bytes = send->buffer_bytes[BUFFER_IN];
-    if (channel_may_send_p2p(engine->channel, request_peer(send), bytes)) {
+    channel_make_room_for_p2p(engine->channel, request_peer(send), bytes);
+    if (channel_has_room_for_p2p(engine->channel, request_peer(send), bytes)) {
         channel_send(engine->channel, prepare(send, &send->head, tag, send->buffers[BUFFER_IN], bytes));
         return;
     }
@@ -161,7 +162,7 @@ static void read_head(struct engine *engine, struct xylem_request *receive)
     struct transfer *head = &receive->head;
     struct signature sent = {head->signature.count, head->signature.shape & ~SHAPE_ANNOUNCED};
     bool announced = head->signature.shape & SHAPE_ANNOUNCED;
-    if (!agrees(engine, receive, sent))
+    if (!check_amount(engine, receive, sent))
         return;
     if (head->bytes != (announced ? sizeof receive->serial : receive->buffer_bytes[BUFFER_OUT])) {
         engine_fail(engine, fail(XYLEM_ERR_TRANSPORT, "%s sent a malformed message",

@@ -35,9 +35,11 @@ static void start(struct channel *channel, struct posted *posted, struct script 
                      (TRANSFER_P2P | (sending ? TRANSFER_DETACHED | TRANSFER_PACED : TRANSFER_LOAN));
     uint32_t bytes = (uint32_t)smaller(script_number(script), LONGEST_TRANSFER);
     int peer = puppets_pick(script);
+    if (flags & TRANSFER_P2P && sending)
+        channel_make_room_for_p2p(channel, peer, bytes);
     if (flags & TRANSFER_P2P && !sending)
         bytes = 0;
-    else if (flags & TRANSFER_P2P && !channel_may_send_p2p(channel, peer, bytes))
+    else if (flags & TRANSFER_P2P && !channel_has_room_for_p2p(channel, peer, bytes))
         flags &= ~(unsigned)TRANSFER_P2P;
     posted->buffer = calloc(1, larger(bytes, 1));
     posted->region = (struct region){.base = posted->buffer, .bytes = bytes, .kind = REGION_USER};

@@ -75,8 +75,7 @@ static xylem_status open_channel(struct connection *connection)
                                                .carry = carry_note,
                                                .context = connection},
                        &connection->channel));
-    /* A link opens on first use, and asking counts as one. */
-    channel_may_send_p2p(connection->channel, peer_rank(connection), 0);
+    channel_connect(connection->channel, peer_rank(connection));
     return XYLEM_OK;
 }
 
@@ -302,7 +301,8 @@ void connection_leave_region(struct connection *connection, const struct region 
     pthread_mutex_unlock(&connection->lock);
 }
 
-static bool may_go_on(struct connection *connection, double deadline)
+/* Returns false once there is no point in waiting longer. */
+static bool wait_for_peer(struct connection *connection, double deadline)
 {
     const int nap_milliseconds = 1;
     poll(&(struct pollfd){.fd = connection->line.socket, .events = POLLIN}, 1, nap_milliseconds);
@@ -318,11 +318,11 @@ static void take_leave(struct connection *connection)
         fmax(connection->last_moved + farewell_seconds, clock_now() + shortest_farewell_seconds);
     channel_stop_matching(connection->channel);
     while (channel_has_output(connection->channel))
-        if (!may_go_on(connection, deadline))
+        if (!wait_for_peer(connection, deadline))
             return;
     channel_say_goodbye(connection->channel);
     while (!channel_goodbye_is_heard(connection->channel))
-        if (!may_go_on(connection, deadline))
+        if (!wait_for_peer(connection, deadline))
             return;
 }
 

@@ -11,7 +11,8 @@ enum {
 
 static void send_head(struct connection *connection, struct request *send)
 {
-    if (channel_may_send_p2p(connection->channel, peer_rank(connection), send->bytes))
+    channel_make_room_for_p2p(connection->channel, peer_rank(connection), send->bytes);
+    if (channel_has_room_for_p2p(connection->channel, peer_rank(connection), send->bytes))
         send->started = send->ended = send->bytes;
     send->has_length = true;
     send->head.data = send->data;
