@@ -5,6 +5,7 @@
 #include "util/log.h"
 #include "util/text.h"
 
+#include <math.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -32,7 +33,7 @@ static uint32_t affordable_rails(const struct device *first)
     return rails;
 }
 
-static void take_limits(struct route *route)
+static void read_limits(struct route *route)
 {
     unsigned node = 0;
     syscall(SYS_getcpu, NULL, &node, NULL);
@@ -77,8 +78,55 @@ xylem_status route_open(struct route *route, const struct device_choice *first, 
         if (add_device(route, &choice) != XYLEM_OK)
             log_at(XYLEM_LOG_WARN, "leaving out a device of %s: %s", first->transport->name, error_latest());
     route->multi_link = !route->maps && (route->device_count > 1 || queue_pairs > 1);
-    take_limits(route);
+    read_limits(route);
     return XYLEM_OK;
+}
+
+struct route_limits route_limits_of(const struct route *route)
+{
+    return (struct route_limits){route->maps,        route->pins,      route->multi_link, route->rails,
+                                 route->queue_pairs, route->max_write, route->latency,    route->bandwidth};
+}
+
+struct route_limits route_limits_of_device(const struct device *device)
+{
+    const xylem_device_info *info = &device->info;
+    return (struct route_limits){.maps = transport_maps(device->transport),
+                                 .pins = info->pins,
+                                 .rails = 1,
+                                 .queue_pairs = 1,
+                                 .max_write = info->max_write,
+                                 .latency = info->latency,
+                                 .bandwidth = info->bandwidth};
+}
+
+bool route_limits_are_possible(struct route_limits limits)
+{
+    return limits.max_write >= 256 && limits.latency >= 0 && limits.latency < 10 && limits.bandwidth > 0;
+}
+
+void route_forget_limits(struct route *route)
+{
+    route->maps = route->pins = route->multi_link = false;
+    route->rails = MAX_RAILS;
+    route->queue_pairs = 1;
+    route->max_write = UINT64_MAX;
+    route->latency = 0;
+    route->bandwidth = INFINITY;
+    route_size_slots(route);
+}
+
+void route_take_limits(struct route *route, struct route_limits limits)
+{
+    route->maps |= limits.maps != 0;
+    route->pins |= limits.pins != 0;
+    route->multi_link |= limits.multi_link && !limits.maps;
+    route->rails = (uint32_t)smaller(route->rails, limits.rails);
+    route->queue_pairs = (uint32_t)smaller(larger(route->queue_pairs, limits.queue_pairs), MAX_QUEUE_PAIRS);
+    route->max_write = smaller(route->max_write, limits.max_write);
+    route->latency = fmax(route->latency, limits.latency);
+    route->bandwidth = fmin(route->bandwidth, limits.bandwidth);
+    route_size_slots(route);
 }
 
 bool route_claim_warning(const struct route *route, unsigned rail)

@@ -26,10 +26,30 @@ struct route {
     _Atomic uint32_t warned;
 };
 
+/* What one rank's devices allow. Ranks send these to each other, so the fields have fixed sizes. */
+struct route_limits {
+    uint32_t maps, pins, multi_link, rails, queue_pairs;
+    uint64_t max_write;
+    double latency, bandwidth;
+};
+
 /* Opens every usable device, and gives the route their limits. Only the first one's failure is an error. */
 xylem_status route_open(struct route *route, const struct device_choice *first, int queue_pairs);
 
-/* True once for each rail, and once for MAX_RAILS. Any thread may ask. */
+struct route_limits route_limits_of(const struct route *route);
+
+/* The limits of a route that has this device alone, and one link to each peer. */
+struct route_limits route_limits_of_device(const struct device *device);
+
+/* Whether a working device could have reported them. */
+bool route_limits_are_possible(struct route_limits limits);
+
+/* Lowers the route's limits to what a peer's allow too, and sizes its slots. Ranks that have taken the same
+ * limits, in any order, size their slots and choose algorithms alike. Begin with route_forget_limits. */
+void route_take_limits(struct route *route, struct route_limits limits);
+void route_forget_limits(struct route *route);
+
+/* Returns true the first time for each rail, and the first time for MAX_RAILS. Any thread may call it. */
 bool route_claim_warning(const struct route *route, unsigned rail);
 
 /* Derives `slots` and `eager_limit` from the other fields. */

@@ -19,9 +19,7 @@ enum {
 /* What one member has of one transport. */
 struct transport_info {
     uint32_t status;
-    uint32_t maps, pins, multi_link, rails, queue_pairs;
-    uint64_t max_write;
-    double latency, bandwidth;
+    struct route_limits limits;
     uint8_t address[XYLEM_DEVICE_ADDRESS_BYTES]; /* of its first device */
     char text[320];                              /* the devices' names, or why there is none */
 };
@@ -59,44 +57,24 @@ static void describe_transport(const struct search *search, const char *name, st
                name, error_latest());
         return;
     }
-    info->maps = route->maps;
-    info->pins = route->pins;
-    info->multi_link = route->multi_link;
-    info->rails = route->rails;
-    info->queue_pairs = route->queue_pairs;
-    info->max_write = route->max_write;
-    info->latency = route->latency;
-    info->bandwidth = route->bandwidth;
+    info->limits = route_limits_of(route);
     memcpy(info->address, route->devices[0]->info.address, sizeof info->address);
     text_copy(info->text, sizeof info->text, route_name_devices(route).text);
 }
 
-/* All members take the worst of each figure, so that they size slots and choose algorithms alike. */
 static xylem_status agree_on_limits(struct route *route, struct transport_info *infos, int size)
 {
-    route->max_write = UINT64_MAX;
-    route->bandwidth = INFINITY;
-    route->rails = MAX_RAILS;
-    route->maps = false;
+    route_forget_limits(route);
     for (int i = 0; i < size; i++) {
         struct transport_info *info = &infos[i];
         info->text[sizeof info->text - 1] = '\0';
         if (info->status != XYLEM_OK)
             continue;
-        if (info->max_write < 256 || !(info->latency >= 0 && info->latency < 10 && info->bandwidth > 0))
+        if (!route_limits_are_possible(info->limits))
             return fail(XYLEM_ERR_TRANSPORT, "start-up: rank %d's device %s reports impossible limits", i,
                         info->text);
-        route->maps |= info->maps != 0;
-        route->pins |= info->pins != 0;
-        route->multi_link |= info->multi_link && !info->maps;
-        route->rails = (uint32_t)smaller(route->rails, info->rails);
-        route->queue_pairs =
-            (uint32_t)smaller(larger(route->queue_pairs, info->queue_pairs), MAX_QUEUE_PAIRS);
-        route->max_write = smaller(route->max_write, info->max_write);
-        route->latency = fmax(route->latency, info->latency);
-        route->bandwidth = fmin(route->bandwidth, info->bandwidth);
+        route_take_limits(route, info->limits);
     }
-    route_size_slots(route);
     return XYLEM_OK;
 }
 
@@ -154,8 +132,8 @@ static void note_rates(struct job *job, const struct transport_info *infos)
 {
     for (int i = 0; i < job->settings.size; i++)
         if (infos[i].status == XYLEM_OK)
-            job->members[i].rate =
-                fmin(job->members[i].rate, infos[i].bandwidth * (double)larger(infos[i].rails, 1));
+            job->members[i].rate = fmin(job->members[i].rate,
+                                        infos[i].limits.bandwidth * (double)larger(infos[i].limits.rails, 1));
 }
 
 static xylem_status try_transport(struct search *search, size_t index, bool *reaches_all)
@@ -223,7 +201,7 @@ static void warn_of_slower_route(const struct search *search, int member)
         if (theirs->status != XYLEM_OK)
             log_at(XYLEM_LOG_WARN, "rank %d (%s) is reached by %s, since it cannot use %s: %s", member, host,
                    taken, name, theirs->text);
-        else if (!own->maps)
+        else if (!own->limits.maps)
             log_at(XYLEM_LOG_WARN,
                    "rank %d (%s) is reached by %s, since %s has %s here and %s there, which start on "
                    "different networks; if they share one, name its devices in XYLEM_DEVICES",

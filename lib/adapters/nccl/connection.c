@@ -21,10 +21,7 @@ static const double farewell_seconds = 5, shortest_farewell_seconds = 0.05;
 
 struct terms terms_of(const struct device *device)
 {
-    struct terms terms = {.max_write = device->info.max_write,
-                          .latency = device->info.latency,
-                          .pins = device->info.pins,
-                          .pid = (uint32_t)getpid()};
+    struct terms terms = {.limits = route_limits_of_device(device), .pid = (uint32_t)getpid()};
     text_copy(terms.host, sizeof terms.host, host_name().text);
     text_copy(terms.transport, sizeof terms.transport, device->transport->name);
     text_copy(terms.device, sizeof terms.device, device->info.name);
@@ -32,7 +29,6 @@ struct terms terms_of(const struct device *device)
     return terms;
 }
 
-/* Both ends take the worse of each figure, so that they size their slots alike. */
 static xylem_status agree_on_route(struct route *route, struct device *device, const struct terms *theirs)
 {
     const xylem_transport *transport = device->transport;
@@ -42,16 +38,12 @@ static xylem_status agree_on_route(struct route *route, struct device *device, c
                     "%s (%s) here does not reach %s (%s) there; choose with XYLEM_TRANSPORT, XYLEM_PROVIDER "
                     "and XYLEM_DEVICES",
                     device->info.name, transport->name, theirs->device, theirs->transport);
-    if (theirs->max_write < 256 || !(theirs->latency >= 0 && theirs->latency < 10))
+    if (!route_limits_are_possible(theirs->limits) || theirs->limits.maps || theirs->limits.multi_link)
         return fail(XYLEM_ERR_TRANSPORT, "its device %s reports impossible limits", theirs->device);
-    *route = (struct route){.devices = {device},
-                            .device_count = 1,
-                            .queue_pairs = 1,
-                            .max_write = smaller(device->info.max_write, theirs->max_write),
-                            .latency = fmax(device->info.latency, theirs->latency),
-                            .bandwidth = device->info.bandwidth,
-                            .pins = device->info.pins || theirs->pins};
-    route_size_slots(route);
+    *route = (struct route){.devices = {device}, .device_count = 1};
+    route_forget_limits(route);
+    route_take_limits(route, route_limits_of_device(device));
+    route_take_limits(route, theirs->limits);
     return XYLEM_OK;
 }
 

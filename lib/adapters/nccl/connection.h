@@ -35,9 +35,8 @@ struct piece {
 struct terms {
     char host[64], transport[32], device[XYLEM_DEVICE_NAME_BYTES];
     uint8_t address[XYLEM_DEVICE_ADDRESS_BYTES];
-    uint64_t max_write;
-    double latency;
-    uint32_t pins, pid;
+    struct route_limits limits;
+    uint32_t pid;
 };
 
 /* NCCL's threads and the caretaker share it, under its lock. */

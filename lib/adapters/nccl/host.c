@@ -3,7 +3,6 @@
 
 #include "control/interfaces.h"
 #include "util/log.h"
-#include "util/numbers.h"
 
 #include <net/if.h>
 #include <pthread.h>
@@ -73,14 +72,7 @@ static xylem_status open_devices(struct host *host, const char *name)
     struct device_choice choice;
     device_choose(&choice, transport, &host->settings);
     memcpy(&choice.route, &host->address, sizeof host->address);
-    TRY(device_acquire(&choice, &host->devices[0]));
-    host->device_count = 1;
-    for (choice.index = 1; choice.index < smaller(host->devices[0]->info.count, MAX_RAILS); choice.index++)
-        if (device_acquire(&choice, &host->devices[host->device_count]) == XYLEM_OK)
-            host->device_count++;
-        else
-            log_at(XYLEM_LOG_WARN, "leaving out a device of %s: %s", transport->name, error_latest());
-    return XYLEM_OK;
+    return route_open(&host->route, &choice, 1);
 }
 
 static xylem_status choose_transport(struct host *host)
@@ -132,8 +124,8 @@ static xylem_status discover(struct host *host)
     TRY(choose_address(host));
     TRY(choose_transport(host));
     /* NCCL reads the bus address from the end of the path, and fails if the folder is missing. */
-    for (int i = 0; i < host->device_count; i++)
-        host->pci_paths[i] = realpath(host->devices[i]->info.sysfs_path, NULL);
+    for (int i = 0; i < (int)host->route.device_count; i++)
+        host->pci_paths[i] = realpath(host->route.devices[i]->info.sysfs_path, NULL);
     return XYLEM_OK;
 }
 
@@ -142,7 +134,7 @@ xylem_status host_open(const struct host **host)
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static struct host only;
     pthread_mutex_lock(&lock);
-    xylem_status status = only.device_count ? XYLEM_OK : discover(&only);
+    xylem_status status = only.route.device_count ? XYLEM_OK : discover(&only);
     pthread_mutex_unlock(&lock);
     *host = &only;
     return status;

@@ -9,9 +9,8 @@
 struct host {
     struct settings settings;
     union address address;
-    struct device *devices[MAX_RAILS];
+    struct route route;         /* only its devices are used: each connection has a route of its own */
     char *pci_paths[MAX_RAILS]; /* null for a device that has none */
-    int device_count;
 };
 
 /* Any thread may call it, any number of times. */

@@ -43,10 +43,10 @@ static nccl_result init(nccl_logger write_line)
     if (status != XYLEM_OK)
         return answer(status);
     host = opened;
-    for (int i = 0; write_line && i < opened->device_count; i++)
+    for (int i = 0; write_line && i < (int)opened->route.device_count; i++)
         write_line(NCCL_LEVEL_INFO, NCCL_TOPIC_INIT | NCCL_TOPIC_NET, "xylem", 0,
                    "NET/xylem: version %s, device %d is %s over %s, host memory only", xylem_version(), i,
-                   opened->devices[i]->info.name, opened->devices[i]->transport->name);
+                   opened->route.devices[i]->info.name, opened->route.devices[i]->transport->name);
     return NCCL_OK;
 }
 
@@ -70,13 +70,13 @@ static nccl_result finalize(void *context)
 
 static nccl_result count_devices(int *count)
 {
-    *count = host ? host->device_count : 0;
+    *count = host ? (int)host->route.device_count : 0;
     return NCCL_OK;
 }
 
 static xylem_status check_device(int index)
 {
-    if (!host || index < 0 || index >= host->device_count)
+    if (!host || index < 0 || index >= (int)host->route.device_count)
         return fail(XYLEM_ERR_ARGUMENT, "there is no device %d", index);
     return XYLEM_OK;
 }
@@ -85,7 +85,7 @@ static nccl_result describe_v11(int index, struct nccl_properties_v11 *propertie
 {
     if (check_device(index) != XYLEM_OK)
         return answer(XYLEM_ERR_ARGUMENT);
-    const xylem_device_info *info = &host->devices[index]->info;
+    const xylem_device_info *info = &host->route.devices[index]->info;
     /* NCCL takes devices with one GUID and port to share their bandwidth. */
     *properties = (struct nccl_properties_v11){.name = info->name,
                                                .pci_path = host->pci_paths[index],
@@ -131,7 +131,7 @@ static nccl_result listen_v8(int index, void *handle, void **out)
     struct listener *listener = NULL;
     xylem_status status = check_may_connect(index);
     if (status == XYLEM_OK)
-        status = listener_open(host, host->devices[index], handle, &listener);
+        status = listener_open(host, host->route.devices[index], handle, &listener);
     *out = listener;
     return answer(status);
 }
@@ -148,7 +148,7 @@ static nccl_result connect_v11(void *context, int index, void *handle, void **ou
     struct connection *connection = NULL;
     xylem_status status = check_may_connect(index);
     if (status == XYLEM_OK)
-        status = dial(host, host->devices[index], context, handle, &connection);
+        status = dial(host, host->route.devices[index], context, handle, &connection);
     *out = connection;
     return answer(status);
 }
