@@ -19,7 +19,7 @@ static int own_host(const struct bench *bench, const struct survey *survey)
 
 /* This rank's part in one round. */
 struct meeting {
-    xylem_comm *pair; /* null if it has none */
+    xylem_comm *pair; /* null if this rank sits the round out */
     int ranks[2];
     struct link *outward;
 };

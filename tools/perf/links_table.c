@@ -18,7 +18,7 @@ struct ends {
     int from, to;
 };
 
-/* Three figures or more, never with an exponent. */
+/* A number written with at least three significant digits, and never with an exponent. */
 struct figure {
     char text[24];
 };
@@ -115,7 +115,7 @@ static bool is_worse(const struct survey *survey, struct ends a, struct ends b)
     return slow ? first->bandwidth < second->bandwidth : first->latency > second->latency;
 }
 
-/* Keeps the worst in order, and returns how many stand out in all. */
+/* Puts the worst links in `worst`, in order. Returns how many marked links no named host explains. */
 static size_t find_worst(const struct survey *survey, struct ends worst[MOST_LINKS_LISTED + 1])
 {
     size_t count = 0;

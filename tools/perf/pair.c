@@ -10,7 +10,7 @@ enum {
     TAG = 0
 };
 
-/* Long enough to hide the answer's trip, and short enough for hundreds of rounds on a slow network. */
+/* A transfer this long hides its answer's delay, yet allows hundreds of rounds on a slow network. */
 static const double long_enough_seconds = 0.05;
 
 /* The sender announces each transfer with its size. These two sizes carry no data. */
@@ -49,7 +49,7 @@ static xylem_status answer(const struct bench *bench, xylem_comm *pair)
 }
 
 /* Gives the quickest of the tries, since whatever else the hosts do can only add to a time. It
- * stops early below `enough`. */
+ * stops as soon as a try takes less than `enough`. */
 static xylem_status time_quickest(const struct bench *bench, xylem_comm *pair, uint64_t bytes, int tries,
                                   double enough, double *seconds)
 {

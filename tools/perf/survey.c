@@ -1,11 +1,11 @@
-/* Pairs hosts into rounds, and judges their links. It makes no call to the library. */
+/* Pairs hosts into rounds, and judges their links by the rule that the library uses at start-up. */
 #include "survey.h"
+
+#include "tuning/grades.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-/* The commonest fault is a link that trained at half its rate, so the line lies well above a half. */
-static const double slow_share = 2.0 / 3;
 /* A path over several switches may take three times as long as one within a rack. */
 static const double late_factor = 4;
 
@@ -14,7 +14,8 @@ int round_count(int hosts)
     return hosts % 2 ? hosts : hosts - 1;
 }
 
-/* Hosts whose numbers sum to twice the round's meet. That leaves one alone, to meet an even count's last. */
+/* Two hosts meet when their numbers sum to twice the round's number. That leaves one host without a partner.
+ * If the count of hosts is even, it meets the last host, which stands outside the circle. */
 int partner_in_round(int hosts, int round, int host)
 {
     int circle = round_count(hosts);
@@ -26,25 +27,13 @@ int partner_in_round(int hosts, int round, int host)
     return (2 * round - host + circle) % circle;
 }
 
-static int ascending(const void *a, const void *b)
-{
-    double left = *(const double *)a, right = *(const double *)b;
-    return (left > right) - (left < right);
-}
-
-static double nth_smallest(double *values, int count, int n)
-{
-    qsort(values, (size_t)count, sizeof *values, ascending);
-    return values[n];
-}
-
 enum figure {
     SENDING,
     RECEIVING,
     LATENCY
 };
 
-/* Over the host's links. */
+/* Returns the figure at index `n`, in ascending order, among those of the host's links. */
 static double nth_figure(const struct survey *survey, int host, enum figure figure, int n, double *scratch)
 {
     int count = 0;
@@ -55,26 +44,27 @@ static double nth_figure(const struct survey *survey, int host, enum figure figu
         if (peer != host)
             scratch[count++] = figure == LATENCY ? link->latency : link->bandwidth;
     }
-    return nth_smallest(scratch, count, n);
+    return grade_nth_smallest(scratch, count, n);
 }
 
-/* A slow host drags down a link of every other, so each host is judged by its best. The usual figure is the
- * one that a quarter of the hosts reach: neither a few quick hosts nor many slow ones move it. */
+/* A slow host drags down one link of every other host, so each host is represented by its best link. The
+ * rule compares times, so a bandwidth goes in as the time for one byte. */
 static void find_usual(struct survey *survey, double *bests, double *scratch)
 {
-    int hosts = survey->host_count, quarter = (hosts - 1) / 4;
+    int hosts = survey->host_count;
 
     for (int host = 0; host < hosts; host++)
-        bests[host] = nth_figure(survey, host, SENDING, hosts - 2, scratch);
-    survey->usual_bandwidth = nth_smallest(bests, hosts, hosts - 1 - quarter);
+        bests[host] = 1 / nth_figure(survey, host, SENDING, hosts - 2, scratch);
+    survey->usual_bandwidth = 1 / grade_ordinary(bests, hosts);
     for (int host = 0; host < hosts; host++)
         bests[host] = nth_figure(survey, host, LATENCY, 0, scratch);
-    survey->usual_latency = nth_smallest(bests, hosts, quarter);
+    survey->usual_latency = grade_ordinary(bests, hosts);
 }
 
 bool link_is_slow(const struct survey *survey, int from, int to)
 {
-    return from != to && survey_link(survey, from, to)->bandwidth < slow_share * survey->usual_bandwidth;
+    return from != to &&
+           grade_is_slow(1 / survey_link(survey, from, to)->bandwidth, 1 / survey->usual_bandwidth);
 }
 
 bool link_is_late(const struct survey *survey, int from, int to)
@@ -90,7 +80,7 @@ static void judge_host(struct survey *survey, int index, double *scratch)
     host->sends = nth_figure(survey, index, SENDING, peers / 2, scratch);
     host->receives = nth_figure(survey, index, RECEIVING, peers / 2, scratch);
     host->latency = nth_figure(survey, index, LATENCY, (peers - 1) / 2, scratch);
-    /* Of two hosts, either may be to blame. */
+    /* If there are only two hosts, either may be to blame, so neither is named. */
     host->sends_slowly = host->receives_slowly = host->late = peers > 1;
     host->marked_links = 0;
     for (int peer = 0; peer < survey->host_count; peer++) {

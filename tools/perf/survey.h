@@ -17,11 +17,11 @@ struct link {
 };
 
 struct host {
-    int rank; /* the lowest there, which does the measuring */
+    int rank; /* the host's lowest rank, which does the measuring */
     /* The rest is set by survey_judge. */
     double sends, receives, latency;          /* medians over its links */
-    int marked_links;                         /* slow or late, to it or from it */
-    bool sends_slowly, receives_slowly, late; /* on every link */
+    int marked_links;                         /* peers with a slow or late link to or from it */
+    bool sends_slowly, receives_slowly, late; /* true if that holds on every link */
 };
 
 struct survey {
@@ -36,17 +36,19 @@ static inline struct link *survey_link(const struct survey *survey, int from, in
     return &survey->links[(size_t)from * (size_t)survey->host_count + (size_t)to];
 }
 
-/* In these rounds every two hosts meet once, and none meets two at a time. */
+/* In these rounds every two hosts meet once, and none meets two at a time. A host that sits a round out is
+ * its own partner. The survey at start-up has no time for every pair, so it has rounds of its own. */
 int round_count(int hosts);
-int partner_in_round(int hosts, int round, int host); /* itself, if it sits this one out */
+int partner_in_round(int hosts, int round, int host);
 
-/* False if memory ran out. */
+/* Returns false if memory ran out. */
 bool survey_judge(struct survey *survey);
 
 bool link_is_slow(const struct survey *survey, int from, int to);
 bool link_is_late(const struct survey *survey, int from, int to);
 
-/* Not because of a host whose links all are. A late pair counts in one direction. */
+/* These leave out a link that is explained by a slow or late host at either end. A late pair of hosts counts
+ * in one direction only. */
 bool link_alone_is_slow(const struct survey *survey, int from, int to);
 bool link_alone_is_late(const struct survey *survey, int from, int to);
 

@@ -2,6 +2,7 @@ perf_data_tests = executable(
   'test-perf-data',
   'data.c',
   'survey.c',
+  'verdicts.c',
   perf_data_sources,
   perf_survey_sources,
   include_directories: perf_include,
