@@ -17,10 +17,10 @@ enum {
 
 /* A transfer this long has outlasted any burst allowance, and the next size would delay start-up. */
 static const double long_enough_seconds = 0.02;
-static const double survey_seconds = 0.01; /* for each of its rounds */
+static const double survey_seconds = 0.01; /* how long each round of the survey should take */
 static const size_t first_bytes = 256 * KIB, last_bytes = MOST_TIMED_BYTES, burst_bytes = 16 * KIB;
 
-/* Far enough round the ring to leave the host. */
+/* Each hop goes far enough round the ring to leave the host. */
 static void hop_between_hosts(struct schedule *s)
 {
     const struct layout *layout = s->layout;
@@ -38,7 +38,7 @@ static void shift_round_ring(struct schedule *s)
     receive_from(s, ring.previous, message(s, BUFFER_OUT));
 }
 
-/* Gives every rank the mean time. */
+/* Runs a schedule, and gives every rank the mean of the ranks' times. */
 static xylem_status time_together(xylem_comm *comm, generator *generate, uint8_t *memory, size_t bytes,
                                   double *seconds)
 {
@@ -95,7 +95,7 @@ static xylem_status measure(xylem_comm *comm, uint8_t *memory, double crowding, 
     return measure_burst(comm, memory, hop, cost);
 }
 
-/* The fastest member's link is the ordinary one. */
+/* A rate that an adapter reports has no noise in it, so each member is compared with the fastest as it is. */
 static void believe_adapters(struct job *job, struct link_cost *cost)
 {
     double fastest = 0;
@@ -126,7 +126,7 @@ xylem_status network_find_cost(struct job *job, struct link_cost *cost)
     }
     if (trusted)
         believe_adapters(job, cost);
-    /* Two ranks have nothing to choose between. */
+    /* With two ranks, no measurement would change the choice of algorithm. */
     if (trusted || job->settings.size <= 2)
         return XYLEM_OK;
 
