@@ -1,4 +1,4 @@
-/* A channel's life, its failure, and the polling and sleeping that cover all its links. */
+/* The top of the channel: creates and destroys it, and polls, arms and passes notes to all its peers. */
 #include "channel/channel.h"
 
 #include "channel/connect.h"
@@ -95,7 +95,8 @@ static bool poll_endpoints(struct channel *channel)
     return moved;
 }
 
-/* The peer may only have left, so what has landed on any link still counts. */
+/* A link also breaks when its peer leaves in good order, so first take what has landed on any of its links.
+ */
 static void close_severed_peers(struct channel *channel)
 {
     for (unsigned i = 0; i < MAX_SLOTS && poll_endpoints(channel); i++)
@@ -136,7 +137,7 @@ void channel_peer_gone(struct channel *channel, int rank)
         peer_close(channel, peer);
 }
 
-/* False if it is out of turn. */
+/* Returns false if the note is out of turn. */
 static bool take_note(struct channel *channel, struct peer *peer, const struct link_note *note)
 {
     struct link *link = note->link < peer->link_count ? peer->links[note->link] : NULL;

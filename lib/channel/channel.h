@@ -1,9 +1,11 @@
 /* Tagged transfers between this rank and its peers, over links that open on first use.
  *
- * A small transfer travels in a slot. For a large one over a transport that writes, the receiver clears the
- * sender to write straight to its memory; over one that maps, the sender offers its memory and the receiver
- * reads it in place. One thread at a time uses a channel. No call blocks, and the first failure sticks in the
- * report. */
+ * A small transfer is eager: it travels in a slot. For a large one over a transport that writes, the receiver
+ * sends a clear-to-send (CTS), and the sender then writes straight to the receiver's memory. Over a transport
+ * that maps, the sender offers its memory and the receiver reads it in place.
+ *
+ * One thread at a time uses a channel. No call blocks, and the first failure stays in the owner's
+ * channel_failure. */
 #ifndef XYLEM_CHANNEL_H
 #define XYLEM_CHANNEL_H
 
@@ -30,12 +32,13 @@ enum transfer_flag {
     TRANSFER_REPEAT = 4,    /* the send just before had the same data, so a staged copy can serve both */
     TRANSFER_STREAMING = 8, /* the destination will not be read soon */
     TRANSFER_PACED = 16,    /* end this send only when the receiver has the data, even if it was staged */
-    /* A small message whose receive may be long in coming. The receive is a loan, and learns its length and
-     * signature from the message. */
+    /* The head of a point-to-point call, whose receive may be long in coming. The receive is a loan, and
+     * learns its length and signature from the message. */
     TRANSFER_P2P = 32,
 };
 
-/* The channel's from its start until `done`. Transfers match by peer and tag, and equal tags in order. */
+/* A transfer belongs to the channel from its start until `done`. Transfers match by peer and tag, and those
+ * with equal tags match in order. */
 struct transfer {
     uint8_t *data;
     struct region *region; /* holds the data; null makes the channel stage it */
@@ -136,7 +139,8 @@ void channel_send(struct channel *channel, struct transfer *transfer);
 void channel_receive(struct channel *channel, struct transfer *transfer);
 void channel_release(struct channel *channel, struct transfer *loan);
 
-/* A shorter way for small messages on open links that map, for an owner that has no transfer under way. */
+/* The express path: small messages to and from open peers on this host, with no transfer and no matching. The
+ * owner must have no transfer under way. */
 struct label {
     uint64_t tag;
     struct signature signature;
@@ -146,7 +150,7 @@ struct label {
 enum sight {
     SIGHT_NOTHING,
     SIGHT_EXPECTED, /* its payload stays where it is until channel_pass, or any other call for the peer */
-    SIGHT_OTHER     /* it takes channel_receive and channel_progress */
+    SIGHT_OTHER     /* something else is next, which only channel_receive and channel_progress can take */
 };
 
 bool channel_send_now(struct channel *channel, int rank, const struct label *label, const void *data);
@@ -154,7 +158,7 @@ enum sight channel_peek(struct channel *channel, int rank, const struct label *l
                         const uint8_t **payload);
 void channel_pass(struct channel *channel, int rank);
 
-/* Hands what the calls above gathered to the transports. Call it before computing, waiting or leaving. */
+/* Posts the writes that the calls above have batched. Call it before computing, waiting or leaving. */
 void channel_flush(struct channel *channel);
 
 /* Takes in what has arrived. True if anything happened. */

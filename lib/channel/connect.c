@@ -35,7 +35,8 @@ struct peer *peer_add(struct channel *channel, int rank)
     return channel->peers = channel->peer_at[rank] = peer;
 }
 
-/* A link that maps has its signals and outbox here, and reads the peer's. One that writes has both boxes. */
+/* Over a transport that maps, the segment holds signals and the outbox, and the inbox is the peer's outbox.
+ * Over one that writes, it holds the inbox and the outbox. */
 static xylem_status make_slots(struct channel *channel, struct peer *peer)
 {
     size_t before_outbox = peer->maps ? sizeof(struct signals) : ring_bytes(peer);

@@ -1,4 +1,17 @@
-/* Sets up a peer when either end first needs it, and closes it when it leaves. */
+/* Sets up a peer when either end first needs it, and closes it when it leaves.
+ *
+ * The notes travel over the owner's control connection. Both ends do the same, so either may begin:
+ *
+ *   this end                            the peer
+ *   opens a link      -- ADDRESS -->    opens its end, if it has not
+ *   connects          <-- ADDRESS --    connects
+ *   CONNECTED event   --- READY --->
+ *   the link is used  <--- READY ---    CONNECTED event
+ *        ...
+ *   has sent all      -- GOODBYE -->    takes messages up to the number in the note
+ *   may close         <--- HEARD ---    (only over a transport that writes)
+ *
+ * Where a peer may have several links, RAIL notes come first and a probe follows READY: see pairing.c. */
 #ifndef XYLEM_CONNECT_H
 #define XYLEM_CONNECT_H
 

@@ -1,4 +1,5 @@
-/* Keeps the receives that peers have been cleared to write to, and picks the link for each. */
+/* Keeps the grants: the receives for which a CTS was sent. Each is given the link on which it will end
+ * soonest. */
 #include "channel/grants.h"
 
 #include <stdlib.h>
@@ -57,7 +58,7 @@ static struct link *least_loaded_link(const struct peer *peer, uint32_t bytes)
     return best;
 }
 
-/* Fills in a CTS's place, as late as can be, since that fixes the link. */
+/* Fills in the place that a CTS names. That fixes the link, so it is done only when the CTS has a slot. */
 bool grant_open(struct channel *channel, struct peer *peer, struct parcel *cts)
 {
     struct transfer *transfer = cts->transfer;

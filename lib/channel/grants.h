@@ -1,4 +1,4 @@
-/* Keeps the receives that peers have been cleared to write to. */
+/* Keeps the grants: the receives for which a CTS was sent. */
 #ifndef XYLEM_GRANTS_H
 #define XYLEM_GRANTS_H
 

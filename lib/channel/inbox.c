@@ -8,8 +8,8 @@
 
 #include <string.h>
 
-/* Unmatched messages kept for one peer. Past this they stay in their slots, which stops a peer that runs
- * ahead. */
+/* The most that is kept of one peer's unexpected messages. Further ones stay in their slots, which stops a
+ * peer that runs ahead. */
 static const size_t unexpected_budget = 256 * KIB;
 
 static bool may_take_more(const struct channel *channel, const struct peer *peer)
@@ -82,7 +82,9 @@ static void take_message(struct channel *channel, struct peer *peer, uint32_t se
         receive_take_message(channel, peer, &header, slot + sizeof header);
 }
 
-/* Messages keep their order, but need not wait for pieces that are still on another link. */
+/* With several links, a message can land before data that has earlier numbers. It need not wait for that
+ * data, but it must wait for earlier messages. Its header says how many pieces lie between it and the message
+ * before, so it is next if those fill the whole gap, or if the message before them has been taken. */
 static bool take_overtaking_messages(struct channel *channel, struct peer *peer)
 {
     bool took = false;
@@ -93,11 +95,11 @@ static bool take_overtaking_messages(struct channel *channel, struct peer *peer)
             continue;
         uint8_t pieces = peer->inbox[slot_offset(peer, sequence) + offsetof(struct header, pieces_before)];
         bool is_next =
-            pieces >= ahead || peer->arrived[(sequence - pieces - 1) & peer->slot_mask] == ARRIVED_DATA;
+            pieces >= ahead || peer->arrived[(sequence - pieces - 1) & peer->slot_mask] == ARRIVED_SPENT;
         if (!is_next || !may_take_more(channel, peer))
             break;
         take_message(channel, peer, sequence);
-        peer->arrived[sequence & peer->slot_mask] = ARRIVED_DATA;
+        peer->arrived[sequence & peer->slot_mask] = ARRIVED_SPENT;
         took = true;
     }
     return took;
@@ -109,7 +111,7 @@ bool inbox_drain(struct channel *channel, struct peer *peer)
     while (inbox_has_message(channel, peer) && !channel_failed(channel) &&
            peer->taken - first <= peer->slot_mask) {
         uint8_t *arrived = &peer->arrived[peer->taken & peer->slot_mask];
-        if (*arrived != ARRIVED_DATA)
+        if (*arrived != ARRIVED_SPENT)
             take_message(channel, peer, peer->taken);
         *arrived = ARRIVED_NOTHING;
         peer->taken++;
@@ -179,6 +181,6 @@ void inbox_notified(struct channel *channel, const struct endpoint *endpoint, ui
         channel_fail_protocol(channel, peer, "sent a notification that was never issued");
         return;
     }
-    peer->arrived[notification & peer->slot_mask] = is_data ? ARRIVED_DATA : ARRIVED_MESSAGE;
+    peer->arrived[notification & peer->slot_mask] = is_data ? ARRIVED_SPENT : ARRIVED_MESSAGE;
     peer->may_overtake |= !is_data && peer->pairing;
 }

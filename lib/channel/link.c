@@ -1,4 +1,4 @@
-/* Sets up one link to a peer. Each end sends an ADDRESS, connects on the other's, and then sends READY. */
+/* Sets up one link to a peer, in the steps that connect.h draws, and handles its failure. */
 #include "channel/link.h"
 
 #include "channel/outbox.h"

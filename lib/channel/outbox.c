@@ -49,7 +49,8 @@ static void add_write(struct channel *channel, struct link *link, xylem_write wr
     add_to_batch(channel, link, write);
 }
 
-/* A probe is outside the sequence, and has this empty flight, since it may never arrive. */
+/* A probe takes no sequence number and may never arrive. Its WRITTEN event gets this empty flight, which
+ * outbox_written ignores. */
 static struct flight unheeded;
 
 void outbox_send_probe(struct channel *channel, struct link *link)
@@ -71,7 +72,8 @@ static double seconds_to_deliver(const struct link *link, size_t bytes)
     return (double)(link->flying_bytes + bytes) / link->bandwidth;
 }
 
-/* A CTS that waited behind one link's pieces would let the others run dry. */
+/* A message takes the link with the least data ahead of it. A CTS that waited behind one link's data would
+ * leave the other links idle. */
 static struct link *quickest_link(const struct peer *peer, size_t bytes)
 {
     struct link *best = peer->primary;
@@ -151,7 +153,7 @@ static void put_offer(struct channel *channel, struct peer *peer, struct parcel 
     }
 }
 
-/* The header's length counts down to what is left. */
+/* Posts the next piece of a granted transfer. The parcel's header counts the bytes that are left. */
 static void put_piece(struct channel *channel, struct peer *peer, struct parcel *parcel)
 {
     struct transfer *transfer = parcel->transfer;

@@ -72,13 +72,12 @@ void peer_mark_leaving(struct channel *channel, struct peer *peer, uint32_t last
     channel->peers_leaving++;
 }
 
-/* For a peer whose last message is unknown, so it names one that is out of reach. */
 void peer_mark_vanishing(struct channel *channel, struct peer *peer)
 {
+    /* The number just behind `taken` cannot arrive, so the peer is never closed for having finished. */
     peer_mark_leaving(channel, peer, peer->taken - 1);
 }
 
-/* It is a failure only if more is needed of the peer. */
 void peer_sever(struct channel *channel, struct peer *peer)
 {
     if (peer->gone)

@@ -20,10 +20,10 @@ struct endpoint {
     bool near;               /* on this rank's NUMA node */
     bool woken;              /* it was armed, so its descriptor may have something */
     bool failed;             /* the endpoint is dead */
-    uint64_t expected_bytes; /* that peers are cleared to write through it */
+    uint64_t expected_bytes; /* of the grants that use it */
 };
 
-/* A write that the transport has yet to report. */
+/* A write that was posted, and that the transport has not reported as written yet. */
 struct flight {
     struct link *link;
     struct transfer *transfer; /* null unless it is a piece of one */
@@ -33,7 +33,7 @@ struct flight {
 enum arrival {
     ARRIVED_NOTHING,
     ARRIVED_MESSAGE,
-    ARRIVED_DATA /* or a message that has been taken ahead of its turn */
+    ARRIVED_SPENT /* nothing is left to take: it was a piece of data, or a message that was taken early */
 };
 
 /* One link to a peer. Its number is the same at both ends. All of a peer's links share one sequence. */
@@ -42,7 +42,7 @@ struct link {
     struct endpoint *endpoint;
     xylem_link *handle;
     uint32_t max_inline, batch_count;
-    uint64_t flying_bytes; /* of pieces */
+    uint64_t flying_bytes; /* of the data writes in flight */
     struct pinned outbox;
     xylem_remote their_inbox;
     xylem_write batch[MAX_SLOTS + 1]; /* and a probe */
@@ -50,11 +50,12 @@ struct link {
     uint32_t number;
     uint16_t own_rail, their_rail;
     double bandwidth;        /* of its slower end */
-    uint64_t expected_bytes; /* its share of the endpoint's */
+    uint64_t expected_bytes; /* of the grants that use this link */
     bool has_address, connected, ready;
     bool usable, failed;
 };
 
+/* The search for pairs of devices that reach each other. */
 struct pairing {
     struct rail_info theirs[MAX_RAILS];
     uint16_t listed;
@@ -64,17 +65,18 @@ struct pairing {
     char causes[ERROR_TEXT_BYTES / 2]; /* of the links that failed before use */
 };
 
+/* All that a channel holds for one other rank. */
 struct peer {
     /* The sequence in each direction. */
-    uint32_t sent, acked;     /* `acked` of the sent messages are known to be taken */
-    uint32_t taken, ack_sent; /* `ack_sent` of the taken ones are known to the peer */
+    uint32_t sent, acked;     /* messages sent, and how many of them the peer has acknowledged */
+    uint32_t taken, ack_sent; /* messages taken, and how many of them this end has acknowledged */
     uint32_t slot_mask, slot_bytes, eager_limit;
     uint8_t *outbox;
     const uint8_t *inbox; /* null until it can be read */
     int rank;
     bool maps;
     bool open;      /* messages can be sent */
-    bool unflushed; /* it is in the channel's list of those */
+    bool unflushed; /* it is on the channel's list of peers to flush */
     struct peer *next, *next_unflushed;
     struct link *primary; /* carries messages unless it is busy; null until one is usable */
     struct link **links;
@@ -84,21 +86,23 @@ struct peer {
     struct list receives;       /* transfers that wait for the peer */
     struct list sends;          /* transfers that wait for a CTS */
     struct list unexpected;     /* EAGER and OFFER parcels that wait for a receive */
-    struct list unexpected_p2p; /* P2P parcels that do */
+    struct list unexpected_p2p; /* P2P parcels that wait for a receive */
     struct list early_cts;      /* CTS parcels that wait for a send */
     struct list offers;         /* OFFER parcels that wait for a RELEASE */
     size_t unexpected_bytes;
 
-    /* The weight of P2P messages: sent and known to be matched; matched here and reported so. */
+    /* The budget for unexpected P2P messages, as running totals of their weights: what this end has sent, how
+     * much of that the peer has matched, what this end has matched, and how much of that it has told the
+     * peer. */
     uint64_t p2p_sent, p2p_returned, p2p_matched, p2p_reported;
 
-    /* A link that maps. */
+    /* Only over a transport that maps. */
     const struct signals *their_signals;
     uint32_t nap_rung;
     uint64_t *shared_segments;
     size_t shared_count;
 
-    /* A link that writes. */
+    /* Only over a transport that writes. */
     uint64_t max_write;
     uint32_t flying;
     uint8_t pieces_since_message;
@@ -106,7 +110,7 @@ struct peer {
     uint8_t arrived[MAX_SLOTS];
     struct flight flights[MAX_SLOTS];
 
-    /* Set-up and leave-taking. */
+    /* Set-up and leave-taking. connect.h draws their order. */
     const struct route *route;
     struct pairing *pairing; /* null unless the route has several links to a peer */
     struct segment slots;
@@ -115,13 +119,13 @@ struct peer {
     bool settling;                           /* set-up needs channel_progress */
     bool severed;                            /* a link in use has failed */
     bool leaving;                            /* it has named its last message */
-    uint32_t last;                           /* `taken` ends here */
+    uint32_t last;                           /* the value of `taken` after its last message */
     bool gone;                               /* nothing more will come from it */
     bool heard;                              /* it has taken this end's last message */
-    char link_failure[ERROR_TEXT_BYTES / 2]; /* empty unless that is why it is gone */
+    char link_failure[ERROR_TEXT_BYTES / 2]; /* the cause, if a link's failure made it gone */
 };
 
-/* A receive that a peer has been cleared to write to. */
+/* A receive for which this end has sent a CTS. */
 struct grant {
     struct transfer *transfer; /* null while it is free */
     struct link *link;
@@ -144,8 +148,8 @@ struct channel {
     struct grant *grants;
     uint32_t grant_count, free_grant;
     uint32_t naps;
-    int last_sender;        /* that channel_pick_sender named */
-    unsigned peers_leaving; /* and not gone yet */
+    int last_sender;        /* the rank that channel_pick_sender last named */
+    unsigned peers_leaving; /* that are not gone yet */
     unsigned peers_settling;
     bool armed, closing, has_severed;
     struct pool pool;
@@ -168,8 +172,14 @@ struct parcel *channel_take_parcel(struct channel *channel, size_t payload_bytes
 void peer_send_note(struct channel *channel, const struct peer *peer, struct link_note note);
 void peer_set_settling(struct channel *channel, struct peer *peer, bool settling);
 void peer_mark_leaving(struct channel *channel, struct peer *peer, uint32_t last);
+/* For a peer that has not said which message is its last. */
 void peer_mark_vanishing(struct channel *channel, struct peer *peer);
-void peer_sever(struct channel *channel, struct peer *peer); /* the cause is the thread's last error */
+
+/* Gives the peer up, with the thread's last error as the cause. The channel fails only if a transfer needs
+ * it. */
+void peer_sever(struct channel *channel, struct peer *peer);
+
+/* Fails the channel, since a transfer needs a peer that is gone. */
 void peer_fail_gone(struct channel *channel, const struct peer *peer);
 
 static inline const xylem_device_info *own_info(const struct peer *peer, uint16_t rail)
@@ -206,7 +216,7 @@ static inline size_t ring_bytes(const struct peer *peer)
     return (size_t)(peer->slot_mask + 1) * peer->slot_bytes;
 }
 
-/* Probes leave from, and land in, a line after the inbox and the outbox. */
+/* A probe is written from, and to, one cache line that lies after the inbox and the outbox. */
 static inline size_t probe_offset(const struct peer *peer)
 {
     return 2 * ring_bytes(peer);

@@ -1,4 +1,4 @@
-/* The receiving half of a transfer: from a slot, from offered memory, or cleared for the peer's writes. */
+/* The receiving half of a transfer: from a slot, from offered memory, or by the peer's writes after a CTS. */
 #include "channel/receive.h"
 
 #include "channel/connect.h"
@@ -33,7 +33,8 @@ static struct parcel *keep(struct channel *channel, const struct header *header,
     return parcel;
 }
 
-/* Against the budget for a peer that runs ahead. */
+/* What a parcel counts against the budget for unexpected messages. P2P messages have a budget of their own.
+ */
 static size_t weight(const struct parcel *parcel)
 {
     return parcel->header.kind == MESSAGE_P2P ? 0 : sizeof *parcel + ((size_t)1 << parcel->size_class);

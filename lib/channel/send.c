@@ -1,4 +1,5 @@
-/* The sending half of a transfer: in a slot, offered for reading, or written once the receiver clears it. */
+/* The sending half of a transfer: in a slot, offered for reading, or written once the receiver's CTS has
+ * come. */
 #include "channel/send.h"
 
 #include "channel/connect.h"

@@ -6,8 +6,8 @@
 
 #include <stdatomic.h>
 
-/* Everything that a rank sends on a link takes the next number of one sequence, and with it one slot's
- * credit. */
+/* Everything that a rank sends to a peer takes the next number of one sequence, and the credit for one slot.
+ */
 enum message_kind {
     MESSAGE_EAGER,   /* the payload follows the header */
     MESSAGE_P2P,     /* the same, under a budget of its own */
@@ -16,7 +16,7 @@ enum message_kind {
     MESSAGE_OFFER,   /* read the transfer from the place that follows */
     MESSAGE_RELEASE, /* the offer with this tag has been read */
     MESSAGE_ACK,     /* nothing but the header's acknowledgement */
-    MESSAGE_DATA     /* a piece of a cleared transfer; it has no header, and leaves its slot empty */
+    MESSAGE_DATA     /* a piece of a granted transfer; it has no header, and leaves its slot empty */
 };
 
 /* Half a cache line, so that a tiny payload arrives in the same line as its stamp. */
@@ -24,7 +24,7 @@ struct header {
     uint32_t stamp; /* the sequence number plus one; in mapped slots it is stored last, and polled */
     uint8_t kind;
     uint8_t pieces_before; /* DATA since the sender's last message, up to a ring's worth */
-    uint16_t ack;          /* the low bits of how many messages the sender has taken from this link */
+    uint16_t ack;          /* the low bits of how many messages the sender has taken */
     uint32_t bytes;
     uint32_t shape;
     uint64_t count;
@@ -51,7 +51,7 @@ struct signals {
 
 /* A notification, from the top bit down:
  *   0, 0, the sender's rank (22 bits), sequence (8)         a message is in its slot
- *   0, 1, the sender's rank (22), a link's number (8)     that link works
+ *   0, 1, the sender's rank (22), a link's number (8)       that link works
  *   1, generation (7), a grant's index (16), sequence (8)   a piece of that grant has landed */
 #define NOTIFY_DATA UINT32_C(0x80000000)
 #define NOTIFY_PROBE UINT32_C(0x40000000)
@@ -72,10 +72,10 @@ enum link_note_kind {
     NOTE_ADDRESS,     /* this end's address and slots on a link */
     NOTE_READY,       /* this end of a link can receive */
     NOTE_GOODBYE,     /* this end has sent its last message */
-    NOTE_HEARD,       /* all of them have been taken */
+    NOTE_HEARD,       /* this end has taken all of the peer's messages */
     NOTE_RAIL,        /* one of this end's devices, where a peer may have several links */
     NOTE_BROKEN,      /* this end of a link has failed */
-    NOTE_UNREACHABLE, /* every link has, and there is none left to try */
+    NOTE_UNREACHABLE, /* every link has failed, and there is none left to try */
     NOTE_KINDS
 };
 

@@ -41,8 +41,8 @@ struct engine {
     struct list lanes, spare_lanes, spare_requests;
     unsigned lane_count; /* running slices of collectives */
     struct list p2p, own_sends;
-    uint64_t serial; /* of the latest message announced */
-    unsigned bodies; /* of messages, being received */
+    uint64_t serial; /* of the latest send that was announced */
+    unsigned bodies; /* large receives that are running */
     struct share *_Atomic spare_table;
     struct tuner tuner;
     struct track *track; /* null unless it is traced */
@@ -88,7 +88,7 @@ void engine_return_table(struct engine *engine, struct share *table);
 
 /* The rest is for the engine's own files, with the lock held. */
 
-/* False also while a failed channel waits for its verdict. */
+/* An engine whose channel has failed is not running, even while it still waits for its verdict. */
 static inline bool engine_is_running(const struct engine *engine)
 {
     return engine->channel && engine->channel_failure.status == XYLEM_OK;

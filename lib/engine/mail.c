@@ -130,7 +130,7 @@ void engine_read_mail(struct engine *engine)
         engine_fail_as_cause(engine, fail_no_memory("a control message"));
 }
 
-/* With its last call, since a rank that only sent cannot be asked about it later. */
+/* The notice carries this rank's last call, since nobody can ask it about that call once it has left. */
 void engine_announce_leaving(struct engine *engine)
 {
     struct signature signature = engine->trouble.history[engine->sequence % REMEMBERED_CALLS];

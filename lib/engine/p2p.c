@@ -1,6 +1,6 @@
-/* Sends and receives. A small message goes out unasked. A large one is announced, waits for its receiver to
- * say go, and then runs in slices like a collective, so unmatched messages take bounded memory and hold
- * nothing up. */
+/* Runs point-to-point calls. A small send goes out at once, in its head. A large one sends only an
+ * announcement, waits for its receiver to say go, and then runs in slices like a collective. So unmatched
+ * sends take bounded memory and hold nothing up. */
 #include "engine/p2p.h"
 
 #include "engine/failure.h"
@@ -13,7 +13,7 @@
 #include <string.h>
 
 enum {
-    MOST_BODIES = 8 /* being received at once */
+    MOST_BODIES = 8 /* large receives that run at once */
 };
 
 static struct transfer *prepare(struct xylem_request *request, struct transfer *transfer, uint64_t tag,
@@ -177,8 +177,8 @@ static void read_head(struct engine *engine, struct xylem_request *receive)
         engine_end_request(engine, receive, XYLEM_OK);
 }
 
-/* Only receivers hold bodies back. A sender that did could wait for one that its receiver has not let
- * through. */
+/* The receiver limits how many bodies run at once, and the sender does not. If both had limits, each could
+ * fill its own with bodies that the other is holding back. */
 static bool begin_body(struct engine *engine, struct xylem_request *request)
 {
     if (request->call.operation == OPERATION_SEND ? !request->go.done : engine->bodies == MOST_BODIES)

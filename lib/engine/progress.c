@@ -25,8 +25,7 @@ static bool stopping, summoned, deeply_asleep;
 static int bell = -1;
 
 struct round {
-    bool checks_deadlines; /* though the thread is not idle, since one busy engine must not hide another's
-                              stall */
+    bool checks_deadlines; /* even if the thread is busy, or one engine's work would hide another's stall */
     bool moved, wants_spin, brief;
     double deadline;
     struct pollfd watched[MAX_WATCHED];

@@ -35,11 +35,12 @@ struct xylem_request {
     struct plan plan;    /* with no generator, the engine chooses */
     struct share *table; /* holds the call's shares, and passes to the engine */
     int tag;
-    int *source; /* of a receive from any rank, which names this rank as its peer until then */
+    int *
+        source; /* where a receive from any rank stores its sender; until it has one, its peer is this rank */
     enum algorithm algorithm;
-    uint32_t steps_taken; /* before any lane ran it */
+    uint32_t steps_taken; /* by the express path, before a lane took over */
     bool streaming;       /* its output is too large to stay in the cache */
-    uint8_t token;        /* what a barrier reduces */
+    uint8_t token;        /* the byte that a barrier reduces */
 
     struct list node;
     struct engine *engine;

@@ -26,7 +26,8 @@ void slice_advance(struct engine *engine, struct lane *lane)
 {
     struct xylem_request *request = lane->request;
     request->moved = true;
-    /* A slice that read a failed peer's memory has run to its end, but must not count. */
+    /* A slice that read the memory of a peer that has failed still runs to its end, but its result is void.
+     */
     if (!lane_advance(lane) || engine->channel_failure.status != XYLEM_OK)
         return;
     list_remove(&lane->node);

@@ -11,7 +11,8 @@
 #include "engine/verdict.h"
 #include "util/clock.h"
 
-/* Below this, every transfer of a call goes through a slot or is staged, whatever memory it is in. */
+/* In a smaller buffer, every transfer goes through a slot or is staged, so its region need not be looked up.
+ */
 static const size_t smallest_leased_bytes = 512;
 
 static void lease_buffers(const struct engine *engine, struct xylem_request *request)

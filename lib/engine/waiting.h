@@ -4,8 +4,7 @@
 
 #include "engine/engine.h"
 
-/* `wanted` has its starter's fields. With a null `handle` this blocks. Otherwise it starts a
- * copy. */
+/* The caller has filled in `wanted`. With a null `handle` this blocks. Otherwise it starts a copy of it. */
 xylem_status engine_run(struct engine *engine, struct xylem_request *wanted, xylem_request **handle);
 
 /* Fails the engine with the thread's last error, and returns the status. */
