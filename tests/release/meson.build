@@ -1,5 +1,6 @@
 python = find_program('python3')
 test('includes', python, args: ['-B', files('includes.py')], protocol: 'tap', suite: 'host')
+test('calls', python, args: ['-B', files('calls.py'), internal_library], protocol: 'tap', suite: 'host')
 
 settings_page = find_program('settings-page')
 test('settings-page', settings_page, args: [xylem_info], protocol: 'tap', suite: 'host')
