@@ -136,7 +136,7 @@ static void small_sends_end_and_outlive_their_sender_while_the_receiver_is_away(
         meet();
 }
 
-/* The receiver starts once the sender is held up, past the budget for messages that go unasked. */
+/* The receiver starts once the sender is held up, past the budget for unexpected messages. */
 static void a_sender_far_ahead_is_held_back_and_loses_nothing(void)
 {
     const unsigned most = 2000;

@@ -2,6 +2,11 @@
 # tools/dev test: runs the suites stage by stage, and ends with one count of all their results.
 
 readonly DEFAULT_STAGES=(host rig install torch)
+# The inner loop. It has to stay under a minute on two cores.
+readonly QUICK_TESTS=(
+    conformance-shm-3 conformance-hostile-3 faults-shm nccl-hostile rails ranks-as-threads counts-shm
+    core agreement corpus-channel corpus-mail includes calls names docs-links
+)
 readonly PYTEST_TIME_LIMIT=20m
 
 # run_suites STAGE BUILD MESON_OPTION...: leaves a log for tally.py, which takes a missing one for a failure.
@@ -17,6 +22,11 @@ run_suites() {
         status=1
     cp "$folder/meson-logs/$stage.json" "$BUILDS/results/$stage.json"
     return "$status"
+}
+
+stage_quick() {
+    heading "Quick tests"
+    build test && run_suites quick test "${QUICK_TESTS[@]}"
 }
 
 stage_host() {
@@ -89,7 +99,7 @@ dev_test() {
     (($# > 0)) || stages=("${DEFAULT_STAGES[@]}")
     for stage in "${stages[@]}"; do
         case $stage in
-        host | asan | tsan) ;;
+        quick | host | asan | tsan) ;;
         rig) groups+=(rig) ;;
         torch) groups+=(rig) torch_to_come=yes ;;
         install) groups+=(rig install) ;;
