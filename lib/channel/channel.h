@@ -173,11 +173,12 @@ bool channel_is_backlogged(const struct channel *channel);
 int channel_backlogged_peer(const struct channel *channel); /* one that is behind, or -1 */
 
 /* Shows `wanted` the oldest message from each peer that no transfer has matched, until it returns true. */
-bool channel_find_unmatched(const struct channel *channel,
-                            bool (*wanted)(void *context, int peer, uint64_t tag, struct signature signature),
-                            void *context);
+bool channel_find_unexpected(const struct channel *channel,
+                             bool (*wanted)(void *context, int peer, uint64_t tag,
+                                            struct signature signature),
+                             void *context);
 
-/* A peer with an unmatched P2P message of this tag, or -1. Peers take turns. Once all of them are gone
+/* A peer with an unexpected P2P message of this tag, or -1. Peers take turns. Once all of them are gone
  * it names one anyway, so that the receive fails. */
 int channel_pick_sender(struct channel *channel, uint64_t tag);
 

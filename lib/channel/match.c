@@ -40,9 +40,10 @@ bool match_check_signature(struct channel *channel, const struct peer *peer, con
     return false;
 }
 
-bool channel_find_unmatched(const struct channel *channel,
-                            bool (*wanted)(void *context, int peer, uint64_t tag, struct signature signature),
-                            void *context)
+bool channel_find_unexpected(const struct channel *channel,
+                             bool (*wanted)(void *context, int peer, uint64_t tag,
+                                            struct signature signature),
+                             void *context)
 {
     for (const struct peer *peer = channel->peers; peer; peer = peer->next) {
         const struct list *lists[] = {&peer->unexpected, &peer->early_cts};

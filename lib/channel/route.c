@@ -19,9 +19,14 @@ static uint64_t locked_bytes_for(uint64_t rails)
     return 5 * MIB * rails * rails;
 }
 
+static uint32_t usable_rails(const struct device *first)
+{
+    return (uint32_t)smaller(first->info.count, MAX_RAILS);
+}
+
 static uint32_t affordable_rails(const struct device *first)
 {
-    uint32_t wanted = (uint32_t)smaller(first->info.count, MAX_RAILS), rails = wanted;
+    uint32_t wanted = usable_rails(first), rails = wanted;
     uint64_t limit = first->info.pins && wanted > 1 ? locked_memory_limit() : UINT64_MAX;
     while (rails > 1 && locked_bytes_for(rails) > limit)
         rails--;
@@ -66,14 +71,15 @@ static xylem_status add_device(struct route *route, const struct device_choice *
     return XYLEM_OK;
 }
 
-xylem_status route_open(struct route *route, const struct device_choice *first, int queue_pairs)
+static xylem_status open_devices(struct route *route, const struct device_choice *first, int queue_pairs,
+                                 uint32_t (*count)(const struct device *first))
 {
     *route = (struct route){.maps = transport_maps(first->transport), .queue_pairs = (uint32_t)queue_pairs};
     TRY(device_acquire(first, &route->devices[0]));
     route->device_count = 1;
     struct device_choice choice;
     memcpy(&choice, first, sizeof choice);
-    uint32_t wanted = route->maps ? 1 : affordable_rails(route->devices[0]);
+    uint32_t wanted = route->maps ? 1 : count(route->devices[0]);
     for (choice.index = 1; choice.index < wanted; choice.index++)
         if (add_device(route, &choice) != XYLEM_OK)
             log_at(XYLEM_LOG_WARN, "leaving out a device of %s: %s", first->transport->name, error_latest());
@@ -82,10 +88,20 @@ xylem_status route_open(struct route *route, const struct device_choice *first, 
     return XYLEM_OK;
 }
 
+xylem_status route_open(struct route *route, const struct device_choice *first, int queue_pairs)
+{
+    return open_devices(route, first, queue_pairs, affordable_rails);
+}
+
+xylem_status route_open_all(struct route *route, const struct device_choice *first)
+{
+    return open_devices(route, first, 1, usable_rails);
+}
+
 struct route_limits route_limits_of(const struct route *route)
 {
-    return (struct route_limits){route->maps,        route->pins,      route->multi_link, route->rails,
-                                 route->queue_pairs, route->max_write, route->latency,    route->bandwidth};
+    return (struct route_limits){route->max_write,   route->latency, route->bandwidth, route->rails,
+                                 route->queue_pairs, route->maps,    route->pins,      route->multi_link};
 }
 
 struct route_limits route_limits_of_device(const struct device *device)

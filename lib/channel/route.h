@@ -20,21 +20,27 @@ struct route {
     bool maps, pins;
     bool needed;     /* two members or more can talk through it */
     bool multi_link; /* some members have several links between them, so all links are tried before use */
-    uint32_t slots;  /* in each direction of a link; a power of two */
+    uint32_t slots;  /* for each peer and direction; a power of two */
     uint32_t eager_limit; /* the longest payload that travels in a slot */
     /* What any of the job's communicators has warned of: a bit for each device, and then one for them all. */
     _Atomic uint32_t warned;
 };
 
-/* What one rank's devices allow. Ranks send these to each other, so the fields have fixed sizes. */
+/* What one rank's devices allow. Ranks send these to each other, so it has fixed sizes and no padding. */
 struct route_limits {
-    uint32_t maps, pins, multi_link, rails, queue_pairs;
     uint64_t max_write;
     double latency, bandwidth;
+    uint32_t rails, queue_pairs;
+    uint16_t maps, pins;
+    uint32_t multi_link;
 };
 
-/* Opens every usable device, and gives the route their limits. Only the first one's failure is an error. */
+/* Opens as many devices as one channel can afford to use together, and gives the route their limits. Only the
+ * first one's failure is an error. */
 xylem_status route_open(struct route *route, const struct device_choice *first, int queue_pairs);
+
+/* The same with every usable device, for an owner whose channels each use one of them. */
+xylem_status route_open_all(struct route *route, const struct device_choice *first);
 
 struct route_limits route_limits_of(const struct route *route);
 

@@ -22,7 +22,7 @@ struct member {
 
     /* Not told, but worked out alike by all before the first communicator is handed out. */
     double rate;     /* bytes a second, of its adapters together */
-    double slowness; /* of its link, against an ordinary member's */
+    double slowness; /* of its host link, against an ordinary member's */
 };
 
 /* Constant after job_create, but for what the lock guards. */

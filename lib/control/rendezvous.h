@@ -9,7 +9,7 @@
 
 enum {
     JOB_KEY_BYTES = 16,
-    PROTOCOL_VERSION = 1
+    PROTOCOL_VERSION = 2
 };
 
 struct rendezvous {

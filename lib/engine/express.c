@@ -79,7 +79,7 @@ bool express_run(struct engine *engine, struct xylem_request *request)
     if (lane->only_sends) {
         if (channel_progress(engine->channel))
             engine_step(engine);
-        mismatch_check_unmatched(engine);
+        mismatch_check_unexpected(engine);
     }
     request->engine = engine;
     request->status = engine->failure == XYLEM_ERR_MISMATCH ? XYLEM_ERR_MISMATCH : XYLEM_OK;

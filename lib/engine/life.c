@@ -194,7 +194,7 @@ xylem_status engine_close(struct engine *engine)
         return XYLEM_OK;
     engine_lock(engine);
     engine_step(engine);
-    mismatch_check_unmatched(engine);
+    mismatch_check_unexpected(engine);
     /* Leaving in silence would hide the failure that is about to be declared. */
     if (engine->channel_failure.status != XYLEM_OK)
         verdict_check(engine, INFINITY);

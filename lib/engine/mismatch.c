@@ -68,8 +68,8 @@ static bool keep_if_different(void *context, int rank, uint64_t tag, struct sign
     return true;
 }
 
-void mismatch_check_unmatched(struct engine *engine)
+void mismatch_check_unexpected(struct engine *engine)
 {
-    if (engine->channel && channel_find_unmatched(engine->channel, keep_if_different, engine))
+    if (engine->channel && channel_find_unexpected(engine->channel, keep_if_different, engine))
         mismatch_check_claim(engine, engine->trouble.ahead);
 }

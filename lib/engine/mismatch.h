@@ -8,6 +8,6 @@
 void mismatch_fail(struct engine *engine, uint64_t tag, int rank, struct signature theirs,
                    struct signature ours);
 void mismatch_check_claim(struct engine *engine, struct claim claim);
-void mismatch_check_unmatched(struct engine *engine);
+void mismatch_check_unexpected(struct engine *engine);
 
 #endif

@@ -192,7 +192,7 @@ static bool begin_body(struct engine *engine, struct xylem_request *request)
     return true;
 }
 
-/* One step of one message. True if it took it. */
+/* One step of one send or receive. True if it took it. */
 static bool advance(struct engine *engine, struct xylem_request *request)
 {
     switch (request->phase) {

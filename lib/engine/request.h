@@ -14,7 +14,7 @@ enum {
 enum phase {
     PHASE_ANY,       /* a receive from any rank, which waits for a first sender */
     PHASE_OWN,       /* a receive from this very rank, which waits for the send */
-    PHASE_HEAD,      /* the message, or its announcement, is on its way */
+    PHASE_HEAD,      /* the data, or its announcement, is on its way */
     PHASE_ANNOUNCED, /* the receiver has not said go yet */
     PHASE_BODY
 };

@@ -12,7 +12,7 @@ enum {
     SHAPE_ROOT_SHIFT = 12
 };
 
-/* A message has no root, and this bit of it marks an announcement. */
+/* A send has no root, and this bit of it marks an announcement. */
 #define SHAPE_ANNOUNCED (UINT32_C(1) << SHAPE_ROOT_SHIFT)
 
 static inline struct signature signature_of(const struct call *call)
@@ -53,8 +53,8 @@ static inline bool tag_is_collective(uint64_t tag)
     return tag >> 63 == 0;
 }
 
-/* A message's tags start with 1 and their kind (2 bits). A head's then has the caller's tag, and the others
- * have the sender's serial number where a collective has its sequence number. */
+/* A point-to-point call's tags start with 1 and their kind (2 bits). A head's then has the caller's tag, and
+ * the others have the sender's serial number where a collective has its sequence number. */
 enum p2p_tag_kind {
     TAG_HEAD = 4,
     TAG_GO,

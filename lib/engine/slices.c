@@ -39,7 +39,7 @@ void slice_advance(struct engine *engine, struct lane *lane)
         channel_flush(engine->channel);
         channel_progress(engine->channel);
     }
-    mismatch_check_unmatched(engine);
+    mismatch_check_unexpected(engine);
     if (!request->done)
         engine_end_request(engine, request, XYLEM_OK);
 }

@@ -102,7 +102,7 @@ bool engine_step(struct engine *engine)
 
 double engine_check_deadlines(struct engine *engine, double now)
 {
-    mismatch_check_unmatched(engine);
+    mismatch_check_unexpected(engine);
     verdict_check(engine, now);
     if (engine->trouble.verdict.status != XYLEM_OK)
         return engine->trouble.verdict.due;

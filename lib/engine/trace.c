@@ -69,16 +69,16 @@ void track_record(struct track *track, const struct xylem_request *request, xyle
         start = track->row_ends[row];
     track->row_ends[row] = end;
 
-    bool message = request_is_p2p(request);
+    bool p2p = request_is_p2p(request);
     struct phrase call =
-        message ? signature_amount(signature_of(&request->call)) : signature_text(request->signature);
+        p2p ? signature_amount(signature_of(&request->call)) : signature_text(request->signature);
     trace_file_add(
         track->file,
         "\"ph\":\"X\",\"tid\":%u,\"ts\":%s,\"dur\":%s,\"name\":\"%s\",\"args\":{\"number\":%" PRIu64
         ",\"call\":\"%s\",\"bytes\":%" PRIu64 ",\"algorithm\":\"%s\",\"status\":\"%s\"}",
         thread_of(track, row), microseconds(start).text, microseconds(end - start).text,
-        message ? request_name(request).text : operations[request->call.operation].name,
-        message ? 0 : request->sequence, call.text,
+        p2p ? request_name(request).text : operations[request->call.operation].name,
+        p2p ? 0 : request->sequence, call.text,
         larger(request->buffer_bytes[BUFFER_IN], request->buffer_bytes[BUFFER_OUT]),
         algorithm_names[request->algorithm], xylem_status_name(status));
 }

@@ -60,7 +60,7 @@ void verdict_from_channel(struct engine *engine)
         engine_fail_as_cause(engine, fail(failure->status, "%s", failure->text));
         return;
     }
-    mismatch_check_unmatched(engine);
+    mismatch_check_unexpected(engine);
     if (engine->failure == XYLEM_OK && engine->trouble.verdict.status == XYLEM_OK)
         suspect(engine);
     verdict_check(engine, clock_now());

@@ -105,7 +105,7 @@ static bool request_is_done(const void *request)
     return ((const struct xylem_request *)request)->done;
 }
 
-/* A message's deadline counts from when the caller first needs it this much. */
+/* A point-to-point call's deadline counts from when the caller first needs it this much. */
 static void attend_to(struct xylem_request *request, enum attention attention)
 {
     request->moved |= request_is_p2p(request) && attention > request->attention;

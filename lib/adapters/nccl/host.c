@@ -72,7 +72,7 @@ static xylem_status open_devices(struct host *host, const char *name)
     struct device_choice choice;
     device_choose(&choice, transport, &host->settings);
     memcpy(&choice.route, &host->address, sizeof host->address);
-    return route_open(&host->route, &choice, 1);
+    return route_open_all(&host->route, &choice);
 }
 
 static xylem_status choose_transport(struct host *host)

@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* Changes with anything that the two ends exchange. It also tells byte orders apart. */
-#define PROTOCOL (UINT64_C(0x78796c656d010000) | sizeof(struct link_note))
+#define PROTOCOL (UINT64_C(0x78796c656d020000) | sizeof(struct link_note))
 
 enum {
     MOST_CALLERS = 16, /* that have yet to show the secret */

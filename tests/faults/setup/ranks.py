@@ -102,7 +102,7 @@ def run_tests(names: Mapping[str, Callable[[], None]]) -> None:
     report(names, sys.argv[2:], lambda: cleanup)
 
 
-def hello(rank: int, size: int, token: str, version: int = 1) -> bytes:
+def hello(rank: int, size: int, token: str, version: int = 2) -> bytes:
     """A rank's first message to rank 0, whose layout no release may change."""
     body = struct.pack("=Iii256s", version, rank, size, token.encode())
     return struct.pack("=I4sQ", len(body), b"xylm", 0) + body
