@@ -96,6 +96,7 @@ library_sources = files(
   'util/bytes.c',
   'util/error.c',
   'util/fork.c',
+  'util/json.c',
   'util/log.c',
   'util/parse.c',
   'util/process.c',

@@ -20,45 +20,6 @@ bool json_close(FILE *file, const char *path)
     return (fclose(file) == 0 && !lost) || complain("-J: cannot write '%s': %s", path, strerror(errno));
 }
 
-/* The length of the well-formed UTF-8 sequence of two or more bytes at `text`, or 0. */
-static size_t utf8_length(const unsigned char *text, size_t room)
-{
-    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    size_t length = 0;
-
-    while (text[0] << length & 0x80)
-        length++;
-    if (length < 2 || length > 4 || length > room)
-        return 0;
-    uint32_t code = text[0] & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (text[i] & 0x3f);
-    }
-    bool surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code >= least[length] && code <= 0x10ffff && !surrogate ? length : 0;
-}
-
-/* Host names and error messages may hold any bytes. */
-void json_string(FILE *to, const char *text, size_t bytes)
-{
-    const unsigned char *at = (const unsigned char *)text, *end = at + bytes;
-
-    fputc('"', to);
-    while (at < end) {
-        size_t length = utf8_length(at, (size_t)(end - at));
-        if (length > 0)
-            fwrite(at, 1, length, to);
-        else if (*at < ' ' || *at > '~' || *at == '"' || *at == '\\')
-            fprintf(to, "\\u%04x", *at);
-        else
-            fputc(*at, to);
-        at += length > 0 ? length : 1;
-    }
-    fputc('"', to);
-}
-
 static void put_text_member(FILE *to, const char *name, const char *text)
 {
     fprintf(to, "\"%s\": ", name);

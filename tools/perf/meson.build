@@ -9,8 +9,8 @@ xylem_perf = executable(
   files('hosts.c', 'links.c', 'links_json.c', 'pair.c'),
   files('bench.c', 'collectives.c', 'json.c', 'main.c', 'measure.c', 'options.c'),
   files('row.c', 'table.c', 'trial.c', 'usage.c'),
-  # The rule for a slow link is compiled in. For all else, the command uses the public API.
-  files('../../lib/tuning/grades.c'),
+  # The rule for a slow link and JSON's escapes are compiled in. For all else, the command uses the public API.
+  files('../../lib/tuning/grades.c', '../../lib/util/json.c'),
   include_directories: internal_include,
   dependencies: [xylem_dep, libm],
   install: true,

@@ -3,6 +3,7 @@
 #define PERF_REPORT_H
 
 #include "row.h"
+#include "util/json.h"
 
 struct totals {
     uint64_t rows, measurements, wrong;
@@ -18,9 +19,6 @@ bool table_flush(void);
 /* Both complain if they fail. */
 FILE *json_open(const char *path);
 bool json_close(FILE *file, const char *path);
-
-/* As a JSON string, whatever bytes it holds. */
-void json_string(FILE *to, const char *text, size_t bytes);
 
 void json_begin(FILE *to, const struct bench *bench);
 void json_row(FILE *to, const struct bench *bench, const struct trial *trial, const struct row *row,
