@@ -146,6 +146,7 @@ typedef struct {
     uint64_t links;         /* in use to them: one for each pair of adapters and each queue pair */
     const char *algorithm;  /* of the latest operation */
     const char *transports; /* those that reach this rank's peers, as "shm,verbs"; "none" for a lone rank */
+    double waiting_seconds; /* in blocking calls and waits while nothing moved, but for pauses of a few us */
 } xylem_stats;
 
 /* The strings last as long as the communicator. */

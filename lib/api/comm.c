@@ -144,7 +144,8 @@ xylem_status xylem_comm_stats(xylem_comm *comm, xylem_stats *stats)
                        .peers = counts->peers,
                        .links = counts->links,
                        .algorithm = engine->latest_algorithm,
-                       .transports = comm->transports};
+                       .transports = comm->transports,
+                       .waiting_seconds = engine->waiting.seconds};
     engine_unlock(engine);
     memcpy(stats, &all, all.size);
     return XYLEM_OK;

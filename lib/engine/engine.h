@@ -3,6 +3,7 @@
 #define XYLEM_ENGINE_H
 
 #include "control/group.h"
+#include "engine/patience.h"
 #include "engine/request.h"
 #include "engine/trace.h"
 #include "engine/trouble.h"
@@ -44,6 +45,7 @@ struct engine {
     uint64_t serial; /* of the latest send that was announced */
     unsigned bodies; /* large receives that are running */
     struct share *_Atomic spare_table;
+    struct stopwatch waiting; /* of whichever caller drives */
     struct tuner tuner;
     struct track *track; /* null unless it is traced */
 

@@ -32,7 +32,7 @@ static const uint8_t *await(struct engine *engine, const struct label *label, in
     for (struct patience patience = {0};
          (sight = channel_peek(engine->channel, peer, label, &payload)) == SIGHT_NOTHING;) {
         channel_flush(engine->channel);
-        if (is_disturbed(engine) || !patience_pause(&patience, engine->crowded))
+        if (is_disturbed(engine) || !patience_pause(&patience, engine->crowded, &engine->waiting))
             break;
     }
     return sight == SIGHT_EXPECTED ? payload : NULL;

@@ -13,6 +13,18 @@ struct patience {
     double idle_since;
 };
 
+/* Adds up the spells in which nothing moved, each from its first reading of the clock. A call that is
+ * answered before then never touches it. */
+struct stopwatch {
+    double seconds, read_at;
+};
+
+static inline void stopwatch_advance(struct stopwatch *stopwatch, double now)
+{
+    stopwatch->seconds += now - stopwatch->read_at;
+    stopwatch->read_at = now;
+}
+
 enum {
     BRIEF_NAP_MILLISECONDS = 1,
     PASSES_BETWEEN_CLOCKS = 64
@@ -24,7 +36,7 @@ static const double spin_seconds = 100e-6;
 static const double yield_seconds = 1e-3;
 
 /* Lets a moment pass. False once it is time to sleep. */
-static inline bool patience_pause(struct patience *patience, bool crowded)
+static inline bool patience_pause(struct patience *patience, bool crowded, struct stopwatch *waiting)
 {
     if (!crowded && ++patience->passes % PASSES_BETWEEN_CLOCKS) {
         cpu_relax();
@@ -32,10 +44,12 @@ static inline bool patience_pause(struct patience *patience, bool crowded)
     }
     double now = clock_now();
     if (patience->idle_since == 0)
-        patience->idle_since = now;
+        patience->idle_since = waiting->read_at = now;
+    stopwatch_advance(waiting, now);
     if (crowded || now - patience->idle_since > spin_seconds) {
         patience->passes = PASSES_BETWEEN_CLOCKS - 1;
         sched_yield();
+        stopwatch_advance(waiting, clock_now());
     }
     return now - patience->idle_since < yield_seconds;
 }

@@ -131,6 +131,7 @@ static void take_nap(struct round *round, bool dozing)
 static void *run(void *unused)
 {
     struct patience patience = {0};
+    struct stopwatch uncounted = {0}; /* no caller waits for this thread's pauses */
     double doze_until = 0, checked_at = 0;
     for (bool tired = false;;) {
         double now = clock_now();
@@ -157,7 +158,7 @@ static void *run(void *unused)
             take_nap(&round, now < doze_until);
         } else {
             /* This thread shares its processor with the caller's computation, so it always gives way. */
-            tired = !patience_pause(&patience, true);
+            tired = !patience_pause(&patience, true, &uncounted);
         }
     }
 }

@@ -3,6 +3,7 @@
 
 #include "util/clock.h"
 #include "util/fork.h"
+#include "util/json.h"
 #include "util/log.h"
 #include "util/settings.h"
 #include "util/system.h"
@@ -17,8 +18,9 @@
 
 enum {
     BUFFER_BYTES = 1 << 16,
-    EVENT_BYTES = 1024,    /* more than the longest */
+    EVENT_BYTES = 8192,    /* more than the longest */
     MOST_NAMESAKES = 1024, /* running processes that have one rank and one folder */
+    EXIT_PATIENCE_SECONDS = 1,
     NANOSECONDS = 1000000000
 };
 
@@ -77,17 +79,28 @@ void trace_file_flush(struct trace_file *file)
     pthread_mutex_unlock(&file->lock);
 }
 
-/* For a program that exits without destroying its communicators. */
-__attribute__((destructor)) static void flush_all(void)
+bool lock_at_exit(pthread_mutex_t *lock)
 {
-    for (struct trace_file *file = files; file; file = file->next)
-        if (file->fork_depth == fork_depth)
-            trace_file_flush(file);
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += EXIT_PATIENCE_SECONDS;
+    return pthread_mutex_timedlock(lock, &deadline) == 0;
+}
+
+bool trace_file_flush_at_exit(struct trace_file *file)
+{
+    if (!lock_at_exit(&file->lock))
+        return false;
+    if (file->used)
+        flush(file);
+    pthread_mutex_unlock(&file->lock);
+    return true;
 }
 
 void trace_file_add(struct trace_file *file, const char *format, ...)
 {
-    char members[EVENT_BYTES / 2 + EVENT_BYTES / 4] = "";
+    char members[EVENT_BYTES - sizeof "{\"pid\":-2147483648,},\n"];
+    members[0] = '\0';
     va_list arguments;
     va_start(arguments, format);
     text_append_list(members, sizeof members, format, arguments);
@@ -115,13 +128,8 @@ int64_t trace_file_date(const struct trace_file *file, double time)
 
 static void name_process(struct trace_file *file)
 {
-    char host[EVENT_BYTES / 2] = "";
-    struct phrase raw = host_name();
-    for (const unsigned char *c = (const unsigned char *)raw.text; *c; c++)
-        if (*c < ' ' || *c > '~' || *c == '"' || *c == '\\')
-            text_append(host, sizeof host, "\\u%04x", *c);
-        else
-            text_append(host, sizeof host, "%c", *c);
+    char host[JSON_GROWTH * sizeof(struct phrase)];
+    json_escape(host, sizeof host, host_name().text);
     trace_file_add(file,
                    "\"ph\":\"M\",\"name\":\"process_name\",\"args\":{\"name\":\"rank %d (%s, pid %d)\"}",
                    file->rank, host, getpid());

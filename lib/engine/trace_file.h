@@ -4,6 +4,8 @@
 
 #include "util/error.h"
 
+#include <pthread.h>
+
 /* Any thread may use it. It lasts as long as the process, whose later communicators add to it. */
 struct trace_file;
 
@@ -19,5 +21,9 @@ int64_t trace_file_date(const struct trace_file *file, double time);
 void trace_file_add(struct trace_file *file, const char *format, ...) PRINTF_LIKE(2);
 
 void trace_file_flush(struct trace_file *file);
+
+/* A signal handler may call exit while its own thread holds a lock, so these two give up after a while. */
+bool lock_at_exit(pthread_mutex_t *lock);
+bool trace_file_flush_at_exit(struct trace_file *file);
 
 #endif

@@ -46,6 +46,7 @@ static void sleep_until(struct engine *engine, double deadline)
         if (descriptors[0].revents)
             bell_silence(engine->bell);
         engine_lock(engine);
+        stopwatch_advance(&engine->waiting, clock_now());
     }
     engine_disarm(engine);
 }
@@ -63,7 +64,7 @@ static void drive(struct engine *engine, bool (*reached)(const void *), const vo
         if (moved)
             patience = (struct patience){0};
         else
-            tired = !patience_pause(&patience, engine->crowded);
+            tired = !patience_pause(&patience, engine->crowded, &engine->waiting);
         if (!tired && pass % PASSES_BETWEEN_DEADLINES)
             continue;
         double now = clock_now(), look_again = engine_check_deadlines(engine, now);
@@ -128,16 +129,23 @@ static xylem_status outcome(const struct xylem_request *request)
     return fail(request->status, "%s: %s", request_name(request).text, request->engine->failure_text);
 }
 
-static xylem_status start_copy(struct engine *engine, const struct xylem_request *wanted,
-                               xylem_request **handle)
+/* Ends a call that cannot start because the engine has failed. */
+__attribute__((cold)) static void turn_away(struct engine *engine, struct xylem_request *wanted)
+{
+    if (engine->track)
+        track_record_refusal(engine->track, wanted);
+    engine_return_table(engine, wanted->table);
+}
+
+static xylem_status start_copy(struct engine *engine, struct xylem_request *wanted, xylem_request **handle)
 {
     struct xylem_request *request;
     if (!list_empty(&engine->spare_requests)) {
         request = list_first(&engine->spare_requests, struct xylem_request);
         list_remove(&request->node);
     } else if (!(request = malloc(sizeof *request))) {
-        engine_return_table(engine, wanted->table);
         engine_fail_as_cause(engine, fail_no_memory("a request"));
+        turn_away(engine, wanted);
         wake_sleeper(engine);
         return XYLEM_ERR_RESOURCE;
     }
@@ -160,7 +168,7 @@ xylem_status engine_run(struct engine *engine, struct xylem_request *wanted, xyl
         engine->failure_is_known = true;
         status = fail(engine->failure, "%s: the communicator has failed: %s",
                       operations[wanted->call.operation].name, engine->failure_text);
-        engine_return_table(engine, wanted->table);
+        turn_away(engine, wanted);
     } else if (handle) {
         status = start_copy(engine, wanted, handle);
     } else if (express_run(engine, wanted)) {

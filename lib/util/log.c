@@ -5,6 +5,7 @@
 #include "util/text.h"
 
 #include <stdio.h>
+#include <time.h>
 #include <unistd.h>
 
 _Atomic xylem_log_level log_level = XYLEM_LOG_WARN;
@@ -32,6 +33,30 @@ void xylem_log_to(void (*write)(void *context, xylem_log_level level, const char
     pthread_mutex_unlock(&lock);
 }
 
+static int days_in_month(int year, int month)
+{
+    static const int days[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
+    bool leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+    return days[month] + (leap && month == 1);
+}
+
+/* This avoids gmtime_r, which takes a lock that a forked child may find held for ever. */
+static struct phrase date_in_utc(void)
+{
+    const int seconds_in_a_day = 24 * 3600;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    int year = 1970, month = 0, day = (int)(now.tv_sec / seconds_in_a_day),
+        second = (int)(now.tv_sec % seconds_in_a_day);
+    while (day >= days_in_month(year, month)) {
+        day -= days_in_month(year, month);
+        month = (month + 1) % 12;
+        year += month == 0;
+    }
+    return phrase("%d-%02d-%02dT%02d:%02d:%02d.%03dZ", year, month + 1, day + 1, second / 3600,
+                  second / 60 % 60, second % 60, (int)(now.tv_nsec / 1000000));
+}
+
 void log_at(xylem_log_level level, const char *format, ...)
 {
     static const char *const labels[] = {"error", "warning", "info", "debug"};
@@ -47,7 +72,7 @@ void log_at(xylem_log_level level, const char *format, ...)
     if (writer)
         writer(writers_context, level, text);
     else
-        (void)fprintf(stderr, "xylem %s:%d %s: %s\n", host_name().text, (int)getpid(),
+        (void)fprintf(stderr, "%s xylem %s:%d %s: %s\n", date_in_utc().text, host_name().text, (int)getpid(),
                       labels[(unsigned)level % 4], text);
     pthread_mutex_unlock(&lock);
 }

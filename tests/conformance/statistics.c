@@ -5,8 +5,11 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
+#include <unistd.h>
 
 enum {
+    LATE_MICROSECONDS = 100000,
     ZERO_COPY_BYTES = 4 << 20,
     SINGLE_WRITE_CALLS = 70 /* twice round the slots, so that a write for credit alone would show */
 };
@@ -32,6 +35,44 @@ Case(with_peers, statistics_name_the_transport_that_was_asked_for, ON_AUTO)
     cr_assert_str_eq(stats.transports, wanted, "expected %s, and got %s", wanted, stats.transports);
     cr_assert_gt(stats.bytes_sent, 0, "nothing was sent");
     cr_assert_gt(stats.peers, 0, "no peer is connected");
+}
+
+static double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+/* Rank 0 starts its delay only once the last rank is about to wait, so that wait lasts at least as long. */
+Case(with_peers, statistics_count_the_wait_for_a_late_rank_and_no_time_outside_calls, ON_AUTO)
+{
+    int rank = xylem_comm_rank(comm), last = xylem_comm_size(comm) - 1;
+    if (last == 0)
+        skip_case("a lone rank waits for nobody");
+    double start = seconds_now(), before = stats_of(comm).waiting_seconds, outside = 0;
+    if (rank == last)
+        assert_ok(xylem_send(comm, NULL, 0, XYLEM_UINT8, 0, 0, NULL));
+    if (rank == 0) {
+        assert_ok(xylem_recv(comm, NULL, 0, XYLEM_UINT8, last, 0, NULL));
+        usleep(LATE_MICROSECONDS);
+        outside = LATE_MICROSECONDS * 1e-6;
+    }
+    assert_ok(xylem_barrier(comm, NULL));
+    double waited = stats_of(comm).waiting_seconds - before, inside = seconds_now() - start - outside;
+    cr_assert_leq(waited, inside, "waited %g s in calls that took %g s", waited, inside);
+    if (rank == last)
+        cr_assert_gt(waited, LATE_MICROSECONDS * 1e-6 / 10, "waited only %g s", waited);
+}
+
+Case(with_peers, statistics_stop_at_the_size_that_a_caller_of_release_1_0_gives, ON_AUTO)
+{
+    const size_t released_size = offsetof(xylem_stats, waiting_seconds);
+    xylem_stats stats = {.size = released_size, .waiting_seconds = -1};
+    assert_ok(xylem_comm_stats(comm, &stats));
+    cr_assert_eq(stats.size, released_size, "it claims %zu bytes", stats.size);
+    cr_assert_not_null(stats.transports, "the last released member is missing");
+    cr_assert_eq(stats.waiting_seconds, -1, "it wrote past the caller's structure");
 }
 
 static void check_zero_copy(xylem_comm *comm, enum memory_kind kind, bool in_place)

@@ -23,7 +23,7 @@ test(
 )
 
 if not get_option('shm').disabled()
-  traced = executable('traced', 'traced.c', dependencies: xylem_dep)
+  traced = executable('traced', 'traced.c', dependencies: [xylem_dep, dependency('threads')])
   test(
     'trace',
     launcher_python,

@@ -3,6 +3,8 @@
 import fcntl
 import json
 import os
+import re
+from datetime import datetime, timedelta, timezone
 from itertools import pairwise
 from pathlib import Path
 
@@ -60,6 +62,32 @@ def test_a_failure_is_on_disk_before_it_is_returned():
         assert "PEER_LOST" in spans(events)[-1]["args"]["status"]
 
 
+def test_a_call_that_a_failed_communicator_turns_away_is_on_disk_with_the_reason():
+    for events in trace("abort"):
+        last = spans(events)[-3:]
+        assert [span["name"] for span in last[:2]] == ["allreduce", "allgatherv"]
+        assert "any rank" in last[2]["name"] and "6 x float32" in last[1]["args"]["call"]
+        for span in last:
+            assert span["args"]["status"] != "XYLEM_OK" and "abort" in span["args"]["error"]
+            assert (span["args"]["number"], span["args"]["algorithm"]) == (0, "none")
+        assert "error" not in spans(events)[0]["args"]
+
+
+def test_calls_that_are_under_way_at_exit_are_recorded_once():
+    for rank, events in enumerate(trace("abandon")):
+        pending = [span["name"] for span in spans(events) if span["args"]["status"] == "pending"]
+        assert [name[:4] for name in pending] == ["barr"] * (rank == 0) + ["recv", "recv"], pending
+
+
+def test_a_log_line_starts_with_the_time_in_utc():
+    before = datetime.now(timezone.utc) - timedelta(milliseconds=1)
+    job = launch("-n", "2", "--", TRACED, "destroy", env={"XYLEM_LOG": "info", "TZ": "EST5"})
+    lines = [re.match(r"(\S+\.\d{3})Z xylem \S+:\d+ \w+: ", line) for line in job.stderr.splitlines()]
+    assert lines and all(lines), job.stderr
+    for line in lines:
+        assert before <= datetime.fromisoformat(line[1] + "+00:00") <= datetime.now(timezone.utc)
+
+
 def test_the_manuals_command_merges_the_ranks():
     ranks = trace("destroy", folder="trace")
     manual = (Path(__file__).parents[3] / "docs/trace.md").read_text()
@@ -71,7 +99,7 @@ def test_the_manuals_command_merges_the_ranks():
 
 
 def test_a_host_name_stays_text():
-    name = 'a"b\\c\td'
+    name = 'a"b\\c\tdé'
     rename = f"import os, socket, sys; socket.sethostname({name!r}); os.execv(sys.argv[1], sys.argv[1:])"
     if run("unshare", "--uts", "--map-root-user", "true").returncode != 0:
         raise SkipError("no namespaces")
