@@ -151,10 +151,13 @@ static void start_if_both_ready(struct channel *channel, struct link *link)
 {
     if (!link->connected || !link->ready || link->failed)
         return;
-    if (link->peer->pairing)
-        outbox_send_probe(channel, link);
-    else
+    if (!link->peer->pairing) {
         link_use(channel, link);
+        return;
+    }
+    /* The peer's probe starts about now, however long the notes took. */
+    peer_extend_round(channel, link->peer);
+    outbox_send_probe(channel, link);
 }
 
 void link_take_ready(struct channel *channel, struct link *link)

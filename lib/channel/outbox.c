@@ -49,13 +49,19 @@ static void add_write(struct channel *channel, struct link *link, xylem_write wr
     add_to_batch(channel, link, write);
 }
 
-/* A probe takes no sequence number and may never arrive. Its WRITTEN event gets this empty flight, which
- * outbox_written ignores. */
-static struct flight unheeded;
+/* A transport may move a write only while it is polled, and the peer cannot use the link without this one. */
+static void set_probing(struct channel *channel, struct link *link, bool probing)
+{
+    channel->output += (size_t)probing - link->probing;
+    link->probing = probing;
+}
 
+/* A probe takes no sequence number and may never arrive. */
 void outbox_send_probe(struct channel *channel, struct link *link)
 {
     size_t offset = probe_offset(link->peer);
+    link->probe.link = link;
+    set_probing(channel, link, true);
     add_to_batch(channel, link,
                  (xylem_write){.source = link->peer->slots.base + offset + 1,
                                .region = link->outbox.handle,
@@ -64,7 +70,7 @@ void outbox_send_probe(struct channel *channel, struct link *link)
                                .notification = NOTIFY_PROBE |
                                                (uint32_t)channel->owner.self << NOTIFY_INDEX_SHIFT |
                                                link->number,
-                               .context = &unheeded});
+                               .context = &link->probe});
 }
 
 static double seconds_to_deliver(const struct link *link, size_t bytes)
@@ -265,8 +271,11 @@ bool channel_send_now(struct channel *channel, int rank, const struct label *lab
 
 void outbox_written(struct channel *channel, struct flight *flight)
 {
-    if (!flight->bytes)
-        return; /* discarded */
+    if (!flight->bytes) { /* it is a probe, or was discarded */
+        if (flight == &flight->link->probe)
+            set_probing(channel, flight->link, false);
+        return;
+    }
     struct peer *peer = flight->link->peer;
     struct transfer *transfer = flight->transfer;
     flight->link->flying_bytes -= transfer ? flight->bytes : 0;
@@ -298,13 +307,15 @@ void outbox_drop_batch(struct channel *channel, struct link *link)
 {
     channel->output -= link->batch_count;
     link->batch_count = 0;
+    set_probing(channel, link, false);
 }
 
 /* Once the probe has left, the peer may ask for data on the link, even before its own probe has come. */
 void outbox_drop_probe(struct channel *channel, struct link *link)
 {
-    if (link->batch_count == 1 && link->batch[0].context == &unheeded)
+    if (link->batch_count == 1 && link->batch[0].context == &link->probe)
         outbox_drop_batch(channel, link);
+    set_probing(channel, link, false);
 }
 
 /* For a peer that is gone: drops the answers that it no longer needs, and fails if a transfer needed it. */

@@ -15,9 +15,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* How long a round waits for silent links. One that answers later is still used. */
-static const double round_seconds = 2;
-
 static bool leads(const struct channel *channel, const struct peer *peer)
 {
     return channel->owner.self < peer->rank;
@@ -49,8 +46,7 @@ static void open_link(struct channel *channel, struct peer *peer, uint16_t own, 
 {
     if (peer->link_count == MAX_LINKS || channel_failed(channel))
         return;
-    peer->pairing->deadline = clock_now() + round_seconds;
-    peer_set_settling(channel, peer, true);
+    peer_extend_round(channel, peer);
     link_open(channel, peer, own, their);
 }
 
@@ -145,8 +141,7 @@ bool pairing_take_note(struct channel *channel, struct peer *peer, const struct 
         return false;
     struct link *link = peer->links[note->link];
     if (note->kind == NOTE_ADDRESS) {
-        peer->pairing->deadline =
-            clock_now() + round_seconds; /* until now, the peer may only have been busy */
+        peer_extend_round(channel, peer); /* until now, the peer may only have been busy */
         link_take_address(channel, link, note);
     } else {
         error_set("it failed at the other end");

@@ -1,7 +1,11 @@
 /* What every part of the channel may do: fail, take memory, send a note, and give a peer up. */
 #include "channel/peer.h"
 
+#include "util/clock.h"
 #include "util/text.h"
+
+/* How long a round of pairing waits for silent links. One that answers later is still used. */
+static const double round_seconds = 2;
 
 void channel_fail(struct channel *channel, const struct peer *peer, xylem_status status)
 {
@@ -51,6 +55,12 @@ void peer_set_settling(struct channel *channel, struct peer *peer, bool settling
 {
     channel->peers_settling += (unsigned)(settling - peer->settling);
     peer->settling = settling;
+}
+
+void peer_extend_round(struct channel *channel, struct peer *peer)
+{
+    peer->pairing->deadline = clock_now() + round_seconds;
+    peer_set_settling(channel, peer, true);
 }
 
 void peer_fail_gone(struct channel *channel, const struct peer *peer)

@@ -46,6 +46,8 @@ struct link {
     struct pinned outbox;
     xylem_remote their_inbox;
     xylem_write batch[MAX_SLOTS + 1]; /* and a probe */
+    struct flight probe;              /* has no bytes, since it holds no slot */
+    bool probing;                     /* the probe has yet to leave, and counts as output */
 
     uint32_t number;
     uint16_t own_rail, their_rail;
@@ -171,6 +173,8 @@ struct parcel *channel_take_parcel(struct channel *channel, size_t payload_bytes
 
 void peer_send_note(struct channel *channel, const struct peer *peer, struct link_note note);
 void peer_set_settling(struct channel *channel, struct peer *peer, bool settling);
+/* For a peer with a pairing: settles for a whole round from now. */
+void peer_extend_round(struct channel *channel, struct peer *peer);
 void peer_mark_leaving(struct channel *channel, struct peer *peer, uint32_t last);
 /* For a peer that has not said which message is its last. */
 void peer_mark_vanishing(struct channel *channel, struct peer *peer);

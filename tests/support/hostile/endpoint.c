@@ -102,6 +102,7 @@ xylem_status link_open(xylem_endpoint *endpoint, const xylem_link_request *reque
     link->endpoint = endpoint;
     link->context = request->context;
     link->depth = request->depth;
+    link->active = request->active;
     link->listener = link->socket = -1;
     link->payloads = malloc(places * endpoint->device->max_write);
 

@@ -75,6 +75,7 @@ struct xylem_link {
     char cause[CAUSE_BYTES];
     uint64_t connect_due;
     int listener, socket;
+    bool active; /* it belongs to the lower rank */
     bool full;   /* the socket takes nothing more for now */
     bool astray; /* its other end is on another wire */
 

@@ -140,7 +140,7 @@ static void advance_outgoing(xylem_link *link, size_t index, struct batch *batch
 {
     xylem_endpoint *endpoint = link->endpoint;
     struct outgoing *item = &link->outgoing[index];
-    if (item->due > endpoint->polls)
+    if (item->due > endpoint->polls || (endpoint->device->wire->held && !link->active))
         return;
     const char *fault = check_source(endpoint->device, &item->write, &item->source_key);
     if (fault) {

@@ -18,6 +18,7 @@ struct wire {
     _Atomic bool mute;    /* a link that leads nowhere swallows its writes, instead of failing */
     _Atomic bool unready; /* its devices can open no endpoint */
     _Atomic bool slow;    /* they report a hundredth of the usual rate */
+    _Atomic bool held;    /* what the higher rank writes, unless inline, stays in its send queue */
     _Atomic uint64_t bytes;
 };
 

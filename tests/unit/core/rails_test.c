@@ -75,11 +75,17 @@ static uint64_t links_of(xylem_comm *comm)
 }
 
 /* Links that come up later do so with no call of the rank's. */
+static void watch_links_come_up(xylem_comm *comm)
+{
+    for (int i = 0; i < MOST_WAITS && links_of(comm) < expected_links; i++)
+        usleep(WAIT_MICROSECONDS);
+    require(links_of(comm) == expected_links);
+}
+
 static void await_links(xylem_comm *comm)
 {
     require_ok(xylem_barrier(comm, NULL));
-    for (int i = 0; i < MOST_WAITS && links_of(comm) < expected_links; i++)
-        usleep(WAIT_MICROSECONDS);
+    watch_links_come_up(comm);
     meet_all_ranks();
 }
 
@@ -137,6 +143,24 @@ Test(rails, one_rank_may_ask_for_several_queue_pairs)
     queue_pairs = "3";
     run("A", "A", 3, sum_over_all_links);
     run("AB", "AB", 6, sum_over_all_links);
+}
+
+static void let_a_probe_leave_late(const struct rank *rank)
+{
+    require_ok(xylem_barrier(rank->comm, NULL));
+    if (rank->number == 1) {
+        watch_links_come_up(rank->comm);
+        usleep(20 * WAIT_MICROSECONDS);
+        wire('b')->held = false;
+    }
+    watch_links_come_up(rank->comm);
+    meet_all_ranks();
+}
+
+Test(rails, a_probe_still_leaves_after_its_sender_has_all_its_links)
+{
+    wire('b')->held = true;
+    run("AB", "AB", 2, let_a_probe_leave_late);
 }
 
 Test(rails, a_slow_device_holds_nothing_up)
