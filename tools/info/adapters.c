@@ -34,6 +34,16 @@ static long number_attribute(const char *folder, const char *name)
     return strtol(attribute(folder, name).text, NULL, 0);
 }
 
+static void put_gid(int index, const char *address, const char *type, const char *interface)
+{
+    open_object(NULL);
+    put_number("index", index);
+    put_text("address", address);
+    put_text("type", type);
+    put_text("interface", interface);
+    close_object();
+}
+
 static void list_gid(struct port *port, int index, const struct in6_addr *gid)
 {
     char text[INET6_ADDRSTRLEN];
@@ -41,11 +51,13 @@ static void list_gid(struct port *port, int index, const struct in6_addr *gid)
     inet_ntop(v4 ? AF_INET : AF_INET6, v4 ? &gid->s6_addr[12] : gid->s6_addr, text, sizeof text);
     if (!port->ethernet) {
         say("    GID %-3d %s", index, text);
+        put_gid(index, text, NULL, NULL);
         return;
     }
     struct phrase interface = attribute(port->folder.text, phrase("gid_attrs/ndevs/%d", index).text);
-    say("    GID %-3d %-26s %-11s %s", index, text,
-        attribute(port->folder.text, phrase("gid_attrs/types/%d", index).text).text, interface.text);
+    struct phrase type = attribute(port->folder.text, phrase("gid_attrs/types/%d", index).text);
+    say("    GID %-3d %-26s %-11s %s", index, text, type.text, interface.text);
+    put_gid(index, text, type.text, interface.text);
     port->has_ip |= !IN6_IS_ADDR_LINKLOCAL(gid);
     if (!port->interface.text[0])
         port->interface = interface;
@@ -87,7 +99,18 @@ static void examine_port(struct port *port, bool wanted)
     say("  port %u: %s, %s, %s, MTU %s%s%s", port->number, state.text, layer.text,
         attribute(folder, "rate").text, mtu ? phrase("%d", mtu).text : "unknown",
         lid ? phrase(", LID %ld", lid).text : "", wanted ? "" : "; not in XYLEM_DEVICES");
+    open_object(NULL);
+    put_number("number", port->number);
+    put_text("state", state.text);
+    put_text("link_layer", layer.text);
+    put_text("rate", attribute(folder, "rate").text);
+    put_number("mtu", mtu ? (double)mtu : NAN);
+    put_number("lid", lid ? (double)lid : NAN);
+    put_truth("wanted", wanted);
+    open_array("gids");
     list_gids(port);
+    close_array();
+    close_object();
     if (!wanted)
         return;
     /* An iWARP port's GID is its Ethernet address, which passes for an IP address here. */
@@ -144,8 +167,14 @@ static void examine_device(const struct findings *findings, const char *folder, 
 {
     const char *device = basename(folder);
     struct phrase firmware = attribute(folder, "fw_ver"), node = attribute(folder, "device/numa_node");
+    bool has_node = node.text[0] && node.text[0] != '-';
     say("%s%s%s", device, firmware.text[0] ? phrase(", firmware %s", firmware.text).text : "",
-        node.text[0] && node.text[0] != '-' ? phrase(", NUMA node %s", node.text).text : "");
+        has_node ? phrase(", NUMA node %s", node.text).text : "");
+    open_object(NULL);
+    put_text("name", device);
+    put_text("firmware", firmware.text);
+    put_number("numa_node", has_node ? strtod(node.text, NULL) : NAN);
+    open_array("ports");
     if (device_list_find(&findings->wanted, device, 0) >= 0) {
         check_access(device, has_library);
         check_slot(device, folder);
@@ -160,6 +189,8 @@ static void examine_device(const struct findings *findings, const char *folder, 
             break;
         examine_port(&port, device_list_find(&findings->wanted, device, number) >= 0);
     }
+    close_array();
+    close_object();
 }
 
 /* libfabric also takes the names of network interfaces and of Slingshot adapters. */
@@ -177,10 +208,9 @@ static bool host_has(const struct device_entry *entry)
     return has;
 }
 
-void examine_adapters(struct findings *findings)
+static void examine_devices(struct findings *findings)
 {
     glob_t found;
-    heading("RDMA devices");
     for (size_t i = 0; i < findings->wanted.count; i++) {
         const struct device_entry *entry = &findings->wanted.entries[i];
         if (!host_has(entry))
@@ -200,4 +230,12 @@ void examine_adapters(struct findings *findings)
     for (size_t i = 0; i < found.gl_pathc; i++)
         examine_device(findings, found.gl_pathv[i], !lack);
     globfree(&found);
+}
+
+void examine_adapters(struct findings *findings)
+{
+    heading("RDMA devices");
+    open_array("rdma_devices");
+    examine_devices(findings);
+    close_array();
 }

@@ -26,6 +26,13 @@ static void examine_interface(const struct ifaddrs *entry, const union address *
     say("%-10s %s, %s%s%s%s", entry->ifa_name, without_port(&address).text, up ? "up" : "down",
         mtu.text[0] ? ", MTU " : "", mtu.text,
         megabits > 0 ? phrase(", %g Gbit/s", (double)megabits / 1000).text : "");
+    open_object(NULL);
+    put_text("name", entry->ifa_name);
+    put_text("address", without_port(&address).text);
+    put_truth("up", up);
+    put_number("mtu", mtu.text[0] ? strtod(mtu.text, NULL) : NAN);
+    put_number("gbit_per_s", megabits > 0 ? (double)megabits / 1000 : NAN);
+    close_object();
     if (!up && addresses_share_host(&address, used))
         problem("check its cable, or set XYLEM_ROOT to an address on another network",
                 "%s has the address that a job would use, and its link is down", entry->ifa_name);
@@ -96,6 +103,12 @@ void examine_host(struct findings *findings)
         check_own_name(&findings->address);
     }
     address_set_port(&findings->address, 0);
+    open_object("network");
+    open_array("interfaces");
     examine_interfaces(&findings->address);
+    close_array();
+    put_text("address", without_port(&findings->address).text);
+    put_text("reason", reason);
+    close_object();
     say("using %s, %s", without_port(&findings->address).text, reason);
 }

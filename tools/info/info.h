@@ -5,6 +5,9 @@
 #include "channel/route.h"
 #include "control/net.h"
 #include "device_list.h"
+#include "output.h"
+
+#include <math.h>
 
 /* What earlier sections learn for later ones. */
 struct findings {
@@ -17,18 +20,11 @@ struct findings {
     struct route network; /* the first that leaves the host; it has no device if there is none */
 };
 
-/* output.c. Text from the host or the user is printed without its control characters. */
-void heading(const char *title);
-void say(const char *format, ...) PRINTF_LIKE(1);
-void problem(const char *remedy, const char *format, ...) PRINTF_LIKE(2);
-size_t problem_count(void);
-void print_problems(void);
-void adopt_log(void); /* makes the library's reasons and warnings part of the report */
-
 /* settings.c */
 void read_settings(struct findings *findings);
 void print_given_settings(const struct findings *findings);
 void print_all_settings(const struct findings *findings);
+void put_settings(const struct findings *findings);
 void print_settings_markdown(void);
 
 void examine_host(struct findings *findings);           /* host.c */

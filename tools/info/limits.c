@@ -20,6 +20,8 @@ static void examine_locked_memory(bool needed)
     uint64_t limit = locked_memory_limit();
     say("locked memory  %s%s", limit == UINT64_MAX ? "unlimited" : phrase_bytes(limit).text,
         needed ? "" : "; no device here needs any");
+    put_number("locked_memory_bytes", limit == UINT64_MAX ? INFINITY : (double)limit);
+    put_truth("needs_locked_memory", needed);
     if (needed && limit < ample_lockable)
         problem("run `ulimit -l unlimited`, after allowing it in /etc/security/limits.conf; in Docker, pass "
                 "`--ulimit memlock=-1`; under Slurm, give slurmd LimitMEMLOCK=infinity",
@@ -37,6 +39,8 @@ static void examine_descriptors(int ranks)
     uint64_t needed = larger(USUAL_DESCRIPTORS, ranks > 0 ? (uint64_t)ranks + SPARE_DESCRIPTORS : 0);
     say("descriptors    %" PRIu64 ", which `ulimit -n` can raise to %" PRIu64, soft,
         (uint64_t)limit.rlim_max);
+    put_number("descriptors", (double)soft);
+    put_number("most_descriptors", (double)limit.rlim_max);
     if (soft < needed)
         problem(phrase("raise the limit to %" PRIu64 " or more with `ulimit -n`", needed).text,
                 "only %" PRIu64 " descriptors can be open, and rank 0 needs one for each rank", soft);
@@ -45,6 +49,8 @@ static void examine_descriptors(int ranks)
 void examine_limits(const struct findings *findings)
 {
     heading("Limits");
+    open_object("limits");
     examine_locked_memory(findings->network.pins || findings->has_adapter);
     examine_descriptors(findings->settings.size);
+    close_object();
 }

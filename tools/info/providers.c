@@ -1,6 +1,22 @@
 /* Lists libfabric's providers. The library is opened at run time, since a host may lack it. */
 #include "info.h"
 
+/* The caller adds the providers, and then closes the list. */
+static void open_list(const char *version, const char *filter, const char *error)
+{
+    open_object("libfabric");
+    put_text("version", version);
+    put_text("filter", filter);
+    put_text("error", error);
+    open_array("providers");
+}
+
+static void close_list(void)
+{
+    close_array();
+    close_object();
+}
+
 #ifdef HAS_LIBFABRIC
 #include <dlfcn.h>
 #include <rdma/fabric.h>
@@ -42,9 +58,17 @@ static bool is_first(const struct fi_info *offers, const struct fi_info *offer, 
 static void print_provider(const struct fi_info *first)
 {
     char domains[SETTING_TEXT_BYTES] = "";
-    for (const struct fi_info *offer = first; offer; offer = offer->next)
-        if (same_provider(first, offer) && is_first(first, offer, true))
+    open_object(NULL);
+    put_text("name", first->fabric_attr->prov_name);
+    open_array("devices");
+    for (const struct fi_info *offer = first; offer; offer = offer->next) {
+        if (same_provider(first, offer) && is_first(first, offer, true)) {
             text_append(domains, sizeof domains, " %s", offer->domain_attr->name);
+            put_text(NULL, offer->domain_attr->name);
+        }
+    }
+    close_array();
+    close_object();
     say("%-16s%s", first->fabric_attr->prov_name, domains);
 }
 
@@ -55,19 +79,24 @@ void list_providers(void)
     setenv("IPATH_NO_BACKTRACE", "1", 0);
     void *library = dlopen("libfabric.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library) {
-        say("none: %s", dlerror());
+        const char *error = dlerror();
+        say("none: %s", error);
+        open_list(NULL, NULL, error);
+        close_list();
         return;
     }
     uint32_t version = FI(version)(), compiled = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION);
     const char *filter = getenv("FI_PROVIDER");
     say("libfabric %u.%u%s%s", FI_MAJOR(version), FI_MINOR(version),
         filter ? ", limited by FI_PROVIDER=" : "", filter ? filter : "");
+    open_list(phrase("%u.%u", FI_MAJOR(version), FI_MINOR(version)).text, filter, NULL);
     struct fi_info *offers = query(library, version < compiled ? version : compiled);
     if (!offers)
         say("none");
     for (const struct fi_info *offer = offers; offer; offer = offer->next)
         if (is_first(offers, offer, false))
             print_provider(offer);
+    close_list();
     FI(freeinfo)(offers);
 }
 
@@ -77,6 +106,8 @@ void list_providers(void)
 {
     heading("libfabric providers");
     say("unknown: xylem was built without libfabric");
+    open_list(NULL, NULL, "xylem was built without libfabric");
+    close_list();
 }
 
 #endif

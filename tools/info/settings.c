@@ -126,6 +126,25 @@ void print_all_settings(const struct findings *findings)
     }
 }
 
+void put_settings(const struct findings *findings)
+{
+    struct setting_description setting;
+    put_text("launcher", findings->launcher);
+    open_array("settings");
+    for (size_t row = 0; settings_describe(row, &setting); row++) {
+        struct current current = current_value(findings, row, &setting);
+        open_object(NULL);
+        put_text("name", setting.name);
+        put_text("variable", setting.variable);
+        put_text("value", current.value);
+        put_text("origin", current.origin);
+        put_text("default", setting.fallback);
+        put_text("meaning", setting.help);
+        close_object();
+    }
+    close_array();
+}
+
 /* Whether the default is something that one could type, and not a description. */
 static bool default_is_a_value(const struct setting_description *setting)
 {

@@ -42,11 +42,22 @@ static bool try_transport(const struct findings *findings, const char *name, str
 {
     say("%s", name);
     xylem_status status = open_route(findings, name, route);
+    open_object(NULL);
+    put_text("name", name);
+    put_text("error", status == XYLEM_OK ? NULL : error_latest());
+    open_array("devices");
     for (uint32_t i = 0; status == XYLEM_OK && i < route->device_count; i++) {
         const xylem_device_info *info = &route->devices[i]->info;
         say("  opened %s, taken to carry %s with a latency of %s", info->name,
             phrase_rate(info->bandwidth).text, phrase_seconds(info->latency).text);
+        open_object(NULL);
+        put_text("name", info->name);
+        put_number("gbit_per_s", info->bandwidth * 8e-9);
+        put_number("latency_us", info->latency * 1e6);
+        close_object();
     }
+    close_array();
+    close_object();
     if (status == XYLEM_OK)
         return true;
     say("  cannot be used: %s", error_latest());
@@ -66,6 +77,21 @@ static void print_choice(const char *between, const struct route *route, const c
         say("%-14s nothing, since none of %s opens and reaches there", between, order);
 }
 
+static void put_choice(const char *name, const struct route *route)
+{
+    if (!route->device_count) {
+        put_null(name);
+        return;
+    }
+    open_object(name);
+    put_text("transport", route->devices[0]->transport->name);
+    open_array("devices");
+    for (uint32_t i = 0; i < route->device_count; i++)
+        put_text(NULL, route->devices[i]->info.name);
+    close_array();
+    close_object();
+}
+
 void examine_transports(struct findings *findings)
 {
     const struct transport_list *list = settings_transports(&findings->settings);
@@ -76,6 +102,7 @@ void examine_transports(struct findings *findings)
     if (find_library_folder(folder))
         transport_set_folder(folder);
     heading("Transports");
+    open_array("transports");
     for (size_t i = 0; i < list->count; i++) {
         text_append(order.text, sizeof order.text, "%s%s", i ? ", " : "", list->items[i]);
         if (!try_transport(findings, list->items[i], &routes[i]))
@@ -85,6 +112,7 @@ void examine_transports(struct findings *findings)
         if (!findings->network.device_count && !routes[i].maps)
             findings->network = routes[i];
     }
+    close_array();
     findings->shares_memory = routes[0].device_count && routes[0].maps;
     if (!findings->network.device_count && !findings->settings.transport.count)
         problem("install libfabric (Debian and Ubuntu: libfabric1), which also runs over plain Ethernet",
@@ -93,6 +121,10 @@ void examine_transports(struct findings *findings)
     heading("Choice");
     print_choice("on this host:", &local, order.text);
     print_choice("to others:", &findings->network, order.text);
+    open_object("choice");
+    put_choice("on_this_host", &local);
+    put_choice("to_others", &findings->network);
+    close_object();
     for (size_t i = 0; i < list->count; i++)
         if (routes[i].devices[0] != findings->network.devices[0])
             route_release(&routes[i]);

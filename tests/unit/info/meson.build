@@ -1,8 +1,18 @@
+info_test_environment = {'PYTHONPATH': meson.current_source_dir() / '../launchers'}
+
+test(
+  'xylem-info-on-mock-jobs',
+  find_program('python3'),
+  args: ['-B', files('test_mock_jobs.py'), xylem_info],
+  env: info_test_environment,
+  protocol: 'tap',
+  suite: 'unit',
+  timeout: 120,
+)
+
 if 'verbs' not in modules or 'libfabric' not in modules or 'shm' not in transport_names
   subdir_done()
 endif
-
-info_test_environment = {'PYTHONPATH': meson.current_source_dir() / '../launchers'}
 
 test(
   'xylem-info',

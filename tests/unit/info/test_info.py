@@ -55,10 +55,14 @@ class Report:
         return any(words in what for what, _ in self.problems)
 
 
-def examine(setup="", program=INFO, **variables):
+def run_on_host(setup, *command, **variables):
     if run(*NAMESPACES, "true").returncode != 0:
         raise SkipError("namespaces are not allowed here")
-    return Report(run(*NAMESPACES, "sh", "-c", f'{HOST}\n{setup}\nexec "$0"', program, env=variables))
+    return run(*NAMESPACES, "sh", "-c", f'{HOST}\n{setup}\nexec "$0" "$@"', *command, env=variables)
+
+
+def examine(setup="", program=INFO, **variables):
+    return Report(run_on_host(setup, program, **variables))
 
 
 def write(folder, files):
@@ -219,8 +223,43 @@ def test_the_token_is_never_shown():
         for text in (
             examine(XYLEM_TRANSPORT="shm", **variables).text,
             run(INFO, "--settings", env=variables).stdout,
+            run(INFO, "--settings", "--json", env=variables).stdout,
         ):
             assert "XYLEM_TOKEN" in text and "sesame" not in text
+
+
+def test_json_has_what_the_report_has():
+    add_port("mlx5_0", layer="Ethernet", gids=(LINK_LOCAL, MAPPED))
+    add_port("mlx5_1", state="1: DOWN")
+    text, done = examine("ulimit -l 64"), run_on_host("ulimit -l 64", INFO, "--json")
+    found = json.loads(done.stdout)
+    assert done.returncode == 1 and found["host"] == "node5"
+    assert [(each["problem"], each["remedy"]) for each in found["problems"]] == text.problems
+    assert found["network"]["address"] == found["network"]["interfaces"][0]["address"] == "10.9.0.5"
+    first, second = (device["ports"][0] for device in found["rdma_devices"])
+    assert first["gids"][1] == {"index": 1, "address": "10.9.0.5", "type": "RoCE v2", "interface": "eth7"}
+    assert (second["state"], second["lid"], second["mtu"]) == ("DOWN", 26, None)
+    assert [each["name"] for each in found["transports"] if each["error"]] == ["verbs"]
+    text.shows(f"to others: +libfabric on {found['choice']['to_others']['devices'][0]}")
+    for job in found["allreduce"]["jobs"]:
+        names = ".*".join(each["algorithm"] for each in job["algorithms"])
+        text.shows(f"{job['ranks']} ranks on {job['hosts']} hosts?: +{names}")
+    assert len(found["allreduce"]["jobs"]) == 3 and found["limits"]["locked_memory_bytes"] == 64 << 10
+    assert "tcp" in [provider["name"] for provider in found["libfabric"]["providers"]]
+
+
+def test_json_keeps_its_members_on_a_host_that_has_nothing():
+    full = json.loads(run_on_host("", INFO, "--json").stdout)
+    bare = json.loads(run_on_host("hide libfabric; ip link delete eth0", INFO, "--json").stdout)
+    assert bare.keys() == full.keys() and bare["libfabric"].keys() == full["libfabric"].keys()
+    assert bare["choice"]["to_others"] is None and bare["libfabric"]["error"]
+
+
+def test_a_users_text_stays_text_in_json():
+    variables = {"XYLEM_TRACE": 'a", "b\\é\udcff\x1b'}
+    found = json.loads(run(INFO, "--json", "--settings", env=variables).stdout.encode())
+    (trace,) = (setting for setting in found["settings"] if setting["name"] == "trace")
+    assert (trace["value"], trace["origin"]) == ('a", "b\\é\xff\x1b', "variable")
 
 
 def test_markdown_has_a_row_for_each_setting_whatever_the_environment():
@@ -236,6 +275,16 @@ def test_help_has_examples_and_a_bad_word_is_named():
     for word, named in (("--all", "--all"), ("-x", "-x"), ("mlx5_0", "mlx5_0"), ("--settings=xml", "xml")):
         done = run(INFO, word)
         assert done.returncode == 2 and f"'{named}'" in done.stderr
+    for words in (
+        "--job",
+        "--job 0",
+        "--job me",
+        "--job 1 --settings",
+        "--json --settings=markdown",
+        "--json=1",
+    ):
+        done = run(INFO, *words.split())
+        assert done.returncode == 2 and done.stderr and not done.stdout, words
 
 
 run_tests(globals())
