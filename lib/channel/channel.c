@@ -220,7 +220,7 @@ int channel_backlogged_peer(const struct channel *channel)
     return slowest ? slowest->rank : -1;
 }
 
-static void signal_nap(struct channel *channel, uint32_t nap)
+static void signal_nap(struct channel *channel, uint64_t nap)
 {
     for (struct peer *peer = channel->peers; peer; peer = peer->next)
         if (peer->maps && peer->slots.base)

@@ -35,10 +35,12 @@ enum transfer_flag {
     /* The head of a point-to-point call, whose receive may be long in coming. The receive is a loan, and
      * learns its length and signature from the message. */
     TRANSFER_P2P = 32,
+    TRANSFER_EXPECTED = 64, /* this small send's receive is posted, so it ends once it is in its slot */
 };
 
 /* A transfer belongs to the channel from its start until `done`. Transfers match by peer and tag, and those
- * with equal tags match in order. */
+ * with equal tags match in order. A send of any size may last until its receive is posted, unless it is P2P
+ * or EXPECTED. */
 struct transfer {
     uint8_t *data;
     struct region *region; /* holds the data; null makes the channel stage it */

@@ -26,6 +26,10 @@ struct peer *peer_add(struct channel *channel, int rank)
                           .rank = rank,
                           .maps = route->maps,
                           .next = channel->peers,
+                          .p2p_sent = FIRST_P2P_TOTAL,
+                          .p2p_returned = FIRST_P2P_TOTAL,
+                          .p2p_matched = FIRST_P2P_TOTAL,
+                          .p2p_reported = FIRST_P2P_TOTAL,
                           .max_write = route->max_write,
                           .route = route};
     struct list *lists[] = {&peer->queue,          &peer->receives,  &peer->sends, &peer->unexpected,
@@ -76,7 +80,7 @@ static void stop_sending(struct channel *channel, struct peer *peer)
     channel->stats->peers -= peer->open;
     for (uint32_t i = 0; peer->open && i < peer->link_count; i++)
         channel->stats->links -= peer->links[i]->usable;
-    peer->open = false;
+    peer_set_open(peer, false);
 }
 
 void peer_close(struct channel *channel, struct peer *peer)

@@ -15,7 +15,7 @@ static bool add_grants(struct channel *channel)
         return false;
     }
     for (uint32_t i = channel->grant_count; i < count; i++)
-        grants[i] = (struct grant){.next_free = i + 1};
+        grants[i] = (struct grant){.generation = FIRST_GENERATION, .next_free = i + 1};
     channel->grants = grants;
     channel->grant_count = count;
     return true;

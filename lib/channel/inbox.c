@@ -8,13 +8,9 @@
 
 #include <string.h>
 
-/* The most that is kept of one peer's unexpected messages. Further ones stay in their slots, which stops a
- * peer that runs ahead. */
-static const size_t unexpected_budget = 256 * KIB;
-
 static bool may_take_more(const struct channel *channel, const struct peer *peer)
 {
-    if (peer->unexpected_bytes < unexpected_budget)
+    if (peer->unexpected_bytes < UNEXPECTED_BUDGET)
         return true;
     /* Whatever this rank waits for could lie behind them. */
     if (channel->owner.demand->p2p_from_any && channel->owner.demand->p2p_awaited)
@@ -44,19 +40,20 @@ static bool is_well_formed(const struct peer *peer, uint32_t sequence, const str
 {
     if (header->stamp != sequence + 1 || (uint16_t)(header->ack - peer->acked) > peer->sent - peer->acked)
         return false;
+    if (header->kind == MESSAGE_EAGER || header->kind == MESSAGE_P2P)
+        return header->bytes <= peer->eager_limit;
     bool large = header->bytes > peer->eager_limit && header->bytes <= MAX_TRANSFER_BYTES;
     switch (header->kind) {
     case MESSAGE_MATCHED:
-        return header->count <= peer->p2p_sent;
-    case MESSAGE_EAGER:
-    case MESSAGE_P2P:
+        return header->count - peer->p2p_returned <= peer->p2p_sent - peer->p2p_returned;
+    case MESSAGE_PACED:
         return header->bytes <= peer->eager_limit;
     case MESSAGE_CTS:
         return !peer->maps && large;
     case MESSAGE_OFFER:
         return peer->maps && large;
     default:
-        return header->kind == MESSAGE_RELEASE || header->kind == MESSAGE_ACK;
+        return header->kind == MESSAGE_RELEASE || header->kind == MESSAGE_ACK || header->kind == MESSAGE_FULL;
     }
 }
 
@@ -70,16 +67,26 @@ static void take_message(struct channel *channel, struct peer *peer, uint32_t se
         return;
     }
     peer->acked += (uint16_t)(header.ack - peer->acked);
-    if (header.kind == MESSAGE_RELEASE)
+    switch (header.kind) {
+    case MESSAGE_RELEASE:
         send_take_release(channel, peer, &header);
-    else if (header.kind == MESSAGE_MATCHED)
+        break;
+    case MESSAGE_MATCHED:
         peer->p2p_returned = header.count;
-    else if (header.kind == MESSAGE_ACK || channel->closing)
-        return;
-    else if (header.kind == MESSAGE_CTS)
-        send_take_cts(channel, peer, &header, slot + sizeof header);
-    else
-        receive_take_message(channel, peer, &header, slot + sizeof header);
+        break;
+    case MESSAGE_FULL:
+        peer_set_full(peer, header.count != 0);
+        break;
+    case MESSAGE_ACK:
+        break;
+    case MESSAGE_CTS:
+        if (!channel->closing)
+            send_take_cts(channel, peer, &header, slot + sizeof header);
+        break;
+    default:
+        if (!channel->closing)
+            receive_take_message(channel, peer, &header, slot + sizeof header);
+    }
 }
 
 /* With several links, a message can land before data that has earlier numbers. It need not wait for that

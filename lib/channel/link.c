@@ -138,7 +138,7 @@ void link_use(struct channel *channel, struct link *link)
     }
     link->usable = true;
     if (!peer->primary) {
-        peer->open = true;
+        peer_set_open(peer, true);
         channel->stats->peers++;
     }
     channel->stats->links += peer->open;

@@ -7,10 +7,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+static bool has_credit(const struct peer *peer, uint32_t reserved)
+{
+    return peer->sent - peer->acked + reserved <= peer->slot_mask &&
+           (peer->maps || !peer->flights[peer->sent & peer->slot_mask].bytes);
+}
+
 static bool has_slot(const struct peer *peer, uint32_t reserved)
 {
-    return peer->open && peer->sent - peer->acked + reserved <= peer->slot_mask &&
-           (peer->maps || !peer->flights[peer->sent & peer->slot_mask].bytes);
+    return peer->open && has_credit(peer, reserved);
 }
 
 static void mark_unflushed(struct channel *channel, struct peer *peer)
@@ -24,6 +29,10 @@ static void mark_unflushed(struct channel *channel, struct peer *peer)
 
 static inline void add_to_batch(struct channel *channel, struct link *link, xylem_write write)
 {
+    if (link->batch_count == LENGTH_OF(link->batch)) {
+        channel_fail_protocol(channel, link->peer, "acknowledged messages that had not left");
+        return;
+    }
     link->batch[link->batch_count++] = write;
     channel->output++;
     channel->stats->writes++;
@@ -130,6 +139,13 @@ static void put_eager(struct channel *channel, struct peer *peer, struct transfe
     transfer->done = true;
 }
 
+static void put_paced(struct channel *channel, struct peer *peer, struct parcel *parcel)
+{
+    list_append(&peer->offers, &parcel->node);
+    put(channel, peer, parcel->header, parcel->transfer->data, parcel->header.bytes);
+    channel->stats->bytes_copied += parcel->header.bytes;
+}
+
 static xylem_status share_once(struct peer *peer, const struct segment *segment)
 {
     for (size_t i = 0; i < peer->shared_count; i++)
@@ -189,6 +205,13 @@ static void put_first_queued(struct channel *channel, struct peer *peer)
     case MESSAGE_OFFER:
         put_offer(channel, peer, parcel);
         return;
+    case MESSAGE_PACED:
+        put_paced(channel, peer, parcel);
+        return;
+    case MESSAGE_FULL:
+        /* These pass each other in the queue, so each says what holds now. */
+        put(channel, peer, (struct header){.kind = MESSAGE_FULL, .count = peer->said_full}, NULL, 0);
+        break;
     case MESSAGE_EAGER:
         put_eager(channel, peer, parcel->transfer);
         break;
@@ -238,15 +261,29 @@ void outbox_answer(struct channel *channel, struct peer *peer, struct header hea
     }
 }
 
+void outbox_say_full(struct channel *channel, struct peer *peer, bool full)
+{
+    peer->said_full = full;
+    struct parcel *parcel = peer->gone ? NULL : channel_take_parcel(channel, 0);
+    if (!parcel)
+        return;
+    parcel->header.kind = MESSAGE_FULL;
+    parcel->transfer = NULL;
+    list_append(peer->queue.next, &parcel->node);
+    channel->output++;
+}
+
 void outbox_send_eager(struct channel *channel, struct peer *peer, struct transfer *transfer)
 {
-    if (list_empty(&peer->queue) && has_slot(peer, ACK_SLOTS)) {
+    if (list_empty(&peer->queue) && peer->unhindered && has_credit(peer, ACK_SLOTS)) {
         put_eager(channel, peer, transfer);
         return;
     }
     struct parcel *parcel = channel_take_parcel(channel, 0);
     if (parcel) {
-        parcel->header.kind = MESSAGE_EAGER;
+        bool paced = peer->is_full && !(transfer->flags & (TRANSFER_P2P | TRANSFER_EXPECTED));
+        parcel->header = header_for(paced ? MESSAGE_PACED : MESSAGE_EAGER, transfer);
+        parcel->block = NULL;
         parcel->transfer = transfer;
         outbox_submit(channel, peer, parcel);
     }
@@ -255,7 +292,8 @@ void outbox_send_eager(struct channel *channel, struct peer *peer, struct transf
 bool channel_send_now(struct channel *channel, int rank, const struct label *label, const void *data)
 {
     struct peer *peer = channel->peer_at[rank];
-    if (!peer || !peer->maps || label->bytes > peer->eager_limit || !has_slot(peer, ACK_SLOTS))
+    if (!peer || !peer->maps || label->bytes > peer->eager_limit || !peer->unhindered ||
+        !has_credit(peer, ACK_SLOTS))
         return false;
     put(channel, peer,
         (struct header){.kind = MESSAGE_EAGER,
@@ -361,7 +399,7 @@ static void wake_if_asleep(struct peer *peer)
 {
     /* Pairs with the fence in channel_arm: either the sleeper sees the stamp, or this sees its nap. */
     atomic_thread_fence(memory_order_seq_cst);
-    uint32_t nap = atomic_load_explicit(&peer->their_signals->nap, memory_order_relaxed);
+    uint64_t nap = atomic_load_explicit(&peer->their_signals->nap, memory_order_relaxed);
     if (nap && nap != peer->nap_rung) {
         peer->nap_rung = nap;
         peer->primary->endpoint->transport->wake(peer->primary->handle);

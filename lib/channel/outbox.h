@@ -7,6 +7,10 @@
 void outbox_send_eager(struct channel *channel, struct peer *peer, struct transfer *transfer);
 void outbox_submit(struct channel *channel, struct peer *peer, struct parcel *parcel);
 void outbox_answer(struct channel *channel, struct peer *peer, struct header header);
+
+/* Puts a FULL at the head of the queue, for the next outbox_pump. */
+void outbox_say_full(struct channel *channel, struct peer *peer, bool full);
+
 void outbox_send_probe(struct channel *channel, struct link *link);
 
 /* Sends as much of the queue as the credit allows, and an acknowledgement if one is due. */

@@ -6,8 +6,15 @@
 #include "channel/stager.h"
 
 enum {
-    MAX_SLOTS = 32,
     ACK_SLOTS = 2 /* kept free for ACK messages, so that returning credit never waits for credit */
+};
+
+/* The bounds on one peer's unexpected messages, other than P2P ones. Past the first, further messages stay in
+ * their slots, unless this rank needs something that may lie behind them. Past the second, the peer is told
+ * that this end is FULL, and its small sends then last until they are matched, as large ones may. */
+enum {
+    UNEXPECTED_BUDGET = 256 * KIB,
+    UNEXPECTED_LIMIT = 2 * UNEXPECTED_BUDGET
 };
 
 /* A device's endpoint, opened for the first peer that needs it. */
@@ -77,8 +84,9 @@ struct peer {
     const uint8_t *inbox; /* null until it can be read */
     int rank;
     bool maps;
-    bool open;      /* messages can be sent */
-    bool unflushed; /* it is on the channel's list of peers to flush */
+    bool open;       /* messages can be sent */
+    bool unhindered; /* it is open and not full, as one test for a small send */
+    bool unflushed;  /* it is on the channel's list of peers to flush */
     struct peer *next, *next_unflushed;
     struct link *primary; /* carries messages unless it is busy; null until one is usable */
     struct link **links;
@@ -87,11 +95,13 @@ struct peer {
     struct list queue;          /* parcels that wait for a slot */
     struct list receives;       /* transfers that wait for the peer */
     struct list sends;          /* transfers that wait for a CTS */
-    struct list unexpected;     /* EAGER and OFFER parcels that wait for a receive */
+    struct list unexpected;     /* EAGER, PACED and OFFER parcels that wait for a receive */
     struct list unexpected_p2p; /* P2P parcels that wait for a receive */
     struct list early_cts;      /* CTS parcels that wait for a send */
-    struct list offers;         /* OFFER parcels that wait for a RELEASE */
+    struct list offers;         /* OFFER and PACED parcels that wait for a RELEASE */
     size_t unexpected_bytes;
+    bool is_full;   /* it holds too many of this end's messages unmatched, and has said so */
+    bool said_full; /* this end has said the same to it */
 
     /* The budget for unexpected P2P messages, as running totals of their weights: what this end has sent, how
      * much of that the peer has matched, what this end has matched, and how much of that it has told the
@@ -100,7 +110,7 @@ struct peer {
 
     /* Only over a transport that maps. */
     const struct signals *their_signals;
-    uint32_t nap_rung;
+    uint64_t nap_rung;
     uint64_t *shared_segments;
     size_t shared_count;
 
@@ -149,10 +159,10 @@ struct channel {
     struct block *last_staged;
     struct grant *grants;
     uint32_t grant_count, free_grant;
-    uint32_t naps;
-    int last_sender;        /* the rank that channel_pick_sender last named */
+    uint64_t naps;
     unsigned peers_leaving; /* that are not gone yet */
     unsigned peers_settling;
+    int last_sender; /* the rank that channel_pick_sender last named */
     bool armed, closing, has_severed;
     struct pool pool;
 };
@@ -185,6 +195,18 @@ void peer_sever(struct channel *channel, struct peer *peer);
 
 /* Fails the channel, since a transfer needs a peer that is gone. */
 void peer_fail_gone(struct channel *channel, const struct peer *peer);
+
+static inline void peer_set_open(struct peer *peer, bool open)
+{
+    peer->open = open;
+    peer->unhindered = open && !peer->is_full;
+}
+
+static inline void peer_set_full(struct peer *peer, bool full)
+{
+    peer->is_full = full;
+    peer->unhindered = peer->open && !full;
+}
 
 static inline const xylem_device_info *own_info(const struct peer *peer, uint16_t rail)
 {

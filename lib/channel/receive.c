@@ -99,6 +99,13 @@ static void read_offer(struct channel *channel, struct peer *peer, struct transf
     transfer->done = true;
 }
 
+static void release_paced(struct channel *channel, struct peer *peer, const struct transfer *transfer)
+{
+    if (peer->said_full && peer->unexpected_bytes < UNEXPECTED_BUDGET)
+        outbox_say_full(channel, peer, false);
+    outbox_answer(channel, peer, (struct header){.kind = MESSAGE_RELEASE, .tag = transfer->tag});
+}
+
 /* Uses up the parcel. */
 static void deliver(struct channel *channel, struct peer *peer, struct transfer *transfer,
                     struct parcel *parcel)
@@ -107,6 +114,8 @@ static void deliver(struct channel *channel, struct peer *peer, struct transfer 
         adopt_p2p(channel, peer, transfer, &parcel->header);
     if (!match_check_signature(channel, peer, transfer, &parcel->header))
         return;
+    if (parcel->header.kind == MESSAGE_PACED)
+        release_paced(channel, peer, transfer);
     if (parcel->header.kind == MESSAGE_OFFER) {
         read_offer(channel, peer, transfer, parcel->place);
     } else if (transfer->flags & TRANSFER_LOAN) {
@@ -138,6 +147,8 @@ void receive_take_message(struct channel *channel, struct peer *peer, const stru
     } else if (parcel) {
         list_append(header->kind == MESSAGE_P2P ? &peer->unexpected_p2p : &peer->unexpected, &parcel->node);
         peer->unexpected_bytes += weight(parcel);
+        if (peer->unexpected_bytes > UNEXPECTED_LIMIT && !peer->said_full)
+            outbox_say_full(channel, peer, true);
     }
 }
 

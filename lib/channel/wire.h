@@ -3,8 +3,13 @@
 #define XYLEM_WIRE_H
 
 #include "util/numbers.h"
+#include "util/settings.h"
 
 #include <stdatomic.h>
+
+enum {
+    MAX_SLOTS = 32 /* in a ring */
+};
 
 /* Everything that a rank sends to a peer takes the next number of one sequence, and the credit for one slot.
  */
@@ -14,8 +19,10 @@ enum message_kind {
     MESSAGE_MATCHED, /* the count is the weight of all P2P messages matched so far */
     MESSAGE_CTS,     /* write the transfer to the place that follows */
     MESSAGE_OFFER,   /* read the transfer from the place that follows */
-    MESSAGE_RELEASE, /* the offer with this tag has been read */
+    MESSAGE_RELEASE, /* the OFFER with this tag has been read, or the PACED matched */
     MESSAGE_ACK,     /* nothing but the header's acknowledgement */
+    MESSAGE_PACED,   /* as EAGER, but its send ends only with a RELEASE */
+    MESSAGE_FULL,    /* the count is 1 while the peer is to send PACED in place of EAGER, and then 0 */
     MESSAGE_DATA     /* a piece of a granted transfer; it has no header, and leaves its slot empty */
 };
 
@@ -45,8 +52,10 @@ struct place {
 
 /* The line before a mapped link's slots. Only their sender writes it, and rarely. */
 struct signals {
-    _Alignas(2 * CACHE_LINE) _Atomic uint32_t nap; /* not 0 while it may be asleep; new for each sleep */
-    _Atomic uint32_t withdrawn;                    /* its offers in place are void */
+    /* Not 0 while it may be asleep. A peer wakes it once for each value, so this is too wide to come round.
+     */
+    _Alignas(2 * CACHE_LINE) _Atomic uint64_t nap;
+    _Atomic uint32_t withdrawn; /* its offers in place are void */
 };
 
 /* A notification, from the top bit down:
@@ -65,8 +74,23 @@ enum {
     TICKET_LINK_SHIFT = 32
 };
 
-/* Sequences start just below their wrap, so that every run crosses it. */
+/* These start just below their wraps, so that every run crosses them. None can meet a pending use of itself:
+ *   - Credit keeps a sequence, and so its stamps, acknowledgements and notifications, within one ring.
+ *   - A grant is used again only after its last piece has landed. The generation just exposes a faulty peer.
+ *   - Totals of P2P weights are only subtracted, and differ by no more than a process can hold. */
 #define FIRST_SEQUENCE (UINT32_MAX - 127)
+#define FIRST_GENERATION NOTIFY_GENERATION_MASK
+#define FIRST_P2P_TOTAL (UINT64_MAX - 1023)
+
+_Static_assert(sizeof(struct header) == 32 && sizeof(struct place) == 24, "their layout is the protocol's");
+_Static_assert((MAX_SLOTS & (MAX_SLOTS - 1)) == 0, "a sequence keeps its slot across the wrap");
+_Static_assert(UINT32_MAX - FIRST_SEQUENCE >= MAX_SLOTS, "no slot is still blank when the stamp 0 is due");
+_Static_assert(2 * MAX_SLOTS <= NOTIFY_SEQUENCE_MASK + 1,
+               "a notification tells a ring ahead from one behind");
+_Static_assert(MAX_SLOTS <= UINT8_MAX, "`pieces_before` and `ack` can count a ring");
+_Static_assert((uint64_t)MAX_RANKS << NOTIFY_INDEX_SHIFT <= NOTIFY_PROBE, "a notification holds any rank");
+_Static_assert(MAX_LINKS <= 1 << NOTIFY_INDEX_SHIFT, "a probe holds any link's number");
+_Static_assert(MAX_GRANTS << NOTIFY_INDEX_SHIFT <= 1 << NOTIFY_GENERATION_SHIFT, "a piece names any grant");
 
 enum link_note_kind {
     NOTE_ADDRESS,     /* this end's address and slots on a link */

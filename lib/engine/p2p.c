@@ -24,7 +24,7 @@ static struct transfer *prepare(struct xylem_request *request, struct transfer *
                                   .signature = request->signature,
                                   .bytes = (uint32_t)bytes,
                                   .peer = request_peer(request),
-                                  .flags = transfer == &request->head ? TRANSFER_P2P : 0};
+                                  .flags = transfer == &request->head ? TRANSFER_P2P : TRANSFER_EXPECTED};
     return transfer;
 }
 
@@ -177,11 +177,23 @@ static void read_head(struct engine *engine, struct xylem_request *receive)
         engine_end_request(engine, receive, XYLEM_OK);
 }
 
+static bool has_room_for_body(const struct engine *engine, const struct xylem_request *receive)
+{
+    if (engine->bodies == MOST_BODIES)
+        return false;
+    list_each(struct xylem_request, other, &engine->p2p)
+        if (other->phase == PHASE_BODY && other->call.operation == OPERATION_RECV &&
+            request_peer(other) == request_peer(receive) &&
+            other->base_tag == p2p_tag(TAG_BODY, receive->serial))
+            return false;
+    return true;
+}
+
 /* The receiver limits how many bodies run at once, and the sender does not. If both had limits, each could
  * fill its own with bodies that the other is holding back. */
 static bool begin_body(struct engine *engine, struct xylem_request *request)
 {
-    if (request->call.operation == OPERATION_SEND ? !request->go.done : engine->bodies == MOST_BODIES)
+    if (request->call.operation == OPERATION_SEND ? !request->go.done : !has_room_for_body(engine, request))
         return false;
     if (request->call.operation == OPERATION_RECV) {
         engine->bodies++;
@@ -209,7 +221,8 @@ static bool advance(struct engine *engine, struct xylem_request *request)
     case PHASE_ANNOUNCED:
         return begin_body(engine, request);
     case PHASE_BODY:
-        if (request->next_slice == request->plan.slices || request->lanes >= request->plan.lanes)
+        if (request->next_slice == request->plan.slices || request->lanes >= request->plan.lanes ||
+            !slice_may_start(engine, request))
             return false;
         slice_start(engine, request);
         return true;

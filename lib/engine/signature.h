@@ -2,15 +2,22 @@
 #ifndef XYLEM_SIGNATURE_H
 #define XYLEM_SIGNATURE_H
 
-#include "algorithms/call.h"
+#include "algorithms/schedule.h"
 #include "channel/channel.h"
+#include "util/settings.h"
 #include "util/text.h"
+#include "util/types.h"
 
 enum {
     SHAPE_TYPE_SHIFT = 5,
     SHAPE_OP_SHIFT = 9,
     SHAPE_ROOT_SHIFT = 12
 };
+
+_Static_assert(OPERATION_COUNT <= 1 << SHAPE_TYPE_SHIFT, "a shape holds any operation");
+_Static_assert(TYPE_COUNT <= 1 << (SHAPE_OP_SHIFT - SHAPE_TYPE_SHIFT), "a shape holds any type");
+_Static_assert(OP_COUNT <= 1 << (SHAPE_ROOT_SHIFT - SHAPE_OP_SHIFT), "a shape holds any operator");
+_Static_assert(MAX_RANKS - 1 <= UINT32_MAX >> SHAPE_ROOT_SHIFT, "a shape holds any root");
 
 /* A send has no root, and this bit of it marks an announcement. */
 #define SHAPE_ANNOUNCED (UINT32_C(1) << SHAPE_ROOT_SHIFT)
@@ -33,8 +40,9 @@ struct phrase signature_text(struct signature signature);   /* "reduce of 512 x 
 struct phrase signature_amount(struct signature signature); /* "512 x float32" */
 
 /* A tag, from the top bit down: 0, the collective's sequence number (27 bits), the slice (20), the ordinal
- * (16). Each field may wrap, since transfers that far apart are never under way together. The sequence number
- * starts just below its wrap, so that every long run crosses it. */
+ * (16). Each field may wrap, because equal tags match in order, and both ends start them in order: a lane
+ * takes its steps in turn, and slice_may_start holds a slice back while one with its tag runs. The sequence
+ * number starts just below its wrap, so that every long run crosses it. */
 enum {
     TAG_SLICE_SHIFT = 16,
     TAG_SLICE_MASK = (1 << 20) - 1,
@@ -43,9 +51,19 @@ enum {
     TAG_SEQUENCES_BEFORE_WRAP = 64
 };
 
+_Static_assert(8 * sizeof((struct step *)0)->ordinal <= TAG_SLICE_SHIFT, "a tag holds any ordinal");
+_Static_assert((uint64_t)(TAG_SLICE_MASK + 1) << TAG_SLICE_SHIFT == UINT64_C(1) << TAG_SEQUENCE_SHIFT &&
+                   (uint64_t)TAG_SEQUENCE_MASK << TAG_SEQUENCE_SHIFT <= INT64_MAX,
+               "a tag's fields do not overlap");
+
 static inline uint64_t collective_tag(uint64_t sequence)
 {
     return ((sequence - TAG_SEQUENCES_BEFORE_WRAP) & TAG_SEQUENCE_MASK) << TAG_SEQUENCE_SHIFT;
+}
+
+static inline uint64_t slice_tag(uint64_t base_tag, uint64_t slice)
+{
+    return base_tag | (slice & TAG_SLICE_MASK) << TAG_SLICE_SHIFT;
 }
 
 static inline bool tag_is_collective(uint64_t tag)
@@ -53,18 +71,25 @@ static inline bool tag_is_collective(uint64_t tag)
     return tag >> 63 == 0;
 }
 
-/* A point-to-point call's tags start with 1 and their kind (2 bits). A head's then has the caller's tag, and
- * the others have the sender's serial number where a collective has its sequence number. */
+/* A point-to-point call's tags start with 1 and their kind (2 bits). A head's then has the caller's tag.
+ * A send may wait for its go for ever, so a go's has 61 bits of the sender's serial number, which last 70
+ * years at a send a nanosecond. A body's has only 25 of them, where a collective has its sequence number, so
+ * the receiver says go to one such body at a time. Those bits also start just below their wrap. */
 enum p2p_tag_kind {
     TAG_HEAD = 4,
     TAG_GO,
     TAG_BODY
 };
 
+enum {
+    TAG_KIND_SHIFT = 61,
+    TAG_SERIALS_BEFORE_WRAP = 4
+};
+
 static inline uint64_t p2p_tag(enum p2p_tag_kind kind, uint64_t number)
 {
-    return (uint64_t)kind << 61 |
-           (kind == TAG_HEAD ? number : (number & TAG_SEQUENCE_MASK >> 2) << TAG_SEQUENCE_SHIFT);
+    uint64_t rest = kind == TAG_BODY ? (number - TAG_SERIALS_BEFORE_WRAP) << TAG_SEQUENCE_SHIFT : number;
+    return (uint64_t)kind << TAG_KIND_SHIFT | (rest & ((UINT64_C(1) << TAG_KIND_SHIFT) - 1));
 }
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "engine/failure.h"
 #include "engine/mismatch.h"
+#include "engine/signature.h"
 
 #include <stdlib.h>
 
@@ -57,12 +58,22 @@ void slice_start(struct engine *engine, struct xylem_request *request)
     slice_advance(engine, lane);
 }
 
+bool slice_may_start(const struct engine *engine, const struct xylem_request *request)
+{
+    /* Bodies of different messages share a tag only where that is safe, as with different peers. */
+    list_each(struct lane, lane, &engine->lanes)
+        if (lane->tag == slice_tag(request->base_tag, request->next_slice) &&
+            (lane->request == request || !request_is_p2p(request)))
+            return false;
+    return true;
+}
+
 /* Slices start in the same order on all ranks, so the earliest unfinished one is under way everywhere. */
 bool slice_start_next(struct engine *engine)
 {
     struct xylem_request *request = engine->unstarted;
     if (!request || engine->closing || engine->lane_count >= request->plan.lanes ||
-        channel_is_backlogged(engine->channel))
+        channel_is_backlogged(engine->channel) || !slice_may_start(engine, request))
         return false;
     if (request->next_slice + 1 == request->plan.slices)
         engine->unstarted = request->node.next == &engine->collectives

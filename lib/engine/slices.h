@@ -5,6 +5,9 @@
 #include "engine/engine.h"
 #include "engine/lane.h"
 
+/* False while a slice a whole lap of tags earlier is running, whose transfers the next slice's could meet. */
+bool slice_may_start(const struct engine *engine, const struct xylem_request *request);
+
 /* Gives the request's next slice a lane, and runs it as far as it goes. */
 void slice_start(struct engine *engine, struct xylem_request *request);
 

@@ -133,6 +133,7 @@ static void deregister_memory(xylem_device *device, xylem_region *region)
 /* Whatever a peer has said, this rank's own writes keep to the transport's contract. */
 static size_t post(xylem_link *link, const xylem_write *writes, size_t count)
 {
+    require(count <= MAX_SLOTS + 1);
     for (size_t i = 0; i < count && !link->full; i++) {
         const xylem_region *region = writes[i].region;
         const uint8_t *source = writes[i].source;
@@ -267,6 +268,7 @@ static struct header make_header(const struct peer *peer, struct script *script,
     header.tag = changed & 1 ? tag(script) : header.tag;
     header.bytes = changed & 2 ? (uint32_t)script_number(script) : header.bytes;
     header.count = changed & 4 ? script_number(script) : header.count;
+    header.count += kind == MESSAGE_MATCHED ? peer->p2p_returned : 0;
     header.shape = changed & 8 ? (uint32_t)script_number(script) : header.shape;
     header.ack = (uint16_t)(changed & 16 ? peer->acked + script_number(script) : peer->sent);
     header.stamp = changed & 32 ? (uint32_t)script_number(script) : 0;
@@ -292,7 +294,7 @@ static void send_message(struct peer *peer, struct script *script, uint64_t (*ta
 static void send_piece(const struct peer *peer, struct script *script)
 {
     uint32_t grant = (uint32_t)script_number(script) << NOTIFY_INDEX_SHIFT;
-    grant |= (uint32_t)script_number(script) << NOTIFY_GENERATION_SHIFT;
+    grant |= (uint32_t)(FIRST_GENERATION + script_number(script)) << NOTIFY_GENERATION_SHIFT;
     notify(peer, NOTIFY_DATA | grant | ((peer->taken + script_number(script)) & NOTIFY_SEQUENCE_MASK));
 }
 
@@ -337,7 +339,7 @@ void puppets_act(struct channel *channel, struct script *script, uint64_t (*tag)
     else if (act == ACT_NOTIFY)
         notify(peer, (uint32_t)script_number(script));
     else if (act == ACT_SIGNAL)
-        script_read(script, link_of(peer)->slots, 2 * sizeof(uint32_t));
+        script_read(script, link_of(peer)->slots, sizeof(uint64_t) + sizeof(uint32_t));
     else if (act == ACT_FILL_QUEUE)
         link_of(peer)->full ^= true;
     else

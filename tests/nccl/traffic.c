@@ -137,9 +137,9 @@ static void small_sends_end_and_outlive_their_sender_while_the_receiver_is_away(
 }
 
 /* The receiver starts once the sender is held up, past the budget for unexpected messages. */
-static void a_sender_far_ahead_is_held_back_and_loses_nothing(void)
+static void run_far_ahead(size_t bytes)
 {
-    const unsigned most = 2000;
+    const unsigned most = bytes ? 2000 : 8000;
     start();
     void *connection = open_connection(SENDER, 0);
     uint8_t data[4000];
@@ -147,14 +147,13 @@ static void a_sender_far_ahead_is_held_back_and_loses_nothing(void)
     if (side == RECEIVER) {
         hear(&count, sizeof count);
         for (unsigned i = 0; i < count; i++)
-            CHECK(await(post(connection, data, sizeof data, NULL)) == sizeof data &&
-                  holds(data, sizeof data, i));
+            CHECK(await(post(connection, data, sizeof data, NULL)) == bytes && holds(data, bytes, i));
     } else {
         void *request = NULL;
         for (int done = 1; done; count++) {
             CHECK(count < most);
             fill(data, sizeof data, count);
-            request = post(connection, data, sizeof data, NULL);
+            request = post(connection, data, bytes, NULL);
             done = 0;
             for (int tries = 0; tries < 1000 && !done; tries++, usleep(100))
                 OK(net.test(request, &done, NULL));
@@ -164,6 +163,16 @@ static void a_sender_far_ahead_is_held_back_and_loses_nothing(void)
     }
     meet();
     close_connection(SENDER, connection);
+}
+
+static void a_sender_far_ahead_is_held_back_and_loses_nothing(void)
+{
+    run_far_ahead(4000);
+}
+
+static void a_sender_of_empty_messages_is_held_back_too(void)
+{
+    run_far_ahead(0);
 }
 
 static void an_idle_receive_and_an_unmatched_send_have_no_deadline(void)
@@ -266,6 +275,7 @@ const struct test_case traffic_cases[] = {
     {NAMED(a_full_window_of_requests_matches_in_order)},
     {NAMED(small_sends_end_and_outlive_their_sender_while_the_receiver_is_away)},
     {NAMED(a_sender_far_ahead_is_held_back_and_loses_nothing)},
+    {NAMED(a_sender_of_empty_messages_is_held_back_too)},
     {NAMED(an_idle_receive_and_an_unmatched_send_have_no_deadline)},
     {NAMED(many_connections_share_a_buffer_and_leave_no_descriptor)},
     {NAMED(one_thread_connects_to_itself_within_the_ports)},

@@ -5,7 +5,7 @@ readonly DEFAULT_STAGES=(host rig install torch)
 # The inner loop. It has to stay under a minute on two cores.
 readonly QUICK_TESTS=(
     conformance-shm-3 conformance-hostile-3 faults-shm nccl-hostile rails ranks-as-threads counts-shm
-    core agreement corpus-channel corpus-mail includes calls names docs-links
+    core laps unexpected agreement corpus-channel corpus-mail includes calls names docs-links
 )
 readonly PYTEST_TIME_LIMIT=20m
 

@@ -89,7 +89,7 @@ void connection_look_after(struct connection *connection);
 
 void connection_close(struct connection *connection);
 
-/* requests.c, with the lock held. */
+/* requests.c, with the lock held. A send goes out in the next requests_advance. */
 void request_start(struct connection *connection, struct request *request);
 bool requests_advance(struct connection *connection); /* true if any did */
 

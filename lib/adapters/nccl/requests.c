@@ -14,6 +14,8 @@ static void send_head(struct connection *connection, struct request *send)
     channel_make_room_for_p2p(connection->channel, peer_rank(connection), send->bytes);
     if (channel_has_room_for_p2p(connection->channel, peer_rank(connection), send->bytes))
         send->started = send->ended = send->bytes;
+    else if (send->bytes == 0)
+        return; /* with no piece to hold it back, it waits for room */
     send->has_length = true;
     send->head.data = send->data;
     send->head.bytes = (uint32_t)send->started;
@@ -25,9 +27,7 @@ void request_start(struct connection *connection, struct request *request)
 {
     request->head = (struct transfer){.tag = HEAD_TAG, .peer = peer_rank(connection), .flags = TRANSFER_P2P};
     list_append(&connection->unfinished, &request->node);
-    if (connection->sends)
-        send_head(connection, request);
-    else
+    if (!connection->sends)
         channel_receive(connection->channel, &request->head);
 }
 
@@ -50,7 +50,7 @@ static xylem_status read_head(struct connection *connection, struct request *rec
     return XYLEM_OK;
 }
 
-/* Both ends start pieces in the same order, so a count serves as their tag. */
+/* Both ends start pieces in the same order, so a count serves as their tag. Its 64 bits never come round. */
 static void start_piece(struct connection *connection, struct request *request)
 {
     struct piece *piece = connection->pieces;
@@ -98,7 +98,9 @@ bool requests_advance(struct connection *connection)
 {
     bool moved = end_pieces(connection);
     list_each_safe(struct request, request, &connection->unfinished) {
-        if (!request->has_length && request->head.done) {
+        if (!request->has_length && connection->sends) {
+            send_head(connection, request);
+        } else if (!request->has_length && request->head.done) {
             xylem_status status = read_head(connection, request);
             if (status != XYLEM_OK)
                 connection_fail(connection, status);

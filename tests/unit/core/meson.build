@@ -36,6 +36,24 @@ test(
   timeout: 180,
 )
 
+foreach name : get_option('shm').disabled() ? [] : ['unexpected', 'laps']
+  test(
+    name,
+    executable(
+      'test-' + name,
+      files(name + '_test.c', '../../support/thread_job.c'),
+      c_args: '-DHOSTILE_MODULE="@0@"'.format(hostile_module.full_path()),
+      include_directories: include_directories('../../support'),
+      dependencies: [internal_dep, criterion],
+    ),
+    depends: hostile_module,
+    protocol: 'tap',
+    args: ['--tap', '--jobs=1'],
+    suite: 'threads',
+    timeout: 180,
+  )
+endforeach
+
 if 'libfabric' in modules
   test(
     'finds-slow-links',
