@@ -1,6 +1,7 @@
 /* Pins regions with devices, where that pays and the locked-memory limit allows. */
 #include "memory/region.h"
 
+#include "util/clock.h"
 #include "util/fork.h"
 #include "util/log.h"
 #include "util/numbers.h"
@@ -21,6 +22,15 @@ static const double staging_bytes_per_second = 10e9;
 /* The caller's memory can be staged and the library's cannot, so this much of the limit is kept back. */
 static const size_t library_reserve = 3 * MIB;
 
+/* Room may also come back unseen, from other processes or a raised limit. A refusal can cost as much as
+ * pinning the region, so the pause before the next try doubles between these. */
+static const double first_pause_seconds = 1, longest_pause_seconds = 64;
+
+struct refusal {
+    size_t bytes_locked;
+    double time, pause;
+};
+
 /* One region's registration with one device, or the record that it was refused. */
 struct pin {
     struct list node; /* among all pins */
@@ -28,7 +38,8 @@ struct pin {
     struct region *region;
     struct device *device;
     struct pinned start;
-    unsigned fork_depth; /* of the process that made it */
+    struct refusal refusal; /* the latest, while it is not held */
+    unsigned fork_depth;    /* of the process that made it */
     bool held, writable;
 };
 
@@ -139,16 +150,34 @@ static struct pin *add_pin(struct region *region, struct device *device)
         spare_pins = pin->next;
     else if (!(pin = malloc(sizeof *pin)))
         return fail(NULL, "out of memory for a registration");
-    *pin = (struct pin){.next = region->pins, .region = region, .device = device, .fork_depth = fork_depth};
+    *pin = (struct pin){.next = region->pins, .region = region, .device = device};
     region->pins = pin;
     list_append(&pins, &pin->node);
+    return pin;
+}
+
+static bool is_worth_trying(const struct pin *pin)
+{
+    const struct refusal *refusal = &pin->refusal;
+    return !pin->held &&
+           (refusal->pause == 0 || pin->region->kind == REGION_LIBRARY ||
+            bytes_locked < refusal->bytes_locked || clock_now() >= refusal->time + refusal->pause);
+}
+
+static void try_pin(struct pin *pin)
+{
+    const struct region *region = pin->region;
+    pin->fork_depth = fork_depth;
     xylem_status status = register_pin(pin);
     if (status != XYLEM_OK && region->kind == REGION_LIBRARY && unpin_idle_user_memory())
         status = register_pin(pin);
-    if (status != XYLEM_OK && region->kind == REGION_LIBRARY && exceeds_limit(region, device))
+    if (status != XYLEM_OK && region->kind == REGION_LIBRARY && exceeds_limit(region, pin->device))
         error_set("%s; xylem needs about %s", error_latest(),
                   phrase_bytes(round_up(need_with(region), MIB)).text);
-    return pin;
+    if (status != XYLEM_OK)
+        pin->refusal =
+            (struct refusal){bytes_locked, clock_now(),
+                             fmin(fmax(2 * pin->refusal.pause, first_pause_seconds), longest_pause_seconds)};
 }
 
 static bool cheaper_than_staging(const struct region *region, const xylem_device_info *device)
@@ -168,7 +197,10 @@ bool region_pin(struct region *region, struct device *device, const void *addres
     while (pin && pin->device != device)
         pin = pin->next;
     bool refused = false;
-    if (!pin && (pin = add_pin(region, device))) {
+    if (!pin)
+        pin = add_pin(region, device);
+    if (pin && is_worth_trying(pin)) {
+        try_pin(pin);
         *registrations += pin->held;
         refused = !pin->held;
     }

@@ -35,7 +35,8 @@ static inline struct region region_of_segment(const struct segment *segment)
 }
 
 /* False if the memory must be staged instead. For the library's own memory that is an error, whose cause is
- * the thread's last. Adds any registration that it makes to *registrations. */
+ * the thread's last. Refused memory is tried again once there may be room. Adds any registration that it
+ * makes to *registrations. */
 bool region_pin(struct region *region, struct device *device, const void *address, bool as_target,
                 struct pinned *pinned, uint64_t *registrations);
 

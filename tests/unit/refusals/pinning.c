@@ -65,12 +65,35 @@ static bool pin(struct region *region, bool as_target)
     return region_pin(region, &adapter, memory, as_target, &pinned, &(uint64_t){0});
 }
 
-Test(pinning, refused_memory_is_staged_with_one_warning_and_not_tried_again)
+Test(pinning, refused_memory_is_staged_with_one_warning_and_not_tried_again_at_once)
 {
     cr_assert(!pin(&first, false) && !pin(&second, false));
     cr_assert_eq(warnings, 1);
     attempts = 0;
     cr_assert(!pin(&first, false) && attempts == 0);
+}
+
+Test(pinning, refused_memory_is_pinned_as_soon_as_other_memory_makes_room)
+{
+    room = 1;
+    cr_assert(pin(&first, true) && !pin(&second, true));
+    region_unpin_all(&first);
+    cr_assert(pin(&second, true));
+}
+
+Test(pinning, refused_memory_is_pinned_in_time_when_room_comes_from_elsewhere, .timeout = 60)
+{
+    cr_assert_not(pin(&first, true));
+    room = 1;
+    while (!pin(&first, true))
+        usleep(10000);
+}
+
+Test(pinning, the_librarys_own_memory_is_tried_every_time)
+{
+    cr_assert_not(pin(&slots, true));
+    room = 1;
+    cr_assert(pin(&slots, true));
 }
 
 Test(pinning, a_refused_buffer_of_one_call_gives_that_warning_too)
