@@ -52,6 +52,12 @@ extern const struct form *const forms[];
 /* With the defaults filled in. */
 struct load form_load(const struct form *form, struct scale scale);
 
+/* The others make each element in one reduction, and keep no partial results. */
+static inline bool form_keeps_partials(const struct form *form)
+{
+    return form->algorithm != ALGORITHM_DIRECT && form->algorithm != ALGORITHM_NAIVE;
+}
+
 generator run_alone;
 
 extern const struct form naive_allreduce, naive_reduce;

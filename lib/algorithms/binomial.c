@@ -27,7 +27,7 @@ static void reduce(struct schedule *s)
         reduce_to(s, partial, is_root);
     }
     if (!is_root)
-        send_to(s, family.parent, partial);
+        send_partial(s, family.parent, partial);
 }
 
 static struct load whole_message_load(struct scale scale)

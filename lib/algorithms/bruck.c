@@ -57,7 +57,10 @@ static void reduce_scatter(struct schedule *s)
     uint32_t offset = 0;
     for (int distance = 0; distance < n; distance++) {
         struct span share = share_of(s, BUFFER_IN, rank_ahead(s, distance));
-        copy_to(s, within(all, offset, share.count), share);
+        if (s->plan->widens)
+            as_partial(s, share, within(all, offset, share.count));
+        else
+            copy_to(s, within(all, offset, share.count), share);
         offset += share.count;
     }
     for (int distance = 1 << log2_down((uint64_t)n - 1); distance > 0; distance /= 2) {

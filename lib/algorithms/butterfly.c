@@ -8,6 +8,7 @@
 struct butterfly {
     int size, folded; /* nodes below `folded` stand for two ranks */
     int node;
+    struct span sums; /* holds the partial results */
 };
 
 static int partner(const struct schedule *s, struct butterfly butterfly, int bit)
@@ -25,6 +26,7 @@ static void with_folding(struct schedule *s,
     struct span in = message(s, BUFFER_IN), out = message(s, BUFFER_OUT);
     int position = layout->position_of[layout->rank];
 
+    butterfly.sums = room_for_partial(s, out);
     if (position >= 2 * butterfly.folded) {
         butterfly.node = position - butterfly.folded;
         allreduce(s, butterfly, in);
@@ -32,25 +34,27 @@ static void with_folding(struct schedule *s,
     }
     int neighbour = layout->rank_at[position ^ 1];
     if (position % 2) {
-        send_to(s, neighbour, in);
+        send_to(s, neighbour, as_partial(s, in, butterfly.sums));
         receive_from(s, neighbour, out);
         return;
     }
     butterfly.node = position / 2;
-    receive_reduce(s, neighbour, out, in, false);
-    allreduce(s, butterfly, out);
+    receive_reduce(s, neighbour, butterfly.sums, in, false);
+    allreduce(s, butterfly, butterfly.sums);
     send_to(s, neighbour, out);
 }
 
 /* Partners swap all that they have: the fewest steps, with the whole message sent at each. */
 static void double_recursively(struct schedule *s, struct butterfly butterfly, struct span partial)
 {
-    struct span out = message(s, BUFFER_OUT);
+    partial = as_partial(s, partial, butterfly.sums);
     for (int bit = 1; bit < butterfly.size; bit *= 2) {
         int peer = partner(s, butterfly, bit);
-        send_before_overwriting(s, peer, partial, out);
-        receive_reduce(s, peer, out, partial, 2 * bit == butterfly.size);
-        partial = out;
+        bool last = 2 * bit == butterfly.size;
+        struct span result = last ? message(s, BUFFER_OUT) : butterfly.sums;
+        send_before_overwriting(s, peer, partial, result);
+        receive_reduce(s, peer, result, partial, last);
+        partial = result;
     }
 }
 
@@ -58,16 +62,18 @@ static void double_recursively(struct schedule *s, struct butterfly butterfly, s
  * them. The nearest partner comes first, since it gets the most data and most often shares the host. */
 static void halve_and_double(struct schedule *s, struct butterfly butterfly, struct span partial)
 {
-    struct span kept = message(s, BUFFER_OUT), halves[32][2];
+    struct span kept = message(s, BUFFER_OUT), sums = butterfly.sums, halves[32][2];
     int level = 0;
     for (int bit = 1; bit < butterfly.size; bit *= 2, level++) {
         int peer = partner(s, butterfly, bit), mine = (butterfly.node & bit) != 0;
         halves[level][0] = part_of(s, kept, mine, 2);
         halves[level][1] = part_of(s, kept, !mine, 2);
         kept = halves[level][0];
-        send_to(s, peer, part_of(s, partial, !mine, 2));
-        receive_reduce(s, peer, kept, part_of(s, partial, mine, 2), 2 * bit == butterfly.size);
-        partial = kept;
+        bool last = 2 * bit == butterfly.size;
+        send_to(s, peer, as_partial(s, part_of(s, partial, !mine, 2), part_of(s, sums, !mine, 2)));
+        sums = part_of(s, sums, mine, 2);
+        receive_reduce(s, peer, last ? kept : sums, part_of(s, partial, mine, 2), last);
+        partial = sums;
     }
     while (level-- > 0) {
         int peer = partner(s, butterfly, 1 << level);

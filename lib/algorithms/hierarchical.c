@@ -23,8 +23,8 @@ static void carry_part(struct schedule *s, int part, struct span in, struct span
             int rank = layout->rank_at[position];
             operand(s, rank == layout->rank ? in : borrow_from(s, rank, in.count));
         }
-        reduce_to(s, out, layout->hosts == 1);
-        in = out;
+        in = layout->hosts == 1 ? out : room_for_partial(s, out);
+        reduce_to(s, in, layout->hosts == 1);
     }
     if (layout->hosts > 1)
         allreduce_round_ring(s,
@@ -45,7 +45,7 @@ static void allreduce(struct schedule *s)
     struct span in = message(s, BUFFER_IN), out = message(s, BUFFER_OUT);
     for (int part = 0; part < parts; part++)
         if (owner_of(layout, host, part) != layout->rank)
-            send_to(s, owner_of(layout, host, part), part_of(s, in, part, parts));
+            send_partial(s, owner_of(layout, host, part), part_of(s, in, part, parts));
     for (int part = 0; part < parts; part++)
         if (owner_of(layout, host, part) == layout->rank)
             carry_part(s, part, part_of(s, in, part, parts), part_of(s, out, part, parts));

@@ -7,11 +7,15 @@
 void allreduce_round_ring(struct schedule *s, struct ring ring, struct span in, struct span out)
 {
     int n = ring.size;
-    struct span passing = part_of(s, in, wrap(ring.place - 1, n), n);
+    struct span largest = part_of(s, out, 0, n);
+    struct span turns[2] = {room_for_partial(s, largest), room_for_partial(s, largest)};
+    struct span passing = as_partial(s, part_of(s, in, wrap(ring.place - 1, n), n), turns[0]);
     for (int step = 1; step < n; step++) {
         int block = wrap(ring.place - 1 - step, n);
         pass_on(s, ring.next, passing);
         passing = part_of(s, out, block, n);
+        if (s->plan->widens && step < n - 1)
+            passing = within(turns[step % 2], 0, passing.count);
         receive_reduce(s, ring.previous, passing, part_of(s, in, block, n), step == n - 1);
     }
     for (int step = 1; step < n; step++) {
@@ -44,9 +48,9 @@ static void reduce_scatter(struct schedule *s)
 {
     const struct layout *layout = s->layout;
     struct ring ring = ring_of(layout);
-    uint32_t room = ring.size > 2 ? largest_slice(s) : 0;
-    struct span turns[2] = {scratch(s, room), scratch(s, ring.size > 3 ? room : 0)};
-    struct span passing = share_of(s, BUFFER_IN, ring.previous);
+    uint32_t room = ring.size > 2 || s->plan->widens ? largest_slice(s) : 0;
+    struct span turns[2] = {scratch(s, room), scratch(s, ring.size > 3 || s->plan->widens ? room : 0)};
+    struct span passing = as_partial(s, share_of(s, BUFFER_IN, ring.previous), turns[1]);
     for (int step = 1; step < ring.size; step++) {
         struct span own = share_of(s, BUFFER_IN, rank_after(layout, layout->rank, -1 - step));
         bool last = step == ring.size - 1;
@@ -101,7 +105,7 @@ static void reduce(struct schedule *s)
         partial = sum;
     }
     if (!is_root)
-        send_to(s, ring.next, partial);
+        send_partial(s, ring.next, partial);
 }
 
 static struct load chain_load(struct scale scale)

@@ -133,3 +133,28 @@ void receive_reduce(struct schedule *s, int peer, struct span destination, struc
     operand(s, borrow_from(s, peer, own.count));
     reduce_to(s, destination, complete);
 }
+
+static bool needs_widening(const struct schedule *s, struct span span)
+{
+    return s->plan->widens && span.buffer != BUFFER_SCRATCH;
+}
+
+struct span room_for_partial(struct schedule *s, struct span usual)
+{
+    return needs_widening(s, usual) ? scratch(s, usual.count) : usual;
+}
+
+struct span as_partial(struct schedule *s, struct span data, struct span room)
+{
+    if (!needs_widening(s, data))
+        return data;
+    struct span wide = within(room, 0, data.count);
+    operand(s, data);
+    reduce_to(s, wide, false);
+    return wide;
+}
+
+void send_partial(struct schedule *s, int peer, struct span data)
+{
+    send_to(s, peer, as_partial(s, data, room_for_partial(s, data)));
+}

@@ -62,6 +62,7 @@ struct plan {
     uint64_t slices;
     uint64_t chunk; /* the most of a call's count that one slice takes */
     unsigned lanes; /* slices under way at once */
+    bool widens;    /* the call is in float16, but scratch memory and loans hold float32 */
 };
 
 struct schedule {
@@ -134,5 +135,14 @@ void reduce_to(struct schedule *s, struct span destination, bool complete);
 
 /* destination = own op (what the peer sends) */
 void receive_reduce(struct schedule *s, int peer, struct span destination, struct span own, bool complete);
+
+/* Partial results. In a plan that widens, they and all else that a peer borrows must lie in scratch memory.
+ * In any other plan these functions add no memory and no step. */
+
+/* Where to keep a partial result that would otherwise go to `usual`. */
+struct span room_for_partial(struct schedule *s, struct span usual);
+/* The data in a form that a peer can borrow. It goes to the start of `room` if it has to be widened. */
+struct span as_partial(struct schedule *s, struct span data, struct span room);
+void send_partial(struct schedule *s, int peer, struct span data);
 
 #endif

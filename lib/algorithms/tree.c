@@ -13,11 +13,11 @@ static void up_and_down(struct schedule *s, struct family family)
         operand(s, partial);
         for (int i = 0; i < family.child_count; i++)
             operand(s, borrow_from(s, family.children[i], out.count));
-        reduce_to(s, out, family.parent == NOBODY);
-        partial = out;
+        partial = family.parent == NOBODY ? out : room_for_partial(s, out);
+        reduce_to(s, partial, family.parent == NOBODY);
     }
     if (family.parent != NOBODY) {
-        send_to(s, family.parent, partial);
+        send_partial(s, family.parent, partial);
         receive_from(s, family.parent, out);
     }
     for (int i = 0; i < family.child_count; i++)

@@ -54,7 +54,7 @@ static bool is_one_round(const struct schedule *s)
         if (s->steps[i].ordinal > 0 ||
             (i > 0 && s->steps[i].kind == STEP_SEND && s->steps[i - 1].kind != STEP_SEND))
             return false;
-    return s->scratch_count == 0;
+    return s->scratch_count == 0 && !s->plan->widens;
 }
 
 static bool only_sends(const struct schedule *s)
@@ -78,7 +78,9 @@ static bool find_steps(struct lane *lane, const struct layout *layout, uint64_t 
         return false;
     if (!operations[call->operation].uneven)
         lane->recipe = recipe;
-    lane->element_bytes = type_bytes(call->type);
+    lane->widths[BUFFER_IN] = lane->widths[BUFFER_OUT] = lane->element_bytes = type_bytes(call->type);
+    lane->widths[BUFFER_SCRATCH] = lane->widths[BUFFER_LOAN] =
+        type_bytes(plan->widens ? XYLEM_FLOAT32 : call->type);
     lane->is_one_round = is_one_round(&lane->schedule);
     lane->only_sends = only_sends(&lane->schedule);
     return true;
@@ -106,13 +108,26 @@ xylem_status lane_begin(struct lane *lane, struct xylem_request *request, const 
     for (int buffer = 0; buffer < CALLER_BUFFERS; buffer++)
         lane->regions[buffer] = request->leases[buffer].region;
     if (lane->schedule.scratch_count) {
-        lane->scratch = channel_take_block(lane->channel, lane->schedule.scratch_count * lane->element_bytes);
+        lane->scratch =
+            channel_take_block(lane->channel, lane->schedule.scratch_count * lane->widths[BUFFER_SCRATCH]);
         if (!lane->scratch)
             return XYLEM_ERR_RESOURCE;
         lane->bases[BUFFER_SCRATCH] = lane->scratch->data;
         lane->regions[BUFFER_SCRATCH] = lane->scratch->region;
     }
     return XYLEM_OK;
+}
+
+static size_t step_bytes(const struct lane *lane, struct span span)
+{
+    return span.count * lane->widths[span.buffer];
+}
+
+static uint8_t *step_address(const struct lane *lane, struct span span)
+{
+    if (span.buffer == BUFFER_LOAN)
+        return lane->transfers[span.offset].data;
+    return lane->bases[span.buffer] + span.offset * lane->widths[span.buffer];
 }
 
 /* Returns a transfer that still uses the span's memory, or null. On the way it forgets those that have ended.
@@ -126,8 +141,8 @@ static const struct transfer *find_collision(const struct lane *lane, struct in_
             in_flight->transfers[i] = in_flight->transfers[--in_flight->count];
             continue;
         }
-        uintptr_t start = (uintptr_t)lane_address(lane, span), other = (uintptr_t)transfer->data;
-        if (larger(start, other) < smaller(start + lane_bytes(lane, span), other + transfer->bytes))
+        uintptr_t start = (uintptr_t)step_address(lane, span), other = (uintptr_t)transfer->data;
+        if (larger(start, other) < smaller(start + step_bytes(lane, span), other + transfer->bytes))
             return transfer;
         i++;
     }
@@ -155,14 +170,14 @@ static struct transfer *prepare(struct lane *lane, uint32_t index, uint8_t flags
     struct transfer *transfer = &lane->transfers[index];
     const struct call *call = &lane->request->call;
     bool loan = step->kind == STEP_BORROW;
-    transfer->data = loan ? NULL : lane_address(lane, step->span);
+    transfer->data = loan ? NULL : step_address(lane, step->span);
     transfer->region = loan ? NULL : lane->regions[step->span.buffer];
     transfer->tag = lane->tag | step->ordinal;
     transfer->signature = lane->request->signature;
     if (operations[call->operation].pairwise)
         transfer->signature.count =
             call_pair_count(call, step->kind == STEP_SEND, lane->schedule.layout->rank, step->peer);
-    transfer->bytes = (uint32_t)lane_bytes(lane, step->span);
+    transfer->bytes = (uint32_t)step_bytes(lane, step->span);
     transfer->peer = step->peer;
     transfer->flags = flags;
     return transfer;
@@ -240,6 +255,7 @@ static void borrow_ahead(struct lane *lane)
         }
 }
 
+/* A plan that widens has no copies. */
 static void copy(struct lane *lane, const struct step *step, void *out)
 {
     size_t bytes = lane_bytes(lane, step->span);
@@ -248,6 +264,23 @@ static void copy(struct lane *lane, const struct step *step, void *out)
     else
         copy_payload(out, lane->inputs[0], bytes);
     lane->stats->bytes_copied += bytes;
+}
+
+/* Never inlined, so that other reductions do not pay for its registers. */
+__attribute__((noinline)) static void combine_widely(const struct lane *lane, const struct step *step,
+                                                     void *out)
+{
+    struct wide_sum job = {.out = out,
+                           .in = lane->inputs,
+                           .inputs = step->operand_count,
+                           .narrow_input = NO_NARROW_INPUT,
+                           .count = step->span.count,
+                           .divisor =
+                               step->flags & STEP_COMPLETE ? (uint32_t)lane->schedule.layout->size : 0};
+    for (uint32_t i = 0; i < step->operand_count; i++)
+        if (lane->schedule.operands[step->first_operand + i].buffer == BUFFER_IN)
+            job.narrow_input = i;
+    sum_widely(&job);
 }
 
 static void combine(struct lane *lane, const struct step *step, void *out)
@@ -267,19 +300,21 @@ static void combine(struct lane *lane, const struct step *step, void *out)
 static bool try_local_step(struct lane *lane, const struct step *step)
 {
     const struct span *operands = &lane->schedule.operands[step->first_operand];
-    uint8_t *out = lane_address(lane, step->span);
-    if (step->kind == STEP_COPY && operands->buffer != BUFFER_LOAN && lane_address(lane, *operands) == out)
+    uint8_t *out = step_address(lane, step->span);
+    if (step->kind == STEP_COPY && operands->buffer != BUFFER_LOAN && step_address(lane, *operands) == out)
         return true;
     for (uint32_t i = 0; i < step->operand_count; i++) {
         if ((lane->awaited = find_obstacle_to_read(lane, operands[i])))
             return false;
-        lane->inputs[i] = lane_address(lane, operands[i]);
+        lane->inputs[i] = step_address(lane, operands[i]);
     }
     if ((lane->awaited = find_obstacle_to_write(lane, step->span)))
         return false;
 
     channel_flush(lane->channel); /* so that the wire works while the processor does */
-    if (step->span.count)
+    if (lane->request->plan.widens)
+        combine_widely(lane, step, out);
+    else if (step->span.count)
         (step->kind == STEP_COPY ? copy : combine)(lane, step, out);
     for (uint32_t i = 0; i < step->operand_count; i++)
         if (operands[i].buffer == BUFFER_LOAN)

@@ -28,7 +28,8 @@ struct lane {
     struct recipe recipe; /* of the schedule */
     bool is_one_round; /* it sends first, needs no scratch, and has one transfer at most each way per peer */
     bool only_sends;   /* so nothing makes it look at what its peers have sent */
-    size_t element_bytes;
+    size_t element_bytes;           /* of the call's type */
+    size_t widths[BUFFER_LOAN + 1]; /* of an element in each buffer */
     uint64_t tag;
     uint32_t next_step;
     uint32_t early_step;            /* a BORROW that was started ahead of its turn, or 0 */
@@ -54,6 +55,7 @@ static inline bool lane_is_held_up(const struct lane *lane)
     return lane->awaited && !lane->awaited->done;
 }
 
+/* These two serve one-round schedules, which never widen. */
 static inline size_t lane_bytes(const struct lane *lane, struct span span)
 {
     return span.count * lane->element_bytes;

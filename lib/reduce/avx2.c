@@ -2,6 +2,7 @@
 #define VECTOR_BYTES 32
 #define VECTOR_TARGET __attribute__((target("avx2,f16c")))
 #include "reduce/vector_loops.h"
+#include "reduce/vector_wide_sum.h"
 
 #include <cpuid.h>
 #include <immintrin.h>
@@ -116,5 +117,6 @@ const struct instruction_set avx2_instructions = {
     .name = "avx2",
     .available = cpu_has_avx2_and_f16c,
     .copy = copy_vectors,
+    .sum_widely = sum_vectors_widely,
     .kernels = KERNEL_TABLE,
 };

@@ -3,6 +3,7 @@
 #define VECTOR_TARGET __attribute__((target("avx512f,avx512bw,avx512dq")))
 #define VECTOR_MASK uint16_t
 #include "reduce/vector_loops.h"
+#include "reduce/vector_wide_sum.h"
 
 #include <immintrin.h>
 
@@ -97,5 +98,6 @@ const struct instruction_set avx512_instructions = {
     .name = "avx512",
     .available = cpu_has_avx512,
     .copy = copy_vectors,
+    .sum_widely = sum_vectors_widely,
     .kernels = KERNEL_TABLE,
 };

@@ -12,6 +12,7 @@ struct instruction_set {
     const char *name;
     bool (*available)(void);
     void (*copy)(void *out, const void *in, size_t bytes, bool streaming);
+    void (*sum_widely)(const struct wide_sum *job, size_t first_element);
     reduce_kernel *kernels[TYPE_COUNT][OP_COUNT]; /* null for bitwise operators on floats */
 };
 
@@ -26,6 +27,7 @@ extern const struct instruction_set *const instruction_sets[];
 /* `reduce` on a given instruction set, which must be available. */
 void reduce_with(const struct instruction_set *set, const struct reduction *job);
 
+#define LARGEST_FLOAT16 65504.0F
 #define CANONICAL_NAN_FLOAT32 UINT32_C(0x7fc00000)
 #define CANONICAL_NAN_FLOAT64 UINT64_C(0x7ff8000000000000)
 

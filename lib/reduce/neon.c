@@ -3,6 +3,7 @@
 #define VECTOR_BYTES 16
 #define VECTOR_TARGET
 #include "reduce/vector_loops.h"
+#include "reduce/vector_wide_sum.h"
 
 #include <arm_neon.h>
 
@@ -96,6 +97,7 @@ const struct instruction_set neon_instructions = {
     .name = "neon",
     .available = always,
     .copy = copy_vectors,
+    .sum_widely = sum_vectors_widely,
     .kernels = KERNEL_TABLE,
 };
 #endif

@@ -52,6 +52,14 @@ void reduce_with(const struct instruction_set *set, const struct reduction *job)
     call_kernel(set, job);
 }
 
+void sum_widely(const struct wide_sum *job)
+{
+    float_mode callers;
+    float_mode_enter(&callers);
+    fastest->sum_widely(job, 0);
+    float_mode_leave(&callers);
+}
+
 void copy_streaming(void *out, const void *in, size_t bytes)
 {
     fastest->copy(out, in, bytes, true);

@@ -28,6 +28,23 @@ struct reduction {
 /* Ignores the caller's floating-point mode and leaves it as it was. */
 void reduce(const struct reduction *job);
 
+#define NO_NARROW_INPUT SIZE_MAX
+
+/* One step of a float16 average whose partial sums are float32. It adds the inputs in order. With no divisor,
+ * `out` gets that sum as float32. With one, it gets the quotient as float16, finite if the sum is, and any
+ * NaN canonical. No pointer need be aligned, and out may equal an input of its own type. */
+struct wide_sum {
+    void *out;
+    const void *const *in;
+    size_t inputs;
+    size_t narrow_input; /* the one that holds float16 */
+    size_t count;
+    uint32_t divisor; /* 0 for none */
+};
+
+/* Treats the floating-point mode as `reduce` does. */
+void sum_widely(const struct wide_sum *job);
+
 /* Like memcpy, with stores that bypass the cache where the CPU has them. */
 void copy_streaming(void *out, const void *in, size_t bytes);
 

@@ -181,6 +181,30 @@ SPECIALIZED void reduce_elements(xylem_type type, xylem_op op, struct reduction 
     }
 EACH_KERNEL(DEFINE_KERNEL)
 
+static float wide_input(const struct wide_sum *job, size_t input, size_t index)
+{
+    if (input == job->narrow_input)
+        return float16_to_float(load(XYLEM_FLOAT16, job->in[input], index * sizeof(uint16_t)).u16);
+    return load(XYLEM_FLOAT32, job->in[input], index * sizeof(float)).f32;
+}
+
+static void sum_elements_widely(const struct wide_sum *job, size_t first_element)
+{
+    for (size_t index = first_element; index < job->count; index++) {
+        float sum = wide_input(job, 0, index);
+        for (size_t input = 1; input < job->inputs; input++)
+            sum += wide_input(job, input, index);
+        if (!job->divisor) {
+            memcpy((char *)job->out + index * sizeof sum, &sum, sizeof sum);
+            continue;
+        }
+        float mean = sum / (float)job->divisor;
+        bool overshoots = isfinite(mean) && fabsf(mean) > LARGEST_FLOAT16;
+        uint16_t half = float_to_float16(overshoots ? copysignf(LARGEST_FLOAT16, mean) : mean);
+        memcpy((char *)job->out + index * sizeof half, &half, sizeof half);
+    }
+}
+
 static bool always(void)
 {
     return true;
@@ -197,5 +221,6 @@ const struct instruction_set scalar_instructions = {
     .name = "scalar",
     .available = always,
     .copy = copy,
+    .sum_widely = sum_elements_widely,
     .kernels = KERNEL_TABLE,
 };

@@ -32,8 +32,8 @@ typedef VECTOR_OF(float) vector_f32;
 typedef VECTOR_OF(double) vector_f64;
 typedef VECTOR_MASK lane_mask; /* the result of a comparison; `|` joins two */
 
-/* One vector of elements, ready for arithmetic. The 16-bit floats fill both members as float32, in any order
- * that narrowing undoes. Other types use the first alone. */
+/* One vector of elements, ready for arithmetic. The 16-bit floats fill both members as float32: float16 in
+ * order, and bfloat16 in any order that narrowing undoes. Other types use the first alone. */
 struct lanes {
     vector first, second;
 };

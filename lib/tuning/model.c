@@ -9,7 +9,8 @@
 
 enum {
     USUAL_LANES = 4,
-    MOST_LANES = 16
+    MOST_LANES = 16,
+    MOST_EXACT_HALVES = 8192 /* so many equal float16 values add up exactly in float32 */
 };
 
 const struct link_cost shared_memory_cost = {.latency = 0.15e-6, .overhead = 0.1e-6, .bandwidth = 10e9};
@@ -69,12 +70,36 @@ static double largest_chunk(const struct model *model, const struct load *load)
     return fmax(chunk * 2 / load->fan, smallest_chunk);
 }
 
+static bool averages_float16(const struct call *call)
+{
+    return operations[call->operation].reduces && call->type == XYLEM_FLOAT16 && call->op == XYLEM_AVG;
+}
+
+/* A partial sum may overflow float16 though the average does not, and a scaled one would lose small values.
+ * Two ranks have no partial sums. */
+static bool widens(const struct model *model, const struct form *form, const struct call *call)
+{
+    return averages_float16(call) && form_keeps_partials(form) && model->scale.ranks > 2;
+}
+
+static double element_bytes(bool widened, const struct call *call)
+{
+    return (double)type_bytes(widened ? XYLEM_FLOAT32 : call->type);
+}
+
+/* A plan that widens keeps up to a whole slice in scratch memory, and a hierarchical slice is the longest. */
+static double shrinkage_when_widened(const struct form *form)
+{
+    return form->algorithm == ALGORITHM_HIERARCHICAL ? 4 : 2;
+}
+
 static struct plan cut_into_slices(const struct model *model, const struct form *form,
                                    const struct load *load, const struct call *call)
 {
     const struct link_cost *link = slowest_link(model);
-    double element = (double)type_bytes(call->type), bytes = (double)call->count * element;
-    double chunk = largest_chunk(model, load), limit = chunk;
+    bool widened = widens(model, form, call);
+    double element = element_bytes(widened, call), bytes = (double)call->count * element;
+    double chunk = largest_chunk(model, load) / (widened ? shrinkage_when_widened(form) : 1), limit = chunk;
     if (load->fill > 0) {
         /* More slices fill a pipeline sooner, and each costs its messages: this is where the two balance. */
         double slice_seconds = load->messages * link->overhead * model->crowding;
@@ -82,7 +107,8 @@ static struct plan cut_into_slices(const struct model *model, const struct form 
         chunk = fmax(fmin(chunk, balanced), smallest_chunk);
     }
     struct plan plan = {.generate = model->scale.ranks > 1 ? form->generate : run_alone,
-                        .chunk = (uint64_t)fmin(ceil(chunk * load->pieces / element), longest_slice)};
+                        .chunk = (uint64_t)fmin(ceil(chunk * load->pieces / element), longest_slice),
+                        .widens = widened};
     plan.slices = round_up(larger(divide_up(call->count, plan.chunk), 1), larger(form->slice_multiple, 1));
     double deep = load->fill > 0 ? fmin(2 * load->steps, USUAL_LANES * limit / chunk) : 0;
     double usual = chunk > network_chunk ? USUAL_LANES / 2.0 : USUAL_LANES;
@@ -137,8 +163,8 @@ struct estimate model_estimate(const struct model *model, const struct form *for
 {
     struct estimate estimate = {.form = form, .load = form_load(form, model->scale)};
     estimate.plan = cut_into_slices(model, form, &estimate.load, call);
-    estimate.seconds =
-        predict(model, &estimate.load, &estimate.plan, (double)call->count * (double)type_bytes(call->type));
+    estimate.seconds = predict(model, &estimate.load, &estimate.plan,
+                               (double)call->count * element_bytes(estimate.plan.widens, call));
     return estimate;
 }
 
@@ -149,13 +175,22 @@ static bool order_matters(const struct call *call)
            call->op != XYLEM_MAX;
 }
 
+static bool is_allowed(const struct model *model, const struct form *form, const struct call *call)
+{
+    if (form->operation != operations[call->operation].runs_as)
+        return false;
+    if (model->reproducible && order_matters(call))
+        return form->in_rank_order;
+    /* Only a plan that widens keeps rounding from carrying a huge job's average past the largest float16. */
+    return !averages_float16(call) || model->scale.ranks <= MOST_EXACT_HALVES || form_keeps_partials(form);
+}
+
 /* Never inlined, so that none of its arithmetic moves outside its caller's floating-point mode. */
 __attribute__((noinline)) struct estimate model_choose(const struct model *model, const struct call *call)
 {
     struct estimate best = {.form = forms[0], .seconds = INFINITY}, forced = {.seconds = INFINITY};
     for (const struct form *const *form = forms; *form; form++) {
-        if ((*form)->operation != operations[call->operation].runs_as ||
-            (model->reproducible && order_matters(call) && !(*form)->in_rank_order))
+        if (!is_allowed(model, *form, call))
             continue;
         struct estimate estimate = model_estimate(model, *form, call);
         if (!best.plan.generate || estimate.seconds < best.seconds)

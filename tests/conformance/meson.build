@@ -3,6 +3,7 @@ conformance = executable(
   'allreduce.c',
   'arguments.c',
   'arithmetic.c',
+  'averages.c',
   'barrier.c',
   'concurrency.c',
   'log.c',

@@ -2,6 +2,7 @@
 #include "known.h"
 
 #include <criterion/criterion.h>
+#include <math.h>
 
 static void expect_known_results(const struct known *cases, size_t count)
 {
@@ -165,4 +166,12 @@ Test(arithmetic, denormals_are_kept)
         };
         expect_known_results(cases, LENGTH(cases));
     }
+}
+
+Test(arithmetic, a_wide_sum_that_rounding_has_carried_too_far_still_gives_a_finite_average)
+{
+    const float sums[] = {0x1p31F, -0x1p31F, INFINITY};
+    uint16_t means[3];
+    sum_widely(&(struct wide_sum){means, (const void *[]){sums}, 1, NO_NARROW_INPUT, 3, 1 << 15});
+    cr_assert(means[0] == 0x7bff && means[1] == 0xfbff && means[2] == 0x7c00);
 }

@@ -243,3 +243,35 @@ const char *compare_copies(const struct instruction_set *set)
     }
     return NULL;
 }
+
+const char *compare_wide_sums(const struct instruction_set *set)
+{
+    static const uint32_t divisors[] = {0, 1, 3, 4};
+    float floats[2][SHORT_COUNT];
+    uint16_t halves[SHORT_COUNT];
+    for (size_t round = 0; round < 16 * (size_t)SHORT_COUNT; round++) {
+        for (size_t i = 0; i < SHORT_COUNT; i++) {
+            put_bits(halves, i, XYLEM_FLOAT16, random_element(XYLEM_FLOAT16));
+            put_bits(floats[0], i, XYLEM_FLOAT32, random_element(XYLEM_FLOAT32));
+            put_bits(floats[1], i, XYLEM_FLOAT32, random_finite_element(XYLEM_FLOAT32));
+        }
+        struct wide_sum job = {.in = (const void *[]){floats[0], halves, floats[1]},
+                               .inputs = 1 + next_random() % 3,
+                               .narrow_input = 1,
+                               .count = round % SHORT_COUNT,
+                               .divisor = divisors[next_random() % LENGTH(divisors)]};
+        /* A sum's NaN may have any payload, so it is made canonical first. */
+        unsigned char results[2][sizeof floats[0]] = {0}, sums[sizeof floats[0]];
+        for (size_t side = 0; side < 2; side++) {
+            job.out = job.divisor ? results[side] : sums;
+            (side ? set : &scalar_instructions)->sum_widely(&job, 0);
+            if (!job.divisor)
+                reduce_with(&scalar_instructions,
+                            &(struct reduction){results[side], (const void *[]){sums}, 1, job.count,
+                                                XYLEM_FLOAT32, XYLEM_SUM, 1, false});
+        }
+        if (memcmp(results[0], results[1], sizeof results[0]) != 0)
+            return "a wide sum differs";
+    }
+    return NULL;
+}

@@ -14,6 +14,7 @@ typedef const char *comparison(const struct instruction_set *set);
     X(set, matches_scalar_on_long_arrays_streaming_or_not, compare_long_arrays)                \
     X(set, matches_scalar_on_every_float16_and_bfloat16, compare_every_half)                   \
     X(set, neither_writes_its_inputs_nor_reads_beyond_them, compare_at_page_edges)             \
+    X(set, matches_scalar_in_wide_sums, compare_wide_sums)                                     \
     X(set, copies_equal_memcpy_streaming_or_not, compare_copies)
 /* clang-format on */
 

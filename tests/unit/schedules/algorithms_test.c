@@ -87,6 +87,10 @@ static void check_variant(const struct form *form, enum operation operation, int
         cr_assert_fail("%s %s, %s", algorithm, name, verdict.text);
     if (form->in_rank_order && !verdict.in_rank_order)
         cr_assert_fail("%s %s on %d ranks is not one fold in rank order", algorithm, name, ranks);
+
+    scenario.widens = operations[operation].reduces && form_keeps_partials(form) && ranks > 2;
+    if (scenario.widens && (verdict = check_schedules(&scenario)).fault != FAULT_NONE)
+        cr_assert_fail("%s %s that widens, %s", algorithm, name, verdict.text);
 }
 
 /* A barrier and a split are an all-reduce and an all-gather under other names. */

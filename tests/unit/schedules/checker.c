@@ -102,7 +102,8 @@ static void set_up_call(const struct scenario *scenario, struct rank *rank)
     }
     rank->plan = (struct plan){.generate = scenario->generate,
                                .slices = scenario->slices,
-                               .chunk = larger(divide_up(scenario->call.count, scenario->slices), 1)};
+                               .chunk = larger(divide_up(scenario->call.count, scenario->slices), 1),
+                               .widens = scenario->widens};
     if (operations[call->operation].pairwise)
         rank->plan.slices = larger(divide_up(call->count, rank->plan.chunk), 1);
 }

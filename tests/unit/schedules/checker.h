@@ -60,6 +60,7 @@ struct scenario {
     bool some_out_of_place; /* though the call is in place */
     int ranks;
     uint64_t slices;
+    bool widens;
     enum placement placement;
     unsigned sites_seed; /* for scatter_sites; 0 for an even network */
     enum link_kind links;

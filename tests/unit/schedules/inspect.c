@@ -54,10 +54,28 @@ static bool check_operand(struct model *model, struct rank *rank, const struct s
            reject(model, FAULT_MALFORMED, rank, step, "an operand overlaps the result in part");
 }
 
+static bool is_wide(const struct model *model, struct span span)
+{
+    return model->scenario->widens && (span.buffer == BUFFER_SCRATCH || span.buffer == BUFFER_LOAN);
+}
+
+/* The engine widens one operand, from the input, and narrows only as it divides. */
+static bool has_sound_widths(const struct model *model, const struct rank *rank, const struct step *step)
+{
+    const struct span *operands = &rank->schedule.operands[step->first_operand];
+    unsigned narrow = 0;
+    for (uint32_t i = 0; i < step->operand_count; i++)
+        if (!is_wide(model, operands[i]) && (operands[i].buffer != BUFFER_IN || ++narrow > 1))
+            return false;
+    return step->kind == STEP_REDUCE && is_wide(model, step->span) == !(step->flags & STEP_COMPLETE);
+}
+
 static bool check_local_step(struct model *model, struct rank *rank, const struct step *step)
 {
     if (step->operand_count == 0 || (step->kind == STEP_COPY && step->operand_count > 1))
         return reject(model, FAULT_MALFORMED, rank, step, "it has %u operands", step->operand_count);
+    if (model->scenario->widens && !has_sound_widths(model, rank, step))
+        return reject(model, FAULT_MALFORMED, rank, step, "it confuses float16 with float32");
     if (!check_destination(model, rank, step))
         return false;
     for (uint32_t i = 0; i < step->operand_count; i++)
@@ -118,6 +136,8 @@ static bool match_receives(struct model *model, struct rank *rank, struct link *
         if (send->step->ordinal != step->ordinal || send->step->span.count != step->span.count)
             return reject(model, FAULT_UNMATCHED, rank, step, "receive %u of %u elements meets send %u of %u",
                           step->ordinal, step->span.count, send->step->ordinal, send->step->span.count);
+        if (is_wide(model, send->step->span) != is_wide(model, step->span))
+            return reject(model, FAULT_UNMATCHED, rank, step, "only one end holds float32");
         link->unmatched = send->later;
         send->partner = receive;
         receive->partner = send;

@@ -24,7 +24,7 @@ static uint64_t scratch_allowed(int ranks)
 
 static void check_slice(const struct schedule *s, const struct form *form)
 {
-    uint64_t element = type_bytes(s->call->type), longest = 0;
+    uint64_t element = type_bytes(s->plan->widens ? XYLEM_FLOAT32 : s->call->type), longest = 0;
     for (uint32_t i = 0; i < s->step_count; i++)
         if (s->steps[i].kind <= STEP_BORROW)
             longest = larger(longest, s->steps[i].span.count * element);
@@ -74,6 +74,11 @@ Test(plans, bound_transfers_and_scratch_whatever_the_size_of_the_message)
                 for (xylem_type type = XYLEM_UINT8; type <= XYLEM_UINT64; type += XYLEM_UINT64 - XYLEM_UINT8)
                     check_plan(&model, &layout, *form,
                                &(struct call){(*form)->operation, type, .count = bytes / type_bytes(type)});
+        for (const struct form *const *form = forms; *form; form++)
+            for (uint64_t count = 4; count <= largest_message && operations[(*form)->operation].reduces;
+                 count *= 31)
+                check_plan(&model, &layout, *form,
+                           &(struct call){(*form)->operation, XYLEM_FLOAT16, XYLEM_AVG, .count = count});
         layout_destroy(&layout);
         free(hosts);
     }
