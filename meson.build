@@ -66,12 +66,15 @@ internal_dep = declare_dependency(
   dependencies: [threads, libdl, libm],
 )
 
+# Threads, exit handlers and the callbacks of vendors' libraries outlast a dlclose, so the code has to stay.
+never_unloaded = ['-Wl,-z,nodelete']
+
 # A wheel holds no symbolic links, so there the file itself bears the name that the loader asks for.
 library_version = get_option('torch') ? meson.project_version().split('.')[0] : meson.project_version()
 libxylem = shared_library(
   'xylem',
   link_whole: internal_library,
-  link_args: whole_library + ['-Wl,--version-script=' + meson.current_source_dir() / 'lib/xylem.map'],
+  link_args: whole_library + never_unloaded + ['-Wl,--version-script=' + meson.current_source_dir() / 'lib/xylem.map'],
   link_depends: 'lib/xylem.map',
   dependencies: [threads, libdl, libm],
   version: library_version,
@@ -89,6 +92,7 @@ foreach transport : transport_modules
       dependencies: transport['dependencies'],
       include_directories: public_include,
       gnu_symbol_visibility: 'hidden',
+      link_args: never_unloaded,
       install: true,
       # Any spelling but the default's, which a wheel takes for a Python extension and files apart from the library.
       install_dir: get_option('libdir') / '.',
@@ -107,12 +111,12 @@ endif
 subdir('lib/adapters')
 
 if with_tools
-  # It too must lie beside the modules. NCCL unloads a plugin between communicators, which its thread has to outlast.
+  # It too must lie beside the modules.
   nccl_plugin = shared_module(
     'nccl-net-xylem',
     nccl_sources,
     dependencies: internal_dep,
-    link_args: ['-Wl,--version-script=' + nccl_symbols, '-Wl,-z,nodelete'],
+    link_args: never_unloaded + ['-Wl,--version-script=' + nccl_symbols],
     link_depends: nccl_symbols,
     install: true,
   )

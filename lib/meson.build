@@ -101,6 +101,7 @@ library_sources = files(
   'util/parse.c',
   'util/process.c',
   'util/settings.c',
+  'util/streams.c',
   'util/system.c',
   'util/text.c',
 )

@@ -40,6 +40,11 @@ typedef struct {
     /* Makes the text this thread's last error, and returns the status. Every failure goes through it. */
     xylem_status (*fail)(xylem_status status, const char *format, ...) __attribute__((format(printf, 2, 3)));
     void (*log)(xylem_log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
+    /* Between these two, no new descriptor gets the number of a standard stream that the program has closed.
+     * They nest and keep errno, and the first tells whether a stream is closed. open_device runs between
+     * them. */
+    bool (*reserve_streams)(void);
+    void (*release_streams)(void);
 } xylem_services;
 
 /* Valid only during open_device, but for the services. */

@@ -1,6 +1,7 @@
 /* Non-blocking TCP sockets, IPv4 and IPv6 alike. */
 #include "control/net.h"
 
+#include "util/streams.h"
 #include "util/system.h"
 
 #include <errno.h>
@@ -22,6 +23,7 @@ union address net_local_address(int socket)
 
 bool net_route_to(const union address *target, union address *own)
 {
+    RESERVE_STANDARD_STREAMS();
     int probe = socket(target->any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (probe < 0)
         return false;
@@ -33,6 +35,7 @@ bool net_route_to(const union address *target, union address *own)
 
 bool net_is_own(const union address *address)
 {
+    RESERVE_STANDARD_STREAMS();
     int probe = socket(address->any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     bool own = (probe >= 0 && bind(probe, &address->any, address_length(address)) == 0) ||
                (errno != EADDRNOTAVAIL && errno != EAFNOSUPPORT);
@@ -48,6 +51,7 @@ void net_set_option(int socket, int level, int name, int value)
 
 static int open_socket(const union address *address)
 {
+    RESERVE_STANDARD_STREAMS();
     int result = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (result >= 0)
         net_set_option(result, IPPROTO_TCP, TCP_NODELAY, 1); /* accepted sockets inherit it */
@@ -121,6 +125,7 @@ int net_connect(const union address *address)
 
 int net_accept(int listener)
 {
+    RESERVE_STANDARD_STREAMS();
     return accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 }
 

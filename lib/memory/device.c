@@ -3,6 +3,7 @@
 
 #include "memory/region.h"
 #include "util/log.h"
+#include "util/streams.h"
 #include "util/system.h"
 #include "util/text.h"
 
@@ -35,10 +36,12 @@ static PRINTF_LIKE(2) xylem_status fail_for_transport(xylem_status status, const
     return fail(status, "%s", text);
 }
 
-static const xylem_services services = {sizeof services, fail_for_transport, log_at};
+static const xylem_services services = {sizeof services, fail_for_transport, log_at, streams_reserve,
+                                        streams_release};
 
 static xylem_status device_open(const struct device_choice *choice, struct device **out)
 {
+    RESERVE_STANDARD_STREAMS();
     struct device *device = calloc(1, sizeof *device);
     if (!device)
         return fail_no_memory("a device");

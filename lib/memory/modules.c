@@ -1,5 +1,6 @@
 /* Finds transports: shm is built in, and the others are modules that lie beside the library. */
 #include "memory/device.h"
+#include "util/streams.h"
 #include "util/text.h"
 
 #include <dirent.h>
@@ -89,6 +90,7 @@ static bool host_has_rdma_device(void)
 
 xylem_status transport_load(const char *name, const xylem_transport **transport)
 {
+    RESERVE_STANDARD_STREAMS();
     xylem_status status = find_transport(name, transport);
     if (status != XYLEM_OK && strcmp(name, "verbs") == 0 && host_has_rdma_device())
         return fail(XYLEM_ERR_TRANSPORT, "this host has an RDMA device, but %s; is rdma-core installed?",

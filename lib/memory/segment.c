@@ -2,6 +2,7 @@
 #include "memory/segment.h"
 
 #include "util/numbers.h"
+#include "util/streams.h"
 #include "util/system.h"
 
 #include <fcntl.h>
@@ -17,6 +18,7 @@ size_t page_bytes(void)
 
 xylem_status segment_create(struct segment *segment, size_t bytes)
 {
+    RESERVE_STANDARD_STREAMS();
     static _Atomic uint64_t last_id;
     bytes = round_up(bytes, page_bytes());
 

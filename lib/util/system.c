@@ -3,6 +3,7 @@
 
 #include "util/clock.h"
 #include "util/numbers.h"
+#include "util/streams.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,6 +23,7 @@ struct phrase host_name(void)
 
 bool read_first_line(const char *path, char *line, size_t capacity)
 {
+    RESERVE_STANDARD_STREAMS();
     int file = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t length = file >= 0 ? read(file, line, capacity - 1) : -1;
     descriptor_close(&file);
@@ -59,6 +61,7 @@ bool secrets_equal(const void *a, const void *b, size_t bytes)
 
 xylem_status thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
 {
+    RESERVE_STANDARD_STREAMS(); /* naming a thread opens a file */
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -74,6 +77,7 @@ xylem_status thread_start(pthread_t *thread, const char *name, void *(*run)(void
 
 xylem_status bell_open(int *bell)
 {
+    RESERVE_STANDARD_STREAMS();
     *bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     return *bell >= 0 ? XYLEM_OK : fail_errno(XYLEM_ERR_RESOURCE, "cannot create an eventfd");
 }

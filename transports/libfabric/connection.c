@@ -118,6 +118,7 @@ static uint32_t receives_for(const struct fi_info *info, uint32_t depth)
 xylem_status link_open(xylem_endpoint *endpoint, const xylem_link_request *request, xylem_link **opened,
                        xylem_link_info *info)
 {
+    RESERVE_STREAMS_THROUGH(endpoint->device->services);
     xylem_device *device = endpoint->device;
     bool by_adapter = device->connects && provider_is(device->info, "verbs");
     uint32_t receive_count = receives_for(device->info, request->depth);
@@ -192,9 +193,11 @@ static int insert_peer(xylem_link *link, const struct link_address *peer)
 
 xylem_status link_connect(xylem_link *link, const uint8_t *address)
 {
+    RESERVE_STREAMS_THROUGH(link->endpoint->device->services);
     xylem_endpoint *endpoint = link->endpoint;
     _Alignas(struct sockaddr_storage) struct link_address peer;
     memcpy(&peer, address, sizeof peer);
+    endpoint_note_streams(endpoint, &reservation);
     link->knows_peer = true;
     endpoint->has_news = true;
     endpoint->polls = 0;

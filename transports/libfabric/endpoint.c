@@ -130,6 +130,7 @@ static int open_queues(xylem_endpoint *endpoint)
 
 xylem_status endpoint_open(xylem_device *device, xylem_endpoint **opened)
 {
+    RESERVE_STREAMS_THROUGH(device->services);
     xylem_endpoint *endpoint = calloc(1, sizeof *endpoint);
     if (!endpoint)
         return device_fail(device, "open an endpoint", -FI_ENOMEM);
@@ -147,6 +148,7 @@ xylem_status endpoint_open(xylem_device *device, xylem_endpoint **opened)
 
 void endpoint_close(xylem_endpoint *endpoint)
 {
+    RESERVE_STREAMS_THROUGH(endpoint->device->services);
     for (xylem_link *link = endpoint->links; link; link = link->next)
         link_hang_up(link);
     turn_callers_away(endpoint);
@@ -225,17 +227,8 @@ static void check_for_error(xylem_endpoint *endpoint)
         endpoint->error = failure.err ? -abs(failure.err) : -FI_EOTHER;
 }
 
-size_t endpoint_poll(xylem_endpoint *endpoint, xylem_event *events, size_t capacity)
+static size_t collect_events(xylem_endpoint *endpoint, xylem_event *events, size_t capacity)
 {
-    if (endpoint->failed)
-        return 0;
-    endpoint->polls++;
-    if ((endpoint->connecting && endpoint->polls < EAGER_POLLS) ||
-        endpoint->polls % POLLS_PER_CONNECTION_CHECK == 0) {
-        read_connection_events(endpoint);
-        check_for_error(endpoint);
-    }
-
     bool drained = false;
     size_t count = read_completions(endpoint, events, capacity, &drained);
     if (endpoint->failed)
@@ -248,6 +241,25 @@ size_t endpoint_poll(xylem_endpoint *endpoint, xylem_event *events, size_t capac
     if (endpoint->has_news)
         count += report_links(endpoint, events + count, capacity - count, drained);
     return count;
+}
+
+size_t endpoint_poll(xylem_endpoint *endpoint, xylem_event *events, size_t capacity)
+{
+    if (endpoint->failed)
+        return 0;
+    endpoint->polls++;
+    bool checks_connections = (endpoint->connecting && endpoint->polls < EAGER_POLLS) ||
+                              endpoint->polls % POLLS_PER_CONNECTION_CHECK == 0;
+    if (!checks_connections && !endpoint->connecting && !endpoint->reserves_always)
+        return collect_events(endpoint, events, capacity);
+
+    RESERVE_STREAMS_THROUGH(endpoint->device->services);
+    endpoint_note_streams(endpoint, &reservation);
+    if (checks_connections) {
+        read_connection_events(endpoint);
+        check_for_error(endpoint);
+    }
+    return collect_events(endpoint, events, capacity);
 }
 
 static bool provider_is_idle(xylem_endpoint *endpoint)
@@ -266,6 +278,7 @@ static bool provider_is_idle(xylem_endpoint *endpoint)
 
 bool endpoint_arm(xylem_endpoint *endpoint, int *descriptor)
 {
+    RESERVE_STREAMS_THROUGH(endpoint->device->services);
     *descriptor = -1;
     if (endpoint->failed)
         return true;

@@ -3,6 +3,7 @@
 #define XYLEM_LIBFABRIC_H
 
 #include "../common/secret.h"
+#include "../common/streams.h"
 
 #include <pthread.h>
 #include <rdma/fabric.h>
@@ -115,7 +116,13 @@ struct xylem_endpoint {
     bool refused;        /* the provider said "try again", and need not signal when to */
     int error;           /* from `errors`, yet to be reported */
     bool failed;
+    bool reserves_always; /* a standard stream was closed, and the provider may make a socket in any call */
 };
+
+static inline void endpoint_note_streams(xylem_endpoint *endpoint, const struct reservation *reservation)
+{
+    endpoint->reserves_always = reservation->any_closed && endpoint->device->over_tcp;
+}
 
 /* loader.c */
 xylem_status load_libfabric(const xylem_services *services);

@@ -21,7 +21,6 @@ if libfabric.found()
     'dependencies': [
       # Headers only: loader.c opens the library, once for the life of the process.
       libfabric.partial_dependency(compile_args: true, includes: true),
-      declare_dependency(link_args: '-Wl,-z,nodelete'),
       threads,
       libdl,
     ],

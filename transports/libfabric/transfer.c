@@ -51,7 +51,7 @@ static void on_transfer_error(xylem_link *link, const char *what, int error)
         link_break(link, code == FI_ECANCELED ? "the connection broke" : what, error);
 }
 
-size_t link_write(xylem_link *link, const xylem_write *writes, size_t count)
+static size_t post_writes(xylem_link *link, const xylem_write *writes, size_t count)
 {
     size_t accepted = 0;
     while (accepted < count && link->idle_writes && link->state == LINK_CONNECTED) {
@@ -67,6 +67,15 @@ size_t link_write(xylem_link *link, const xylem_write *writes, size_t count)
         operation->context = writes[accepted++].context;
     }
     return accepted;
+}
+
+size_t link_write(xylem_link *link, const xylem_write *writes, size_t count)
+{
+    /* A provider that hides its connections makes one for the first write. */
+    if (!link->endpoint->reserves_always || !link->endpoint->shared)
+        return post_writes(link, writes, count);
+    RESERVE_STREAMS_THROUGH(link->endpoint->device->services);
+    return post_writes(link, writes, count);
 }
 
 /* Under FI_RX_CQ_DATA each notification uses up a receive, which needs no buffer. */

@@ -1,4 +1,5 @@
 /* The shared-memory transport: a Unix socket a link, which passes memory files and wakes a sleeping peer. */
+#include "../common/streams.h"
 #include "unix_socket.h"
 
 #include <errno.h>
@@ -112,7 +113,7 @@ static void close_device(xylem_device *device)
 
 static bool reaches(xylem_device *device, const uint8_t *address)
 {
-    (void)device;
+    RESERVE_STREAMS_THROUGH(device->services);
     uint64_t name;
     memcpy(&name, address, sizeof name);
     int probe = unix_connect(SOCK_DGRAM, name);
@@ -123,6 +124,7 @@ static bool reaches(xylem_device *device, const uint8_t *address)
 
 static xylem_status open_endpoint(xylem_device *device, xylem_endpoint **out)
 {
+    RESERVE_STREAMS_THROUGH(device->services);
     xylem_endpoint *endpoint = calloc(1, sizeof *endpoint);
     if (!endpoint || (endpoint->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0) {
         xylem_status status = fail_system(device->services, "open an endpoint");
@@ -173,6 +175,7 @@ static void close_endpoint(xylem_endpoint *endpoint)
 static xylem_status open_link(xylem_endpoint *endpoint, const xylem_link_request *request, xylem_link **out,
                               xylem_link_info *info)
 {
+    RESERVE_STREAMS_THROUGH(endpoint->services);
     xylem_link *link = malloc(sizeof *link);
     if (!link)
         return fail_system(endpoint->services, "open a link");
@@ -195,6 +198,7 @@ static xylem_status open_link(xylem_endpoint *endpoint, const xylem_link_request
 
 static xylem_status connect_link(xylem_link *link, const uint8_t *address)
 {
+    RESERVE_STREAMS_THROUGH(link->endpoint->services);
     if (!link->active)
         return XYLEM_OK;
     struct link_address peer;
@@ -221,6 +225,7 @@ static void check_caller(xylem_link *link, int *caller)
 /* Anyone on the host can find the listener; only the peer knows its secret. False if descriptors ran out. */
 static bool admit_peer(xylem_link *link)
 {
+    RESERVE_STREAMS_THROUGH(link->endpoint->services);
     for (size_t i = 0; i < MAX_CALLERS; i++)
         if (link->callers[i] >= 0)
             check_caller(link, &link->callers[i]);
@@ -264,6 +269,7 @@ static bool add_view(xylem_link *link, uint64_t id, int memfd)
  */
 static void read_messages(xylem_link *link)
 {
+    RESERVE_STREAMS_THROUGH(link->endpoint->services);
     while (link->socket >= 0) {
         uint64_t id;
         int memfd;

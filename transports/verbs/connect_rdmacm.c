@@ -117,6 +117,7 @@ static void resolve_address(xylem_link *link)
 
 void rdmacm_attempt(xylem_link *link)
 {
+    RESERVE_STREAMS_THROUGH(link->endpoint->device->services);
     if (link->active)
         resolve_address(link);
     else if (link->id)
@@ -230,6 +231,7 @@ static void handle_request(xylem_endpoint *endpoint, struct rdma_cm_id *id, xyle
 
 void rdmacm_handle_events(xylem_endpoint *endpoint)
 {
+    RESERVE_STREAMS_THROUGH(endpoint->device->services);
     struct rdma_cm_event *event;
     while (rdma_get_cm_event(endpoint->rdmacm, &event) == 0) {
         struct rdma_cm_id *id = event->id;

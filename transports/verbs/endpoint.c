@@ -51,6 +51,7 @@ static int open_descriptors(xylem_endpoint *endpoint)
 
 xylem_status endpoint_open(xylem_device *device, xylem_endpoint **opened)
 {
+    RESERVE_STREAMS_THROUGH(device->services);
     xylem_endpoint *endpoint = calloc(1, sizeof *endpoint);
     if (!endpoint)
         return device->services->fail(XYLEM_ERR_RESOURCE, "out of memory for an endpoint on %s",

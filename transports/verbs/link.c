@@ -61,6 +61,7 @@ static xylem_status prepare(xylem_link *link, uint32_t depth)
 xylem_status link_open(xylem_endpoint *endpoint, const xylem_link_request *request, xylem_link **opened,
                        xylem_link_info *info)
 {
+    RESERVE_STREAMS_THROUGH(endpoint->device->services);
     xylem_link *link = calloc(1, sizeof *link);
     if (!link)
         return endpoint->device->services->fail(XYLEM_ERR_RESOURCE, "out of memory for a link on %s",

@@ -3,6 +3,7 @@
 #define XYLEM_VERBS_VERBS_H
 
 #include "../common/secret.h"
+#include "../common/streams.h"
 #include "gid.h"
 
 #include <pthread.h>

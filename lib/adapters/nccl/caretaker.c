@@ -1,6 +1,7 @@
 /* One thread for the process. It sleeps on the lines, and ticks only while some connection is unsettled. */
 #include "caretaker.h"
 
+#include "util/streams.h"
 #include "util/system.h"
 
 #include <stdlib.h>
@@ -66,6 +67,7 @@ static xylem_status watch(int descriptor, uint32_t mode)
 
 static xylem_status start(void)
 {
+    RESERVE_STANDARD_STREAMS();
     descriptor_close(&events); /* what an earlier attempt has left */
     descriptor_close(&bell);
     if ((events = epoll_create1(EPOLL_CLOEXEC)) < 0)

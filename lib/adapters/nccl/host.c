@@ -3,6 +3,7 @@
 
 #include "control/interfaces.h"
 #include "util/log.h"
+#include "util/streams.h"
 
 #include <net/if.h>
 #include <pthread.h>
@@ -118,6 +119,7 @@ xylem_status host_check_protocols(void)
 
 static xylem_status discover(struct host *host)
 {
+    RESERVE_STANDARD_STREAMS();
     TRY(settings_resolve(NULL, &host->settings));
     settings_apply_log_level(&host->settings);
     settings_warn_of_strays();
