@@ -8,6 +8,7 @@
 #include "util/system.h"
 
 #include <errno.h>
+#include <math.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -31,8 +32,11 @@ static void read_all(const struct connections *connections, struct snapshot *sna
     for (size_t i = 0; i < connections->count; i++)
         watched[i] = (struct pollfd){.fd = connections->descriptors[i], .events = POLLIN};
     double deadline = clock_now() + patience_seconds;
-    for (size_t open = connections->count; open > 0 && clock_now() < deadline;) {
-        if (poll(watched, connections->count, milliseconds_until(deadline)) <= 0)
+    for (size_t open = connections->count; open > 0;) {
+        double seconds_left = deadline - clock_now();
+        if (seconds_left <= 0)
+            break;
+        if (poll(watched, connections->count, (int)ceil(seconds_left * 1e3)) <= 0)
             continue;
         for (size_t i = 0; i < connections->count; i++) {
             if (watched[i].revents && !read_more(watched[i].fd, &snapshots[i])) {
