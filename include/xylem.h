@@ -110,6 +110,12 @@ xylem_status xylem_comm_create(const xylem_config *config, xylem_comm **comm);
  * rank in the parent. A negative color gives a null communicator. A child outlives its parent. */
 xylem_status xylem_comm_split(xylem_comm *parent, int color, int key, xylem_comm **comm);
 
+/* Only the listed ranks of the parent call this, with the same list and name. The list gives the child's
+ * order. Calls with one list and name match in the order in which they are made. It waits for no other rank,
+ * and works on a broken parent. The name appears in messages, and may be null. */
+xylem_status xylem_comm_subgroup(xylem_comm *parent, const int *ranks, int count, const char *name,
+                                 xylem_comm **child);
+
 /* Every rank that can calls this after a failure. They agree on who is left, and get a communicator of those
  * ranks in their old order, if they are a majority, or half with rank 0, or all the others are proved dead.
  * A rank that is left out gets an error. `broken` is aborted if it is sound, and is still to be destroyed.
@@ -121,6 +127,10 @@ int xylem_comm_previous_rank(const xylem_comm *comm, int rank);
 
 /* From any thread. Pending and later calls fail with XYLEM_ERR_ABORTED, here at once and then everywhere. */
 void xylem_comm_abort(xylem_comm *comm);
+
+/* XYLEM_OK, or the failure that has broken the communicator, which also becomes this thread's last error. It
+ * never waits. */
+xylem_status xylem_comm_status(xylem_comm *comm);
 
 /* Local and bounded: delivers what was sent, and aborts pending requests, which stay waitable. It frees the
  * communicator even when it returns XYLEM_ERR_MISMATCH, for a mismatch that no call has reported. */

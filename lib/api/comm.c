@@ -1,9 +1,12 @@
 /* Creating, describing and destroying communicators. */
 #include "api/comm.h"
 
+#include "control/causes.h"
+#include "control/post.h"
 #include "engine/life.h"
 #include "reduce/float_mode.h"
 #include "util/numbers.h"
+#include "util/streams.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -24,34 +27,33 @@ static void describe_routes(xylem_comm *comm)
         text_copy(comm->transports, sizeof comm->transports, "none");
 }
 
-__attribute__((noinline)) xylem_status comm_create(struct job *job, uint64_t id, const int *members, int size,
+__attribute__((noinline)) xylem_status comm_create(struct job *job, const struct charter *charter,
                                                    struct link_cost network, xylem_comm **out)
 {
     xylem_comm *comm = calloc(1, sizeof *comm);
-    xylem_status status = comm ? engine_create(job, id, members, size, network, &comm->engine)
-                               : fail_no_memory("a communicator");
+    xylem_status status =
+        comm ? engine_create(job, charter, network, &comm->engine) : fail_no_memory("a communicator");
     if (status != XYLEM_OK) {
         free(comm);
         return status;
     }
     comm->rank = comm->engine->group.rank;
-    comm->size = size;
+    comm->size = charter->size;
+    memcpy(comm->stem, charter->name, sizeof comm->stem);
     describe_routes(comm);
-    if (id != GROUP_MEASURING)
+    if (charter->id != GROUP_MEASURING)
         comm_explain(comm);
     *out = comm;
     return XYLEM_OK;
 }
 
-xylem_status comm_create_child(const xylem_comm *parent, uint64_t id, const int *members, int size,
-                               xylem_comm **comm)
+xylem_status comm_create_child(const xylem_comm *parent, const struct charter *charter, xylem_comm **comm)
 {
     struct engine *engine = parent->engine;
     /* A rank that rounded the child's loads differently could choose another algorithm. */
     float_mode callers;
     float_mode_enter(&callers);
-    xylem_status status =
-        comm_create(engine->group.job, id, members, size, engine->tuner.model.network, comm);
+    xylem_status status = comm_create(engine->group.job, charter, engine->tuner.model.network, comm);
     float_mode_leave(&callers);
     TRY(status);
     engine_lock(engine);
@@ -60,8 +62,36 @@ xylem_status comm_create_child(const xylem_comm *parent, uint64_t id, const int 
     return engine_set_timeout((*comm)->engine, timeout);
 }
 
+xylem_status comm_abandon_child(const xylem_comm *parent, const struct charter *charter, int rank,
+                                xylem_status status)
+{
+    struct job *job = parent->engine->group.job;
+    error_set("%s could not create the communicator: %s",
+              member_name(job, job->settings.rank, charter->name, rank).text, error_latest());
+    causes_note_own(job, error_latest());
+    post_abandon(job, charter->id, status);
+    return status;
+}
+
+struct charter comm_charter(const xylem_comm *parent, enum birth birth, uint64_t occasion, uint64_t which,
+                            const char *parents_name, const char *label)
+{
+    const struct group *group = &parent->engine->group;
+    struct charter charter = {group_child_id(group, birth, occasion, which), .origin = {group->id, birth}};
+    /* A long line of ancestors gives way to the label, which tells siblings apart. */
+    text_copy_printable(charter.name,
+                        sizeof charter.name - smaller(strlen(label) + 1, sizeof charter.name - 1),
+                        parents_name);
+    text_append(charter.name, sizeof charter.name, "%s", charter.name[0] ? "/" : "");
+    size_t length = strlen(charter.name);
+    text_copy_printable(charter.name + length, sizeof charter.name - length, label);
+    return charter;
+}
+
 __attribute__((noinline)) static xylem_status start_job(const xylem_config *config, xylem_comm **comm)
 {
+    /* The resolver, PMIx and its threads make descriptors too. */
+    RESERVE_STANDARD_STREAMS();
     struct settings settings;
     TRY(settings_resolve(config, &settings));
     settings_apply_log_level(&settings);
@@ -71,7 +101,8 @@ __attribute__((noinline)) static xylem_status start_job(const xylem_config *conf
     struct link_cost network;
     xylem_status status = network_find_cost(job, &network);
     if (status == XYLEM_OK)
-        status = comm_create(job, GROUP_WHOLE_JOB, NULL, job->settings.size, network, comm);
+        status =
+            comm_create(job, &(struct charter){GROUP_WHOLE_JOB, .size = job->settings.size}, network, comm);
     job_release(job);
     return status;
 }
@@ -94,6 +125,7 @@ xylem_status xylem_comm_destroy(xylem_comm *comm)
     if (!comm)
         return XYLEM_OK;
     xylem_status status = reported(engine_close(comm->engine));
+    subgroups_forget(comm);
     free(comm->previous_ranks);
     free(comm);
     return status;
@@ -103,6 +135,20 @@ void xylem_comm_abort(xylem_comm *comm)
 {
     if (comm)
         engine_break(comm->engine, fail(XYLEM_ERR_ABORTED, "it aborted the communicator"));
+}
+
+xylem_status xylem_comm_status(xylem_comm *comm)
+{
+    if (!comm)
+        return report_argument("xylem_comm_status: comm is null");
+    struct engine *engine = comm->engine;
+    TRY(reported(engine_check_owner(engine)));
+    /* The engine's lock may be held for a long time, and the group's copy of the failure needs none. */
+    xylem_status status = engine->group.failure;
+    if (status == XYLEM_OK)
+        return XYLEM_OK;
+    engine->failure_is_known = true;
+    return reported(fail(status, "%s", engine->group.failure_text));
 }
 
 xylem_status xylem_comm_set_timeout(xylem_comm *comm, double seconds)

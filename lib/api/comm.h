@@ -13,13 +13,29 @@ struct xylem_comm {
     int rank, size;
     int *previous_ranks; /* null unless a shrink made it */
     char transports[128];
+    unsigned shrinks;            /* between this communicator and the one that... */
+    char stem[GROUP_NAME_BYTES]; /* ...has this name */
+
+    /* The job's lock guards these. */
+    void *subgroups;         /* a tree of how often each list and name has been used */
+    uint64_t unrecorded_key; /* of one that has been used once, when there was no memory to record it */
 };
 
-/* `members` is null for the whole job. */
-xylem_status comm_create(struct job *job, uint64_t id, const int *members, int size, struct link_cost network,
+xylem_status comm_create(struct job *job, const struct charter *charter, struct link_cost network,
                          xylem_comm **out);
-xylem_status comm_create_child(const xylem_comm *parent, uint64_t id, const int *members, int size,
-                               xylem_comm **comm);
+xylem_status comm_create_child(const xylem_comm *parent, const struct charter *charter, xylem_comm **comm);
+
+/* Tells the child's other ranks that this one will never build it, for the reason in the thread's last error.
+ */
+xylem_status comm_abandon_child(const xylem_comm *parent, const struct charter *charter, int rank,
+                                xylem_status status);
+
+/* The charter of a child that has no members yet, and is named "PARENT/LABEL". */
+struct charter comm_charter(const xylem_comm *parent, enum birth birth, uint64_t occasion, uint64_t which,
+                            const char *parents_name, const char *label);
+
+/* Frees what xylem_comm_subgroup has kept for the parent. */
+void subgroups_forget(xylem_comm *parent);
 
 /* Leaves xylem_last_error() as it was. */
 xylem_status comm_barrier(xylem_comm *comm, xylem_request **request);

@@ -6,12 +6,17 @@
 
 #include <math.h>
 
+static struct phrase own_number(const xylem_comm *comm)
+{
+    return group_number_rank(&comm->engine->group, comm->rank);
+}
+
 static struct phrase neighbour(const struct engine *engine, int rank)
 {
     if (rank == NOBODY)
         return phrase("none");
     const struct route *route = &engine->group.job->routes[engine->route_of_rank[rank]];
-    return phrase("%d by %s", rank, route->devices[0]->transport->name);
+    return phrase("%d by %s", engine->group.member_of_rank[rank], route->devices[0]->transport->name);
 }
 
 static void explain_routes(const xylem_comm *comm)
@@ -25,10 +30,10 @@ static void explain_routes(const xylem_comm *comm)
             peers += rank != comm->rank && engine->route_of_rank[rank] == i;
         if (peers)
             log_at(XYLEM_LOG_INFO,
-                   "rank %d: %s on device %s for %d of its peers, as the first of %s that reaches them; "
+                   "%s: %s on device %s for %d of its peers, as the first of %s that reaches them; "
                    "slots hold %s",
-                   comm->rank, route->devices[0]->transport->name, route_name_devices(route).text, peers,
-                   transport_list_text(settings_transports(&job->settings)).text,
+                   own_number(comm).text, route->devices[0]->transport->name, route_name_devices(route).text,
+                   peers, transport_list_text(settings_transports(&job->settings)).text,
                    phrase_bytes(route->eager_limit).text);
     }
 }
@@ -45,7 +50,7 @@ static void explain_unevenness(const xylem_comm *comm)
     for (int host = 0; host < layout->hosts; host++) {
         int rank = layout->rank_at[layout->host_start[host]];
         if (layout->slowness[host] > 1)
-            log_at(XYLEM_LOG_INFO, "rank %d (%s) has a slow link: %s", rank,
+            log_at(XYLEM_LOG_INFO, "rank %d (%s) has a slow link: %s", engine->group.member_of_rank[rank],
                    engine->group.job->members[engine->group.member_of_rank[rank]].host,
                    phrase_rate(network->bandwidth / layout->slowness[host]).text);
     }
@@ -65,12 +70,12 @@ static void explain_neighbours(const xylem_comm *comm)
     const struct engine *engine = comm->engine;
     struct ring ring = ring_of(&engine->layout);
     log_at(XYLEM_LOG_INFO,
-           "rank %d: ring: from %s, to %s; a host's ranks are adjacent, so the ring enters each host once%s",
-           comm->rank, neighbour(engine, ring.previous).text, neighbour(engine, ring.next).text,
+           "%s: ring: from %s, to %s; a host's ranks are adjacent, so the ring enters each host once%s",
+           own_number(comm).text, neighbour(engine, ring.previous).text, neighbour(engine, ring.next).text,
            engine->layout.racks > 1 ? ", and each rack" : "");
     for (int tree = 0; tree < 2; tree++) {
         struct family family = binary_family(&engine->layout, tree);
-        log_at(XYLEM_LOG_INFO, "rank %d: tree %d: parent %s; children %s, %s; %s", comm->rank, tree,
+        log_at(XYLEM_LOG_INFO, "%s: tree %d: parent %s; children %s, %s; %s", own_number(comm).text, tree,
                neighbour(engine, family.parent).text,
                neighbour(engine, family.child_count > 0 ? family.children[0] : NOBODY).text,
                neighbour(engine, family.child_count > 1 ? family.children[1] : NOBODY).text,

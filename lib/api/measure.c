@@ -59,7 +59,7 @@ static xylem_status measure_burst(xylem_comm *comm, uint8_t *memory, double hop,
 {
     double at_rate = (double)burst_bytes / cost->bandwidth, seconds, quickest = at_rate;
     for (int i = 0; i < TRIES && at_rate > 2 * hop && at_rate < long_enough_seconds; i++) {
-        poll(NULL, 0, milliseconds_until(clock_now() + 2 * at_rate));
+        poll(NULL, 0, (int)ceil(2 * at_rate * 1e3));
         TRY(xylem_barrier(comm, NULL));
         TRY(time_together(comm, shift_round_ring, memory, burst_bytes, &seconds));
         quickest = fmin(quickest, fmax(seconds - hop, hop));
@@ -132,7 +132,7 @@ xylem_status network_find_cost(struct job *job, struct link_cost *cost)
 
     double start = clock_now();
     xylem_comm *comm;
-    TRY(comm_create(job, GROUP_MEASURING, NULL, job->settings.size, *cost, &comm));
+    TRY(comm_create(job, &(struct charter){GROUP_MEASURING, .size = job->settings.size}, *cost, &comm));
     uint8_t *memory = calloc(2, last_bytes);
     xylem_status status = memory ? measure(comm, memory, job->crowding, cost)
                                  : engine_break(comm->engine, fail_no_memory("timing the network"));

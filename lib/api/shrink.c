@@ -5,6 +5,7 @@
 #include "util/log.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* `ranks` gets the survivors' numbers in the parent. */
 static xylem_status build_child(xylem_comm *parent, int *ranks, int *members, xylem_comm **child)
@@ -14,14 +15,19 @@ static xylem_status build_child(xylem_comm *parent, int *ranks, int *members, xy
     TRY(shrink_agree(parent->engine, ranks, &size));
     for (int rank = 0; rank < size; rank++)
         members[rank] = group->member_of_rank[ranks[rank]];
-    /* A split's occasion is the number of its call, and never 0. */
-    TRY(comm_create_child(parent, group_child_id(group, 0, 0), members, size, child));
-    shrink_hand_down_deaths(parent->engine, ranks, (*child)->engine);
+    struct charter charter =
+        comm_charter(parent, BIRTH_SHRINK, 0, 0, parent->stem, phrase("shrink-%u", parent->shrinks + 1).text);
+    charter.members = members;
+    charter.size = size;
+    TRY(comm_create_child(parent, &charter, child));
+    (*child)->shrinks = parent->shrinks + 1;
+    memcpy((*child)->stem, parent->stem, sizeof parent->stem);
     return XYLEM_OK;
 }
 
 static xylem_status shrink(xylem_comm *parent, xylem_comm **child)
 {
+    TRY(shrink_begin(parent->engine));
     int *ranks = calloc((size_t)parent->size, sizeof *ranks);
     int *members = calloc((size_t)parent->size, sizeof *members);
     xylem_status status = XYLEM_ERR_RESOURCE;
@@ -29,6 +35,7 @@ static xylem_status shrink(xylem_comm *parent, xylem_comm **child)
         status = build_child(parent, ranks, members, child);
     else
         engine_break(parent->engine, fail_no_memory("a shrink"));
+    shrink_end(parent->engine, status);
     free(members);
     if (status == XYLEM_OK)
         (*child)->previous_ranks = ranks;
@@ -46,9 +53,7 @@ static void confirm(xylem_comm *comm)
     comm->engine->sequence = UINT64_MAX;
     engine_unlock(comm->engine);
     comm_barrier(comm, NULL);
-    engine_lock(comm->engine);
     comm->engine->failure_is_known = false;
-    engine_unlock(comm->engine);
 }
 
 xylem_status xylem_comm_shrink(xylem_comm *broken, xylem_comm **survivors)
@@ -63,8 +68,9 @@ xylem_status xylem_comm_shrink(xylem_comm *broken, xylem_comm **survivors)
     if (status != XYLEM_OK)
         return reported(fail(status, "shrink: %s", error_latest()));
     confirm(child);
-    log_at(XYLEM_LOG_INFO, "rank %d of %d goes on as rank %d of %d", broken->rank, broken->size, child->rank,
-           child->size);
+    log_at(XYLEM_LOG_INFO, "%s goes on as rank %d of %d survivors, out of %d",
+           group_number_rank(&broken->engine->group, broken->rank).text, child->rank, child->size,
+           broken->size);
     *survivors = child;
     return XYLEM_OK;
 }

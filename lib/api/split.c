@@ -1,8 +1,10 @@
 /* Splits a communicator: its ranks swap colours and keys, and each builds its own child from them. */
 #include "api/check.h"
 
+#include "control/post.h"
 #include "util/numbers.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 struct wish {
@@ -34,10 +36,18 @@ static xylem_status split(xylem_comm *parent, struct wish own, struct wish *wish
         if (wishes[rank].color == own.color)
             wishes[size++] = (struct wish){own.color, wishes[rank].key, rank};
     qsort(wishes, (size_t)size, sizeof *wishes, by_key_then_rank);
-    for (int rank = 0; rank < size; rank++)
+    int own_rank = 0;
+    for (int rank = 0; rank < size; rank++) {
         members[rank] = group->member_of_rank[wishes[rank].rank];
-    return comm_create_child(parent, group_child_id(group, wanted.sequence, (uint64_t)own.color), members,
-                             size, comm);
+        own_rank = wishes[rank].rank == own.rank ? rank : own_rank;
+    }
+    struct charter charter =
+        comm_charter(parent, BIRTH_SPLIT, wanted.sequence, (uint64_t)own.color, group->name,
+                     phrase("split-%" PRIu64 ".%d", wanted.sequence, own.color).text);
+    charter.members = members;
+    charter.size = size;
+    xylem_status status = comm_create_child(parent, &charter, comm);
+    return status == XYLEM_OK ? status : comm_abandon_child(parent, &charter, own_rank, status);
 }
 
 xylem_status xylem_comm_split(xylem_comm *parent, int color, int key, xylem_comm **comm)
@@ -46,11 +56,14 @@ xylem_status xylem_comm_split(xylem_comm *parent, int color, int key, xylem_comm
         *comm = NULL;
     if (!parent || !comm)
         return report_argument("xylem_comm_split: %s is null", parent ? "comm" : "parent");
+    TRY(reported(engine_check_owner(parent->engine)));
+    post_begin_split(&parent->engine->group);
     struct wish *wishes = calloc((size_t)parent->size, sizeof *wishes);
     int *members = calloc((size_t)parent->size, sizeof *members);
     xylem_status status = wishes && members
                               ? split(parent, (struct wish){color, key, parent->rank}, wishes, members, comm)
                               : engine_break(parent->engine, fail_no_memory("a split"));
+    post_end_split(&parent->engine->group);
     free(wishes);
     free(members);
     return reported(status);

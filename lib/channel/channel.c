@@ -176,6 +176,16 @@ static bool within_budget(const struct peer *peer, size_t bytes)
     return peer->p2p_sent - peer->p2p_returned + p2p_weight(bytes) <= p2p_budget(peer);
 }
 
+bool channel_is_connected(const struct channel *channel, int rank)
+{
+    return channel->peer_at[rank] && channel->peer_at[rank]->primary;
+}
+
+bool channel_has_heard_from(const struct channel *channel, int rank)
+{
+    return channel->peer_at[rank] && channel->peer_at[rank]->taken != FIRST_SEQUENCE;
+}
+
 void channel_connect(struct channel *channel, int rank)
 {
     peer_for(channel, rank);

@@ -112,6 +112,7 @@ struct channel_owner {
     const struct channel_demand *demand;
     void (*carry)(void *context, int peer, const struct link_note *note);
     void *context;
+    struct phrase (*name)(void *context, int rank); /* for the log; null gives "rank N" */
 };
 
 struct channel;
@@ -126,6 +127,10 @@ void channel_take_note(struct channel *channel, int rank, const struct link_note
 
 /* The peer will send nothing more. That becomes a failure only if a transfer needs it. */
 void channel_peer_gone(struct channel *channel, int rank);
+
+/* Whether a link to the peer has come up, and whether any message has come from it. */
+bool channel_is_connected(const struct channel *channel, int rank);
+bool channel_has_heard_from(const struct channel *channel, int rank);
 
 /* Starts to open the links to a peer, as the first transfer would. */
 void channel_connect(struct channel *channel, int rank);

@@ -20,6 +20,11 @@ static bool leads(const struct channel *channel, const struct peer *peer)
     return channel->owner.self < peer->rank;
 }
 
+static struct phrase name_rank(const struct channel *channel, int rank)
+{
+    return channel->owner.name ? channel->owner.name(channel->owner.context, rank) : phrase("rank %d", rank);
+}
+
 static bool has_list(const struct pairing *pairing)
 {
     return pairing->listed && pairing->listed == pairing->theirs[0].count;
@@ -163,8 +168,8 @@ void pairing_take_probe(struct channel *channel, struct peer *peer, const struct
     uint16_t own = link->own_rail, their = link->their_rail;
     link->bandwidth = fmin(own_info(peer, own)->bandwidth, peer->pairing->theirs[their].bandwidth);
     link_use(channel, link);
-    log_at(XYLEM_LOG_DEBUG, "rank %d reaches rank %d from %s", channel->owner.self, peer->rank,
-           link_name(link).text);
+    log_at(XYLEM_LOG_DEBUG, "%s reaches %s from %s", name_rank(channel, channel->owner.self).text,
+           name_rank(channel, peer->rank).text, link_name(link).text);
     if (leads(channel, peer) && !channel->closing && !peer->leaving)
         for (unsigned made = links_between(peer, own, their); made < peer->route->queue_pairs; made++)
             open_link(channel, peer, own, their);
@@ -187,11 +192,11 @@ static void warn_of_idle_devices(const struct channel *channel, const struct pee
         if (is_taken(peer, link->own_rail, link->their_rail, true) ||
             !route_claim_warning(peer->route, link->own_rail))
             continue;
-        log_at(
-            XYLEM_LOG_WARN,
-            "rank %d reaches rank %d without the link from %s, which %s; check its cable and switch port, or "
-            "leave it out of XYLEM_DEVICES",
-            channel->owner.self, peer->rank, link_name(link).text, link->failed ? "failed" : "is silent");
+        log_at(XYLEM_LOG_WARN,
+               "%s reaches %s without the link from %s, which %s; check its cable and switch port, or "
+               "leave it out of XYLEM_DEVICES",
+               name_rank(channel, channel->owner.self).text, name_rank(channel, peer->rank).text,
+               link_name(link).text, link->failed ? "failed" : "is silent");
     }
 }
 
@@ -212,7 +217,7 @@ void pairing_advance(struct channel *channel, struct peer *peer)
         return;
     }
     bool untried = has_untried_link(peer, false);
-    if (!has_list(pairing) || has_untried_link(peer, true) || (untried && clock_now() < pairing->deadline))
+    if (!has_list(pairing) || has_untried_link(peer, true) || (untried && clock_awake() < pairing->deadline))
         return;
     if (leads(channel, peer) && !pairing->crossed) {
         pairing->crossed = true;
@@ -224,10 +229,10 @@ void pairing_advance(struct channel *channel, struct peer *peer)
         peer_send_note(channel, peer, (struct link_note){.kind = NOTE_UNREACHABLE});
         give_up(channel, peer);
     } else if (leads(channel, peer) && route_claim_warning(peer->route, MAX_RAILS)) {
-        log_at(
-            XYLEM_LOG_WARN,
-            "rank %d has no answer yet from rank %d on %s; check the cables, the addresses and any firewall "
-            "(RoCE needs UDP port 4791)",
-            channel->owner.self, peer->rank, route_name_devices(peer->route).text);
+        log_at(XYLEM_LOG_WARN,
+               "%s has no answer yet from %s on %s; check the cables, the addresses and any firewall "
+               "(RoCE needs UDP port 4791)",
+               name_rank(channel, channel->owner.self).text, name_rank(channel, peer->rank).text,
+               route_name_devices(peer->route).text);
     }
 }

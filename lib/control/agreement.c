@@ -19,6 +19,7 @@ struct peer {
     uint8_t stage;
     bool heard, left;
     bool voted; /* in the phase that this rank leads */
+    bool checking, was_held_up;
 };
 
 struct agreement {
@@ -35,6 +36,7 @@ struct agreement {
     uint64_t ballot;
     uint64_t inherited; /* the latest ballot that a voter had accepted, whose value is then the proposal */
     uint8_t *proposal;
+    struct reach *reach; /* by rank */
     struct peer peers[];
 };
 
@@ -57,13 +59,17 @@ struct agreement *agreement_create(struct agreement_setup setup)
 {
     struct agreement *a = calloc(1, sizeof *a + (size_t)setup.size * sizeof *a->peers);
     struct agreement_message *own = calloc(1, message_bytes(setup.size) + set_bytes(setup.size));
-    if (!a || !own) {
+    struct reach *reach = calloc((size_t)setup.size, sizeof *reach);
+    if (!a || !own || !reach) {
+        free(reach);
         free(a);
         free(own);
         return NULL;
     }
     a->setup = setup;
     a->own = own;
+    a->reach = reach;
+    a->leader = -1;
     a->value = own->sets;
     a->dead = a->value + set_bytes(setup.size);
     a->proposal = a->dead + set_bytes(setup.size);
@@ -75,8 +81,10 @@ struct agreement *agreement_create(struct agreement_setup setup)
 
 void agreement_destroy(struct agreement *a)
 {
-    if (a)
-        free(a->own);
+    if (!a)
+        return;
+    free(a->reach);
+    free(a->own);
     free(a);
 }
 
@@ -125,11 +133,22 @@ enum standing agreement_standing(const struct agreement *a, int rank, double now
     return a->peers[rank].stage == STAGE_OUTSIDE ? STANDING_LATE : STANDING_JOINED;
 }
 
+static double patience(const struct agreement *a, bool is_extended)
+{
+    return (is_extended ? 2 : 1) * a->setup.patience;
+}
+
+/* When the last late rank is given up on. */
+static double end_of_patience(const struct agreement *a)
+{
+    return a->since + patience(a, a->own->flags & FLAG_EXTENDED);
+}
+
 static bool is_given_up(const struct agreement *a, int rank, double now)
 {
     const struct peer *peer = &a->peers[rank];
     return is_gone(a, rank) || is_silent(a, rank, now) || peer->stage == STAGE_DONE ||
-           (peer->heard && peer->stage == STAGE_OUTSIDE && now >= a->since + a->setup.patience);
+           (peer->heard && peer->stage == STAGE_OUTSIDE && now >= a->since + patience(a, peer->was_held_up));
 }
 
 /* `count` leaves out the dead. */
@@ -148,6 +167,46 @@ static void tell(struct agreement *a, int rank, enum agreement_request request, 
     a->own->request = request;
     a->own->waited = a->own->stage == STAGE_JOINED ? now - a->since : 0;
     a->setup.send(a->setup.context, rank, a->own, message_bytes(a->setup.size));
+}
+
+static void set_flag(struct agreement *a, enum agreement_flag flag, bool is_set)
+{
+    a->own->flags = is_set ? a->own->flags | flag : a->own->flags & ~(uint32_t)flag;
+}
+
+void agreement_note_lateness(struct agreement *a, int rank)
+{
+    a->peers[rank].heard = true;
+    a->peers[rank].asked_at = INFINITY;
+}
+
+void agreement_set_held_up(struct agreement *a, bool is_held_up)
+{
+    set_flag(a, FLAG_HELD_UP, is_held_up);
+}
+
+void agreement_set_cuts(struct agreement *a, bool is_checking, struct cuts cuts, double now)
+{
+    struct peer *self = &a->peers[a->setup.rank];
+    bool is_news = is_checking != self->checking || memcmp(&cuts, &a->own->cuts, sizeof cuts) != 0;
+    set_flag(a, FLAG_CHECKING, is_checking);
+    self->checking = is_checking;
+    a->reach[a->setup.rank].cuts = a->own->cuts = cuts;
+    if (is_news && a->own->stage == STAGE_JOINED && a->leader >= 0)
+        tell(a, a->leader, AGREEMENT_REPORT, now);
+}
+
+int agreement_awaited(const struct agreement *a, double now)
+{
+    if (a->leader != a->setup.rank)
+        return a->leader;
+    int silent = -1;
+    for (int rank = a->setup.size - 1; rank >= 0; rank--) {
+        if (agreement_standing(a, rank, now) == STANDING_LATE)
+            return rank;
+        silent = agreement_standing(a, rank, now) == STANDING_SILENT ? rank : silent;
+    }
+    return silent;
 }
 
 static void promise(struct agreement *a, uint64_t ballot)
@@ -196,6 +255,8 @@ static bool is_well_formed(const struct agreement *a, int from, const struct agr
     const uint8_t *value = message->sets, *dead = value + set_bytes(size);
     if (message->request > AGREEMENT_ACCEPT || message->stage > STAGE_DONE || !(message->waited >= 0))
         return false;
+    if (!cuts_are_well_formed(&message->cuts, from, size))
+        return false;
     if (!set_is_within(value, size) || !set_is_within(dead, size) || set_has(dead, a->setup.rank) ||
         set_has(dead, from) || (message->accepted != 0) != (set_count(value, size) != 0))
         return false;
@@ -213,6 +274,11 @@ static void take_news(struct agreement *a, int from, const struct agreement_mess
     peer->heard = true;
     peer->asked_at = INFINITY;
     peer->stage = (uint8_t)message->stage;
+    peer->checking = message->flags & FLAG_CHECKING;
+    a->reach[from].cuts = message->cuts;
+    peer->was_held_up |= message->stage == STAGE_OUTSIDE && message->flags & FLAG_HELD_UP;
+    if (peer->was_held_up || message->flags & FLAG_EXTENDED)
+        a->own->flags |= FLAG_EXTENDED;
     const uint8_t *dead = message->sets + set_bytes(a->setup.size);
     for (size_t i = 0; i < set_bytes(a->setup.size); i++) {
         a->deaths += __builtin_popcount(dead[i] & (uint8_t)~a->dead[i]);
@@ -221,7 +287,7 @@ static void take_news(struct agreement *a, int from, const struct agreement_mess
     if (message->promised > a->highest)
         a->highest = message->promised;
     /* So that all run out of patience together. */
-    a->since = fmin(a->since, now - fmin(message->waited, a->setup.patience));
+    a->since = fmin(a->since, now - fmin(message->waited, patience(a, a->own->flags & FLAG_EXTENDED)));
 }
 
 static void count_vote(struct agreement *a, int from, const struct agreement_message *message)
@@ -292,18 +358,30 @@ static bool votes_are_a_quorum(const struct agreement *a)
     return is_quorum(a, votes, a->peers[0].voted);
 }
 
-/* The survivors are those who have voted, once nobody else is worth waiting for. */
-static bool draw_up_proposal(struct agreement *a, double now)
+/* The candidates are those who have voted, once nobody else is worth waiting for. */
+static bool list_candidates(struct agreement *a, double now)
 {
     memset(a->proposal, 0, set_bytes(a->setup.size));
     for (int rank = 0; rank < a->setup.size; rank++) {
         if (is_given_up(a, rank, now))
             continue;
-        if (!a->peers[rank].voted)
+        if (!a->peers[rank].voted || a->peers[rank].checking)
             return false;
         set_add(a->proposal, rank);
     }
-    return is_quorum(a, set_count(a->proposal, a->setup.size), set_has(a->proposal, 0));
+    return true;
+}
+
+static bool draw_up_proposal(struct agreement *a, double now)
+{
+    for (enum tie tie = TIE_SPARES_REPORTER; tie <= TIE_SPARES_LOWER; tie++) {
+        if (!list_candidates(a, now))
+            return false;
+        cuts_separate(a->proposal, a->reach, a->setup.size, tie);
+        if (is_quorum(a, set_count(a->proposal, a->setup.size), set_has(a->proposal, 0)))
+            return true;
+    }
+    return false;
 }
 
 static void lead(struct agreement *a, bool polling, double now)
@@ -367,7 +445,7 @@ static void take_part(struct agreement *a, double now)
         return;
     a->next_poll = now + a->setup.silence / POLLS_IN_A_SILENCE;
     /* Near the end every rank calls the roll, so that it can say who is missing. */
-    if (leader == a->setup.rank || now >= a->since + a->setup.patience + a->setup.silence)
+    if (leader == a->setup.rank || now >= end_of_patience(a) + a->setup.silence)
         poll_everyone(a, now);
     else
         poll_leaders(a, now);
@@ -382,7 +460,7 @@ static enum agreement_outcome judge(const struct agreement *a, double now)
         remaining += !is_gone(a, rank);
     if (!is_quorum(a, remaining, !is_gone(a, 0)))
         return AGREEMENT_DESERTED;
-    return now >= a->since + a->setup.patience + 2 * a->setup.silence ? AGREEMENT_EXPIRED : AGREEMENT_OPEN;
+    return now >= end_of_patience(a) + 2 * a->setup.silence ? AGREEMENT_EXPIRED : AGREEMENT_OPEN;
 }
 
 void agreement_withdraw(struct agreement *a)

@@ -5,7 +5,7 @@
 #ifndef XYLEM_AGREEMENT_H
 #define XYLEM_AGREEMENT_H
 
-#include "control/agreement_sets.h"
+#include "control/cuts.h"
 
 enum agreement_request {
     AGREEMENT_REPORT, /* wants no answer */
@@ -20,11 +20,19 @@ enum agreement_stage {
     STAGE_DONE
 };
 
+enum agreement_flag {
+    FLAG_CHECKING = 1, /* the sender is still finding out whom it cannot reach */
+    FLAG_HELD_UP = 2,  /* it has not called shrink, but waits in another call, which has a deadline too */
+    FLAG_EXTENDED = 4  /* some rank was held up, so the agreement may take twice as long */
+};
+
 /* Every message is its sender's whole state. A ballot of 0 is none. */
 struct agreement_message {
     uint32_t request, stage;
     uint64_t promised, accepted, decided;
-    double waited;  /* since the first rank joined, as far as the sender knows */
+    double waited; /* since the first rank joined, as far as the sender knows */
+    uint32_t flags;
+    struct cuts cuts;
     uint8_t sets[]; /* the survivors that it has accepted, and then the ranks that are proved dead */
 };
 
@@ -69,11 +77,23 @@ bool agreement_receive(struct agreement *agreement, int from, const void *messag
 void agreement_note_death(struct agreement *agreement, int rank); /* only with proof */
 void agreement_note_leaving(struct agreement *agreement, int rank);
 
+/* The rank is alive, but has not built the communicator yet. */
+void agreement_note_lateness(struct agreement *agreement, int rank);
+
+/* A rank that is held up in another call is waited for twice as long. */
+void agreement_set_held_up(struct agreement *agreement, bool is_held_up);
+
+/* No survivors are proposed while a voter is checking. Of each pair with a cut, one rank is left out. */
+void agreement_set_cuts(struct agreement *agreement, bool is_checking, struct cuts cuts, double now);
+
 /* After joining, call this whenever there is news and when `*due` comes, for as long as it says OPEN. */
 enum agreement_outcome agreement_advance(struct agreement *agreement, double now, double *due);
 
 /* Null until this rank has decided. */
 const uint8_t *agreement_survivors(const struct agreement *agreement);
+
+/* The rank that this one waits for, or -1. */
+int agreement_awaited(const struct agreement *agreement, double now);
 
 enum standing agreement_standing(const struct agreement *agreement, int rank, double now);
 

@@ -21,6 +21,11 @@ static inline void set_add(uint8_t *set, int rank)
     set[rank / 8] |= (uint8_t)(1 << rank % 8);
 }
 
+static inline void set_remove(uint8_t *set, int rank)
+{
+    set[rank / 8] &= (uint8_t) ~(1 << rank % 8);
+}
+
 static inline int set_count(const uint8_t *set, int size)
 {
     int count = 0;

@@ -7,15 +7,25 @@
 #include <stdatomic.h>
 
 enum mail_kind {
+    /* For a group. The frame's subject is its id, and its origin comes before the body. */
     MAIL_LINK_NOTE = MESH_FIRST_KIND,
-    MAIL_PARTED,   /* the sender's group has closed; from the mesh itself, the body is an enum parting */
-    MAIL_GREETING, /* only opens the connection to a neighbour */
+    MAIL_PARTED,   /* the sender's group has closed; from the job itself, the body is an enum parting */
+    MAIL_GREETING, /* draws out the news, if the group has failed or closed at its receiver */
     MAIL_LEAVING,
-    MAIL_FATE,
     MAIL_FAILURE,
+    MAIL_CLAIM,
+    MAIL_AGREEMENT,
+    MAIL_UNBUILT, /* answers AGREEMENT: the sender is alive, but has not built the group yet */
     MAIL_QUESTION,
+
+    /* For the process. */
     MAIL_ANSWER,
-    MAIL_AGREEMENT
+    MAIL_PING,  /* asks for nothing but the mesh's acknowledgement */
+    MAIL_DEATH, /* the subject is a member whose death is proved */
+    MAIL_CAUSE, /* the text of the sender's first failure, or none once it has recovered */
+    MAIL_CENSUS,
+    MAIL_CENSUS_REPORT,
+    MAIL_KINDS_END
 };
 
 enum {
@@ -23,9 +33,42 @@ enum {
     GROUP_MEASURING
 };
 
+enum {
+    GROUP_NAME_BYTES = 64
+};
+
+enum birth {
+    BIRTH_START_UP,
+    BIRTH_SPLIT,
+    BIRTH_SHRINK,
+    BIRTH_SUBGROUP,
+    BIRTH_LATE_SUBGROUP /* by a rank that had already called shrink on the parent */
+};
+
+/* How a group came to be. From it, a member that lacks the group can tell whether it ever will have it. */
+struct origin {
+    uint64_t parent, birth;
+};
+
+/* What all ranks of a new group work out alike. */
+struct charter {
+    uint64_t id;
+    struct origin origin;
+    char name[GROUP_NAME_BYTES]; /* empty for the whole job */
+    const int *members;          /* null for the whole job */
+    int size;
+};
+
+/* The body of MAIL_FAILURE. */
+struct failure {
+    uint32_t status;
+    char text[ERROR_TEXT_BYTES];
+};
+
 struct mail {
     struct list node;
     uint64_t group;
+    struct origin origin;
     int from; /* a rank; while the mail is early, a member */
     uint32_t kind, bytes;
     _Alignas(uint64_t) uint8_t body[];
@@ -35,6 +78,8 @@ struct group {
     struct list node;
     struct job *job;
     uint64_t id;
+    struct origin origin;
+    char name[GROUP_NAME_BYTES];
     int rank, size;
     int *member_of_rank;
     int *rank_of_member; /* -1 for those outside */
@@ -44,28 +89,45 @@ struct group {
     _Atomic bool has_mail, lost_mail;
     void (*alert)(void *context);
     void *context;
+
+    /* What the control thread needs to answer for the engine, which may be busy. */
+    _Atomic uint64_t latest_call;
+    _Atomic unsigned bodies;      /* large receives that are running */
+    _Atomic xylem_status failure; /* set once, after its text */
+    const char *failure_text;
+
+    /* What decides whether a child can still be built. The job's lock guards it. */
+    unsigned splitting;
+    bool shrinking, has_called_shrink;
+    struct failure shrink_failure; /* of the latest shrink; its status is OK if there was none */
 };
 
-/* `members` is null for the whole job. The group holds on to the job. */
-xylem_status group_open(struct group *group, struct job *job, uint64_t id, const int *members, int size);
+/* The group holds on to the job. */
+xylem_status group_open(struct group *group, struct job *job, const struct charter *charter);
+
+/* Lets go of the job. The group can still number its ranks until it is freed. */
 void group_close(struct group *group);
+void group_free(struct group *group);
 
 /* An id that the child's ranks work out alike, from what sets it apart from the parent's other children. */
-uint64_t group_child_id(const struct group *parent, uint64_t occasion, uint64_t which);
+uint64_t group_child_id(const struct group *parent, enum birth birth, uint64_t occasion, uint64_t which);
 
-/* From now on, mail is delivered. */
-void group_listen(struct group *group, void (*alert)(void *context), void *context);
+/* If memory runs out, this returns false and sets `lost_mail`. */
+bool group_send(struct group *group, int rank, enum mail_kind kind, const void *body, size_t bytes);
 
-void group_stop_listening(struct group *group);
+/* Ranks a power of two apart stay in contact, so that news gets round any few that fail. */
+bool are_neighbours(int rank, int other, int size);
 
-void group_send(const struct group *group, int rank, enum mail_kind kind, const void *body, size_t bytes);
+static inline bool group_is_neighbour(const struct group *group, int rank)
+{
+    return are_neighbours(group->rank, rank, group->size);
+}
 
-/* Ranks a power of two apart keep a connection, so each death is seen, and news gets round any few that fail.
- */
-bool group_is_neighbour(const struct group *group, int rank);
-
-/* A neighbour, or another rank whose process has a connection to this one. */
+/* A neighbour, or another rank whose process is a contact of this one. */
 bool group_is_in_touch(const struct group *group, int rank);
+
+/* Null if this member has no such group now. The job's lock must be held. */
+struct group *group_find(const struct job *job, uint64_t id);
 
 /* False, with nothing copied, unless the body has exactly this length. */
 bool mail_read(const struct mail *mail, void *body, size_t bytes);
@@ -73,12 +135,17 @@ bool mail_read(const struct mail *mail, void *body, size_t bytes);
 /* The caller frees it. Null if there is none. */
 struct mail *group_take_mail(struct group *group);
 
-/* "rank 5 (node07, pid 3141)" */
-struct phrase group_name_rank(const struct group *group, int rank);
+/* Messages name a rank by its number in the job. In any other group, its number there follows. */
+struct rank_name {
+    char text[sizeof(struct phrase) + GROUP_NAME_BYTES];
+};
 
-/* For job.c. The context is the job. */
-void groups_receive(void *context, int member, struct frame frame, const uint8_t *body);
-void groups_parted(void *context, int member, enum parting parting);
-void mail_free_all(struct list *mailbox);
+/* "rank 5 (node07, pid 3141) [rank 1 of row]" */
+struct rank_name member_name(const struct job *job, int member, const char *group_name, int rank);
+struct rank_name group_name_rank(const struct group *group, int rank);
+
+/* "rank 5 [rank 1 of row]" */
+struct phrase member_number(int member, const char *group_name, int rank);
+struct phrase group_number_rank(const struct group *group, int rank);
 
 #endif

@@ -64,6 +64,20 @@ xylem_status interfaces_list(const char *landmark, struct addresses *own)
     return XYLEM_OK;
 }
 
+size_t interfaces_list_others(const union address *known, union address *others, size_t capacity)
+{
+    struct ifaddrs *entries;
+    if (interfaces_read(&entries) != XYLEM_OK)
+        return 0;
+    size_t count = 0;
+    for (const struct ifaddrs *entry = entries; entry && count < capacity; entry = entry->ifa_next)
+        if (is_usable(entry) && entry->ifa_addr->sa_family == known->any.sa_family &&
+            !addresses_agree_under(NULL, entry->ifa_addr, &known->any))
+            others[count++] = address_from(entry->ifa_addr);
+    freeifaddrs(entries);
+    return count;
+}
+
 enum nearness {
     FAR,
     ATTACHED,

@@ -25,6 +25,9 @@ uint64_t interfaces_identity(void);
  * comes first, then the one that this host's own name has. */
 xylem_status interfaces_list(const char *landmark, struct addresses *own);
 
+/* Finds this host's other addresses of the same family, and returns how many there are. */
+size_t interfaces_list_others(const union address *known, union address *others, size_t capacity);
+
 /* Drops those of another host's addresses that this one has too, as both may on a dead-end bridge. After the
  * first, which is that host's own choice, those on an attached network come before the others. */
 xylem_status interfaces_sort_out(struct addresses *theirs);

@@ -1,25 +1,73 @@
 /* Starts and ends a job. */
 #include "control/job.h"
 
-#include "control/group.h"
+#include "control/census.h"
 #include "control/launcher.h"
+#include "control/post.h"
+#include "control/suspects.h"
+#include "util/clock.h"
 #include "util/log.h"
+#include "util/process.h"
 
 #include <stdlib.h>
 
+/* A neighbour that takes longer is dialled in the background, and the first call that needs it reports it. */
+static const double dialling_seconds = 1;
+
+static bool find_address(void *context, int member, unsigned index, union address *address)
+{
+    const struct member *known = &((const struct job *)context)->members[member];
+    if (index > MAX_OTHER_ADDRESSES || (index > 0 && !known->others[index - 1].any.sa_family))
+        return false;
+    *address = index ? known->others[index - 1] : known->address;
+    address_set_port(address, address_port(&known->address));
+    return true;
+}
+
+static bool has_ended(void *context, int member)
+{
+    const struct job *job = context;
+    const struct member *known = &job->members[member];
+    return known->pid_space && known->pid_space == job->members[job->settings.rank].pid_space &&
+           process_has_ended(known->pid);
+}
+
+/* A job on loopback stays there. Any other listens on all of the host's networks, in case one of them fails.
+ */
+static xylem_status listen_for_members(struct job *job, const struct rendezvous *rendezvous,
+                                       struct member *self)
+{
+    union address listener = self->address = rendezvous->route;
+    if (!address_is_loopback(&listener) &&
+        interfaces_list_others(&listener, self->others, MAX_OTHER_ADDRESSES))
+        listener = (union address){.v6.sin6_family = listener.any.sa_family};
+    TRY(mesh_create(&listener, rendezvous->key, &job->settings, &job->mesh));
+    address_set_port(&self->address, address_port(&listener));
+    return XYLEM_OK;
+}
+
+/* Only a member that this one has dialled can see it die. */
+static void dial_neighbours(struct job *job, double deadline)
+{
+    for (int member = 0; member < job->settings.size; member++)
+        if (are_neighbours(job->settings.rank, member, job->settings.size))
+            mesh_send(job->mesh, member, (struct frame){.kind = MAIL_PING}, NULL, 0, NULL);
+    mesh_await_dials(job->mesh, fmin(deadline, clock_awake() + dialling_seconds));
+}
+
 static xylem_status meet(struct job *job, struct rendezvous *rendezvous)
 {
-    const struct settings *settings = &job->settings;
     struct member self;
-    member_describe_self(&self, settings);
-    self.address = rendezvous->route;
-    TRY(mesh_create(&self.address, rendezvous->key, settings, &job->mesh));
+    member_describe_self(&self, &job->settings);
+    TRY(listen_for_members(job, rendezvous, &self));
     TRY(rendezvous_share(rendezvous, &self, sizeof self, job->members));
     xylem_status status = members_reconcile(job);
     rendezvous->failure_is_shared = status != XYLEM_OK;
     TRY(status);
     TRY(job_find_routes(job, rendezvous));
-    TRY(mesh_start(job->mesh, job->addresses, (struct mesh_listener){groups_receive, groups_parted, job}));
+    census_open(job);
+    TRY(mesh_start(job->mesh, (struct mesh_owner){post_receive, post_parted, find_address, has_ended, job}));
+    dial_neighbours(job, rendezvous->deadline);
     /* Nobody goes on until everybody can. */
     return rendezvous_share(rendezvous, &self, 0, &self);
 }
@@ -29,11 +77,10 @@ static xylem_status start(struct job *job, bool has_secret)
     const struct settings *settings = &job->settings;
     size_t size = (size_t)settings->size;
     job->members = calloc(size, sizeof *job->members);
-    job->addresses = calloc(size, sizeof *job->addresses);
     job->route_of_member = calloc(size, sizeof *job->route_of_member);
     job->host_of_member = calloc(size, sizeof *job->host_of_member);
     job->partings = calloc(size, sizeof *job->partings);
-    if (!job->members || !job->addresses || !job->route_of_member || !job->host_of_member || !job->partings)
+    if (!job->members || !job->route_of_member || !job->host_of_member || !job->partings)
         return fail_no_memory("the table of ranks");
     if (size == 1) {
         member_describe_self(job->members, settings);
@@ -68,14 +115,25 @@ static xylem_status check_identity(struct settings *settings)
     return XYLEM_OK;
 }
 
-xylem_status job_create(const struct settings *settings, struct job **out)
+void job_init(struct job *job)
 {
-    struct job *job = malloc(sizeof *job);
-    if (!job)
-        return fail_no_memory("a job");
-    *job = (struct job){.settings = *settings, .lock = PTHREAD_MUTEX_INITIALIZER, .users = 1};
+    pthread_mutex_init(&job->lock, NULL);
+    job->users = 1;
     list_init(&job->groups);
     list_init(&job->early_mail);
+    list_init(&job->waits);
+    list_init(&job->askers);
+    list_init(&job->causes);
+    list_init(&job->suspects);
+}
+
+xylem_status job_create(const struct settings *settings, struct job **out)
+{
+    struct job *job = calloc(1, sizeof *job);
+    if (!job)
+        return fail_no_memory("a job");
+    job->settings = *settings;
+    job_init(job);
     xylem_status status = launcher_consult(&job->settings);
     if (status == XYLEM_OK)
         status = check_identity(&job->settings);
@@ -99,12 +157,12 @@ void job_release(struct job *job)
     if (--job->users > 0)
         return;
     mesh_destroy(job->mesh);
-    mail_free_all(&job->early_mail);
-    bytes_free(&job->closed_groups);
+    census_free(job);
+    post_clear(job);
+    suspects_clear(job);
     for (size_t i = 0; i < job->route_count; i++)
         route_release(&job->routes[i]);
     free(job->members);
-    free(job->addresses);
     free(job->route_of_member);
     free(job->host_of_member);
     free(job->partings);

@@ -8,9 +8,16 @@
 #include <pthread.h>
 #include <sched.h>
 
+enum {
+    MAX_OTHER_ADDRESSES = 9,
+    REMEMBERED_GROUPS = 1024
+};
+
 /* What each member tells the others about itself. */
 struct member {
-    union address address; /* of its control connections */
+    union address address;                     /* of its control connections */
+    union address others[MAX_OTHER_ADDRESSES]; /* where they can go instead; the rest have no family */
+    uint64_t pid_space; /* equal where members share loopback and see each other's pids; 0 if unknown */
     int32_t pid;
     char host[64];
     uint64_t machine; /* equal where members share a kernel, and so its processors */
@@ -25,11 +32,16 @@ struct member {
     double slowness; /* of its host link, against an ordinary member's */
 };
 
+/* A group that this member has destroyed, or could not build. */
+struct closed_group {
+    uint64_t id;
+    struct failure *failure; /* null if it had none */
+};
+
 /* Constant after job_create, but for what the lock guards. */
 struct job {
     struct settings settings; /* `rank` is this member's number */
     struct member *members;
-    union address *addresses;
     struct mesh *mesh; /* null in a job of one */
 
     struct route routes[MAX_TRANSPORTS];
@@ -47,11 +59,21 @@ struct job {
     struct list groups;
     struct list early_mail; /* for groups that this member has not made yet */
     bool lost_early_mail;
-    struct bytes closed_groups; /* their ids */
-    uint8_t *partings;          /* by member */
+    struct closed_group closed[REMEMBERED_GROUPS]; /* the latest, in a ring */
+    uint64_t closed_count;
+    uint8_t *partings; /* by member */
+
+    struct list waits, askers; /* see blame.h */
+    uint64_t waits_opened;
+    struct list causes, suspects;
+    uint64_t shrinks; /* that this member has survived */
+    struct census *census;
 };
 
 xylem_status job_create(const struct settings *settings, struct job **out);
+/* Prepares the lists and the lock of a job whose settings are set, and gives it one user. */
+void job_init(struct job *job);
+
 void job_retain(struct job *job);
 void job_release(struct job *job);
 

@@ -2,6 +2,7 @@
 #include "control/job.h"
 
 #include "util/numbers.h"
+#include "util/process.h"
 #include "util/system.h"
 
 #include <ctype.h>
@@ -37,6 +38,8 @@ void member_describe_self(struct member *member, const struct settings *settings
     member->pid = getpid();
     text_copy(member->host, sizeof member->host, host_name().text);
     member->machine = machine_id();
+    uint64_t space = process_space();
+    member->pid_space = space ? hash_number(interfaces_identity(), space) : 0;
     if (sched_getaffinity(0, sizeof member->processors, &member->processors) != 0)
         memset(&member->processors, 0xff, sizeof member->processors); /* more than the set can hold */
     member->core_cache_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, MIB);
@@ -98,7 +101,6 @@ xylem_status members_reconcile(struct job *job)
         TRY(check_member(job, i));
         member->rate = INFINITY;
         member->slowness = 1;
-        job->addresses[i] = member->address;
         job->core_cache_bytes = smaller(job->core_cache_bytes, larger(member->core_cache_bytes, 128 * KIB));
         job->shared_cache_bytes = smaller(job->shared_cache_bytes, member->shared_cache_bytes);
     }

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <string.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 union address net_local_address(int socket)
@@ -115,6 +116,18 @@ xylem_status net_listen_within(union address address, struct port_range ports, u
     return XYLEM_ERR_RESOURCE;
 }
 
+int net_listen_locally(const char *name)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    text_copy(address.sun_path + 1, sizeof address.sun_path - 1, name);
+    socklen_t length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address.sun_path + 1));
+    int result = open_socket(&(union address){.any.sa_family = AF_UNIX});
+    if (result >= 0 &&
+        (bind(result, (struct sockaddr *)&address, length) != 0 || listen(result, SOMAXCONN) != 0))
+        return close_keeping_errno(result);
+    return result;
+}
+
 int net_connect(const union address *address)
 {
     int result = open_socket(address);
@@ -136,6 +149,14 @@ void net_hang_up(int *socket)
     descriptor_close(socket);
 }
 
+void net_reset(int *socket)
+{
+    struct linger at_once = {.l_onoff = 1};
+    if (*socket >= 0)
+        setsockopt(*socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    descriptor_close(socket);
+}
+
 int net_connect_error(int socket)
 {
     int error = 0;
@@ -153,17 +174,6 @@ int net_connect_error(int socket)
         return ECONNREFUSED;
     }
     return error;
-}
-
-bool net_may_have_lost_data(int socket)
-{
-    const uint32_t silence_milliseconds = 1000;
-    struct tcp_info info = {0};
-    socklen_t length = sizeof info;
-    getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &length);
-    return info.tcpi_state == TCP_CLOSE &&
-           (info.tcpi_retransmits > 0 ||
-            info.tcpi_last_ack_recv > info.tcpi_last_data_sent + silence_milliseconds);
 }
 
 int net_send(int socket, struct bytes *pending)

@@ -161,7 +161,7 @@ static xylem_status init_keeping_environment(void)
 static void set_deadline(double timeout)
 {
     client.timeout = timeout;
-    client.deadline = clock_now() + timeout;
+    client.deadline = clock_awake() + timeout;
 }
 
 /* mpirun takes the exit of a connected process for a crash. No earlier moment will do: a client that connects

@@ -15,7 +15,9 @@ enum {
 };
 
 static const double verdict_seconds = 1; /* for rank 0 to say who is missing */
-static const double longest_retry_pause = 0.25;
+static const double longest_retry_pause = 0.1;
+static const double longest_lookup =
+    30; /* a name server that takes longer is unlikely; a suspension is not */
 static const double shortest_attempt = 2; /* on one of several addresses, before the next is tried */
 
 int rendezvous_send(struct connection *connection, struct frame frame, const void *body, double deadline)
@@ -43,6 +45,11 @@ xylem_status rendezvous_take_failure(struct frame frame, const uint8_t *body)
     bool known = frame.subject > XYLEM_OK && frame.subject <= XYLEM_ERR_UNSUPPORTED;
     return fail(known ? (xylem_status)frame.subject : XYLEM_ERR_TRANSPORT, "%.*s",
                 (int)smaller(frame.bytes, ERROR_TEXT_BYTES), (const char *)body);
+}
+
+void rendezvous_charge(struct rendezvous *rendezvous, double start, double seconds)
+{
+    rendezvous->deadline -= fmax(seconds - (clock_awake() - start), 0);
 }
 
 void rendezvous_describe_missing(const bool *heard, int size, const char *what, const char *remedy)
@@ -91,7 +98,7 @@ static xylem_status ask(struct rendezvous *rendezvous, struct frame question, co
     int error = receive(root, limit, &frame, &body, rendezvous->deadline);
     if (error == ETIMEDOUT) {
         rendezvous_send(root, (struct frame){.kind = RENDEZVOUS_IMPATIENT}, NULL, 0);
-        error = receive(root, limit, &frame, &body, clock_now() + verdict_seconds);
+        error = receive(root, limit, &frame, &body, clock_awake() + verdict_seconds);
     }
     if (error == 0 && frame.kind == kind && frame.bytes == bytes) {
         memcpy(answer, body, bytes);
@@ -135,16 +142,20 @@ static xylem_status connect_to_root(struct rendezvous *rendezvous)
 {
     const struct settings *settings = rendezvous->settings;
     struct addresses *addresses = &rendezvous->root_addresses;
-    double started = clock_now();
+    double started = clock_awake();
     do {
-        if (!settings->store.set)
+        if (!settings->store.set) {
+            double awake = clock_awake(), real = clock_now();
             addresses->count =
                 address_resolve(&settings->root, addresses->items, LENGTH_OF(addresses->items));
-        double waited = clock_now() - started;
+            rendezvous_charge(rendezvous, awake, fmin(clock_now() - real, longest_lookup));
+        }
+        double waited = clock_awake() - started;
         size_t refusals = 0;
         for (size_t i = 0; i < addresses->count; i++) {
-            int error = try_address(rendezvous->ranks, &addresses->items[i],
-                                    fmin(rendezvous->deadline, clock_now() + fmax(shortest_attempt, waited)));
+            int error =
+                try_address(rendezvous->ranks, &addresses->items[i],
+                            fmin(rendezvous->deadline, clock_awake() + fmax(shortest_attempt, waited)));
             if (error == 0) {
                 addresses->items[0] = addresses->items[i];
                 return XYLEM_OK;
@@ -157,8 +168,8 @@ static xylem_status connect_to_root(struct rendezvous *rendezvous)
                         "store holds no keys of an earlier job and that no firewall is in the way",
                         error_latest());
         double pause = fmin(waited / 8 + 1e-3, longest_retry_pause);
-        poll(NULL, 0, milliseconds_until(fmin(rendezvous->deadline, clock_now() + pause)));
-    } while (clock_now() < rendezvous->deadline);
+        poll(NULL, 0, milliseconds_until(fmin(rendezvous->deadline, clock_awake() + pause)));
+    } while (clock_awake() < rendezvous->deadline);
     return fail(XYLEM_ERR_TIMEOUT, "start-up: rank 0 is missing after %s (%s); check that it runs, and %s",
                 phrase_seconds(settings->timeout).text, error_latest(),
                 settings->store.set ? "any firewall" : "XYLEM_ROOT");
@@ -189,7 +200,7 @@ static size_t connection_count(const struct rendezvous *rendezvous)
 
 xylem_status rendezvous_open(struct rendezvous *rendezvous, const struct settings *settings)
 {
-    *rendezvous = (struct rendezvous){.settings = settings, .deadline = clock_now() + settings->timeout};
+    *rendezvous = (struct rendezvous){.settings = settings, .deadline = clock_awake() + settings->timeout};
     memcpy(rendezvous->token, settings->token, sizeof rendezvous->token);
     rendezvous->ranks = calloc(connection_count(rendezvous), sizeof *rendezvous->ranks);
     if (!rendezvous->ranks)

@@ -58,6 +58,10 @@ struct welcome {
 xylem_status store_announce_root(struct rendezvous *rendezvous, int *listener);
 xylem_status store_find_root(struct rendezvous *rendezvous);
 
+/* The awake clock misses time spent in a call that blocks. This charges the deadline for `seconds` of that,
+ * from when the clock read `start`. */
+void rendezvous_charge(struct rendezvous *rendezvous, double start, double seconds);
+
 /* Sets the thread's last error. */
 void rendezvous_describe_missing(const bool *heard, int size, const char *what, const char *remedy);
 

@@ -191,7 +191,7 @@ static xylem_status run_round(struct round *round)
     double deadline = round->rendezvous->deadline;
     xylem_status status = XYLEM_OK;
     while (status == XYLEM_OK && round->missing > 0)
-        status = clock_now() < deadline ? serve(round, status, deadline) : fail_missing(round);
+        status = clock_awake() < deadline ? serve(round, status, deadline) : fail_missing(round);
     round->rendezvous->failure_is_shared = status != XYLEM_OK;
     if (status == XYLEM_OK || status == XYLEM_ERR_TIMEOUT || round->listener < 0)
         return status;
@@ -200,8 +200,8 @@ static xylem_status run_round(struct round *round)
         rendezvous_send_failure(&round->rendezvous->ranks[rank], status, error_latest());
         frame_disconnect(&round->rendezvous->ranks[rank]);
     }
-    for (deadline = fmin(deadline, clock_now() + latecomer_seconds);
-         round->missing > 0 && clock_now() < deadline;)
+    for (deadline = fmin(deadline, clock_awake() + latecomer_seconds);
+         round->missing > 0 && clock_awake() < deadline;)
         serve(round, status, deadline);
     return status;
 }

@@ -30,7 +30,7 @@ static xylem_status fail_in_store(xylem_status status, const char *verb, const c
     return fail(known ? status : XYLEM_ERR_TRANSPORT, "start-up: the store could not %s %s", verb, key);
 }
 
-static xylem_status set(const struct rendezvous *rendezvous, const char *name, const char *value)
+static xylem_status set(struct rendezvous *rendezvous, const char *name, const char *value)
 {
     const xylem_store *store = &rendezvous->settings->store;
     struct phrase key = key_of(rendezvous->settings->rank, name);
@@ -38,8 +38,7 @@ static xylem_status set(const struct rendezvous *rendezvous, const char *name, c
     return status == XYLEM_OK || pmix_owns_store(store) ? status : fail_in_store(status, "set", key.text);
 }
 
-static xylem_status get(const struct rendezvous *rendezvous, int rank, const char *name,
-                        char value[VALUE_BYTES])
+static xylem_status get(struct rendezvous *rendezvous, int rank, const char *name, char value[VALUE_BYTES])
 {
     const xylem_store *store = &rendezvous->settings->store;
     struct phrase key = key_of(rank, name);
@@ -47,15 +46,17 @@ static xylem_status get(const struct rendezvous *rendezvous, int rank, const cha
         return store->get(store->context, key.text, value, VALUE_BYTES, 0);
     xylem_status status;
     do {
-        double seconds = fmin(fmax(rendezvous->deadline - clock_now(), 0), longest_get_seconds);
+        double awake = clock_awake(), real = clock_now();
+        double seconds = fmin(fmax(rendezvous->deadline - awake, 0), longest_get_seconds);
         status = store->get(store->context, key.text, value, VALUE_BYTES, seconds);
-    } while (status == XYLEM_ERR_TIMEOUT && clock_now() < rendezvous->deadline);
+        rendezvous_charge(rendezvous, awake, fmin(clock_now() - real, seconds));
+    } while (status == XYLEM_ERR_TIMEOUT && clock_awake() < rendezvous->deadline);
     value[VALUE_BYTES - 1] = '\0';
     return status == XYLEM_OK ? status : fail_in_store(status, "get", key.text);
 }
 
 /* The deadline has passed, so these gets do not wait. */
-static xylem_status fail_missing(const struct rendezvous *rendezvous)
+static xylem_status fail_missing(struct rendezvous *rendezvous)
 {
     if (pmix_owns_store(&rendezvous->settings->store))
         return XYLEM_ERR_TIMEOUT;
@@ -80,7 +81,7 @@ static struct phrase own_network(void)
     return phrase("%016" PRIx64, interfaces_identity());
 }
 
-static xylem_status find_whether_all_are_here(const struct rendezvous *rendezvous, bool *all_here)
+static xylem_status find_whether_all_are_here(struct rendezvous *rendezvous, bool *all_here)
 {
     struct phrase own = own_network();
     *all_here = true;

@@ -24,6 +24,7 @@ void engine_release(struct engine *engine)
     list_each_safe(struct xylem_request, request, &engine->spare_requests)
         free(request);
     free(engine->spare_table);
+    group_free(&engine->group);
     free(engine);
 }
 
@@ -48,12 +49,22 @@ void engine_return_table(struct engine *engine, struct share *table)
         free(atomic_exchange(&engine->spare_table, table));
 }
 
+struct phrase engine_name_request(const struct engine *engine, const struct xylem_request *request)
+{
+    const struct group *group = &engine->group;
+    if (request_is_p2p(request) && !request_awaits_anyone(request))
+        return phrase("%s %s, tag %d", request->call.operation == OPERATION_SEND ? "send to" : "recv from",
+                      group_number_rank(group, request_peer(request)).text, request->tag);
+    return phrase("%s%s%s", request_name(request).text, group->name[0] ? " in " : "", group->name);
+}
+
 static void log_timing(const struct engine *engine, const struct xylem_request *request)
 {
     double seconds = clock_now() - request->started;
     uint64_t bytes = larger(request->buffer_bytes[BUFFER_IN], request->buffer_bytes[BUFFER_OUT]);
-    log_at(XYLEM_LOG_DEBUG, "rank %d: %s: %s by %s in %" PRIu64 " slice(s), %s, %.3g GB/s",
-           engine->group.rank, request_name(request).text, phrase_bytes(bytes).text,
+    log_at(XYLEM_LOG_DEBUG, "%s: %s: %s by %s in %" PRIu64 " slice(s), %s, %.3g GB/s",
+           group_number_rank(&engine->group, engine->group.rank).text,
+           engine_name_request(request->engine, request).text, phrase_bytes(bytes).text,
            algorithm_names[request->algorithm], request->plan.slices, phrase_seconds(seconds).text,
            (double)bytes / seconds * 1e-9);
 }
@@ -66,11 +77,17 @@ void engine_end_request(struct engine *engine, struct xylem_request *request, xy
             lease_end(&request->leases[buffer]);
     engine_return_table(engine, request->table);
     if (request->call.operation == OPERATION_RECV && request->phase == PHASE_BODY)
-        engine->bodies--;
+        engine->group.bodies--;
     if (engine->track)
         track_record(engine->track, request, status);
     if (request->started > 0 && status == XYLEM_OK && log_shows(XYLEM_LOG_DEBUG))
         log_timing(engine, request);
+    struct inquiry *inquiry =
+        &engine->trouble.inquiries[request_is_p2p(request) ? SUBJECT_P2P : SUBJECT_COLLECTIVE];
+    if (inquiry->request == request) {
+        inquiry->request = NULL;
+        wait_close(&inquiry->wait);
+    }
     engine->trouble.p2p_ended |= request_is_p2p(request);
     request->status = status;
     request->done = true;

@@ -43,7 +43,6 @@ struct engine {
     unsigned lane_count; /* running slices of collectives */
     struct list p2p, own_sends;
     uint64_t serial; /* of the latest send that was announced */
-    unsigned bodies; /* large receives that are running */
     struct share *_Atomic spare_table;
     struct stopwatch waiting; /* of whichever caller drives */
     struct tuner tuner;
@@ -52,7 +51,7 @@ struct engine {
     bool closing; /* it only delivers what was sent */
     xylem_status failure;
     char failure_text[ERROR_TEXT_BYTES];
-    bool failure_is_known; /* a call has returned it */
+    _Atomic bool failure_is_known; /* a call has returned it */
     struct trouble trouble;
     struct shrinking shrinking;
 
@@ -95,6 +94,16 @@ static inline bool engine_is_running(const struct engine *engine)
 {
     return engine->channel && engine->channel_failure.status == XYLEM_OK;
 }
+
+static inline uint64_t engine_count_collective(struct engine *engine)
+{
+    atomic_store_explicit(&engine->group.latest_call, ++engine->sequence, memory_order_relaxed);
+    return engine->sequence;
+}
+
+/* "allreduce #412 in row", or "send to rank 5 [rank 1 of row], tag 7". It works without the lock, and after
+ * engine_close. */
+struct phrase engine_name_request(const struct engine *engine, const struct xylem_request *request);
 
 bool engine_has_work(const struct engine *engine);
 

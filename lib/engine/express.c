@@ -74,7 +74,7 @@ bool express_run(struct engine *engine, struct xylem_request *request)
         if (lane->schedule.steps[i].kind <= STEP_BORROW)
             channel_pass(engine->channel, lane->schedule.steps[i].peer);
     channel_flush(engine->channel);
-    request->sequence = ++engine->sequence;
+    request->sequence = engine_count_collective(engine);
     engine->trouble.history[request->sequence % REMEMBERED_CALLS] = request->signature;
     if (lane->only_sends) {
         if (channel_progress(engine->channel))

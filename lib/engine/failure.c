@@ -1,12 +1,11 @@
 /* Fails an engine, ends its requests, and tells the other ranks the first cause. */
 #include "engine/failure.h"
 
-#include <stdlib.h>
+#include "control/causes.h"
+#include "control/post.h"
+#include "control/suspects.h"
 
-struct failure_news {
-    uint32_t status;
-    char text[ERROR_TEXT_BYTES];
-};
+#include <stdlib.h>
 
 static void forget_own_sends(struct engine *engine)
 {
@@ -21,6 +20,7 @@ void engine_fail_locally(struct engine *engine, xylem_status status, const char 
         return;
     engine->failure = status;
     text_copy(engine->failure_text, sizeof engine->failure_text, text);
+    post_mark_failed(&engine->group, status, engine->failure_text);
     engine->trouble.verdict.status = XYLEM_OK;
     channel_destroy(engine->channel);
     engine->channel = NULL;
@@ -36,17 +36,27 @@ void engine_fail_locally(struct engine *engine, xylem_status status, const char 
 static void send_news(struct engine *engine, int rank, xylem_status status, const char *text)
 {
     struct rank_news *news = &engine->trouble.ranks[rank];
-    if (news->told || news->fate != FATE_PRESENT)
+    if (news->told || news->fate >= FATE_LEFT)
         return;
     news->told = true;
-    struct failure_news failure = {.status = status};
+    struct failure failure = {.status = status};
     text_copy(failure.text, sizeof failure.text, text);
     group_send(&engine->group, rank, MAIL_FAILURE, &failure, sizeof failure);
 }
 
-void failure_tell(struct engine *engine, int rank)
+void failure_suspect_link(struct engine *engine, int rank)
 {
-    send_news(engine, rank, engine->failure, engine->failure_text);
+    suspects_add(engine->group.job, engine->group.member_of_rank[rank], engine->sequence,
+                 channel_has_heard_from(engine->channel, rank));
+}
+
+static void suspect_blamed_links(struct engine *engine)
+{
+    for (int subject = SUBJECT_COLLECTIVE; subject <= SUBJECT_P2P; subject++) {
+        const struct wait *wait = &engine->trouble.inquiries[subject].wait;
+        if (wait_blames_own_link(wait))
+            failure_suspect_link(engine, wait->edge.rank);
+    }
 }
 
 /* The news goes out before the links close, and to every rank that would see this process exit. */
@@ -56,6 +66,8 @@ void engine_fail_with(struct engine *engine, xylem_status status, const char *ca
         return;
     char text[ERROR_TEXT_BYTES];
     text_copy(text, sizeof text, cause);
+    suspect_blamed_links(engine);
+    causes_note_own(engine->group.job, text);
     for (int rank = 0; rank < engine->group.size; rank++)
         if (group_is_in_touch(&engine->group, rank))
             send_news(engine, rank, status, text);
@@ -70,18 +82,22 @@ void engine_fail(struct engine *engine, xylem_status status)
 
 void engine_fail_as_cause(struct engine *engine, xylem_status status)
 {
-    if (engine->failure == XYLEM_OK)
-        engine_fail(engine, fail(status, "%s: %s", group_name_rank(&engine->group, engine->group.rank).text,
-                                 error_latest()));
+    if (engine->failure != XYLEM_OK)
+        return;
+    error_set("%s: %s", group_name_rank(&engine->group, engine->group.rank).text, error_latest());
+    if (status == XYLEM_ERR_ABORTED)
+        causes_add_to_error(engine->group.job, engine->group.job->settings.rank);
+    engine_fail(engine, status);
 }
 
 void failure_take_news(struct engine *engine, const struct mail *mail)
 {
-    struct failure_news failure;
-    if (!mail_read(mail, &failure, sizeof failure) || failure.status < XYLEM_ERR_MISMATCH ||
-        failure.status > XYLEM_ERR_TRANSPORT)
+    struct failure failure;
+    if (!mail_read(mail, &failure, sizeof failure) || failure.status == XYLEM_OK)
         return;
+    /* A rank that could not build the communicator may send a status that would leave it usable. */
+    bool breaks = failure.status >= XYLEM_ERR_MISMATCH && failure.status <= XYLEM_ERR_TRANSPORT;
     failure.text[sizeof failure.text - 1] = '\0';
     engine->trouble.ranks[mail->from].told = true;
-    engine_fail_with(engine, failure.status, failure.text);
+    engine_fail_with(engine, breaks ? failure.status : XYLEM_ERR_ABORTED, failure.text);
 }

@@ -16,7 +16,10 @@ void engine_fail_as_cause(struct engine *engine, xylem_status status);
 /* Fails this rank's engine, and tells nobody. */
 void engine_fail_locally(struct engine *engine, xylem_status status, const char *text);
 
-void failure_tell(struct engine *engine, int rank);
+/* Remembers, for later shrinks, that the link to the rank has broken this engine. It must not have failed
+ * yet. */
+void failure_suspect_link(struct engine *engine, int rank);
+
 void failure_take_news(struct engine *engine, const struct mail *mail);
 
 #endif

@@ -1,179 +1,17 @@
-/* Finds out who holds up a request that stands still, warns of it, and fails it at its deadline.
- *
- * A stalled rank asks the peer that it waits for. A peer that is stalled itself passes on whom it blames, so
- * all ranks come to name the far end of the chain. A healthy job sends none of this. */
+/* Finds the calls that stand still, warns of them, and fails them at their deadline. */
 #include "engine/inquiry.h"
 
+#include "control/account.h"
 #include "engine/failure.h"
 #include "engine/lane.h"
-#include "engine/mismatch.h"
-#include "engine/signature.h"
-#include "util/clock.h"
 #include "util/log.h"
 
-#include <inttypes.h>
-
 /* Each is cut to a share of a short timeout. */
-static const double first_question_seconds = 0.25, question_seconds = 1, silence_seconds = 2,
-                    warning_seconds = 60;
+static const double first_question_seconds = 0.25, warning_seconds = 60;
 
-struct answer {
-    uint64_t subject, latest;
-    uint64_t busy; /* it is receiving large messages, and others wait their turn */
-    struct blame blame;
-};
-
-static struct blame own_blame(const struct engine *engine)
+double inquiry_delay(const struct engine *engine)
 {
-    const struct inquiry *collective = &engine->trouble.inquiries[SUBJECT_COLLECTIVE];
-    const struct inquiry *p2p = &engine->trouble.inquiries[SUBJECT_P2P];
-    const struct xylem_request *stalled = engine_find_collective(engine, collective->sequence);
-    if (collective->since > 0 && stalled && !stalled->moved)
-        return collective->blame;
-    /* A receive that is merely posted holds nobody up. */
-    return p2p->since > 0 && !list_empty(&engine->p2p) && engine->driven ? p2p->blame : (struct blame){0};
-}
-
-static void answer(struct engine *engine, int rank, enum subject subject)
-{
-    struct answer answer = {subject, engine->sequence, engine->bodies > 0, own_blame(engine)};
-    group_send(&engine->group, rank, MAIL_ANSWER, &answer, sizeof answer);
-}
-
-/* Those that asked hear of a culprit at once, so the news crosses a long chain at the network's speed. */
-static void set_blame(struct engine *engine, struct inquiry *inquiry, struct blame blame)
-{
-    bool is_news = blame.kind != inquiry->blame.kind || blame.rank != inquiry->blame.rank;
-    inquiry->blame = blame;
-    if (!is_news || (blame.kind != BLAME_SILENT && blame.kind != BLAME_LATE))
-        return;
-    for (int rank = 0; rank < engine->group.size; rank++) {
-        for (int subject = 0; subject < SUBJECT_COUNT; subject++)
-            if (engine->trouble.ranks[rank].asked >> subject & 1)
-                answer(engine, rank, subject);
-        engine->trouble.ranks[rank].asked = 0;
-    }
-}
-
-static void check_pair(struct engine *engine, const struct question *question, int rank)
-{
-    const struct xylem_request *request = engine_find_collective(engine, question->claim.sequence);
-    if (!request || !operations[request->call.operation].pairwise ||
-        question->claim.shape != request->signature.shape)
-        return;
-    struct signature ours = request->signature, theirs = ours;
-    ours.count = call_pair_count(&request->call, false, engine->group.rank, rank);
-    theirs.count = question->sends;
-    if (ours.count == theirs.count) {
-        ours.count = call_pair_count(&request->call, true, engine->group.rank, rank);
-        theirs.count = question->expects;
-    }
-    if (ours.count != theirs.count)
-        mismatch_fail(engine, request->base_tag, rank, theirs, ours);
-}
-
-void inquiry_take_question(struct engine *engine, const struct mail *mail)
-{
-    struct question question;
-    if (!mail_read(mail, &question, sizeof question) || question.subject >= SUBJECT_COUNT)
-        return;
-    question.claim.rank = mail->from;
-    mismatch_check_claim(engine, question.claim);
-    check_pair(engine, &question, mail->from);
-    if (engine->failure != XYLEM_OK)
-        return;
-    engine->trouble.ranks[mail->from].asked |= 1 << question.subject;
-    answer(engine, mail->from, (enum subject)question.subject);
-}
-
-static bool is_plausible(const struct engine *engine, struct blame blame)
-{
-    int size = engine->group.size;
-    return blame.kind > BLAME_UNKNOWN && blame.kind <= BLAME_BLOCKED && blame.hops < (uint32_t)size &&
-           blame.rank >= 0 && blame.rank < size && blame.rank != engine->group.rank && blame.waiter >= 0 &&
-           blame.waiter < size && blame.route < engine->group.job->route_count;
-}
-
-static const struct route *route_to(const struct engine *engine, int rank)
-{
-    return &engine->group.job->routes[engine->route_of_rank[rank]];
-}
-
-void inquiry_take_answer(struct engine *engine, const struct mail *mail)
-{
-    struct answer answer;
-    if (!mail_read(mail, &answer, sizeof answer) || answer.subject >= SUBJECT_COUNT)
-        return;
-    struct inquiry *inquiry = &engine->trouble.inquiries[answer.subject];
-    if (inquiry->since == 0 || inquiry->peer != mail->from)
-        return;
-    inquiry->unanswered_since = INFINITY;
-    list_each(struct xylem_request, request, &engine->p2p)
-        request->moved |=
-            answer.busy && request->phase == PHASE_ANNOUNCED && request_peer(request) == mail->from;
-    struct blame blame = {.kind = answer.latest < inquiry->sequence ? BLAME_LATE : BLAME_BLOCKED,
-                          .rank = mail->from,
-                          .waiter = engine->group.rank,
-                          .route = engine->route_of_rank[mail->from],
-                          .sequence = inquiry->sequence,
-                          .latest = answer.latest};
-    if (answer.subject == SUBJECT_P2P)
-        blame.kind = BLAME_UNMATCHED;
-    /* Of two links that carry nothing, the one through a network is the likelier cause. */
-    bool own_link_is_suspect = blame.kind == BLAME_BLOCKED && answer.blame.kind == BLAME_BLOCKED &&
-                               !route_to(engine, mail->from)->maps;
-    if (is_plausible(engine, answer.blame) && !own_link_is_suspect) {
-        blame = answer.blame;
-        blame.hops++;
-    }
-    set_blame(engine, inquiry, blame);
-}
-
-static void ask(struct engine *engine, enum subject subject, const struct xylem_request *request, double now)
-{
-    struct inquiry *inquiry = &engine->trouble.inquiries[subject];
-    struct question question = {.subject = subject};
-    if (subject == SUBJECT_COLLECTIVE) {
-        question.claim = (struct claim){request->sequence, request->signature.count, request->signature.shape,
-                                        engine->group.rank};
-        question.sends = call_pair_count(&request->call, true, engine->group.rank, inquiry->peer);
-        question.expects = call_pair_count(&request->call, false, engine->group.rank, inquiry->peer);
-    }
-    group_send(&engine->group, inquiry->peer, MAIL_QUESTION, &question, sizeof question);
-    inquiry->asked_at = now;
-    inquiry->unanswered_since = fmin(inquiry->unanswered_since, now);
-}
-
-/* Leaves the account in the thread's last error. */
-static void describe(const struct engine *engine, const struct inquiry *inquiry,
-                     const struct xylem_request *request, double seconds)
-{
-    struct blame blame = inquiry->blame;
-    struct phrase who = group_name_rank(&engine->group, blame.kind ? blame.rank : inquiry->peer),
-                  waited = phrase_seconds(seconds);
-    if (blame.kind == BLAME_SILENT) {
-        error_set("%s is not answering after %s; it may be stopped, swapped out or cut off from the network",
-                  who.text, waited.text);
-    } else if (blame.kind == BLAME_LATE) {
-        error_set("%s is alive but has not made call #%" PRIu64 " after %s; %s", who.text, blame.sequence,
-                  waited.text,
-                  blame.latest ? phrase("its last was #%" PRIu64, blame.latest).text : "it has made none");
-    } else if (blame.kind == BLAME_UNMATCHED) {
-        error_set("%s is alive but has not made the send or receive that rank %d waits for after %s; check "
-                  "the peers and tags",
-                  who.text, blame.waiter, waited.text);
-    } else if (blame.kind == BLAME_BLOCKED) {
-        const struct route *route = &engine->group.job->routes[blame.route];
-        error_set("%s is alive and has made call #%" PRIu64
-                  ", but nothing has passed between it and rank %d for %s, by %s on %s; "
-                  "check the link, its MTU, and any firewall (RoCE needs UDP port 4791)",
-                  who.text, blame.sequence, blame.waiter, waited.text,
-                  route->device_count ? route->devices[0]->transport->name : "a transport",
-                  route->device_count ? route_name_devices(route).text : "their hosts");
-    } else {
-        error_set("nothing has come from %s for %s", request_awaits_anyone(request) ? "any rank" : who.text,
-                  waited.text);
-    }
+    return fmin(first_question_seconds, engine->timeout / 8);
 }
 
 /* Lanes are in the order in which they started, and nothing earlier waits for anything later. */
@@ -188,11 +26,57 @@ static int awaited_peer(const struct engine *engine, const struct xylem_request 
     return holder >= 0 ? holder : engine->group.rank;
 }
 
-static void warn(const struct engine *engine, const struct inquiry *inquiry,
-                 const struct xylem_request *request, double now)
+static enum hold hold_of(const struct xylem_request *request)
 {
-    describe(engine, inquiry, request, now - inquiry->since);
-    log_at(XYLEM_LOG_WARN, "rank %d: %s: %s", engine->group.rank, request_name(request).text, error_latest());
+    if (request->attention != ATTENTION_WATCHING)
+        return request->attention == ATTENTION_WAITING ? HOLD_BLOCKED : HOLD_POSTED;
+    return request->ended || request_is_p2p(request) ? HOLD_WATCHED : HOLD_POLLED;
+}
+
+static struct stall stall_of(const struct engine *engine, const struct xylem_request *request,
+                             const char *call)
+{
+    int peer = awaited_peer(engine, request);
+    bool is_p2p = request_is_p2p(request);
+    struct stall stall = {.subject = is_p2p ? SUBJECT_P2P : SUBJECT_COLLECTIVE,
+                          .sequence = is_p2p ? 0 : request->sequence,
+                          .call = call,
+                          .rank = request_awaits_anyone(request) ? -1 : peer,
+                          .route = engine->route_of_rank[peer],
+                          .link_is_suspect = !channel_is_connected(engine->channel, peer) ||
+                                             (is_p2p && request->phase == PHASE_BODY),
+                          .hold = hold_of(request),
+                          .since = request->still_since,
+                          .timeout = engine->timeout};
+    /* Whoever waits for a later collective may be held up by the earliest. */
+    if (!is_p2p)
+        list_each(struct xylem_request, later, &engine->collectives)
+            stall.hold = hold_of(later) > stall.hold ? hold_of(later) : stall.hold;
+    return stall;
+}
+
+/* Ranks that made different calls may have chosen different algorithms, whose transfers never meet. */
+static void send_claim(struct engine *engine, const struct xylem_request *request, int peer)
+{
+    int self = engine->group.rank;
+    struct stalled_call call = {{request->sequence, request->signature.count, request->signature.shape, self},
+                                call_pair_count(&request->call, true, self, peer),
+                                call_pair_count(&request->call, false, self, peer)};
+    group_send(&engine->group, peer, MAIL_CLAIM, &call, sizeof call);
+}
+
+/* A receiver that is busy with other large receives will get to an announced send in its turn. */
+static void excuse_sends_to(struct engine *engine, int peer)
+{
+    list_each(struct xylem_request, request, &engine->p2p)
+        request->moved |= request->phase == PHASE_ANNOUNCED && request_peer(request) == peer;
+}
+
+static void describe(const struct engine *engine, const struct inquiry *inquiry, double seconds)
+{
+    pthread_mutex_lock(&engine->group.job->lock);
+    wait_describe(&inquiry->wait, seconds);
+    pthread_mutex_unlock(&engine->group.job->lock);
 }
 
 static double look_into(struct engine *engine, enum subject subject, const struct xylem_request *request,
@@ -200,36 +84,32 @@ static double look_into(struct engine *engine, enum subject subject, const struc
 {
     struct inquiry *inquiry = &engine->trouble.inquiries[subject];
     double timeout = engine->timeout,
-           opens = request ? request->still_since + fmin(first_question_seconds, timeout / 8) : INFINITY;
-    if (!request || now < opens) {
-        inquiry->since = 0;
+           opens = request ? request->still_since + inquiry_delay(engine) : INFINITY;
+    inquiry->request = now < opens ? NULL : request;
+    if (!inquiry->request) {
+        wait_close(&inquiry->wait);
         return opens;
     }
-    int peer = awaited_peer(engine, request);
-    if (inquiry->since != request->still_since || inquiry->peer != peer)
-        *inquiry = (struct inquiry){.since = request->still_since,
-                                    .peer = peer,
-                                    .sequence = subject == SUBJECT_COLLECTIVE ? request->sequence : 0,
-                                    .asked_at = -INFINITY,
-                                    .unanswered_since = INFINITY};
+    struct phrase call = phrase("%s", operations[request->call.operation].name);
+    call = subject == SUBJECT_P2P ? phrase("%s with tag %d", call.text, request->tag) : request_name(request);
+    struct stall stall = stall_of(engine, request, call.text);
+    struct wait_news news = wait_review(&inquiry->wait, &engine->group, &stall, now);
+    inquiry->warned &= !news.is_new;
+    if (news.asked && subject == SUBJECT_COLLECTIVE)
+        send_claim(engine, request, stall.rank);
+    if (news.peer_is_busy)
+        excuse_sends_to(engine, stall.rank);
 
-    /* No second question piles up behind one that is unanswered. */
-    double period = fmin(question_seconds, timeout / 8);
-    if (peer != engine->group.rank && now >= inquiry->asked_at + period &&
-        inquiry->unanswered_since == INFINITY)
-        ask(engine, subject, request, now);
-    if (now >= inquiry->unanswered_since + fmin(silence_seconds, timeout / 4))
-        set_blame(engine, inquiry,
-                  (struct blame){.kind = BLAME_SILENT, .rank = peer, .waiter = engine->group.rank});
-
-    if (now >= inquiry->since + timeout) {
-        describe(engine, inquiry, request, timeout);
+    if (now >= stall.since + timeout && !request->moved) {
+        describe(engine, inquiry, timeout);
         engine_fail(engine, XYLEM_ERR_TIMEOUT);
-    } else if (!inquiry->warned && now >= inquiry->since + fmin(warning_seconds, timeout / 2)) {
+    } else if (!inquiry->warned && now >= stall.since + fmin(warning_seconds, timeout / 2)) {
         inquiry->warned = true;
-        warn(engine, inquiry, request, now);
+        describe(engine, inquiry, now - stall.since);
+        log_at(XYLEM_LOG_WARN, "%s: %s: %s", group_number_rank(&engine->group, engine->group.rank).text,
+               engine_name_request(engine, request).text, error_latest());
     }
-    return fmin(now + period / 4, inquiry->since + timeout);
+    return fmin(news.look_again, stall.since + timeout);
 }
 
 static struct xylem_request *note_movement(struct xylem_request *request, double now)

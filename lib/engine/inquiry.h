@@ -1,13 +1,13 @@
-/* Finds out who holds up a request that stands still, warns of it, and fails it at its deadline. */
+/* Finds the calls that stand still, warns of them, and fails them at their deadline. */
 #ifndef XYLEM_INQUIRY_H
 #define XYLEM_INQUIRY_H
 
 #include "engine/engine.h"
 
+/* How long a call stands still before it asks whom it waits for. */
+double inquiry_delay(const struct engine *engine);
+
 /* Returns when to look again. */
 double inquiry_check_deadlines(struct engine *engine, double now);
-
-void inquiry_take_question(struct engine *engine, const struct mail *mail);
-void inquiry_take_answer(struct engine *engine, const struct mail *mail);
 
 #endif

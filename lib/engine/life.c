@@ -1,6 +1,7 @@
 /* Builds an engine, and takes it down. */
 #include "engine/life.h"
 
+#include "control/post.h"
 #include "engine/failure.h"
 #include "engine/lane.h"
 #include "engine/mail.h"
@@ -19,8 +20,14 @@ static const double delivery_seconds = 2;
 
 static void carry_note(void *context, int peer, const struct link_note *note)
 {
-    const struct engine *engine = context;
+    struct engine *engine = context;
     group_send(&engine->group, peer, MAIL_LINK_NOTE, note, sizeof *note);
+}
+
+static struct phrase name_rank(void *context, int rank)
+{
+    const struct engine *engine = context;
+    return group_number_rank(&engine->group, rank);
 }
 
 static void alert(void *context)
@@ -83,25 +90,26 @@ static void complete_model(struct engine *engine)
     engine->streaming_bytes = job->shared_cache_bytes / 2 / (size_t)layout->most_on_a_host;
 }
 
-static xylem_status build(struct engine *engine, struct job *job, uint64_t id, const int *members, int size)
+static xylem_status build(struct engine *engine, struct job *job, const struct charter *charter)
 {
-    TRY(group_open(&engine->group, job, id, members, size));
+    TRY(group_open(&engine->group, job, charter));
     TRY(lay_out(engine));
     TRY(bell_open(&engine->bell));
     TRY(track_open(&engine->group, &engine->track));
     struct channel_owner owner = {.self = engine->group.rank,
-                                  .peer_count = size,
+                                  .peer_count = charter->size,
                                   .routes = job->routes,
                                   .route_of_peer = engine->route_of_rank,
                                   .failure = &engine->channel_failure,
                                   .stats = &engine->stats,
                                   .demand = &engine->demand,
                                   .carry = carry_note,
-                                  .context = engine};
+                                  .context = engine,
+                                  .name = name_rank};
     TRY(channel_create(&owner, &engine->channel));
     complete_model(engine);
     TRY(progress_enrol(engine));
-    group_listen(&engine->group, alert, engine);
+    post_open(&engine->group, alert, engine);
     return XYLEM_OK;
 }
 
@@ -133,8 +141,8 @@ static void dismantle(struct engine *engine)
     engine_release(engine);
 }
 
-xylem_status engine_create(struct job *job, uint64_t id, const int *members, int size,
-                           struct link_cost network, struct engine **out)
+xylem_status engine_create(struct job *job, const struct charter *charter, struct link_cost network,
+                           struct engine **out)
 {
     struct engine *engine = malloc(sizeof *engine);
     if (!engine)
@@ -154,7 +162,7 @@ xylem_status engine_create(struct job *job, uint64_t id, const int *members, int
     list_init(&engine->lanes);
     list_init(&engine->spare_lanes);
     list_init(&engine->spare_requests);
-    xylem_status status = build(engine, job, id, members, size);
+    xylem_status status = build(engine, job, charter);
     if (status == XYLEM_OK) {
         *out = engine;
         return XYLEM_OK;
@@ -178,7 +186,7 @@ static bool goodbye_is_heard(const void *subject)
 
 static void deliver_what_was_sent(struct engine *engine)
 {
-    double deadline = clock_now() + delivery_seconds;
+    double deadline = clock_awake() + delivery_seconds;
     engine->closing = true;
     channel_stop_matching(engine->channel);
     engine_announce_leaving(engine);
@@ -202,7 +210,7 @@ xylem_status engine_close(struct engine *engine)
         deliver_what_was_sent(engine);
     else
         engine_announce_leaving(engine);
-    group_stop_listening(&engine->group); /* or this would be passed on to the others as a failure */
+    post_close(&engine->group); /* or this would be passed on to the others as a failure */
     engine_fail_locally(engine, XYLEM_ERR_ABORTED, "the communicator was destroyed first");
     xylem_status status = XYLEM_OK;
     if (engine->failure == XYLEM_ERR_MISMATCH && !engine->failure_is_known)

@@ -4,9 +4,8 @@
 
 #include "engine/engine.h"
 
-/* `members` is null for the whole job. */
-xylem_status engine_create(struct job *job, uint64_t id, const int *members, int size,
-                           struct link_cost network, struct engine **out);
+xylem_status engine_create(struct job *job, const struct charter *charter, struct link_cost network,
+                           struct engine **out);
 
 /* Delivers what was sent, aborts pending requests, and drops the caller's reference. Returns a mismatch that
  * no call has returned. */

@@ -2,40 +2,26 @@
 #include "engine/mail.h"
 
 #include "engine/failure.h"
-#include "engine/inquiry.h"
 #include "engine/mismatch.h"
 #include "engine/verdict.h"
 #include "util/clock.h"
 
 #include <stdlib.h>
 
-static enum fate fate_after(const struct engine *engine, const struct mail *mail)
+static void take_parting(struct engine *engine, const struct mail *mail)
 {
     uint8_t parting = PARTING_GOODBYE;
     mail_read(mail, &parting, sizeof parting);
-    if (parting == PARTING_DIED)
-        return FATE_DEAD;
-    if (parting == PARTING_CUT_OFF)
-        return FATE_LOST;
-    /* A neighbour would have said goodbye. Any other rank's neighbours will tell if it died. */
-    if (parting == PARTING_ABSENT)
-        return group_is_neighbour(&engine->group, mail->from) ? FATE_LOST : FATE_PRESENT;
-    return FATE_LEFT;
-}
-
-static void take_parting(struct engine *engine, const struct mail *mail)
-{
-    verdict_take_fate(engine, mail->from, fate_after(engine, mail));
-    if (engine_is_running(engine))
+    bool is_hearsay = parting == PARTING_SAID_DEAD;
+    enum fate fate = parting == PARTING_DIED || is_hearsay ? FATE_DEAD
+                     : parting == PARTING_ABSENT           ? FATE_LOST
+                                                           : FATE_LEFT;
+    verdict_take_fate(engine, mail->from, fate,
+                      !is_hearsay || group_is_neighbour(&engine->group, mail->from));
+    /* Hearsay may overtake the notes that the rank sent last, so a contact waits for its own connection to
+     * end. */
+    if (engine_is_running(engine) && !(is_hearsay && group_is_in_touch(&engine->group, mail->from)))
         channel_peer_gone(engine->channel, mail->from);
-}
-
-static void take_gossip(struct engine *engine, const struct mail *mail)
-{
-    struct fate_news news;
-    if (mail_read(mail, &news, sizeof news) && news.rank >= 0 && news.rank < engine->group.size &&
-        (news.fate == FATE_LOST || news.fate == FATE_DEAD))
-        verdict_take_fate(engine, news.rank, news.fate);
 }
 
 static void take_leave(struct engine *engine, const struct mail *mail)
@@ -45,7 +31,7 @@ static void take_leave(struct engine *engine, const struct mail *mail)
         last.rank = mail->from;
         mismatch_check_claim(engine, last);
     }
-    verdict_take_fate(engine, mail->from, FATE_LEFT);
+    verdict_take_fate(engine, mail->from, FATE_LEFT, true);
 }
 
 static void take_link_note(struct engine *engine, const struct mail *mail)
@@ -55,12 +41,9 @@ static void take_link_note(struct engine *engine, const struct mail *mail)
         channel_take_note(engine->channel, mail->from, &note);
 }
 
-/* A rank's library answers even while its caller computes, so this need only outlast a busy host. */
-static const double silence_seconds = 3;
-
 static void send_mail(void *context, int rank, const void *message, size_t bytes)
 {
-    const struct engine *engine = context;
+    struct engine *engine = context;
     group_send(&engine->group, rank, MAIL_AGREEMENT, message, bytes);
 }
 
@@ -70,7 +53,7 @@ struct agreement *engine_agreement(struct engine *engine)
         engine->shrinking.agreement =
             agreement_create((struct agreement_setup){.rank = engine->group.rank,
                                                       .size = engine->group.size,
-                                                      .silence = fmin(silence_seconds, engine->timeout),
+                                                      .silence = engine_silence(engine),
                                                       .patience = engine->timeout,
                                                       .send = send_mail,
                                                       .context = engine});
@@ -81,16 +64,16 @@ struct agreement *engine_agreement(struct engine *engine)
 static void shrink_take_mail(struct engine *engine, const struct mail *mail)
 {
     struct agreement *agreement = engine_agreement(engine);
-    if (agreement)
-        agreement_receive(agreement, mail->from, mail->body, mail->bytes, clock_now());
+    if (agreement && mail->kind == MAIL_UNBUILT) {
+        agreement_note_lateness(agreement, mail->from);
+    } else if (agreement) {
+        agreement_set_held_up(agreement, group_is_held_up_elsewhere(&engine->group));
+        agreement_receive(agreement, mail->from, mail->body, mail->bytes, clock_awake());
+    }
 }
 
 static void take(struct engine *engine, const struct mail *mail)
 {
-    if (engine->failure != XYLEM_OK && (mail->kind == MAIL_LINK_NOTE || mail->kind == MAIL_QUESTION)) {
-        failure_tell(engine, mail->from);
-        return;
-    }
     switch (mail->kind) {
     case MAIL_LINK_NOTE:
         take_link_note(engine, mail);
@@ -101,18 +84,13 @@ static void take(struct engine *engine, const struct mail *mail)
     case MAIL_LEAVING:
         take_leave(engine, mail);
         break;
-    case MAIL_FATE:
-        take_gossip(engine, mail);
-        break;
     case MAIL_FAILURE:
         failure_take_news(engine, mail);
         break;
-    case MAIL_QUESTION:
-        inquiry_take_question(engine, mail);
+    case MAIL_CLAIM:
+        mismatch_take_claim(engine, mail);
         break;
-    case MAIL_ANSWER:
-        inquiry_take_answer(engine, mail);
-        break;
+    case MAIL_UNBUILT:
     case MAIL_AGREEMENT:
         shrink_take_mail(engine, mail);
         break;
@@ -136,6 +114,6 @@ void engine_announce_leaving(struct engine *engine)
     struct signature signature = engine->trouble.history[engine->sequence % REMEMBERED_CALLS];
     struct claim last = {engine->sequence, signature.count, signature.shape, engine->group.rank};
     for (int rank = 0; rank < engine->group.size; rank++)
-        if (group_is_in_touch(&engine->group, rank) && engine->trouble.ranks[rank].fate == FATE_PRESENT)
+        if (group_is_in_touch(&engine->group, rank) && engine->trouble.ranks[rank].fate < FATE_LEFT)
             group_send(&engine->group, rank, MAIL_LEAVING, &last, sizeof last);
 }

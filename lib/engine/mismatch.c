@@ -33,11 +33,10 @@ void mismatch_fail(struct engine *engine, uint64_t tag, int rank, struct signatu
     const struct group *group = &engine->group;
     uint64_t sequence = tag_is_collective(tag) ? sequence_of(engine, tag) : 0;
     if (theirs.count == ours.count && theirs.shape == ours.shape)
-        engine_fail(
-            engine,
-            fail(XYLEM_ERR_TRANSPORT,
-                 "%s and rank %d made the same call, and cut it differently; use one release of xylem",
-                 group_name_rank(group, rank).text, group->rank));
+        engine_fail(engine,
+                    fail(XYLEM_ERR_TRANSPORT,
+                         "%s and %s made the same call, and cut it differently; use one release of xylem",
+                         group_name_rank(group, rank).text, group_number_rank(group, group->rank).text));
     else
         engine_fail(engine, fail(XYLEM_ERR_MISMATCH, "as call #%" PRIu64 ", %s made %s, and %s made %s",
                                  sequence, group_name_rank(group, rank).text, signature_text(theirs).text,
@@ -72,4 +71,31 @@ void mismatch_check_unexpected(struct engine *engine)
 {
     if (engine->channel && channel_find_unexpected(engine->channel, keep_if_different, engine))
         mismatch_check_claim(engine, engine->trouble.ahead);
+}
+
+static void check_pair(struct engine *engine, const struct stalled_call *call, int rank)
+{
+    const struct xylem_request *request = engine_find_collective(engine, call->claim.sequence);
+    if (!request || !operations[request->call.operation].pairwise ||
+        call->claim.shape != request->signature.shape)
+        return;
+    struct signature ours = request->signature, theirs = ours;
+    ours.count = call_pair_count(&request->call, false, engine->group.rank, rank);
+    theirs.count = call->sends;
+    if (ours.count == theirs.count) {
+        ours.count = call_pair_count(&request->call, true, engine->group.rank, rank);
+        theirs.count = call->expects;
+    }
+    if (ours.count != theirs.count)
+        mismatch_fail(engine, request->base_tag, rank, theirs, ours);
+}
+
+void mismatch_take_claim(struct engine *engine, const struct mail *mail)
+{
+    struct stalled_call call;
+    if (!mail_read(mail, &call, sizeof call))
+        return;
+    call.claim.rank = mail->from;
+    mismatch_check_claim(engine, call.claim);
+    check_pair(engine, &call, mail->from);
 }

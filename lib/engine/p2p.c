@@ -38,9 +38,10 @@ static bool check_amount(struct engine *engine, const struct xylem_request *rece
     if (sent.count == receive->signature.count && sent.shape == receive->signature.shape)
         return true;
     engine_fail(engine,
-                fail(XYLEM_ERR_MISMATCH, "with tag %d, %s sent %s, and rank %d expected %s", receive->tag,
+                fail(XYLEM_ERR_MISMATCH, "with tag %d, %s sent %s, and %s expected %s", receive->tag,
                      group_name_rank(&engine->group, request_peer(receive)).text, signature_amount(sent).text,
-                     engine->group.rank, signature_amount(receive->signature).text));
+                     group_number_rank(&engine->group, engine->group.rank).text,
+                     signature_amount(receive->signature).text));
     return false;
 }
 
@@ -179,7 +180,7 @@ static void read_head(struct engine *engine, struct xylem_request *receive)
 
 static bool has_room_for_body(const struct engine *engine, const struct xylem_request *receive)
 {
-    if (engine->bodies == MOST_BODIES)
+    if (engine->group.bodies == MOST_BODIES)
         return false;
     list_each(struct xylem_request, other, &engine->p2p)
         if (other->phase == PHASE_BODY && other->call.operation == OPERATION_RECV &&
@@ -196,7 +197,7 @@ static bool begin_body(struct engine *engine, struct xylem_request *request)
     if (request->call.operation == OPERATION_SEND ? !request->go.done : !has_room_for_body(engine, request))
         return false;
     if (request->call.operation == OPERATION_RECV) {
-        engine->bodies++;
+        engine->group.bodies++;
         channel_send(engine->channel, prepare_go(request));
     }
     request->base_tag = p2p_tag(TAG_BODY, request->serial);

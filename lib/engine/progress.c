@@ -59,7 +59,7 @@ static struct engine *next_attended(const struct list *after)
 static void prepare_sleep(struct engine *engine, struct round *round)
 {
     struct nap nap;
-    round->deadline = fmin(round->deadline, engine_check_deadlines(engine, clock_now()));
+    round->deadline = fmin(round->deadline, engine_check_deadlines(engine, clock_awake()));
     if (!engine_arm(engine, &nap, &bell)) {
         round->moved = true;
     } else if (nap.brief || round->watched_count + nap.count > MAX_WATCHED) {
@@ -94,7 +94,7 @@ static bool attend(struct engine *engine, struct round *round, bool tired)
         else if (tired)
             prepare_sleep(engine, round);
         if (round->checks_deadlines)
-            engine_check_deadlines(engine, clock_now());
+            engine_check_deadlines(engine, clock_awake());
     }
     bool dismissed = (engine->driven || !engine_has_work(engine)) && dismiss(engine);
     round->wants_spin |= !dismissed;

@@ -1,13 +1,19 @@
 /* Runs a failed engine's agreement on its survivors over the control mail. */
 #include "engine/shrink.h"
 
+#include "control/causes.h"
+#include "control/post.h"
+#include "control/suspects.h"
 #include "engine/failure.h"
+#include "engine/inquiry.h"
 #include "engine/mail.h"
 #include "engine/progress.h"
 #include "engine/step.h"
 #include "engine/verdict.h"
 #include "engine/waiting.h"
 #include "util/clock.h"
+
+static const double shortest_look_seconds = 1e-3;
 
 enum {
     MOST_NAMED = 4 /* missing ranks in one error */
@@ -27,18 +33,76 @@ static bool has_news(const void *engine)
     return ((const struct engine *)engine)->shrinking.has_news;
 }
 
+static bool may_be_cut_off(const struct engine *engine, int rank)
+{
+    return engine->trouble.ranks[rank].fate < FATE_LEFT && group_is_in_touch(&engine->group, rank);
+}
+
+/* The leader may reach two ranks that cannot reach each other, so each rank tries those that it deals with.
+ */
+static void ping_contacts(const struct engine *engine)
+{
+    const struct group *group = &engine->group;
+    for (int rank = 0; rank < group->size; rank++)
+        if (may_be_cut_off(engine, rank))
+            mesh_send(group->job->mesh, group->member_of_rank[rank], (struct frame){.kind = MAIL_PING}, NULL,
+                      0, NULL);
+}
+
+/* Returns when to look again, since an acknowledgement wakes nobody. */
+static double report_cuts(const struct engine *engine, struct agreement *agreement, double pinged_at,
+                          double now)
+{
+    const struct group *group = &engine->group;
+    struct cuts cuts = {0};
+    bool is_unanswered = false, is_overdue = now >= pinged_at + engine_silence(engine);
+    for (int rank = 0; rank < group->size; rank++) {
+        int member = group->member_of_rank[rank];
+        if (!may_be_cut_off(engine, rank))
+            continue;
+        bool is_silent = mesh_unanswered_since(group->job->mesh, member) <= pinged_at;
+        is_unanswered |= is_silent;
+        if (((is_silent && is_overdue) || suspects_is_cut_off(group->job, member)) && cuts.count < MOST_CUTS)
+            cuts.ranks[cuts.count++] = rank;
+    }
+    agreement_set_cuts(agreement, is_unanswered && !is_overdue, cuts, now);
+    return is_unanswered ? now + fmax(shortest_look_seconds, (now - pinged_at) / 4) : INFINITY;
+}
+
+/* Lets blame, and xylem-info, see through a shrink to the rank that holds it up. Returns when to look again.
+ */
+static double publish_wait(struct engine *engine, const struct agreement *agreement, double since, double now)
+{
+    struct stall stall = {.subject = SUBJECT_SHRINK,
+                          .call = "shrink",
+                          .rank = agreement_awaited(agreement, now),
+                          .hold = HOLD_BLOCKED,
+                          .since = since,
+                          .timeout = engine->timeout};
+    if (now < since + inquiry_delay(engine))
+        return since + inquiry_delay(engine);
+    return wait_review(&engine->trouble.inquiries[SUBJECT_SHRINK].wait, &engine->group, &stall, now)
+        .look_again;
+}
+
 static enum agreement_outcome await_outcome(struct engine *engine, struct agreement *agreement)
 {
-    agreement_join(agreement, clock_now());
+    ping_contacts(engine);
+    double since = clock_awake();
+    report_cuts(engine, agreement, since, since);
+    agreement_join(agreement, since);
     for (;;) {
         engine_read_mail(engine);
         engine->shrinking.has_news = false;
         pass_on_fates(engine, agreement);
-        double due;
-        enum agreement_outcome outcome = agreement_advance(agreement, clock_now(), &due);
-        if (outcome != AGREEMENT_OPEN || engine->shrinking.interrupted)
+        double now = clock_awake(), look_again = report_cuts(engine, agreement, since, now), due;
+        enum agreement_outcome outcome = agreement_advance(agreement, now, &due);
+        if (outcome != AGREEMENT_OPEN || engine->shrinking.interrupted) {
+            wait_close(&engine->trouble.inquiries[SUBJECT_SHRINK].wait);
             return outcome;
-        engine_drive(engine, has_news, engine, due);
+        }
+        engine_drive(engine, has_news, engine,
+                     fmin(fmin(due, look_again), publish_wait(engine, agreement, since, now)));
     }
 }
 
@@ -51,7 +115,7 @@ static xylem_status fail_for_want_of_quorum(const struct engine *engine, xylem_s
                                           [STANDING_DEAD] = "is dead"};
     char names[ERROR_TEXT_BYTES] = "";
     int missing = 0;
-    double now = clock_now();
+    double now = clock_awake();
     enum standing first = status == XYLEM_ERR_TIMEOUT ? STANDING_LATE : STANDING_LEFT;
     for (enum standing standing = first; standing <= STANDING_DEAD; standing++)
         for (int rank = 0; rank < engine->group.size; rank++)
@@ -83,7 +147,8 @@ static xylem_status agree(struct engine *engine, int *survivors, int *count)
     }
     if (outcome == AGREEMENT_DROPPED)
         return fail(XYLEM_ERR_PEER_LOST,
-                    "the others have gone on without %s, which did not answer or call shrink in time; end it",
+                    "the others have gone on without %s, which did not answer, could not be reached by all "
+                    "of them, or did not call shrink in time; end it",
                     group_name_rank(&engine->group, engine->group.rank).text);
     if (outcome != AGREEMENT_SURVIVED)
         return fail_for_want_of_quorum(engine, outcome == AGREEMENT_EXPIRED ? XYLEM_ERR_TIMEOUT
@@ -95,34 +160,41 @@ static xylem_status agree(struct engine *engine, int *survivors, int *count)
     return XYLEM_OK;
 }
 
-xylem_status shrink_agree(struct engine *engine, int *survivors, int *count)
+xylem_status shrink_begin(struct engine *engine)
 {
     TRY(engine_check_owner(engine));
-    xylem_status status;
     engine_lock(engine);
-    if (engine->shrinking.claimed) {
-        status = fail(XYLEM_ERR_ARGUMENT, "this communicator has been shrunk already; shrink its survivors");
-    } else {
-        engine->shrinking.claimed = true;
-        status = agree(engine, survivors, count);
-        engine->shrinking.claimed = status == XYLEM_OK;
-        /* Mail that came while this thread drove is still owed an answer. */
-        progress_summon(engine, true);
-    }
+    bool was_claimed = engine->shrinking.claimed;
+    engine->shrinking.claimed = true;
     engine_unlock(engine);
+    if (was_claimed)
+        return fail(XYLEM_ERR_ARGUMENT, "this communicator has been shrunk already; shrink its survivors");
+    post_begin_shrink(&engine->group);
+    return XYLEM_OK;
+}
+
+xylem_status shrink_agree(struct engine *engine, int *survivors, int *count)
+{
+    engine_lock(engine);
+    xylem_status status = agree(engine, survivors, count);
+    /* Mail that came while this thread drove is still owed an answer. */
+    progress_summon(engine, true);
+    engine_unlock(engine);
+    if (status == XYLEM_OK) {
+        suspects_count_shrink(engine->group.job);
+        causes_withdraw_own(engine->group.job);
+    }
     return status;
 }
 
-void shrink_hand_down_deaths(struct engine *parent, const int *survivors, struct engine *child)
+void shrink_end(struct engine *engine, xylem_status status)
 {
-    for (int rank = 0; rank < child->group.size; rank++) {
-        engine_lock(parent);
-        bool dead = agreement_standing(parent->shrinking.agreement, survivors[rank], 0) == STANDING_DEAD;
-        engine_unlock(parent);
-        if (!dead)
-            continue;
-        engine_lock(child);
-        verdict_take_fate(child, rank, FATE_DEAD);
-        engine_unlock(child);
-    }
+    struct error_text cause = error_copy();
+    error_set("%s could not finish the shrink: %s", group_name_rank(&engine->group, engine->group.rank).text,
+              cause.text);
+    post_end_shrink(&engine->group, status);
+    error_set("%s", cause.text);
+    engine_lock(engine);
+    engine->shrinking.claimed = status == XYLEM_OK;
+    engine_unlock(engine);
 }

@@ -4,10 +4,13 @@
 
 #include "engine/engine.h"
 
+/* Fails if the engine is being shrunk, or has been. Otherwise shrink_end must follow. */
+xylem_status shrink_begin(struct engine *engine);
+
 /* Breaks the engine if it is sound. `survivors` has room for every rank, and gets theirs in order. */
 xylem_status shrink_agree(struct engine *engine, int *survivors, int *count);
 
-/* Tells the survivors' engine of those among them who have died since, as the proof may not come again. */
-void shrink_hand_down_deaths(struct engine *parent, const int *survivors, struct engine *child);
+/* After a failure, whose cause is the thread's last error, the shrink may be begun again. */
+void shrink_end(struct engine *engine, xylem_status status);
 
 #endif

@@ -35,7 +35,7 @@ static void start_collective(struct engine *engine, struct xylem_request *reques
     request->signature = signature_of(&request->call);
     if (operations[request->call.operation].uneven)
         request->signature.count = signature_uneven_count(&request->call, engine->group.size);
-    request->sequence = ++engine->sequence;
+    request->sequence = engine_count_collective(engine);
     request->base_tag = collective_tag(request->sequence);
     list_append(&engine->collectives, &request->node);
     if (!engine->unstarted)
@@ -96,7 +96,7 @@ bool engine_step(struct engine *engine)
     if (engine->channel && engine->channel_failure.status != XYLEM_OK)
         verdict_from_channel(engine);
     else if (engine->trouble.verdict.status != XYLEM_OK)
-        verdict_check(engine, clock_now());
+        verdict_check(engine, clock_awake());
     return moved;
 }
 

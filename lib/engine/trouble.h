@@ -4,27 +4,20 @@
 #define XYLEM_TROUBLE_H
 
 #include "control/agreement.h"
-#include "control/group.h"
+#include "control/blame.h"
 #include "engine/request.h"
 
 /* A rank's fate only ever rises. */
 enum fate {
     FATE_PRESENT,
-    FATE_LOST, /* it cannot be reached, and may still be running */
+    FATE_LOST, /* it refuses connections, and may still be running */
     FATE_LEFT, /* it destroyed the communicator */
-    FATE_DEAD  /* somebody saw its control connection close with no goodbye */
-};
-
-/* The body of MAIL_FATE. */
-struct fate_news {
-    int32_t rank;
-    uint32_t fate;
+    FATE_DEAD  /* its process is proved to have ended, with no goodbye */
 };
 
 struct rank_news {
     uint8_t fate;
-    uint8_t asked; /* a bit for each subject on which it waits for a better answer */
-    bool told;     /* of the failure */
+    bool told; /* of the failure */
 };
 
 /* A failure that takes effect at a set time, unless its real cause arrives first. */
@@ -32,6 +25,7 @@ struct verdict {
     xylem_status status; /* OK while there is none */
     double due;
     bool is_death;
+    int bad_link; /* the rank to which a link has failed, or -1 */
     char text[ERROR_TEXT_BYTES];
 };
 
@@ -43,42 +37,16 @@ struct claim {
     int32_t rank;
 };
 
-enum subject {
-    SUBJECT_COLLECTIVE, /* the earliest unfinished one */
-    SUBJECT_P2P,        /* the one that has stood still longest */
-    SUBJECT_COUNT
-};
-
-enum blame_kind {
-    BLAME_UNKNOWN,
-    BLAME_SILENT,    /* it does not answer */
-    BLAME_LATE,      /* it has not made the call */
-    BLAME_UNMATCHED, /* it has not made the send or receive */
-    BLAME_BLOCKED    /* it has made the call, and nothing gets through */
-};
-
-/* The far end of a chain of ranks that wait for each other. */
-struct blame {
-    uint32_t kind, hops;
-    int32_t rank, waiter;
-    uint64_t route;            /* between those two */
-    uint64_t sequence, latest; /* the call that is waited for, and the last that the rank made */
+/* The body of MAIL_CLAIM. */
+struct stalled_call {
+    struct claim claim;
+    uint64_t sends, expects; /* in a pairwise call, the counts between the two ranks */
 };
 
 struct inquiry {
-    double since; /* the stall that it is about; 0 for none */
-    int peer;
-    uint64_t sequence;
-    double asked_at, unanswered_since;
+    const struct xylem_request *request; /* that it is about, or null */
+    struct wait wait;
     bool warned;
-    struct blame blame;
-};
-
-/* The body of MAIL_QUESTION. */
-struct question {
-    struct claim claim;
-    uint64_t sends, expects; /* in a pairwise call, the counts between the two */
-    uint64_t subject;
 };
 
 enum {

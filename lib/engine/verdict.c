@@ -1,6 +1,7 @@
 /* Decides what a broken link or a lost rank means, after waiting a moment for news of the real cause. */
 #include "engine/verdict.h"
 
+#include "control/causes.h"
 #include "engine/failure.h"
 #include "engine/mismatch.h"
 #include "util/clock.h"
@@ -12,41 +13,61 @@ static const double suspicion_seconds = 0.3;
 /* A process may exit without destroying its communicator. Calls that no longer need it get time to end. */
 static const double mourning_seconds = 0.2;
 
-static void set_verdict(struct engine *engine, xylem_status status, double delay, bool is_death)
+/* The text is the thread's last error. */
+static void set_verdict(struct engine *engine, struct verdict verdict, double delay)
 {
-    struct verdict *verdict = &engine->trouble.verdict;
-    *verdict = (struct verdict){.status = status, .due = clock_now() + delay, .is_death = is_death};
-    text_copy(verdict->text, sizeof verdict->text, error_latest());
+    verdict.due = clock_awake() + delay;
+    text_copy(verdict.text, sizeof verdict.text, error_latest());
+    engine->trouble.verdict = verdict;
+}
+
+static void mourn(struct engine *engine, int rank)
+{
+    error_set("%s is lost: its process ended without destroying the communicator; look at its output and its "
+              "host's log",
+              group_name_rank(&engine->group, rank).text);
+    causes_add_to_error(engine->group.job, engine->group.member_of_rank[rank]);
+    set_verdict(engine, (struct verdict){XYLEM_ERR_PEER_LOST, .is_death = true, .bad_link = -1},
+                mourning_seconds);
 }
 
 void verdict_check(struct engine *engine, double now)
 {
     const struct verdict *verdict = &engine->trouble.verdict;
-    if (verdict->status != XYLEM_OK &&
-        (now >= verdict->due || (verdict->is_death && engine->channel_failure.status != XYLEM_OK)))
-        engine_fail_with(engine, verdict->status, verdict->text);
-}
-
-static void knock(struct engine *engine, int rank)
-{
-    struct question question = {.subject = SUBJECT_P2P};
-    group_send(&engine->group, rank, MAIL_QUESTION, &question, sizeof question);
+    bool is_certain = verdict->is_death && engine->channel_failure.status != XYLEM_OK;
+    if (verdict->status == XYLEM_OK || (now < verdict->due && !is_certain))
+        return;
+    if (verdict->bad_link >= 0)
+        failure_suspect_link(engine, verdict->bad_link);
+    engine_fail_with(engine, verdict->status, verdict->text);
 }
 
 static void suspect(struct engine *engine)
 {
     const struct channel_failure *failure = &engine->channel_failure;
-    struct phrase peer = group_name_rank(&engine->group, failure->peer);
-    if (failure->status == XYLEM_ERR_PEER_LOST || engine->trouble.ranks[failure->peer].fate == FATE_LEFT) {
-        error_set("%s has left the communicator, while rank %d still needed it", peer.text,
-                  engine->group.rank);
-        set_verdict(engine, XYLEM_ERR_PEER_LOST, suspicion_seconds, false);
-    } else {
-        error_set("the link from %s to %s failed: %s",
-                  group_name_rank(&engine->group, engine->group.rank).text, peer.text, failure->text);
-        set_verdict(engine, failure->status, suspicion_seconds, false);
+    struct group *group = &engine->group;
+    enum fate fate = engine->trouble.ranks[failure->peer].fate;
+    if (fate == FATE_DEAD) {
+        mourn(engine, failure->peer);
+        return;
     }
-    knock(engine, failure->peer);
+    struct rank_name peer = group_name_rank(group, failure->peer);
+    struct verdict verdict = {XYLEM_ERR_PEER_LOST, .bad_link = -1};
+    if (fate == FATE_LOST) {
+        error_set("%s is lost: it no longer accepts connections; look at its output, its host's log and any "
+                  "firewall",
+                  peer.text);
+    } else if (fate == FATE_LEFT || failure->status == XYLEM_ERR_PEER_LOST) {
+        error_set("%s has left the communicator, while %s still needed it", peer.text,
+                  group_number_rank(group, group->rank).text);
+    } else {
+        error_set("the link from %s to %s failed: %s", group_name_rank(group, group->rank).text, peer.text,
+                  failure->text);
+        verdict = (struct verdict){failure->status, .bad_link = failure->peer};
+    }
+    causes_add_to_error(group->job, group->member_of_rank[failure->peer]);
+    set_verdict(engine, verdict, suspicion_seconds);
+    group_send(group, failure->peer, MAIL_GREETING, NULL, 0);
 }
 
 void verdict_from_channel(struct engine *engine)
@@ -63,28 +84,19 @@ void verdict_from_channel(struct engine *engine)
     mismatch_check_unexpected(engine);
     if (engine->failure == XYLEM_OK && engine->trouble.verdict.status == XYLEM_OK)
         suspect(engine);
-    verdict_check(engine, clock_now());
+    verdict_check(engine, clock_awake());
 }
 
-void verdict_take_fate(struct engine *engine, int rank, enum fate fate)
+void verdict_take_fate(struct engine *engine, int rank, enum fate fate, bool is_witness)
 {
     struct rank_news *news = &engine->trouble.ranks[rank];
     /* What becomes of a rank after it has left is no concern of this communicator's. */
-    if (fate <= news->fate || news->fate == FATE_LEFT || rank == engine->group.rank)
+    if (fate < news->fate || news->fate == FATE_LEFT)
         return;
     news->fate = (uint8_t)fate;
-    if (fate == FATE_LEFT)
-        return;
-    struct fate_news gossip = {rank, fate};
-    for (int other = 0; other < engine->group.size; other++)
-        if (group_is_neighbour(&engine->group, other) && engine->trouble.ranks[other].fate == FATE_PRESENT)
-            group_send(&engine->group, other, MAIL_FATE, &gossip, sizeof gossip);
-    if (engine->failure != XYLEM_OK || engine->trouble.verdict.is_death)
-        return;
-    error_set("%s %s", group_name_rank(&engine->group, rank).text,
-              fate == FATE_DEAD
-                  ? "is lost: its process ended without destroying the communicator; look at its output and "
-                    "its host's log"
-                  : "is lost: it no longer accepts connections; look at its output and its host's log");
-    set_verdict(engine, XYLEM_ERR_PEER_LOST, mourning_seconds, true);
+    const struct verdict *verdict = &engine->trouble.verdict;
+    bool is_needed = engine->channel_failure.status != XYLEM_OK && engine->channel_failure.peer == rank;
+    if (fate == FATE_DEAD && (is_witness || is_needed) && engine->failure == XYLEM_OK &&
+        !(verdict->status != XYLEM_OK && verdict->is_death))
+        mourn(engine, rank);
 }

@@ -67,7 +67,7 @@ static void drive(struct engine *engine, bool (*reached)(const void *), const vo
             tired = !patience_pause(&patience, engine->crowded, &engine->waiting);
         if (!tired && pass % PASSES_BETWEEN_DEADLINES)
             continue;
-        double now = clock_now(), look_again = engine_check_deadlines(engine, now);
+        double now = clock_awake(), look_again = engine_check_deadlines(engine, now);
         if (now >= deadline)
             return;
         if (tired && !reached(subject))
@@ -126,7 +126,8 @@ static xylem_status outcome(const struct xylem_request *request)
     if (request->status == XYLEM_OK)
         return XYLEM_OK;
     request->engine->failure_is_known = true;
-    return fail(request->status, "%s: %s", request_name(request).text, request->engine->failure_text);
+    return fail(request->status, "%s: %s", engine_name_request(request->engine, request).text,
+                request->engine->failure_text);
 }
 
 /* Ends a call that cannot start because the engine has failed. */
@@ -223,8 +224,8 @@ xylem_status engine_notify(xylem_request *request, void (*ended)(void *context),
     engine_lock(engine);
     xylem_status status = XYLEM_OK;
     if (request->ended) {
-        status =
-            fail(XYLEM_ERR_ARGUMENT, "xylem_notify: %s has a callback already", request_name(request).text);
+        status = fail(XYLEM_ERR_ARGUMENT, "xylem_notify: %s has a callback already",
+                      engine_name_request(request->engine, request).text);
     } else {
         attend_to(request, ATTENTION_WATCHING);
         request->ended = ended;
@@ -268,7 +269,7 @@ xylem_status engine_test(xylem_request *request, bool *done)
         engine_step(engine);
         engine->demand.p2p_awaited -= request_is_p2p(request);
         if (!request->done)
-            engine_check_deadlines(engine, clock_now());
+            engine_check_deadlines(engine, clock_awake());
         wake_sleeper(engine);
     }
     *done = request->done;

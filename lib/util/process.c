@@ -1,11 +1,17 @@
 /* What /proc tells of other processes. */
 #include "util/process.h"
 
+#include "util/streams.h"
+#include "util/system.h"
 #include "util/text.h"
 
+#include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* What follows the label in the process's status, or "". The kernel escapes line ends in its name there. */
@@ -39,4 +45,22 @@ bool process_is_trusted(pid_t process)
             return false;
     }
     return true;
+}
+
+bool process_has_ended(pid_t process)
+{
+    /* A signal would reach a zombie too, and /proc calls a process a zombie once its first thread has ended.
+     */
+    RESERVE_STANDARD_STREAMS();
+    int handle = (int)syscall(SYS_pidfd_open, process, 0);
+    bool has_ended =
+        handle < 0 ? errno == ESRCH : poll(&(struct pollfd){.fd = handle, .events = POLLIN}, 1, 0) > 0;
+    descriptor_close(&handle);
+    return has_ended;
+}
+
+uint64_t process_space(void)
+{
+    struct stat space;
+    return stat("/proc/self/ns/pid", &space) == 0 ? space.st_ino : 0;
 }

@@ -99,7 +99,7 @@ bool descriptor_await(int descriptor, short events, double deadline)
     do
         if (poll(&wanted, 1, milliseconds_until(deadline)) > 0)
             return true;
-    while (clock_now() < deadline);
+    while (clock_awake() < deadline);
     return false;
 }
 

@@ -11,6 +11,19 @@ void text_copy(char *text, size_t capacity, const char *source)
     text[length] = '\0';
 }
 
+void text_copy_printable(char *text, size_t capacity, const char *source)
+{
+    const unsigned char continuation_mask = 0xc0, continuation = 0x80, rubout = 0x7f;
+    size_t length = strnlen(source, capacity - 1);
+    while (length > 0 && ((unsigned char)source[length] & continuation_mask) == continuation)
+        length--;
+    memmove(text, source, length);
+    text[length] = '\0';
+    for (char *letter = text; *letter; letter++)
+        if ((unsigned char)*letter < ' ' || (unsigned char)*letter == rubout)
+            *letter = ' ';
+}
+
 void text_append_list(char *text, size_t capacity, const char *format, va_list arguments)
 {
     size_t length = strlen(text);

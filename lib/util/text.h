@@ -17,6 +17,9 @@ void text_append(char *text, size_t capacity, const char *format, ...) PRINTF_LI
 void text_append_list(char *text, size_t capacity, const char *format, va_list arguments)
     __attribute__((format(printf, 3, 0)));
 
+/* Also turns control characters into spaces, and never cuts a character of UTF-8 in two. */
+void text_copy_printable(char *text, size_t capacity, const char *source);
+
 struct phrase phrase(const char *format, ...) PRINTF_LIKE(1);
 struct phrase phrase_bytes(uint64_t bytes);         /* "4 MiB" */
 struct phrase phrase_seconds(double seconds);       /* "250 ms" */

@@ -4,6 +4,8 @@
 #include "puppets.h"
 
 #include "api/comm.h"
+#include "control/post.h"
+#include "control/suspects.h"
 #include "engine/signature.h"
 #include "engine/step.h"
 #include "util/clock.h"
@@ -12,8 +14,8 @@
 enum {
     CALLS = 4,
     LONGEST_CALL = 1024,
-    LONGEST_BODY = 1023,
-    MAIL_KINDS = MAIL_AGREEMENT - MESH_FIRST_KIND + 2, /* and one that does not exist */
+    LONGEST_BODY = 2047,
+    MAIL_KINDS = MAIL_KINDS_END - MESH_FIRST_KIND + 1, /* and one that does not exist */
     TIMEOUT_SECONDS = 8
 };
 
@@ -30,13 +32,33 @@ struct world {
     enum agreement_outcome outcome;
 };
 
-WRAP(void, mesh_send, (struct mesh * mesh, int member, struct frame frame, const void *body))
+WRAP(bool, mesh_send,
+     (struct mesh * mesh, int member, struct frame frame, const void *head, size_t head_bytes,
+      const void *rest))
 {
     require(!mesh && member >= 0 && member < RANKS && member != SELF && frame.bytes <= MESH_BODY_LIMIT);
+    touch(head, head_bytes);
+    touch(rest, frame.bytes - head_bytes);
+    return true;
+}
+
+WRAP(void, mesh_spread, (struct mesh * mesh, int spared, struct frame frame, const void *body))
+{
+    require(!mesh && spared != SELF);
     touch(body, frame.bytes);
 }
 
-WRAP(bool, mesh_is_connected, (struct mesh * mesh, int member))
+WRAP(void, mesh_give_up, (struct mesh * mesh, int member))
+{
+    require(!mesh && member >= 0 && member < RANKS && member != SELF);
+}
+
+WRAP(double, mesh_unanswered_since, (struct mesh * mesh, int member))
+{
+    return !mesh && member == 0 ? 0 : INFINITY;
+}
+
+WRAP(bool, mesh_is_contact, (struct mesh * mesh, int member))
 {
     return !mesh && member != 0;
 }
@@ -59,7 +81,7 @@ WRAP(void, progress_summon, (struct engine * engine, bool urgent))
 
 static void begin(struct world *world)
 {
-    *world = (struct world){.hosts = {0, 1, 1, 3}, .now = clock_now()};
+    *world = (struct world){.hosts = {0, 1, 1, 3}, .now = clock_awake()};
     memcpy(world->routes, route_of_puppet, sizeof world->routes);
     struct job *job = &world->job;
     *job = (struct job){.settings = {.rank = SELF, .size = RANKS, .timeout = TIMEOUT_SECONDS},
@@ -70,13 +92,11 @@ static void begin(struct world *world)
                         .crowding = 1,
                         .core_cache_bytes = MIB,
                         .shared_cache_bytes = 8 * MIB,
-                        .users = 1,
-                        .lock = PTHREAD_MUTEX_INITIALIZER,
                         .partings = world->partings};
-    list_init(&job->groups);
-    list_init(&job->early_mail);
+    job_init(job);
     puppets_begin(job->routes);
-    require(comm_create(job, GROUP_WHOLE_JOB, NULL, RANKS, shared_memory_cost, &world->comm) == XYLEM_OK);
+    require(comm_create(job, &(struct charter){GROUP_WHOLE_JOB, .size = RANKS}, shared_memory_cost,
+                        &world->comm) == XYLEM_OK);
 }
 
 static void end(struct world *world)
@@ -89,8 +109,8 @@ static void end(struct world *world)
     }
     xylem_comm_destroy(world->comm);
     require(world->job.users == 1);
-    mail_free_all(&world->job.early_mail);
-    bytes_free(&world->job.closed_groups);
+    post_clear(&world->job);
+    suspects_clear(&world->job);
     puppets_end(world->job.routes);
 }
 
@@ -139,7 +159,12 @@ static void post_mail(struct world *world, struct script *script)
         uint64_t number = script_number(script);
         memcpy(&body[at], &number, number > UINT32_MAX ? sizeof number : sizeof *body);
     }
-    groups_receive(&world->job, member, frame, (const uint8_t *)body);
+    /* Mostly it is for the one group, or answers the wait that is open. */
+    const struct wait *wait = &world->comm->engine->trouble.inquiries[SUBJECT_COLLECTIVE].wait;
+    frame.subject = frame.kind == MAIL_ANSWER                 ? wait->id
+                    : frame.kind == MAIL_DEATH || member == 0 ? body[0]
+                                                              : 0;
+    post_receive(&world->job, member, frame, (const uint8_t *)body);
 }
 
 static uint64_t plausible_tag(struct script *script)
@@ -172,7 +197,7 @@ static void make_move(struct world *world, struct script *script)
         start_or_test(world, move, script);
     } else if (move == CALLS) {
         int member = puppets_pick(script);
-        groups_parted(&world->job, member, PARTING_GOODBYE + script_below(script, PARTING_CUT_OFF));
+        post_parted(&world->job, member, PARTING_GOODBYE + script_below(script, PARTING_SAID_DEAD));
     } else if (move == CALLS + 1) {
         world->now += script_below(script, TIMEOUT_SECONDS) / 2.0;
     } else if (move == CALLS + 2) {

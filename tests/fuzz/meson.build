@@ -1,6 +1,9 @@
 # Every build replays the corpus. The one that `tools/dev fuzz` configures also has the fuzzers.
 stand_ins = []
-foreach name : ['mesh_send', 'mesh_is_connected', 'progress_enrol', 'progress_withdraw', 'progress_summon']
+foreach name : ['mesh_send', 'mesh_spread', 'mesh_give_up', 'mesh_is_contact', 'mesh_unanswered_since']
+  stand_ins += '-Wl,--wrap=' + name
+endforeach
+foreach name : ['progress_enrol', 'progress_withdraw', 'progress_summon']
   stand_ins += '-Wl,--wrap=' + name
 endforeach
 

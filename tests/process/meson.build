@@ -3,7 +3,7 @@ closed_streams = executable('closed-streams', 'streams.c', dependencies: [xylem_
 unloader = executable('unload', 'unload.c', include_directories: public_include, dependencies: libdl)
 
 foreach name, variables : fault_transports
-  foreach moment : ['after']
+  foreach moment : ['before', 'after']
     test(
       'streams-closed-@0@-@1@'.format(moment, name),
       xylem_run,

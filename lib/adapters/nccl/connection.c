@@ -114,7 +114,7 @@ xylem_status connection_create(struct line line, struct device *device, struct t
                                       .line = line,
                                       .peer_name = phrase("%s (pid %u)", theirs.host, theirs.pid),
                                       .timeout = timeout,
-                                      .last_moved = clock_now()};
+                                      .last_moved = clock_awake()};
     list_init(&connection->unfinished);
     list_init(&connection->spare);
     for (size_t i = 0; i < NCCL_MOST_REQUESTS; i++)
@@ -189,7 +189,7 @@ static void make_progress(struct connection *connection)
     moved |= requests_advance(connection);
     channel_flush(connection->channel);
 
-    double now = clock_now();
+    double now = clock_awake();
     if (moved)
         connection->last_moved = now;
     check_liveness(connection, now);
@@ -223,7 +223,7 @@ void connection_look_after(struct connection *connection)
     make_progress(connection);
     connection->unsettled =
         connection->channel && (channel_has_output(connection->channel) || connection->busy_pieces ||
-                                clock_now() - connection->last_moved < linger_seconds);
+                                clock_awake() - connection->last_moved < linger_seconds);
     pthread_mutex_unlock(&connection->lock);
 }
 
@@ -259,7 +259,7 @@ xylem_status connection_post(struct connection *connection, void *data, size_t b
         request_start(connection, *request);
         requests_advance(connection);
         channel_flush(connection->channel);
-        connection->last_moved = clock_now();
+        connection->last_moved = clock_awake();
         mark_attended(connection);
     }
     pthread_mutex_unlock(&connection->lock);
@@ -300,14 +300,14 @@ static bool wait_for_peer(struct connection *connection, double deadline)
     poll(&(struct pollfd){.fd = connection->line.socket, .events = POLLIN}, 1, nap_milliseconds);
     connection->has_news = true;
     make_progress(connection);
-    return connection->channel && !connection->line.error && clock_now() < deadline;
+    return connection->channel && !connection->line.error && clock_awake() < deadline;
 }
 
 /* A finished send may still be on its way, and closing the link under it could lose it. */
 static void take_leave(struct connection *connection)
 {
     double deadline =
-        fmax(connection->last_moved + farewell_seconds, clock_now() + shortest_farewell_seconds);
+        fmax(connection->last_moved + farewell_seconds, clock_awake() + shortest_farewell_seconds);
     channel_stop_matching(connection->channel);
     while (channel_has_output(connection->channel))
         if (!wait_for_peer(connection, deadline))

@@ -230,7 +230,7 @@ static xylem_status advance(struct attempt *attempt, struct device *device, doub
     if (attempt->connection)
         return hand_over(&attempt->connection, connection);
     TRY(attempt->greeted ? await_answer(attempt, device, timeout) : call_and_greet(attempt, device));
-    if (!attempt->connection && clock_now() > attempt->deadline)
+    if (!attempt->connection && clock_awake() > attempt->deadline)
         return fail(XYLEM_ERR_TIMEOUT, "%s has not accepted a connection after %s (XYLEM_TIMEOUT)",
                     address_text(&attempt->handle.address).text, phrase_seconds(timeout).text);
     return XYLEM_OK;
@@ -273,7 +273,7 @@ xylem_status dial(const struct host *host, struct device *device, const void *ow
         *attempt = (struct attempt){.owner = owner,
                                     .handle = wanted,
                                     .line.socket = -1,
-                                    .deadline = clock_now() + host->settings.timeout};
+                                    .deadline = clock_awake() + host->settings.timeout};
     }
     xylem_status status = advance(attempt, device, host->settings.timeout, connection);
     if (status != XYLEM_OK || *connection) {

@@ -20,13 +20,12 @@ static int own_rank, children;
 __typeof__(comm_create_child) real_create_child __asm__("__real_comm_create_child");
 __typeof__(comm_create_child) create_child_or_die __asm__("__wrap_comm_create_child");
 
-xylem_status create_child_or_die(const xylem_comm *parent, uint64_t id, const int *members, int size,
-                                 xylem_comm **comm)
+xylem_status create_child_or_die(const xylem_comm *parent, const struct charter *charter, xylem_comm **comm)
 {
     if (own_rank == 0)
         _exit(EXIT_SUCCESS);
     children++;
-    return real_create_child(parent, id, members, size, comm);
+    return real_create_child(parent, charter, comm);
 }
 
 int main(void)

@@ -30,7 +30,7 @@ struct event {
     enum event_kind kind;
     int from, to;
     size_t bytes;
-    uint64_t body[8];
+    uint64_t body[12];
 };
 
 struct node {

@@ -70,7 +70,7 @@ static void send_a_lap_apart(const struct rank *rank)
         for (int tag = 1; tag >= 0; tag--)
             require_ok(xylem_recv(rank->comm, data[tag], WORDS, XYLEM_UINT32, 0, tag, &requests[tag]));
         engine_lock(engine);
-        require(engine->bodies <= 1);
+        require(engine->group.bodies <= 1);
         engine_unlock(engine);
     }
     wait_and_check(rank, requests, WORDS);
