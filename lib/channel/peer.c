@@ -59,7 +59,7 @@ void peer_set_settling(struct channel *channel, struct peer *peer, bool settling
 
 void peer_extend_round(struct channel *channel, struct peer *peer)
 {
-    peer->pairing->deadline = clock_now() + round_seconds;
+    peer->pairing->deadline = clock_awake() + round_seconds;
     peer_set_settling(channel, peer, true);
 }
 
