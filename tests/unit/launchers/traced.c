@@ -99,14 +99,18 @@ static void abandon_calls(xylem_comm *comm)
         check(xylem_comm_stats(alone, &stats));
 }
 
-/* Rank 0 leaves a collective behind, which the others never make. */
+/* Rank 0 leaves a collective behind, which the others never make, once they have finished the rest. */
 static void abandon_a_collective(xylem_comm *comm)
 {
     static xylem_request *request;
-    if (xylem_comm_rank(comm) == 0)
-        check(xylem_barrier(comm, &request));
-    else
+    if (xylem_comm_rank(comm) > 0) {
+        xylem_send(comm, NULL, 0, XYLEM_UINT8, 0, TAG, NULL);
         xylem_recv(comm, NULL, 0, XYLEM_UINT8, 0, TAG, NULL);
+        return;
+    }
+    for (int other = 1; other < xylem_comm_size(comm); other++)
+        check(xylem_recv(comm, NULL, 0, XYLEM_UINT8, other, TAG, NULL));
+    check(xylem_barrier(comm, &request));
 }
 
 int main(int argc, char **argv)
