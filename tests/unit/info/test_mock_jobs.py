@@ -191,6 +191,7 @@ def test_a_ring_that_a_bad_link_stops_is_no_deadlock():
 def test_a_rank_that_is_held_up_itself_is_not_the_culprit():
     chain = answer(0, wait(1, "late", 1)), answer(1, wait(2, "unknown", -1, "other"))
     assert culprits(job(3, *chain)) == [("late", [2])]
+    assert facts(job(3, *chain))["culprits"][0]["holds_up"] == [0, 1]
     assert culprits(job(3, *chain, line("gone", 2, "dead"))) == [("dead", [2])]
 
 

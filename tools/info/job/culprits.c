@@ -16,7 +16,7 @@ struct search {
     const struct snapshot *snapshot;
     struct culprits found;
     int *culprit_of; /* for each rank, the place in `found` of the culprit that it is part of */
-    int *leads_to;   /* for each rank, the place of the deadlock at the end of its chain of waits */
+    int *leads_to;   /* for each rank, the place of a culprit at the end of its chain of waits */
     bool *is_held;   /* for each rank, whether it is blocked in a call that waits for a known other rank */
 };
 
@@ -140,6 +140,7 @@ static void add_victim(struct search *search, int place, const struct stall *sta
 {
     struct culprit *culprit = &search->found.items[place];
     ranks_add(&culprit->held_up, stall->rank);
+    search->leads_to[stall->rank] = place;
     if (awaits(search, stall, place) && !awaits(search, culprit->witness, place))
         culprit->witness = stall;
 }
@@ -151,6 +152,24 @@ static void follow_blame(struct search *search, bool trusting)
             int place = stall_is_harmless(stall) ? NO_CULPRIT : culprit_behind(search, stall, trusting);
             if (place != NO_CULPRIT && search->culprit_of[rank] != place)
                 add_victim(search, place, stall);
+        }
+    }
+}
+
+/* A young wait blames nobody yet, but shares the fate of the rank that it waits for. */
+static void follow_chains(struct search *search)
+{
+    for (bool grew = true; grew;) {
+        grew = false;
+        for (int rank = 0; rank < search->snapshot->size; rank++) {
+            each_stall(stall, &search->snapshot->ranks[rank]) {
+                if (search->leads_to[rank] != NO_CULPRIT || search->culprit_of[rank] != NO_CULPRIT ||
+                    stall_is_harmless(stall) || stall->awaited == NO_RANK ||
+                    search->leads_to[stall->awaited] == NO_CULPRIT)
+                    continue;
+                add_victim(search, search->leads_to[stall->awaited], stall);
+                grew = true;
+            }
         }
     }
 }
@@ -207,6 +226,7 @@ struct culprits culprits_find(const struct snapshot *snapshot)
     follow_blame(&search, false);
     if (search.found.count == 0)
         follow_blame(&search, true);
+    follow_chains(&search);
     if (search.found.count == 0)
         follow_failures(&search);
     for (size_t i = 0; i < search.found.count; i++)

@@ -79,9 +79,11 @@ static void cut_into_rows(struct rows *rows, size_t stall_count, enum likeness l
 static int longest_first(const void *first, const void *second)
 {
     const struct row *a = first, *b = second;
+    /* Rows whose times differ only by noise keep the order of their groups. */
+    double a_seconds = round(a->longest_seconds), b_seconds = round(b->longest_seconds);
     int order = stall_is_harmless(a->stalls[0]) - stall_is_harmless(b->stalls[0]);
     if (order == 0)
-        order = (a->longest_seconds < b->longest_seconds) - (a->longest_seconds > b->longest_seconds);
+        order = (a_seconds < b_seconds) - (a_seconds > b_seconds);
     return order ? order : (a->stalls > b->stalls) - (a->stalls < b->stalls);
 }
 
