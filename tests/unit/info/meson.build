@@ -10,6 +10,20 @@ test(
   timeout: 120,
 )
 
+if 'shm' in transport_names
+  stuck = executable('stuck', 'stuck.c', dependencies: xylem_dep)
+  test(
+    'xylem-info-on-real-jobs',
+    find_program('python3'),
+    args: ['-B', files('test_real_jobs.py'), xylem_run],
+    env: info_test_environment + {'INFO': xylem_info.full_path(), 'STUCK': stuck.full_path()},
+    depends: [xylem_info, stuck],
+    protocol: 'tap',
+    suite: 'unit',
+    timeout: 200,
+  )
+endif
+
 if 'verbs' not in modules or 'libfabric' not in modules or 'shm' not in transport_names
   subdir_done()
 endif
