@@ -171,7 +171,11 @@ struct job *job_fork(struct plan plan)
     start_libfabric_once();
     struct job *job = shared_zeros(sizeof *job);
     job->plan = plan;
-    reserve_root(job);
+    job->port_holder = -1;
+    if (plan.root)
+        snprintf(job->root, sizeof job->root, "%s", plan.root);
+    else
+        reserve_root(job);
     pid_t parent = getpid();
     for (int id = 0; id < plan.ranks; id++) {
         struct rank *rank = &job->ranks[id];
@@ -264,14 +268,29 @@ void job_kill(struct job *job, int rank)
     send_signal(&job->ranks[rank], SIGKILL);
 }
 
+static bool await_stop(struct rank *rank)
+{
+    int status;
+    return rank->ended || waitpid(rank->pid, &status, WUNTRACED) != rank->pid || WIFSTOPPED(status) ||
+           take_end(rank, status);
+}
+
 bool job_stop(struct job *job, int rank)
 {
-    struct rank *stopped = &job->ranks[rank];
-    int status;
     job->fault_time = seconds_now();
-    send_signal(stopped, SIGSTOP);
-    return stopped->ended || waitpid(stopped->pid, &status, WUNTRACED) != stopped->pid ||
-           WIFSTOPPED(status) || take_end(stopped, status);
+    send_signal(&job->ranks[rank], SIGSTOP);
+    return await_stop(&job->ranks[rank]);
+}
+
+bool job_stop_all(struct job *job)
+{
+    job->fault_time = seconds_now();
+    for (int rank = 0; rank < job->plan.ranks; rank++)
+        send_signal(&job->ranks[rank], SIGSTOP);
+    for (int rank = 0; rank < job->plan.ranks; rank++)
+        if (!await_stop(&job->ranks[rank]))
+            return false;
+    return true;
 }
 
 void job_resume(struct job *job, int rank)
@@ -287,6 +306,7 @@ void job_free(struct job *job)
             waitpid(rank->pid, NULL, 0);
         close(rank->log);
     }
-    close(job->port_holder);
+    if (job->port_holder >= 0)
+        close(job->port_holder);
     munmap(job, sizeof *job);
 }

@@ -46,6 +46,7 @@ struct plan {
     void *detail;                   /* for `act`; each rank has a copy, unless it is shared memory */
     int victim;
     const char *timeout, *algorithm; /* null for 30 s and auto; the timeout is in seconds */
+    const char *root;                /* null for a free port of this machine */
     void (*before_create)(struct rank *self), (*after_destroy)(struct rank *self);
 };
 
@@ -73,6 +74,7 @@ bool job_reap(struct job *job); /* never waits */
 void job_kill(struct job *job, int rank);
 bool job_stop(struct job *job, int rank);
 void job_resume(struct job *job, int rank);
+bool job_stop_all(struct job *job);
 const char *job_log(const struct job *job, int rank); /* lasts until the next call */
 __attribute__((format(printf, 2, 3))) bool job_fail(struct job *job, const char *format, ...);
 void job_free(struct job *job); /* kills the ranks that are left */

@@ -12,7 +12,17 @@ fault_tests = executable(
 )
 chaos = executable(
   'chaos-run',
-  files('chaos/leaks.c', 'chaos/main.c', 'chaos/rank.c', 'chaos/rounds.c'),
+  files(
+    'chaos/cuts.c',
+    'chaos/director.c',
+    'chaos/harms.c',
+    'chaos/leaks.c',
+    'chaos/main.c',
+    'chaos/network.c',
+    'chaos/rank.c',
+    'chaos/rounds.c',
+    'chaos/training.c',
+  ),
   dependencies: fault_harness,
 )
 
@@ -51,6 +61,21 @@ foreach name, variables : fault_transports
     timeout: 300,
   )
 endforeach
+
+if 'shm' in fault_transports and 'libfabric' in fault_transports
+  test(
+    'chaos-hosts',
+    chaos,
+    args: ['--hosts', '--rounds', '48'],
+    env: {'XYLEM_TRANSPORT': 'shm,libfabric', 'XYLEM_PROVIDER': 'tcp'},
+    depends: all_modules,
+    protocol: 'tap',
+    suite: 'host',
+    is_parallel: false,
+    priority: late,
+    timeout: 300,
+  )
+endif
 
 if 'verbs' in modules
   # The cases that reach the transport's own failure paths, and then a chaos run, in one boot.

@@ -1,4 +1,4 @@
-/* Collectives on words that differ by rank, index and seed. A rank gives up if a success has a wrong one. */
+/* Calls on words that differ by rank, index and seed. A rank gives up if a success has a wrong one. */
 #include "work.h"
 
 #include "reference.h"
@@ -6,6 +6,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum {
+    MOST_MESSAGES = 3
+};
 
 static const char *const names[] = {"allreduce", "reduce",    "reduce_scatter", "broadcast", "scatter",
                                     "gather",    "allgather", "alltoall",       "barrier"};
@@ -44,12 +48,18 @@ struct work work_at_random(uint64_t seed, int ranks)
                          .allocated = reference_random(seed, 0, 5) % 2};
 }
 
-static uint32_t weight_of_rank(const struct rank *self, const struct work *work, int rank)
+struct team team_of_rank(const struct rank *self)
 {
-    unsigned members = self->members;
-    for (; rank > 0; rank--)
-        members &= members - 1;
-    return weight(work->seed, __builtin_ctz(members));
+    struct team team = {.comm = self->comm};
+    for (int id = 0, count = 0; id < MOST_RANKS; id++)
+        if (self->members >> id & 1)
+            team.ids[count++] = id;
+    return team;
+}
+
+static uint32_t weight_of_rank(const struct work *work, int rank)
+{
+    return weight(work->seed, work->team.ids[rank]);
 }
 
 static void check_share(const struct work *work, size_t share, uint32_t factor, size_t source_share)
@@ -61,32 +71,28 @@ static void check_share(const struct work *work, size_t share, uint32_t factor, 
                     names[work->collective], work->count, words[i], i, share);
 }
 
-static void check(const struct rank *self, const struct work *work)
+static void check(const struct work *work)
 {
-    int own = xylem_comm_rank(self->comm), size = xylem_comm_size(self->comm);
+    int own = xylem_comm_rank(work->team.comm), size = xylem_comm_size(work->team.comm);
     enum collective collective = work->collective;
     if (collective == BARRIER || ((collective == REDUCE || collective == GATHER) && own != work->root))
         return;
     size_t source = collective == REDUCE_SCATTER || collective == SCATTER || collective == ALLTOALL ? own : 0;
     uint32_t total = 0;
     for (int rank = 0; rank < size; rank++) {
-        total += weight_of_rank(self, work, rank);
+        total += weight_of_rank(work, rank);
         if (collective >= GATHER)
-            check_share(work, rank, weight_of_rank(self, work, rank), source);
+            check_share(work, rank, weight_of_rank(work, rank), source);
     }
     if (collective <= REDUCE_SCATTER)
         check_share(work, 0, total, source);
     else if (collective <= SCATTER)
-        check_share(work, 0, weight_of_rank(self, work, work->root), source);
+        check_share(work, 0, weight_of_rank(work, work->root), source);
 }
 
-static void prepare(const struct rank *self, struct work *work)
+static void allocate(struct work *work, size_t in, size_t out)
 {
-    enum collective collective = work->collective;
-    size_t all = work->count * (size_t)xylem_comm_size(self->comm);
-    size_t in =
-        collective == REDUCE_SCATTER || collective == SCATTER || collective == ALLTOALL ? all : work->count;
-    size_t out = collective >= GATHER ? all : work->count, bytes = (in + out + 1) * sizeof(uint32_t);
+    size_t bytes = (in + out + 1) * sizeof(uint32_t);
     void *memory = NULL;
     if (work->allocated)
         must(xylem_mem_alloc(bytes, &memory));
@@ -94,6 +100,26 @@ static void prepare(const struct rank *self, struct work *work)
         give_up("out of memory");
     work->in = memory;
     work->out = work->in + in;
+}
+
+static void release(struct work *work)
+{
+    if (work->allocated)
+        must(xylem_mem_free(work->in));
+    else
+        free(work->in);
+}
+
+static void prepare(const struct rank *self, struct work *work)
+{
+    if (!work->team.comm)
+        work->team = team_of_rank(self);
+    enum collective collective = work->collective;
+    size_t all = work->count * (size_t)xylem_comm_size(work->team.comm);
+    size_t in =
+        collective == REDUCE_SCATTER || collective == SCATTER || collective == ALLTOALL ? all : work->count;
+    size_t out = collective >= GATHER ? all : work->count;
+    allocate(work, in, out);
     work_fill(work->in, in, work->seed, self->id);
     if (collective == BROADCAST)
         work_fill(work->out, out, work->seed, self->id);
@@ -101,8 +127,9 @@ static void prepare(const struct rank *self, struct work *work)
         memset(work->out, 0, out * sizeof(uint32_t));
 }
 
-static xylem_status call(xylem_comm *comm, const struct work *w, xylem_request **request)
+static xylem_status call(const struct work *w, xylem_request **request)
 {
+    xylem_comm *comm = w->team.comm;
     switch (w->collective) {
     case ALLREDUCE:
         return xylem_allreduce(comm, w->in, w->out, w->count, XYLEM_UINT32, XYLEM_SUM, request);
@@ -126,34 +153,80 @@ static xylem_status call(xylem_comm *comm, const struct work *w, xylem_request *
 }
 
 /* The input is scribbled on at once, so a peer that still read it would get a wrong result. */
-static xylem_status conclude(const struct rank *self, struct work *work, xylem_status status)
+static xylem_status conclude(struct work *work, xylem_status status)
 {
     memset(work->in, 0xee, (size_t)(work->out - work->in) * sizeof(uint32_t));
     if (status == XYLEM_OK)
-        check(self, work);
-    if (work->allocated)
-        must(xylem_mem_free(work->in));
-    else
-        free(work->in);
+        check(work);
+    release(work);
     return status;
 }
 
 xylem_status work_run(struct rank *self, struct work work)
 {
     prepare(self, &work);
-    return conclude(self, &work, call(self->comm, &work, NULL));
+    return conclude(&work, call(&work, NULL));
 }
 
 xylem_status work_start(struct rank *self, struct work *work)
 {
     prepare(self, work);
-    xylem_status status = call(self->comm, work, &work->request);
-    return status == XYLEM_OK ? status : conclude(self, work, status);
+    xylem_status status = call(work, &work->request);
+    return status == XYLEM_OK ? status : conclude(work, status);
 }
 
 xylem_status work_wait(struct rank *self, struct work *work)
 {
-    return conclude(self, work, xylem_wait(work->request));
+    (void)self;
+    return conclude(work, xylem_wait(work->request));
+}
+
+static xylem_status first_failure(xylem_status earlier, xylem_status later)
+{
+    return earlier == XYLEM_OK ? later : earlier;
+}
+
+static void check_message(const struct work *message, int sender)
+{
+    uint32_t factor = weight(message->seed, sender);
+    for (size_t i = 0; i < message->count; i++)
+        if (message->out[i] != multiple(factor, i))
+            give_up("WRONG RESULT: a receive of %zu words from rank %d succeeded with %#" PRIx32
+                    " at index %zu",
+                    message->count, sender, message->out[i], i);
+}
+
+xylem_status work_exchange(const struct rank *self, const struct team *team, uint64_t seed)
+{
+    int own = xylem_comm_rank(team->comm), size = xylem_comm_size(team->comm);
+    int distance = (int)(reference_random(seed, 0, 1) % (unsigned)size);
+    int to = (own + distance) % size, from = (own + size - distance) % size;
+    int count = 1 + (int)(reference_random(seed, 0, 2) % MOST_MESSAGES);
+    struct work messages[MOST_MESSAGES];
+    xylem_status status = XYLEM_OK;
+    for (int tag = 0; tag < count; tag++) {
+        struct work *message = &messages[tag];
+        *message = work_at_random(reference_random(seed, 1, (size_t)tag), size);
+        allocate(message, message->count, message->count);
+        work_fill(message->in, message->count, message->seed, self->id);
+        memset(message->out, 0, message->count * sizeof(uint32_t));
+        if (status == XYLEM_OK)
+            status =
+                xylem_send(team->comm, message->in, message->count, XYLEM_UINT32, to, tag, &message->request);
+    }
+    for (int tag = count - 1; tag >= 0 && status == XYLEM_OK; tag--) {
+        status =
+            xylem_recv(team->comm, messages[tag].out, messages[tag].count, XYLEM_UINT32, from, tag, NULL);
+        if (status == XYLEM_OK)
+            check_message(&messages[tag], team->ids[from]);
+    }
+    for (struct work *message = messages; message < messages + count; message++) {
+        if (message->request)
+            status = first_failure(status, xylem_wait(message->request));
+        memset(message->in, 0xee, message->count * sizeof(uint32_t));
+        release(message);
+    }
+    return status;
 }
 
 void work_until_failure(struct rank *self)

@@ -2,7 +2,7 @@
 # tools/dev chaos: builds the chaos run and starts it, here or in a guest with soft-RoCE.
 
 dev_chaos() {
-    local transport=shm options=()
+    local transport="" hosts="" options=()
     while (($# > 0)); do
         case $1 in
         --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" ;;
@@ -11,11 +11,19 @@ dev_chaos() {
             if [[ $1 == --transport ]]; then transport=${2,,}; else options+=("$1" "$2"); fi
             shift 2
             ;;
+        --hosts)
+            hosts=yes options+=("$1")
+            shift
+            ;;
         *) misuse "chaos has no option '$1'" ;;
         esac
     done
     local groups=(build test) launcher=()
-    case $transport in
+    if [[ -n $hosts ]]; then
+        [[ -z $transport ]] || misuse "--hosts takes no --transport: it uses shm within a host and libfabric between"
+        export XYLEM_PROVIDER=tcp
+    fi
+    case ${transport:=shm} in
     shm) ;;
     libfabric) export XYLEM_PROVIDER=${XYLEM_PROVIDER:-tcp} ;;
     verbs) groups+=(rig) ;;
@@ -28,5 +36,5 @@ dev_chaos() {
         launcher=("$BUILDS/test/tools/rig/xylem-rig" --env FAULTS_ADDRESS=10.77.0.1 --)
         options=(--jobs 1 --timeout 10 "${options[@]}")
     fi
-    XYLEM_TRANSPORT=$transport exec "${launcher[@]}" "$BUILDS/test/tests/faults/chaos-run" "${options[@]}"
+    XYLEM_TRANSPORT=$transport${hosts:+,libfabric} exec "${launcher[@]}" "$BUILDS/test/tests/faults/chaos-run" "${options[@]}"
 }
