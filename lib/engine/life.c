@@ -95,7 +95,7 @@ static xylem_status build(struct engine *engine, struct job *job, const struct c
     TRY(group_open(&engine->group, job, charter));
     TRY(lay_out(engine));
     TRY(bell_open(&engine->bell));
-    TRY(track_open(&engine->group, &engine->track));
+    TRY(track_open(engine, &engine->track));
     struct channel_owner owner = {.self = engine->group.rank,
                                   .peer_count = charter->size,
                                   .routes = job->routes,

@@ -28,8 +28,9 @@ struct track {
 static pthread_mutex_t tracks_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list tracks = {&tracks, &tracks};
 
-xylem_status track_open(const struct group *group, struct track **out)
+xylem_status track_open(struct engine *engine, struct track **out)
 {
+    const struct group *group = &engine->group;
     const struct settings *settings = &group->job->settings;
     *out = NULL;
     if (!settings->trace[0] || group->id == GROUP_MEASURING)
@@ -38,9 +39,7 @@ xylem_status track_open(const struct group *group, struct track **out)
     TRY(trace_file_open(settings->trace, settings->rank, &file));
     if (!(*out = malloc(sizeof **out)))
         return fail_no_memory("a trace");
-    **out = (struct track){.engine = container_of(group, struct engine, group),
-                           .file = file,
-                           .number = trace_file_new_track(file)};
+    **out = (struct track){.engine = engine, .file = file, .number = trace_file_new_track(file)};
     pthread_mutex_lock(&tracks_lock);
     list_append(&tracks, &(*out)->node);
     pthread_mutex_unlock(&tracks_lock);
@@ -52,6 +51,17 @@ static unsigned thread_of(const struct track *track, unsigned row)
     return track->number * MOST_ROWS + row;
 }
 
+static void name_row(const struct track *track, unsigned row)
+{
+    const struct group *group = &track->engine->group;
+    char name[JSON_GROWTH * sizeof group->name];
+    json_escape(name, sizeof name, group->name);
+    trace_file_add(track->file,
+                   "\"ph\":\"M\",\"tid\":%u,\"name\":\"thread_name\","
+                   "\"args\":{\"name\":\"communicator %u, rank %d of %d%s%s\"}",
+                   thread_of(track, row), track->number, group->rank, group->size, name[0] ? ": " : "", name);
+}
+
 /* The first that is free by `start`, or else the last. */
 static unsigned find_row(struct track *track, int64_t start)
 {
@@ -59,11 +69,7 @@ static unsigned find_row(struct track *track, int64_t start)
     while (row < MOST_ROWS - 1 && track->row_ends[row] > start)
         row++;
     if (row == track->rows)
-        trace_file_add(track->file,
-                       "\"ph\":\"M\",\"tid\":%u,\"name\":\"thread_name\","
-                       "\"args\":{\"name\":\"communicator %u, rank %d of %d\"}",
-                       thread_of(track, track->rows++), track->number, track->engine->group.rank,
-                       track->engine->group.size);
+        name_row(track, track->rows++);
     return row;
 }
 

@@ -2,14 +2,13 @@
 #ifndef XYLEM_TRACE_H
 #define XYLEM_TRACE_H
 
-#include "control/group.h"
 #include "engine/request.h"
 
 /* One communicator's part of the file. Its engine's lock guards it. */
 struct track;
 
 /* Gives null if the job is not traced. Flushing and closing accept that. */
-xylem_status track_open(const struct group *group, struct track **out);
+xylem_status track_open(struct engine *engine, struct track **out);
 
 /* For a request that ends now. */
 void track_record(struct track *track, const struct xylem_request *request, xylem_status status);

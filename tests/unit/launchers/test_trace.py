@@ -38,7 +38,10 @@ def test_each_rank_records_every_call():
             assert len(spans(events, "send to rank 1, tag 7")) == (rank != STRAGGLER)
             rows = {event["args"]["name"] for event in events if event["name"] == "thread_name"}
             child = "rank 0 of 1" if rank == 1 else f"rank {rank // 2} of 2"
-            assert rows == {f"communicator 1, rank {rank} of 3", f"communicator 2, {child}"}
+            assert rows == {
+                f"communicator 1, rank {rank} of 3",
+                f"communicator 2, {child}: split-{BARRIERS + 4}.{rank % 2}",
+            }
 
 
 def test_the_straggler_starts_last():
@@ -77,6 +80,11 @@ def test_calls_that_are_under_way_at_exit_are_recorded_once():
     for rank, events in enumerate(trace("abandon")):
         pending = [span["name"] for span in spans(events) if span["args"]["status"] == "pending"]
         assert [name[:4] for name in pending] == ["barr"] * (rank == 0) + ["recv", "recv"], pending
+
+
+def test_a_groups_name_stays_text():
+    rows = [event["args"]["name"] for event in trace("abandon")[0] if event["name"] == "thread_name"]
+    assert rows[-1].endswith(': a"}\\%s\xff'), rows
 
 
 def test_a_log_line_starts_with_the_time_in_utc():

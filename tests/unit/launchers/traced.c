@@ -89,7 +89,7 @@ static void abandon_calls(xylem_comm *comm)
     static xylem_comm *alone;
     static xylem_request *request;
     pthread_t thread;
-    check(xylem_comm_split(comm, xylem_comm_rank(comm), 0, &alone));
+    check(xylem_comm_subgroup(comm, (int[]){xylem_comm_rank(comm)}, 1, "a\"}\\%s\xff", &alone));
     check(xylem_recv(alone, NULL, 0, XYLEM_UINT8, 0, TAG, &request));
     if (fork() == 0)
         exit(0);
