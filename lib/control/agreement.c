@@ -14,12 +14,17 @@ enum {
     POLLS_IN_A_SILENCE = 16
 };
 
+/* In silences: how late an answer is if it ends an outage, and how long past its patience a leader may wait
+ * for the rest of the network to mend, which leaves time for the ballot. */
+static const double outage_share = 0.25, mending_share = 1.75;
+
 struct peer {
     double asked_at; /* INFINITY unless an answer is owed */
     uint8_t stage;
     bool heard, left;
     bool voted; /* in the phase that this rank leads */
     bool checking, was_held_up;
+    bool has_returned; /* from an outage */
 };
 
 struct agreement {
@@ -30,6 +35,7 @@ struct agreement {
     uint64_t highest; /* ballot seen */
     bool dropped;
     double since, next_poll;
+    double mending_until;
     int leader;
 
     enum agreement_request phase; /* ASK unless this rank leads a ballot */
@@ -70,6 +76,7 @@ struct agreement *agreement_create(struct agreement_setup setup)
     a->own = own;
     a->reach = reach;
     a->leader = -1;
+    a->mending_until = -INFINITY;
     a->value = own->sets;
     a->dead = a->value + set_bytes(setup.size);
     a->proposal = a->dead + set_bytes(setup.size);
@@ -271,6 +278,10 @@ static bool is_well_formed(const struct agreement *a, int from, const struct agr
 static void take_news(struct agreement *a, int from, const struct agreement_message *message, double now)
 {
     struct peer *peer = &a->peers[from];
+    if (!peer->has_returned && now >= peer->asked_at + outage_share * a->setup.silence) {
+        peer->has_returned = true;
+        a->mending_until = now + a->setup.silence;
+    }
     peer->heard = true;
     peer->asked_at = INFINITY;
     peer->stage = (uint8_t)message->stage;
@@ -372,6 +383,18 @@ static bool list_candidates(struct agreement *a, double now)
     return true;
 }
 
+/* After an outage, connections come back one by one. Until all have had time to, a silence or a cut may be
+ * old news, and would cost a rank of the side that had the quorum its place. */
+static bool is_premature(const struct agreement *a, double now)
+{
+    if (now >= fmin(a->mending_until, end_of_patience(a) + mending_share * a->setup.silence))
+        return false;
+    for (int rank = 0; rank < a->setup.size; rank++)
+        if (!set_has(a->proposal, rank) && !is_gone(a, rank))
+            return true;
+    return false;
+}
+
 static bool draw_up_proposal(struct agreement *a, double now)
 {
     for (enum tie tie = TIE_SPARES_REPORTER; tie <= TIE_SPARES_LOWER; tie++) {
@@ -379,7 +402,7 @@ static bool draw_up_proposal(struct agreement *a, double now)
             return false;
         cuts_separate(a->proposal, a->reach, a->setup.size, tie);
         if (is_quorum(a, set_count(a->proposal, a->setup.size), set_has(a->proposal, 0)))
-            return true;
+            return !is_premature(a, now);
     }
     return false;
 }

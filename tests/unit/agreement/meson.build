@@ -1,6 +1,6 @@
 agreement_tests = executable(
   'test-agreement',
-  files('agreement_test.c', 'simulator.c'),
+  files('agreement_test.c', 'outage_test.c', 'simulator.c'),
   dependencies: [internal_dep, criterion],
 )
 test('agreement', agreement_tests, protocol: 'tap', args: ['--tap'], suite: 'unit', timeout: 120)
