@@ -204,6 +204,7 @@ void channel_disarm(struct channel *channel);
 void channel_stop_matching(struct channel *channel);
 void channel_say_goodbye(struct channel *channel);
 bool channel_goodbye_is_heard(const struct channel *channel);
+int channel_peer_that_delays_leaving(const struct channel *channel); /* or -1 */
 
 /* Scratch memory that any link can use in place. */
 struct block {

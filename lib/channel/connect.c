@@ -130,6 +130,18 @@ bool channel_goodbye_is_heard(const struct channel *channel)
     return true;
 }
 
+int channel_peer_that_delays_leaving(const struct channel *channel)
+{
+    int unheard = -1;
+    for (const struct peer *peer = channel->peers; peer; peer = peer->next) {
+        if (peer->settling || peer->flying || !list_empty(&peer->queue) || (peer->leaving && !peer->gone))
+            return peer->rank;
+        if (!peer->heard && !peer->leaving)
+            unheard = peer->rank;
+    }
+    return unheard;
+}
+
 void peer_destroy(struct peer *peer)
 {
     region_unpin_all(&peer->slots_region);

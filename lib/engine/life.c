@@ -3,6 +3,7 @@
 
 #include "control/post.h"
 #include "engine/failure.h"
+#include "engine/inquiry.h"
 #include "engine/lane.h"
 #include "engine/mail.h"
 #include "engine/mismatch.h"
@@ -184,16 +185,40 @@ static bool goodbye_is_heard(const void *subject)
     return !engine_is_running(engine) || channel_goodbye_is_heard(engine->channel);
 }
 
+/* The wait is published, or the ranks that wait for this one in other groups would blame it for the delay. */
+static void await_peers(struct engine *engine, bool (*reached)(const void *), double since)
+{
+    struct wait wait = {0};
+    double deadline = since + delivery_seconds, look_again = since + inquiry_delay(engine);
+    for (;;) {
+        engine_drive(engine, reached, engine, fmin(look_again, deadline));
+        double now = clock_awake();
+        if (reached(engine) || now >= deadline)
+            break;
+        int peer = channel_peer_that_delays_leaving(engine->channel);
+        struct stall stall = {.subject = SUBJECT_P2P,
+                              .call = "comm_destroy",
+                              .rank = peer,
+                              .route = peer < 0 ? 0 : engine->route_of_rank[peer],
+                              .link_is_suspect = true,
+                              .hold = HOLD_BLOCKED,
+                              .since = since,
+                              .timeout = engine->timeout};
+        look_again = wait_review(&wait, &engine->group, &stall, now).look_again;
+    }
+    wait_close(&wait);
+}
+
 static void deliver_what_was_sent(struct engine *engine)
 {
-    double deadline = clock_awake() + delivery_seconds;
+    double since = clock_awake();
     engine->closing = true;
     channel_stop_matching(engine->channel);
     engine_announce_leaving(engine);
-    engine_drive(engine, output_is_out, engine, deadline);
+    await_peers(engine, output_is_out, since);
     if (engine_is_running(engine))
         channel_say_goodbye(engine->channel);
-    engine_drive(engine, goodbye_is_heard, engine, deadline);
+    await_peers(engine, goodbye_is_heard, since);
 }
 
 xylem_status engine_close(struct engine *engine)

@@ -179,3 +179,32 @@ Test(stall, ranks_that_share_a_core_do_not_spin_their_time_slices_away)
     for_ranks_but(rank, job, NOBODY) cr_expect(rank->cpu_seconds < CROWDED_CALLS * slice_seconds,
                                                "rank %d used %.3f s", rank->id, rank->cpu_seconds);
 }
+
+/* Rank 0 waits for rank 1, which leaves a group that it shares with rank 2, and then waits for that rank. */
+static void wait_behind_a_destroy(struct rank *self)
+{
+    static const int pair[] = {1, 2};
+    xylem_comm *group = NULL;
+    if (self->id > 0) {
+        must(xylem_comm_subgroup(self->comm, pair, 2, "pair", &group));
+        must(xylem_barrier(group, NULL));
+    }
+    self->stage = 2;
+    await_count(&self->job->cue, self->id == 2 ? 3 : 2);
+    if (group)
+        must(xylem_comm_destroy(group));
+    uint32_t word;
+    if (self->id < 2)
+        RECORD(&self->call, xylem_recv(self->comm, &word, 1, XYLEM_UINT32, self->id + 1, 0, NULL));
+}
+
+Test(stall, a_rank_whose_destroy_waits_for_a_stopped_one_is_not_blamed)
+{
+    struct job *job = start((struct plan){3, wait_behind_a_destroy, .timeout = "1.5s"});
+    await_stage(job, 2);
+    stop(job, 2);
+    job->cue = 2;
+    await_ends(job, 2);
+    expect_blame(job->ranks[0].call.text, &job->ranks[2]);
+    job_free(job);
+}
