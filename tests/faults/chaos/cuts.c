@@ -66,10 +66,11 @@ static bool reset(struct director *director, enum harm harm)
     director->script->links_may_break = harm == HARM_RESET_ALL;
     const struct network *network = &director->script->network;
     int connections = 0;
-    for (unsigned resets = 1 + draw(director, MOST_RESETS); resets > 0; resets--) {
+    for (unsigned done = 0, resets = 1 + draw(director, MOST_RESETS); done < resets; done++) {
         unsigned ranks = draw(director, 2) ? draw_host(director, present(director)) : present(director);
         remember(director, " [ranks %#x]", ranks);
-        connections += network_reset(network, ranks, harm == HARM_RESET_CONTROL);
+        /* A data link that breaks three communicators in a row counts as cut, so later resets spare it. */
+        connections += network_reset(network, ranks, harm == HARM_RESET_CONTROL || done > 0);
         sleep_for(draw_seconds(director, most_seconds_between_resets));
     }
     if (connections == 0)
