@@ -73,6 +73,7 @@ library_sources = files(
   'control/rendezvous.c',
   'control/root.c',
   'control/routes.c',
+  'control/series.c',
   'control/store.c',
   'control/suspects.c',
   'engine/engine.c',

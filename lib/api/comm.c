@@ -76,8 +76,8 @@ xylem_status comm_abandon_child(const xylem_comm *parent, const struct charter *
 struct charter comm_charter(const xylem_comm *parent, enum birth birth, uint64_t occasion, uint64_t which,
                             const char *parents_name, const char *label)
 {
-    const struct group *group = &parent->engine->group;
-    struct charter charter = {group_child_id(group, birth, occasion, which), .origin = {group->id, birth}};
+    struct origin origin = {parent->engine->group.id, birth, occasion, which};
+    struct charter charter = {origin_id(origin), .origin = origin};
     /* A long line of ancestors gives way to the label, which tells siblings apart. */
     text_copy_printable(charter.name,
                         sizeof charter.name - smaller(strlen(label) + 1, sizeof charter.name - 1),
@@ -125,7 +125,6 @@ xylem_status xylem_comm_destroy(xylem_comm *comm)
     if (!comm)
         return XYLEM_OK;
     xylem_status status = reported(engine_close(comm->engine));
-    subgroups_forget(comm);
     free(comm->previous_ranks);
     free(comm);
     return status;

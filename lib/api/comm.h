@@ -15,10 +15,6 @@ struct xylem_comm {
     char transports[128];
     unsigned shrinks;            /* between this communicator and the one that... */
     char stem[GROUP_NAME_BYTES]; /* ...has this name */
-
-    /* The job's lock guards these. */
-    void *subgroups;         /* a tree of how often each list and name has been used */
-    uint64_t unrecorded_key; /* of one that has been used once, when there was no memory to record it */
 };
 
 xylem_status comm_create(struct job *job, const struct charter *charter, struct link_cost network,
@@ -33,9 +29,6 @@ xylem_status comm_abandon_child(const xylem_comm *parent, const struct charter *
 /* The charter of a child that has no members yet, and is named "PARENT/LABEL". */
 struct charter comm_charter(const xylem_comm *parent, enum birth birth, uint64_t occasion, uint64_t which,
                             const char *parents_name, const char *label);
-
-/* Frees what xylem_comm_subgroup has kept for the parent. */
-void subgroups_forget(xylem_comm *parent);
 
 /* Leaves xylem_last_error() as it was. */
 xylem_status comm_barrier(xylem_comm *comm, xylem_request **request);

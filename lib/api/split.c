@@ -57,13 +57,13 @@ xylem_status xylem_comm_split(xylem_comm *parent, int color, int key, xylem_comm
     if (!parent || !comm)
         return report_argument("xylem_comm_split: %s is null", parent ? "comm" : "parent");
     TRY(reported(engine_check_owner(parent->engine)));
-    post_begin_split(&parent->engine->group);
+    post_begin_child(&parent->engine->group);
     struct wish *wishes = calloc((size_t)parent->size, sizeof *wishes);
     int *members = calloc((size_t)parent->size, sizeof *members);
     xylem_status status = wishes && members
                               ? split(parent, (struct wish){color, key, parent->rank}, wishes, members, comm)
                               : engine_break(parent->engine, fail_no_memory("a split"));
-    post_end_split(&parent->engine->group);
+    post_end_child(&parent->engine->group);
     free(wishes);
     free(members);
     return reported(status);

@@ -1,51 +1,16 @@
 /* Makes a communicator of some listed ranks. Each builds its own end, and none waits for another. */
 #include "api/comm.h"
 
+#include "control/post.h"
+#include "control/series.h"
 #include "util/numbers.h"
 
-#include <search.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* How often a parent has been asked for the subgroup with one list and name. */
-struct series {
-    uint64_t key, calls;
-};
-
-static int by_key(const void *a, const void *b)
-{
-    const struct series *left = a, *right = b;
-    return (left->key > right->key) - (left->key < right->key);
-}
 
 static int ascending(const void *a, const void *b)
 {
     return *(const int *)a - *(const int *)b;
-}
-
-void subgroups_forget(xylem_comm *parent)
-{
-    tdestroy(parent->subgroups, free);
-}
-
-/* Gives the number of this call in its series, from 1. The call counts even if this fails. */
-static xylem_status count_call(xylem_comm *parent, uint64_t key, uint64_t *number)
-{
-    struct series wanted = {key, key == parent->unrecorded_key};
-    struct series *const *found = tfind(&wanted, &parent->subgroups, by_key);
-    struct series *series = found ? *found : malloc(sizeof *series);
-    if (series && !found) {
-        *series = wanted;
-        if (!tsearch(series, &parent->subgroups, by_key)) {
-            free(series);
-            series = NULL;
-        }
-    }
-    *number = series ? ++series->calls : wanted.calls + 1;
-    if (series)
-        return XYLEM_OK;
-    parent->unrecorded_key = key;
-    return fail_no_memory("a subgroup");
 }
 
 /* Gives this rank's place in the list. */
@@ -91,12 +56,12 @@ static xylem_status build(xylem_comm *parent, const int *ranks, int count, int o
                  name, strlen(name)),
              number;
     pthread_mutex_lock(&group->job->lock);
-    xylem_status status = count_call(parent, key, &number);
+    xylem_status status = series_count_call(group, key, &number);
     bool is_late = group->has_called_shrink;
     pthread_mutex_unlock(&group->job->lock);
 
-    struct charter charter = comm_charter(parent, BIRTH_SUBGROUP, number, key, "", name);
-    charter.origin.birth = is_late ? BIRTH_LATE_SUBGROUP : BIRTH_SUBGROUP;
+    struct charter charter =
+        comm_charter(parent, is_late ? BIRTH_LATE_SUBGROUP : BIRTH_SUBGROUP, number, key, "", name);
     charter.members = members;
     charter.size = count;
     for (int i = 0; members && i < count; i++)
@@ -122,8 +87,10 @@ xylem_status xylem_comm_subgroup(xylem_comm *parent, const int *ranks, int count
     TRY(reported(check_ranks(parent, ranks, count, &own)));
     int *members = calloc((size_t)count, sizeof *members);
     xylem_status status = members ? check_distinct(ranks, count, members) : XYLEM_OK;
+    post_begin_child(&parent->engine->group);
     if (status == XYLEM_OK)
         status = build(parent, ranks, count, own, name && *name ? name : "subgroup", members, child);
+    post_end_child(&parent->engine->group);
     free(members);
     return reported(status);
 }

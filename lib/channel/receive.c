@@ -40,11 +40,21 @@ static size_t weight(const struct parcel *parcel)
     return parcel->header.kind == MESSAGE_P2P ? 0 : sizeof *parcel + ((size_t)1 << parcel->size_class);
 }
 
+/* The parcel has left the peer's unexpected messages. */
+static void uncount(struct channel *channel, struct peer *peer, const struct parcel *parcel)
+{
+    peer->unexpected_bytes -= weight(parcel);
+    if (peer->said_full && peer->unexpected_bytes < UNEXPECTED_BUDGET && !peer->gone) {
+        outbox_say_full(channel, peer, false);
+        outbox_pump(channel, peer);
+    }
+}
+
 void receive_drop_unexpected(struct channel *channel, struct peer *peer)
 {
     struct parcel *oldest = list_first(&peer->unexpected, struct parcel);
     list_remove(&oldest->node);
-    peer->unexpected_bytes -= weight(oldest);
+    uncount(channel, peer, oldest);
     pool_return_parcel(&channel->pool, oldest);
 }
 
@@ -99,13 +109,6 @@ static void read_offer(struct channel *channel, struct peer *peer, struct transf
     transfer->done = true;
 }
 
-static void release_paced(struct channel *channel, struct peer *peer, const struct transfer *transfer)
-{
-    if (peer->said_full && peer->unexpected_bytes < UNEXPECTED_BUDGET)
-        outbox_say_full(channel, peer, false);
-    outbox_answer(channel, peer, (struct header){.kind = MESSAGE_RELEASE, .tag = transfer->tag});
-}
-
 /* Uses up the parcel. */
 static void deliver(struct channel *channel, struct peer *peer, struct transfer *transfer,
                     struct parcel *parcel)
@@ -115,7 +118,7 @@ static void deliver(struct channel *channel, struct peer *peer, struct transfer 
     if (!match_check_signature(channel, peer, transfer, &parcel->header))
         return;
     if (parcel->header.kind == MESSAGE_PACED)
-        release_paced(channel, peer, transfer);
+        outbox_answer(channel, peer, (struct header){.kind = MESSAGE_RELEASE, .tag = transfer->tag});
     if (parcel->header.kind == MESSAGE_OFFER) {
         read_offer(channel, peer, transfer, parcel->place);
     } else if (transfer->flags & TRANSFER_LOAN) {
@@ -204,7 +207,7 @@ void channel_receive(struct channel *channel, struct transfer *transfer)
     struct parcel *arrived = match_parcel(
         transfer->flags & TRANSFER_P2P ? &peer->unexpected_p2p : &peer->unexpected, transfer->tag);
     if (arrived) {
-        peer->unexpected_bytes -= weight(arrived);
+        uncount(channel, peer, arrived);
         deliver(channel, peer, transfer, arrived);
     } else if (peer->gone) {
         peer_fail_gone(channel, peer);

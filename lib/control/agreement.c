@@ -181,10 +181,15 @@ static void set_flag(struct agreement *a, enum agreement_flag flag, bool is_set)
     a->own->flags = is_set ? a->own->flags | flag : a->own->flags & ~(uint32_t)flag;
 }
 
-void agreement_note_lateness(struct agreement *a, int rank)
+void agreement_note_answer(struct agreement *a, int rank, double now)
 {
-    a->peers[rank].heard = true;
-    a->peers[rank].asked_at = INFINITY;
+    struct peer *peer = &a->peers[rank];
+    if (!peer->has_returned && now >= peer->asked_at + outage_share * a->setup.silence) {
+        peer->has_returned = true;
+        a->mending_until = now + a->setup.silence;
+    }
+    peer->heard = true;
+    peer->asked_at = INFINITY;
 }
 
 void agreement_set_held_up(struct agreement *a, bool is_held_up)
@@ -278,12 +283,7 @@ static bool is_well_formed(const struct agreement *a, int from, const struct agr
 static void take_news(struct agreement *a, int from, const struct agreement_message *message, double now)
 {
     struct peer *peer = &a->peers[from];
-    if (!peer->has_returned && now >= peer->asked_at + outage_share * a->setup.silence) {
-        peer->has_returned = true;
-        a->mending_until = now + a->setup.silence;
-    }
-    peer->heard = true;
-    peer->asked_at = INFINITY;
+    agreement_note_answer(a, from, now);
     peer->stage = (uint8_t)message->stage;
     peer->checking = message->flags & FLAG_CHECKING;
     a->reach[from].cuts = message->cuts;

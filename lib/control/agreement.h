@@ -77,8 +77,8 @@ bool agreement_receive(struct agreement *agreement, int from, const void *messag
 void agreement_note_death(struct agreement *agreement, int rank); /* only with proof */
 void agreement_note_leaving(struct agreement *agreement, int rank);
 
-/* The rank is alive, but has not built the communicator yet. */
-void agreement_note_lateness(struct agreement *agreement, int rank);
+/* The rank is alive, although its agreement has not answered. */
+void agreement_note_answer(struct agreement *agreement, int rank, double now);
 
 /* A rank that is held up in another call is waited for twice as long. */
 void agreement_set_held_up(struct agreement *agreement, bool is_held_up);

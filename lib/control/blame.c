@@ -288,6 +288,7 @@ struct wait_news wait_review(struct wait *wait, struct group *group, const struc
         wait->blame = (struct blame){.kind = BLAME_SILENT, .edge = wait->edge};
         changed = true;
     }
+    news.peer_is_absent = wait->edge.member >= 0 && job->partings[wait->edge.member] == PARTING_ABSENT;
     news.peer_is_busy = wait->peer_is_busy;
     wait->peer_is_busy = false;
     if (changed)

@@ -97,6 +97,7 @@ struct wait_news {
     bool is_new; /* it is about another stall than before */
     bool asked;  /* it has just sent a question */
     bool peer_is_busy;
+    bool peer_is_absent; /* it has never been heard from, and refuses connections */
     double look_again;
 };
 

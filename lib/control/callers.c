@@ -70,9 +70,7 @@ static void take_hello(struct caller *caller, struct frame frame, const uint8_t 
     contact->their_epoch = hello.epoch;
     contact->ack_is_due = true;
     contact->parting = PARTING_NONE;
-    /* The network works again, so there is no need to sit out a long pause. */
-    if (contact->tcp.socket < 0 && !contact->given_up)
-        contact->redial_at = fmin(contact->redial_at, clock_awake() + accept_pause_seconds);
+    contact_hurry(contact); /* since the network works again */
 }
 
 static void take_numbered(struct caller *caller, struct frame frame, const uint8_t *body)
@@ -163,7 +161,7 @@ static int accept_one(struct mesh *mesh)
     return 0;
 }
 
-void callers_accept(struct mesh *mesh)
+bool callers_accept(struct mesh *mesh)
 {
     int error = 0;
     for (int i = 0; i < ACCEPTS_IN_A_TURN && (!error || error == ECONNABORTED); i++)
@@ -172,6 +170,8 @@ void callers_accept(struct mesh *mesh)
     bool is_stuck = error && error != EAGAIN && error != ECONNABORTED;
     watch_set(mesh, &mesh->listener_watch, is_stuck ? EPOLLET : EPOLLIN);
     mesh->accept_at = is_stuck ? clock_awake() + accept_pause_seconds : INFINITY;
+    mesh_note_shortage(mesh, error);
+    return error == EAGAIN;
 }
 
 void callers_sweep(struct mesh *mesh, bool all)

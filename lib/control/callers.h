@@ -15,7 +15,8 @@ struct caller {
     uint64_t next;           /* the number of the frame to come */
 };
 
-void callers_accept(struct mesh *mesh);
+/* Returns true if no caller is left waiting. */
+bool callers_accept(struct mesh *mesh);
 
 /* Frees those that are closed, or all of them. No event for them may be pending. */
 void callers_sweep(struct mesh *mesh, bool all);

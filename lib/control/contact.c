@@ -3,6 +3,7 @@
 #include "control/contact.h"
 
 #include "util/clock.h"
+#include "util/log.h"
 #include "util/numbers.h"
 #include "util/system.h"
 
@@ -16,7 +17,7 @@ enum {
     /* The kernel ends a connection whose packets go unanswered for a second. Over a path that is slower than
      * that no dial would succeed, so it gets a second more after every few failures. */
     FAILURES_FOR_A_SECOND = 8,
-    MOST_SILENT_SECONDS = 4,
+    MOST_SILENT_SECONDS = 2,
     /* Often enough for a firewall to remember an idle connection. */
     KEEPALIVE_SECONDS = 60
 };
@@ -24,8 +25,11 @@ enum {
 /* The pause before a dial is a share of how long dials have been failing. */
 static const double pause_share = 0.125, shortest_pause_seconds = 0.005, longest_pause_seconds = 4;
 
+/* A member that has frames waiting must be reached well before a shrink would take it for silent. */
+static const double longest_urgent_pause_seconds = 0.25;
+
 /* At an address that has never worked, the listener may be some other program. */
-static const double trial_seconds = 4;
+static const double trial_seconds = 2;
 
 bool watch_set(struct mesh *mesh, struct watch *watch, uint32_t events)
 {
@@ -41,6 +45,18 @@ bool watch_set(struct mesh *mesh, struct watch *watch, uint32_t events)
         list_remove(&watch->node);
     watch->events = events;
     return true;
+}
+
+void mesh_note_shortage(struct mesh *mesh, int error)
+{
+    if ((error != EMFILE && error != ENFILE) || mesh->has_warned)
+        return;
+    mesh->has_warned = true;
+    log_at(XYLEM_LOG_WARN,
+           "rank %d has no descriptor left for a control connection, so other ranks may seem not to answer; "
+           "raise the limit with `ulimit -n`",
+           mesh->self);
+    errno = error;
 }
 
 static void hang_up(struct contact *contact)
@@ -65,7 +81,8 @@ static void dial_later(struct contact *contact, int error)
     struct mesh *mesh = contact->mesh;
     double now = clock_awake();
     /* A member answers a goodbye by closing the connection, and one that refuses it has no need of it. */
-    if (mesh->stopping && (error == EPIPE || (error == ECONNREFUSED && contact->address == 0))) {
+    if (mesh->stopping && (error == EPIPE || error == ECONNREFUSED) &&
+        contact->address == contact->good_address) {
         contact_give_up(contact);
         return;
     }
@@ -73,10 +90,22 @@ static void dial_later(struct contact *contact, int error)
         contact->refused_since = error == ECONNREFUSED ? fmin(contact->refused_since, now) : INFINITY;
     contact->failing_since = fmin(contact->failing_since, now);
     contact->failures += !contact->confirmed;
-    contact->redial_at = now + fmin(shortest_pause_seconds + pause_share * (now - contact->failing_since),
-                                    longest_pause_seconds);
+    contact->redial_at =
+        now + fmin(shortest_pause_seconds + pause_share * (now - contact->failing_since),
+                   contact->unacked.count ? longest_urgent_pause_seconds : longest_pause_seconds);
     hang_up(contact);
     bell_ring(mesh->bell);
+}
+
+void contact_hurry(struct contact *contact)
+{
+    bool is_connected = contact->tcp.socket >= 0 && (contact->confirmed || !contact->tcp.out.count);
+    if (contact->given_up || is_connected || contact->failing_since == INFINITY)
+        return;
+    hang_up(contact);
+    contact->failures += contact->failures % 2; /* so that it goes to the good address */
+    contact->redial_at = -INFINITY;
+    bell_ring(contact->mesh->bell);
 }
 
 static void flush(struct contact *contact)
@@ -106,7 +135,8 @@ static void set_patience(const struct contact *contact)
 {
     int socket = contact->tcp.socket;
     int seconds = (int)smaller(1 + contact->failures / FAILURES_FOR_A_SECOND, MOST_SILENT_SECONDS);
-    net_set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, seconds * 1000);
+    net_set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT,
+                   contact->address == contact->good_address ? seconds * 1000 : 1000);
     net_set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_SECONDS);
     net_set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
@@ -122,6 +152,7 @@ static void dial(struct contact *contact)
                      &hello) ||
         !bytes_append(&contact->tcp.out, contact->unacked.data, contact->unacked.count) ||
         (contact->tcp.socket = net_connect(&address)) < 0) {
+        mesh_note_shortage(contact->mesh, errno);
         dial_later(contact, errno);
         return;
     }
@@ -193,6 +224,8 @@ bool contact_send(struct contact *contact, struct frame frame, const void *head,
         flush(contact);
     else if (contact->tcp.socket >= 0)
         dial_later(contact, ENOMEM);
+    else if (contact->redial_at > clock_awake() + longest_urgent_pause_seconds)
+        contact_hurry(contact);
     return true;
 }
 

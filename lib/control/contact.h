@@ -58,7 +58,7 @@ struct mesh {
     struct list node;
     pthread_mutex_t lock; /* guards what changes, below */
     pthread_t thread;
-    bool started, stopping;
+    bool started, stopping, has_warned;
     int self, size, listener, epoll, bell;
     struct watch listener_watch, bell_watch;
     uint8_t key[JOB_KEY_BYTES];
@@ -71,6 +71,9 @@ struct mesh {
 
 bool watch_set(struct mesh *mesh, struct watch *watch, uint32_t events);
 
+/* Warns, once, if the errno means that descriptors have run out. */
+void mesh_note_shortage(struct mesh *mesh, int error);
+
 /* Makes it on first use. Null if memory runs out. */
 struct contact *contact_for(struct mesh *mesh, int member);
 void contact_destroy(struct contact *contact);
@@ -80,6 +83,9 @@ bool contact_send(struct contact *contact, struct frame frame, const void *head,
                   const void *rest);
 void contact_take_ack(struct contact *contact, uint64_t received, struct mesh_ack ack);
 void contact_give_up(struct contact *contact);
+
+/* If dials have been failing, makes the next one now. */
+void contact_hurry(struct contact *contact);
 
 /* Dials or acknowledges, if either is due. Returns when to call it again. */
 double contact_attend(struct contact *contact, double now);

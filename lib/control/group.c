@@ -3,6 +3,7 @@
 
 #include "util/numbers.h"
 
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -42,6 +43,7 @@ void group_close(struct group *group)
 
 void group_free(struct group *group)
 {
+    tdestroy(group->series, free);
     free(group->member_of_rank);
 }
 
@@ -64,9 +66,10 @@ struct mail *group_take_mail(struct group *group)
     return mail;
 }
 
-uint64_t group_child_id(const struct group *parent, enum birth birth, uint64_t occasion, uint64_t which)
+uint64_t origin_id(struct origin origin)
 {
-    return hash_number(hash_number(hash_number(hash_number(HASH_START, parent->id), birth), occasion), which);
+    origin.birth = origin.birth == BIRTH_LATE_SUBGROUP ? BIRTH_SUBGROUP : origin.birth;
+    return hash_bytes(HASH_START, &origin, sizeof origin);
 }
 
 bool group_send(struct group *group, int rank, enum mail_kind kind, const void *body, size_t bytes)

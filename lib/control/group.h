@@ -15,7 +15,7 @@ enum mail_kind {
     MAIL_FAILURE,
     MAIL_CLAIM,
     MAIL_AGREEMENT,
-    MAIL_UNBUILT, /* answers AGREEMENT: the sender is alive, but has not built the group yet */
+    MAIL_OUTSIDE, /* answers AGREEMENT: the sender is alive, but no thread of its is agreeing */
     MAIL_QUESTION,
 
     /* For the process. */
@@ -48,6 +48,7 @@ enum birth {
 /* How a group came to be. From it, a member that lacks the group can tell whether it ever will have it. */
 struct origin {
     uint64_t parent, birth;
+    uint64_t occasion, which; /* a split's call and color, or a subgroup's number and series */
 };
 
 /* What all ranks of a new group work out alike. */
@@ -92,12 +93,15 @@ struct group {
 
     /* What the control thread needs to answer for the engine, which may be busy. */
     _Atomic uint64_t latest_call;
-    _Atomic unsigned bodies;      /* large receives that are running */
+    _Atomic unsigned bodies; /* large receives that are running */
+    _Atomic bool agreeing;
     _Atomic xylem_status failure; /* set once, after its text */
     const char *failure_text;
 
     /* What decides whether a child can still be built. The job's lock guards it. */
-    unsigned splitting;
+    unsigned building; /* splits and subgroups that are under way */
+    void *series;      /* see series.h */
+    uint64_t unrecorded_series;
     bool shrinking, has_called_shrink;
     struct failure shrink_failure; /* of the latest shrink; its status is OK if there was none */
 };
@@ -109,8 +113,8 @@ xylem_status group_open(struct group *group, struct job *job, const struct chart
 void group_close(struct group *group);
 void group_free(struct group *group);
 
-/* An id that the child's ranks work out alike, from what sets it apart from the parent's other children. */
-uint64_t group_child_id(const struct group *parent, enum birth birth, uint64_t occasion, uint64_t which);
+/* The id that all of a child's ranks work out alike. */
+uint64_t origin_id(struct origin origin);
 
 /* If memory runs out, this returns false and sets `lost_mail`. */
 bool group_send(struct group *group, int rank, enum mail_kind kind, const void *body, size_t bytes);

@@ -14,12 +14,24 @@
 /* A neighbour that takes longer is dialled in the background, and the first call that needs it reports it. */
 static const double dialling_seconds = 1;
 
+static bool has_other_address(const struct member *member, const union address *address)
+{
+    for (size_t i = 0; i < MAX_OTHER_ADDRESSES; i++)
+        if (addresses_share_host(&member->others[i], address))
+            return true;
+    return false;
+}
+
 static bool find_address(void *context, int member, unsigned index, union address *address)
 {
-    const struct member *known = &((const struct job *)context)->members[member];
+    const struct job *job = context;
+    const struct member *known = &job->members[member], *own = &job->members[job->settings.rank];
     if (index > MAX_OTHER_ADDRESSES || (index > 0 && !known->others[index - 1].any.sa_family))
         return false;
     *address = index ? known->others[index - 1] : known->address;
+    /* An address that this host has too, such as that of a container bridge, leads to no other host. */
+    if (index > 0 && !addresses_share_host(&known->address, &own->address) && has_other_address(own, address))
+        *address = known->address;
     address_set_port(address, address_port(&known->address));
     return true;
 }

@@ -66,7 +66,6 @@ struct job {
     struct list waits, askers; /* see blame.h */
     uint64_t waits_opened;
     struct list causes, suspects;
-    uint64_t shrinks; /* that this member has survived */
     struct census *census;
 };
 

@@ -28,8 +28,9 @@ static void judge_refusals(struct mesh *mesh, struct contact *contact, double no
     bool has_ended = mesh->owner.has_ended(mesh->owner.context, contact->member);
     if (!has_ended && (was_heard || now < contact->refused_since + absence_seconds))
         return;
-    callers_accept(mesh); /* its last words may lie on a connection that is not accepted yet */
-    if (contact->caller || contact->parting != PARTING_NONE || was_heard != (contact->their_epoch > 0))
+    /* Its last words may lie on a connection that is not accepted yet. */
+    if (!callers_accept(mesh) || contact->caller || contact->parting != PARTING_NONE ||
+        was_heard != (contact->their_epoch > 0))
         return;
     contact->parting = was_heard ? PARTING_DIED : PARTING_ABSENT;
     if (has_ended)

@@ -5,6 +5,7 @@
 #include "control/blame.h"
 #include "control/causes.h"
 #include "control/census.h"
+#include "control/series.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,14 @@ static const struct closed_group *find_closed(const struct job *job, uint64_t id
     return NULL;
 }
 
+/* Whether the call that makes the child has been made here. */
+static bool has_had_its_turn(const struct group *parent, struct origin origin)
+{
+    if (origin.birth == BIRTH_SPLIT)
+        return origin.occasion <= parent->latest_call;
+    return origin.birth >= BIRTH_SUBGROUP && origin.occasion <= series_calls(parent, origin.which);
+}
+
 static struct prospect prospect_of(const struct job *job, uint64_t id, struct origin origin)
 {
     const struct closed_group *closed = find_closed(job, id);
@@ -33,9 +42,11 @@ static struct prospect prospect_of(const struct job *job, uint64_t id, struct or
     if (closed)
         return (struct prospect){true, closed->failure ? closed->failure->status : XYLEM_OK,
                                  closed->failure ? closed->failure->text : NULL};
+    if (parent && !parent->building && parent->failure == XYLEM_OK && has_had_its_turn(parent, origin))
+        return (struct prospect){true, .status = XYLEM_OK};
     if (!parent || parent->failure == XYLEM_OK)
         return (struct prospect){0};
-    if (origin.birth == BIRTH_SPLIT && !parent->splitting)
+    if (origin.birth == BIRTH_SPLIT && !parent->building)
         return (struct prospect){true, parent->failure, parent->failure_text};
     /* This member waits in a shrink for the sender, which must not wait for it in a subgroup. */
     if (origin.birth == BIRTH_SUBGROUP && parent->shrinking)
@@ -48,7 +59,7 @@ static struct prospect prospect_of(const struct job *job, uint64_t id, struct or
 /* Mail that only reports gets no reply, so replies cannot go back and forth. */
 static bool wants_reply(uint32_t kind)
 {
-    return kind != MAIL_PARTED && kind != MAIL_LEAVING && kind != MAIL_FAILURE && kind != MAIL_UNBUILT;
+    return kind != MAIL_PARTED && kind != MAIL_LEAVING && kind != MAIL_FAILURE && kind != MAIL_OUTSIDE;
 }
 
 static void reply(struct job *job, const struct mail *mail, enum mail_kind kind, const void *body,
@@ -77,7 +88,7 @@ static bool answer_without_group(struct job *job, const struct mail *mail)
     if (prospect.is_final)
         reply(job, mail, MAIL_PARTED, NULL, 0);
     else if (mail->kind == MAIL_AGREEMENT)
-        reply(job, mail, MAIL_UNBUILT, NULL, 0);
+        reply(job, mail, MAIL_OUTSIDE, NULL, 0);
     else if (mail->kind == MAIL_QUESTION)
         blame_take_question(job, mail);
     else
@@ -117,6 +128,9 @@ static bool answer_for_group(struct group *group, const struct mail *mail)
         blame_take_question(group->job, mail);
         return false;
     }
+    /* The engine answers too, but may be taking its links down, which is slow on some adapters. */
+    if (mail->kind == MAIL_AGREEMENT && !group->agreeing)
+        reply(group->job, mail, MAIL_OUTSIDE, NULL, 0);
     if (group->failure == XYLEM_OK || !wants_reply(mail->kind) || mail->kind == MAIL_AGREEMENT)
         return mail->kind != MAIL_GREETING;
     reply_with_failure(group->job, mail, group->failure, group->failure_text);
@@ -163,7 +177,7 @@ static void take_group_mail(struct job *job, int member, struct frame frame, con
 static void tell_of_parting(struct group *group, int member)
 {
     const uint8_t *parting = &group->job->partings[member];
-    if (*parting != PARTING_NONE && group->rank_of_member[member] >= 0)
+    if (*parting != PARTING_NONE && *parting != PARTING_ABSENT && group->rank_of_member[member] >= 0)
         put_in_mailbox(group, make_mail(member, MAIL_PARTED, parting, sizeof *parting));
 }
 
@@ -284,17 +298,17 @@ void post_mark_failed(struct group *group, xylem_status status, const char *text
     pthread_mutex_unlock(&group->job->lock);
 }
 
-void post_begin_split(struct group *parent)
+void post_begin_child(struct group *parent)
 {
     pthread_mutex_lock(&parent->job->lock);
-    parent->splitting++;
+    parent->building++;
     pthread_mutex_unlock(&parent->job->lock);
 }
 
-void post_end_split(struct group *parent)
+void post_end_child(struct group *parent)
 {
     pthread_mutex_lock(&parent->job->lock);
-    parent->splitting--;
+    parent->building--;
     if (parent->failure != XYLEM_OK)
         review_early_mail(parent->job);
     pthread_mutex_unlock(&parent->job->lock);

@@ -15,9 +15,9 @@ void post_mark_failed(struct group *group, xylem_status status, const char *text
 /* This member could not build the group and never will, for the reason in the thread's last error. */
 void post_abandon(struct job *job, uint64_t id, xylem_status status);
 
-/* These enclose the making of a child. A shrink's failure is in the thread's last error. */
-void post_begin_split(struct group *parent);
-void post_end_split(struct group *parent);
+/* The first two enclose a split or a subgroup. A shrink's failure is in the thread's last error. */
+void post_begin_child(struct group *parent);
+void post_end_child(struct group *parent);
 void post_begin_shrink(struct group *parent);
 void post_end_shrink(struct group *parent, xylem_status status);
 

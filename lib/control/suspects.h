@@ -4,17 +4,17 @@
 #ifndef XYLEM_SUSPECTS_H
 #define XYLEM_SUSPECTS_H
 
-#include "control/job.h"
+#include "control/group.h"
 
 /* The link has broken a communicator during this call. One that had carried nothing is likelier to be at
  * fault. */
-void suspects_add(struct job *job, int member, uint64_t call, bool link_had_worked);
+void suspects_add(struct job *job, int member, uint64_t call, bool link_had_worked, double timeout);
 
-/* Whether the link has failed in the same way in so many communicators that one end has to go. */
-bool suspects_is_cut_off(struct job *job, int member);
+/* Whether the link has failed in the same way so often, and for so long, that one end has to go. */
+bool suspects_is_cut_off(struct job *job, int member, double seconds);
 
-/* This member has survived a shrink. */
-void suspects_count_shrink(struct job *job);
+/* The group has been shrunk, so its suspects' links get a new start. */
+void suspects_note_shrink(const struct group *group);
 
 void suspects_clear(struct job *job);
 

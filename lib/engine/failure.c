@@ -36,7 +36,7 @@ void engine_fail_locally(struct engine *engine, xylem_status status, const char 
 static void send_news(struct engine *engine, int rank, xylem_status status, const char *text)
 {
     struct rank_news *news = &engine->trouble.ranks[rank];
-    if (news->told || news->fate >= FATE_LEFT)
+    if (news->told || news->fate != FATE_PRESENT)
         return;
     news->told = true;
     struct failure failure = {.status = status};
@@ -47,7 +47,7 @@ static void send_news(struct engine *engine, int rank, xylem_status status, cons
 void failure_suspect_link(struct engine *engine, int rank)
 {
     suspects_add(engine->group.job, engine->group.member_of_rank[rank], engine->sequence,
-                 channel_has_heard_from(engine->channel, rank));
+                 channel_has_heard_from(engine->channel, rank), engine->timeout);
 }
 
 static void suspect_blamed_links(struct engine *engine)

@@ -100,7 +100,12 @@ static double look_into(struct engine *engine, enum subject subject, const struc
     if (news.peer_is_busy)
         excuse_sends_to(engine, stall.rank);
 
-    if (now >= stall.since + timeout && !request->moved) {
+    if (news.peer_is_absent) {
+        engine_fail(engine, fail(XYLEM_ERR_PEER_LOST,
+                                 "%s is lost: it no longer accepts connections; look at its output, its "
+                                 "host's log and any firewall",
+                                 group_name_rank(&engine->group, stall.rank).text));
+    } else if (now >= stall.since + timeout && !request->moved) {
         describe(engine, inquiry, timeout);
         engine_fail(engine, XYLEM_ERR_TIMEOUT);
     } else if (!inquiry->warned && now >= stall.since + fmin(warning_seconds, timeout / 2)) {

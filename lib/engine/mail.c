@@ -13,9 +13,7 @@ static void take_parting(struct engine *engine, const struct mail *mail)
     uint8_t parting = PARTING_GOODBYE;
     mail_read(mail, &parting, sizeof parting);
     bool is_hearsay = parting == PARTING_SAID_DEAD;
-    enum fate fate = parting == PARTING_DIED || is_hearsay ? FATE_DEAD
-                     : parting == PARTING_ABSENT           ? FATE_LOST
-                                                           : FATE_LEFT;
+    enum fate fate = is_hearsay ? FATE_SAID_DEAD : parting == PARTING_DIED ? FATE_DEAD : FATE_LEFT;
     verdict_take_fate(engine, mail->from, fate,
                       !is_hearsay || group_is_neighbour(&engine->group, mail->from));
     /* Hearsay may overtake the notes that the rank sent last, so a contact waits for its own connection to
@@ -64,8 +62,8 @@ struct agreement *engine_agreement(struct engine *engine)
 static void shrink_take_mail(struct engine *engine, const struct mail *mail)
 {
     struct agreement *agreement = engine_agreement(engine);
-    if (agreement && mail->kind == MAIL_UNBUILT) {
-        agreement_note_lateness(agreement, mail->from);
+    if (agreement && mail->kind == MAIL_OUTSIDE) {
+        agreement_note_answer(agreement, mail->from, clock_awake());
     } else if (agreement) {
         agreement_set_held_up(agreement, group_is_held_up_elsewhere(&engine->group));
         agreement_receive(agreement, mail->from, mail->body, mail->bytes, clock_awake());
@@ -90,7 +88,7 @@ static void take(struct engine *engine, const struct mail *mail)
     case MAIL_CLAIM:
         mismatch_take_claim(engine, mail);
         break;
-    case MAIL_UNBUILT:
+    case MAIL_OUTSIDE:
     case MAIL_AGREEMENT:
         shrink_take_mail(engine, mail);
         break;
@@ -114,6 +112,6 @@ void engine_announce_leaving(struct engine *engine)
     struct signature signature = engine->trouble.history[engine->sequence % REMEMBERED_CALLS];
     struct claim last = {engine->sequence, signature.count, signature.shape, engine->group.rank};
     for (int rank = 0; rank < engine->group.size; rank++)
-        if (group_is_in_touch(&engine->group, rank) && engine->trouble.ranks[rank].fate < FATE_LEFT)
+        if (group_is_in_touch(&engine->group, rank) && engine->trouble.ranks[rank].fate == FATE_PRESENT)
             group_send(&engine->group, rank, MAIL_LEAVING, &last, sizeof last);
 }

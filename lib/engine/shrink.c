@@ -22,7 +22,7 @@ enum {
 static void pass_on_fates(const struct engine *engine, struct agreement *agreement)
 {
     for (int rank = 0; rank < engine->group.size; rank++)
-        if (engine->trouble.ranks[rank].fate == FATE_DEAD)
+        if (engine->trouble.ranks[rank].fate >= FATE_SAID_DEAD)
             agreement_note_death(agreement, rank);
         else if (engine->trouble.ranks[rank].fate == FATE_LEFT)
             agreement_note_leaving(agreement, rank);
@@ -35,7 +35,7 @@ static bool has_news(const void *engine)
 
 static bool may_be_cut_off(const struct engine *engine, int rank)
 {
-    return engine->trouble.ranks[rank].fate < FATE_LEFT && group_is_in_touch(&engine->group, rank);
+    return engine->trouble.ranks[rank].fate == FATE_PRESENT && group_is_in_touch(&engine->group, rank);
 }
 
 /* The leader may reach two ranks that cannot reach each other, so each rank tries those that it deals with.
@@ -62,7 +62,8 @@ static double report_cuts(const struct engine *engine, struct agreement *agreeme
             continue;
         bool is_silent = mesh_unanswered_since(group->job->mesh, member) <= pinged_at;
         is_unanswered |= is_silent;
-        if (((is_silent && is_overdue) || suspects_is_cut_off(group->job, member)) && cuts.count < MOST_CUTS)
+        if (((is_silent && is_overdue) || suspects_is_cut_off(group->job, member, engine_silence(engine))) &&
+            cuts.count < MOST_CUTS)
             cuts.ranks[cuts.count++] = rank;
     }
     agreement_set_cuts(agreement, is_unanswered && !is_overdue, cuts, now);
@@ -87,6 +88,7 @@ static double publish_wait(struct engine *engine, const struct agreement *agreem
 
 static enum agreement_outcome await_outcome(struct engine *engine, struct agreement *agreement)
 {
+    engine->group.agreeing = true;
     ping_contacts(engine);
     double since = clock_awake();
     report_cuts(engine, agreement, since, since);
@@ -99,10 +101,13 @@ static enum agreement_outcome await_outcome(struct engine *engine, struct agreem
         enum agreement_outcome outcome = agreement_advance(agreement, now, &due);
         if (outcome != AGREEMENT_OPEN || engine->shrinking.interrupted) {
             wait_close(&engine->trouble.inquiries[SUBJECT_SHRINK].wait);
+            engine->group.agreeing = false;
             return outcome;
         }
-        engine_drive(engine, has_news, engine,
-                     fmin(fmin(due, look_again), publish_wait(engine, agreement, since, now)));
+        engine_drive(
+            engine, has_news, engine,
+            fmin(fmin(due, look_again),
+                 publish_wait(engine, agreement, since, now)));
     }
 }
 
@@ -181,7 +186,7 @@ xylem_status shrink_agree(struct engine *engine, int *survivors, int *count)
     progress_summon(engine, true);
     engine_unlock(engine);
     if (status == XYLEM_OK) {
-        suspects_count_shrink(engine->group.job);
+        suspects_note_shrink(&engine->group);
         causes_withdraw_own(engine->group.job);
     }
     return status;

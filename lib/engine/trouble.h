@@ -7,25 +7,25 @@
 #include "control/blame.h"
 #include "engine/request.h"
 
-/* A rank's fate only ever rises. */
 enum fate {
     FATE_PRESENT,
-    FATE_LOST, /* it refuses connections, and may still be running */
-    FATE_LEFT, /* it destroyed the communicator */
-    FATE_DEAD  /* its process is proved to have ended, with no goodbye */
+    FATE_LEFT,      /* it destroyed the communicator */
+    FATE_SAID_DEAD, /* by another member; its own word that it had left may still come */
+    FATE_DEAD
 };
 
 struct rank_news {
     uint8_t fate;
-    bool told; /* of the failure */
+    bool told;       /* of the failure */
+    bool is_mourned; /* its death is a failure of this communicator */
 };
 
 /* A failure that takes effect at a set time, unless its real cause arrives first. */
 struct verdict {
     xylem_status status; /* OK while there is none */
     double due;
-    bool is_death;
-    int bad_link; /* the rank to which a link has failed, or -1 */
+    bool is_death; /* the text is then written only when it is due */
+    int rank;      /* that has died, or to which a link has failed; otherwise -1 */
     char text[ERROR_TEXT_BYTES];
 };
 

@@ -23,12 +23,28 @@ static void set_verdict(struct engine *engine, struct verdict verdict, double de
 
 static void mourn(struct engine *engine, int rank)
 {
+    struct verdict *verdict = &engine->trouble.verdict;
+    engine->trouble.ranks[rank].is_mourned = true;
+    if (engine->failure == XYLEM_OK && !(verdict->status != XYLEM_OK && verdict->is_death))
+        *verdict = (struct verdict){XYLEM_ERR_PEER_LOST, clock_awake() + mourning_seconds, .is_death = true,
+                                    .rank = rank};
+}
+
+/* The rank that died first may have turned out to have left before. Then any other will do, or none. */
+static void declare_death(struct engine *engine)
+{
+    const struct rank_news *ranks = engine->trouble.ranks;
+    int rank = engine->trouble.verdict.rank;
+    for (int other = 0; other < engine->group.size && !ranks[rank].is_mourned; other++)
+        rank = other;
+    engine->trouble.verdict.status = XYLEM_OK;
+    if (!ranks[rank].is_mourned)
+        return;
     error_set("%s is lost: its process ended without destroying the communicator; look at its output and its "
               "host's log",
               group_name_rank(&engine->group, rank).text);
     causes_add_to_error(engine->group.job, engine->group.member_of_rank[rank]);
-    set_verdict(engine, (struct verdict){XYLEM_ERR_PEER_LOST, .is_death = true, .bad_link = -1},
-                mourning_seconds);
+    engine_fail(engine, XYLEM_ERR_PEER_LOST);
 }
 
 void verdict_check(struct engine *engine, double now)
@@ -37,8 +53,12 @@ void verdict_check(struct engine *engine, double now)
     bool is_certain = verdict->is_death && engine->channel_failure.status != XYLEM_OK;
     if (verdict->status == XYLEM_OK || (now < verdict->due && !is_certain))
         return;
-    if (verdict->bad_link >= 0)
-        failure_suspect_link(engine, verdict->bad_link);
+    if (verdict->is_death) {
+        declare_death(engine);
+        return;
+    }
+    if (verdict->rank >= 0)
+        failure_suspect_link(engine, verdict->rank);
     engine_fail_with(engine, verdict->status, verdict->text);
 }
 
@@ -47,23 +67,19 @@ static void suspect(struct engine *engine)
     const struct channel_failure *failure = &engine->channel_failure;
     struct group *group = &engine->group;
     enum fate fate = engine->trouble.ranks[failure->peer].fate;
-    if (fate == FATE_DEAD) {
+    if (fate >= FATE_SAID_DEAD) {
         mourn(engine, failure->peer);
         return;
     }
     struct rank_name peer = group_name_rank(group, failure->peer);
-    struct verdict verdict = {XYLEM_ERR_PEER_LOST, .bad_link = -1};
-    if (fate == FATE_LOST) {
-        error_set("%s is lost: it no longer accepts connections; look at its output, its host's log and any "
-                  "firewall",
-                  peer.text);
-    } else if (fate == FATE_LEFT || failure->status == XYLEM_ERR_PEER_LOST) {
+    struct verdict verdict = {XYLEM_ERR_PEER_LOST, .rank = -1};
+    if (fate == FATE_LEFT || failure->status == XYLEM_ERR_PEER_LOST) {
         error_set("%s has left the communicator, while %s still needed it", peer.text,
                   group_number_rank(group, group->rank).text);
     } else {
         error_set("the link from %s to %s failed: %s", group_name_rank(group, group->rank).text, peer.text,
                   failure->text);
-        verdict = (struct verdict){failure->status, .bad_link = failure->peer};
+        verdict = (struct verdict){failure->status, .rank = failure->peer};
     }
     causes_add_to_error(group->job, group->member_of_rank[failure->peer]);
     set_verdict(engine, verdict, suspicion_seconds);
@@ -91,12 +107,12 @@ void verdict_take_fate(struct engine *engine, int rank, enum fate fate, bool is_
 {
     struct rank_news *news = &engine->trouble.ranks[rank];
     /* What becomes of a rank after it has left is no concern of this communicator's. */
-    if (fate < news->fate || news->fate == FATE_LEFT)
+    if (news->fate == FATE_LEFT || news->fate == FATE_DEAD)
         return;
     news->fate = (uint8_t)fate;
-    const struct verdict *verdict = &engine->trouble.verdict;
     bool is_needed = engine->channel_failure.status != XYLEM_OK && engine->channel_failure.peer == rank;
-    if (fate == FATE_DEAD && (is_witness || is_needed) && engine->failure == XYLEM_OK &&
-        !(verdict->status != XYLEM_OK && verdict->is_death))
+    if (fate == FATE_LEFT)
+        news->is_mourned = false;
+    else if (is_witness || is_needed)
         mourn(engine, rank);
 }

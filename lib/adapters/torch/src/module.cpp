@@ -33,7 +33,7 @@ py::dict statistics(const c10::intrusive_ptr<c10d::Backend> &backend)
                     "writes"_a = stats.writes, "inline_writes"_a = stats.inline_writes,
                     "registrations"_a = stats.registrations, "buffer_bytes"_a = stats.buffer_bytes,
                     "peers"_a = stats.peers, "algorithm"_a = stats.algorithm,
-                    "transports"_a = stats.transports);
+                    "transports"_a = stats.transports, "waiting_seconds"_a = stats.waiting_seconds);
 }
 
 /* A callback that is still running is probably waiting for a collective, which closing ends. */
