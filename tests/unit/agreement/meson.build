@@ -4,14 +4,22 @@ agreement_tests = executable(
   dependencies: [internal_dep, criterion],
 )
 test('agreement', agreement_tests, protocol: 'tap', args: ['--tap'], suite: 'unit', timeout: 120)
-test(
-  'agreement-model',
-  find_program('check-model'),
-  args: files('agreement.pml'),
-  protocol: 'tap',
-  suite: 'unit',
-  timeout: 240,
-)
+
+models = {
+  'agreement': ['RANKS=4,BALLOTS=2', 'RANKS=3,BALLOTS=2'],
+  'cuts': ['RANKS=4', 'RANKS=2'],
+  'stream': ['FRAMES=3,DIALS=3'],
+}
+foreach model, sizes : models
+  test(
+    model + '-model',
+    find_program('check-model'),
+    args: [files(model + '.pml'), sizes],
+    protocol: 'tap',
+    suite: 'unit',
+    timeout: 240,
+  )
+endforeach
 
 if not get_option('shm').disabled()
   second_loss = executable(
