@@ -32,6 +32,32 @@ Test(agreement, ranks_that_join_late_are_waited_for)
     }
 }
 
+Test(agreement, ranks_that_are_held_up_in_other_calls_are_waited_for)
+{
+    for_each_run(50)
+    {
+        struct ending ending = simulate(size, HELD_UP, seed);
+        expect_ranks(ranks_with(&ending, size, AGREEMENT_SURVIVED), (1U << size) - 1, size, seed);
+    }
+}
+
+Test(agreement, one_rank_of_each_cut_pair_is_left_out_and_no_other)
+{
+    bool leader_was_cut[MOST_RANKS + 1] = {false};
+    for_each_run(200)
+    {
+        struct ending ending = simulate(size, CUT_PAIRS, seed);
+        unsigned survivors = ranks_with(&ending, size, AGREEMENT_SURVIVED), unopposed = 0;
+        for (int rank = 0; rank < size; rank++)
+            unopposed |= (unsigned)!(ending.unreachable[rank] & survivors) << rank;
+        expect_ranks(survivors, unopposed, size, seed);
+        expect_ranks(ending.decisions[__builtin_ctz(survivors)], survivors, size, seed);
+        leader_was_cut[size] |= ending.unreachable[0] != 0;
+    }
+    for (int size = 2; size <= MOST_RANKS; size++)
+        cr_assert(leader_was_cut[size], "no run of %d ranks cut the leader off", size);
+}
+
 Test(agreement, every_live_rank_goes_on_however_many_are_proved_dead)
 {
     for_each_run(1000)
@@ -60,7 +86,7 @@ Test(agreement, live_ranks_never_differ_under_any_mix_of_misfortunes)
     bool seen[AGREEMENT_EXPIRED + 1] = {false};
     for_each_run(2000)
     {
-        struct ending ending = simulate(size, seed % (2 * DEPARTURES), seed);
+        struct ending ending = simulate(size, seed % MIXES_OF_MISFORTUNES, seed);
         for (int rank = 0; rank < size; rank++) {
             seen[ending.outcomes[rank]] = true;
             if (ranks_with(&ending, size, AGREEMENT_SURVIVED) >> rank & 1)
@@ -73,6 +99,7 @@ Test(agreement, live_ranks_never_differ_under_any_mix_of_misfortunes)
 
 enum {
     RANKS = 4,
+    PATIENCE = 100,
     MESSAGE_BYTES = sizeof(struct agreement_message) + 2
 };
 
@@ -95,7 +122,7 @@ static void create_ranks(void)
 {
     for (int rank = 0; rank < RANKS; rank++) {
         ranks[rank] =
-            agreement_create((struct agreement_setup){rank, RANKS, 1, 100, keep_letter, letters[rank]});
+            agreement_create((struct agreement_setup){rank, RANKS, 1, PATIENCE, keep_letter, letters[rank]});
         agreement_join(ranks[rank], 0);
     }
 }
@@ -151,6 +178,79 @@ Test(scripted, a_rank_whose_peers_have_left_fails_at_once)
     agreement_note_leaving(ranks[3], 0);
     agreement_note_death(ranks[3], 1);
     cr_assert_eq(advance(3, 0), AGREEMENT_DESERTED);
+}
+
+/* The leader hears from all, while the last rank answers but never joins. */
+static void expect_late_rank_is_waited_for(bool is_held_up, double seconds)
+{
+    agreement_withdraw(ranks[3]);
+    agreement_set_held_up(ranks[3], is_held_up);
+    for (int half_seconds = 0; half_seconds <= 2 * seconds; half_seconds++) {
+        cr_assert_null(agreement_survivors(ranks[0]), "it was over before %d s", half_seconds / 2);
+        advance(0, half_seconds / 2.0);
+        for (int voter = 1; voter < RANKS; voter++)
+            consult(0, voter, half_seconds / 2.0);
+    }
+    cr_assert_eq(advance(0, seconds), AGREEMENT_SURVIVED);
+    cr_assert_eq(*agreement_survivors(ranks[0]), 1 << 0 | 1 << 1 | 1 << 2);
+}
+
+Test(scripted, a_late_rank_is_left_out_when_patience_ends)
+{
+    expect_late_rank_is_waited_for(false, PATIENCE);
+}
+
+Test(scripted, a_rank_that_is_held_up_is_waited_for_twice_as_long)
+{
+    expect_late_rank_is_waited_for(true, 2 * PATIENCE);
+}
+
+static uint8_t survivors_with_no_delay(void)
+{
+    advance(0, 0);
+    for (int phase = AGREEMENT_PREPARE; phase <= AGREEMENT_ACCEPT; phase++)
+        for (int voter = 1; voter < RANKS; voter++)
+            consult(0, voter, 0);
+    cr_assert_not_null(agreement_survivors(ranks[0]));
+    return *agreement_survivors(ranks[0]);
+}
+
+Test(scripted, the_rank_with_the_most_cuts_goes_first_even_if_it_leads)
+{
+    agreement_set_cuts(ranks[0], false, (struct cuts){2, {2, 3}}, 0);
+    cr_assert_eq(survivors_with_no_delay(), 1 << 1 | 1 << 2 | 1 << 3);
+    cr_assert_eq(advance(0, 0), AGREEMENT_DROPPED);
+}
+
+Test(scripted, a_cut_that_one_end_reports_costs_the_other_end_its_place)
+{
+    agreement_set_cuts(ranks[3], false, (struct cuts){1, {1}}, 0);
+    cr_assert_eq(survivors_with_no_delay(), 1 << 0 | 1 << 2 | 1 << 3);
+}
+
+Test(scripted, rank_0_is_spared_when_half_is_no_quorum_without_it)
+{
+    agreement_set_cuts(ranks[1], false, (struct cuts){1, {0}}, 0);
+    agreement_set_cuts(ranks[3], false, (struct cuts){1, {2}}, 0);
+    cr_assert_eq(survivors_with_no_delay(), 1 << 0 | 1 << 2);
+}
+
+Test(scripted, malformed_cuts_are_refused)
+{
+    advance(0, 0);
+    union letter letter = letters[0][1];
+    struct cuts full = {.count = MOST_CUTS};
+    for (int i = 0; i < MOST_CUTS; i++)
+        full.ranks[i] = RANKS - 1;
+    struct cuts bad[] = {{1, {-1}}, {1, {RANKS}}, {2, {2, 0 /* the sender */}}, full, full};
+    bad[3].count = MOST_CUTS + 1;
+    bad[4].count = UINT32_MAX;
+    for (size_t i = 0; i < sizeof bad / sizeof *bad; i++) {
+        letter.message.cuts = bad[i];
+        cr_assert_not(agreement_receive(ranks[1], 0, &letter, MESSAGE_BYTES, 0), "cuts %zu were taken", i);
+    }
+    letter.message.cuts = full;
+    cr_assert(agreement_receive(ranks[1], 0, &letter, MESSAGE_BYTES, 0));
 }
 
 Test(scripted, malformed_messages_are_refused)

@@ -18,6 +18,7 @@ static const double silence = 1, patience = 4, latency = 0.01, end_of_time = 100
 
 enum event_kind {
     JOIN,
+    END_OF_CHECK,
     WAKE,
     MESSAGE,
     PROOF,
@@ -91,7 +92,9 @@ static bool has_crashed(const struct node *node)
 
 static bool are_cut_apart(const struct world *world, int a, int b)
 {
-    return world->now >= world->partition_at && (world->ending.cut_off >> a ^ world->ending.cut_off >> b) & 1;
+    return world->ending.unreachable[a] >> b & 1 ||
+           (world->now >= world->partition_at &&
+            (world->ending.cut_off >> a ^ world->ending.cut_off >> b) & 1);
 }
 
 static void carry(struct node *node, struct event event)
@@ -141,6 +144,9 @@ static void check_decision(struct world *world, const struct node *node)
     require(world, !decisions[node->rank], "a decision changed");
     require(world, !(decision & ~world->joined), "a survivor never joined");
     require(world, is_quorum(decision, world->ending.crashed, world->size), "the survivors are no quorum");
+    for (int rank = 0; rank < world->size; rank++)
+        require(world, !(decision >> rank & 1 && decision & world->ending.unreachable[rank]),
+                "two survivors cannot reach each other");
     decisions[node->rank] = decision;
     for (int rank = 0; rank < world->size; rank++)
         require(world, has_crashed(&world->nodes[rank]) || !decisions[rank] || decisions[rank] == decision,
@@ -161,14 +167,35 @@ static void advance(struct world *world, struct node *node)
         carry(node, (struct event){.kind = LEAVING, .to = rank});
 }
 
+/* A rank learns that all the others answer at once, and that one does not only after a silence. */
+static void join(struct world *world, const struct node *node)
+{
+    double check = world->ending.unreachable[node->rank] ? silence : uniform(world) * latency;
+    post(world, (struct event){.at = world->now + check, .kind = END_OF_CHECK, .to = node->rank});
+    world->joined |= 1U << node->rank;
+    agreement_set_held_up(node->agreement, false);
+    agreement_set_cuts(node->agreement, world->misfortunes & CUT_PAIRS, (struct cuts){0}, world->now);
+    agreement_join(node->agreement, world->now);
+}
+
+static void report_cuts(const struct world *world, const struct node *node)
+{
+    struct cuts cuts = {0};
+    for (int rank = 0; rank < world->size; rank++)
+        if (world->ending.unreachable[node->rank] >> rank & 1)
+            cuts.ranks[cuts.count++] = rank;
+    agreement_set_cuts(node->agreement, false, cuts, world->now);
+}
+
 static void happen(struct world *world, const struct event *event)
 {
     struct node *node = &world->nodes[event->to];
     if (has_crashed(node) || node->left)
         return;
     if (event->kind == JOIN) {
-        world->joined |= 1U << node->rank;
-        agreement_join(node->agreement, world->now);
+        join(world, node);
+    } else if (event->kind == END_OF_CHECK) {
+        report_cuts(world, node);
     } else if (event->kind == MESSAGE) {
         require(world, agreement_receive(node->agreement, event->from, event->body, event->bytes, world->now),
                 "a sound message was refused");
@@ -198,7 +225,23 @@ static void add_node(struct world *world, int rank, double crash_chance)
     if (befalls(world, PARTITION, 0.5))
         world->ending.cut_off |= 1U << rank;
     double joins_at = uniform(world) * (befalls(world, LATE_JOINERS, 0.3) ? 0.9 * patience : latency);
+    if (befalls(world, HELD_UP, 0.3)) {
+        agreement_set_held_up(node->agreement, true);
+        joins_at = (1.1 + 0.8 * uniform(world)) * patience;
+    }
     post(world, (struct event){.at = joins_at, .kind = JOIN, .to = rank});
+}
+
+static void cut_pairs(struct world *world)
+{
+    unsigned *unreachable = world->ending.unreachable;
+    for (int tries = 1 + (int)(uniform(world) * world->size); tries > 0; tries--) {
+        int a = (int)(uniform(world) * world->size), b = (int)(uniform(world) * world->size);
+        if (a == b || (world->misfortunes == CUT_PAIRS && (unreachable[a] || unreachable[b])))
+            continue;
+        unreachable[a] |= 1U << b;
+        unreachable[b] |= 1U << a;
+    }
 }
 
 struct ending simulate(int size, unsigned misfortunes, uint64_t seed)
@@ -210,6 +253,8 @@ struct ending simulate(int size, unsigned misfortunes, uint64_t seed)
     double crash_chance = uniform(&world);
     for (int rank = 0; rank < size; rank++)
         add_node(&world, rank, crash_chance);
+    if (misfortunes & CUT_PAIRS)
+        cut_pairs(&world);
     for (struct event *event; (event = world.events); free(event)) {
         world.events = event->next;
         world.now = event->at;

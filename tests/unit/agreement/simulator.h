@@ -14,18 +14,22 @@ enum misfortune {
     LATE_JOINERS = 4, /* within the others' patience */
     STALLS = 8,       /* a rank is stopped, or one link is held up, for longer than a silence */
     PARTITION = 16,   /* for good */
-    DEPARTURES = 32   /* a rank destroys the communicator once it has an outcome */
+    DEPARTURES = 32,  /* a rank destroys the communicator once it has an outcome */
+    CUT_PAIRS = 64,   /* from the start; with nothing else amiss, no rank is in two */
+    HELD_UP = 128, /* a rank waits in another call for more than the others' patience, but not twice that */
+    MIXES_OF_MISFORTUNES = 256
 };
 
 /* Sets have a bit for each rank. */
 struct ending {
-    unsigned crashed, cut_off; /* the second is one side of the partition */
+    unsigned crashed, cut_off;        /* the second is one side of the partition */
+    unsigned unreachable[MOST_RANKS]; /* the other ends of each rank's cuts */
     enum agreement_outcome outcomes[MOST_RANKS];
     unsigned decisions[MOST_RANKS];
 };
 
-/* Fails the test if live ranks ever differ, a decision changes or is no quorum of ranks that joined, or a
- * live rank gets no outcome. */
+/* Fails the test if live ranks ever differ, a decision changes, holds a cut pair or is no quorum of ranks
+ * that joined, or a live rank gets no outcome. */
 struct ending simulate(int size, unsigned misfortunes, uint64_t seed);
 
 bool is_quorum(unsigned ranks, unsigned dead, int size);
