@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -204,6 +205,39 @@ static xylem_status fail_and_shrink(size_t kibibytes)
     return status;
 }
 
+/* Shrinks until every rank can greet every other. */
+static xylem_status survive(size_t most_shrinks)
+{
+    xylem_status status;
+    for (size_t shrinks = 0; (status = greet_all(0)) != XYLEM_OK && shrinks < most_shrinks; shrinks++) {
+        printf("shrinking after: %s\n", xylem_last_error());
+        xylem_comm *survivors;
+        if ((status = xylem_comm_shrink(comm, &survivors)) != XYLEM_OK)
+            return status;
+        xylem_comm_destroy(comm);
+        comm = comms[comm_count - 1] = survivors;
+    }
+    if (status == XYLEM_OK)
+        printf("survivors: %d\n", xylem_comm_size(comm));
+    return status;
+}
+
+/* Makes and uses communicators, whose links need control mail, until the input of every rank has ended. */
+static xylem_status churn(size_t unused)
+{
+    xylem_comm *parent = comm;
+    xylem_status status = XYLEM_OK;
+    for (int32_t all_ended = 0; status == XYLEM_OK && !all_ended;) {
+        int32_t ended = poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0) > 0;
+        if ((status = join(unused)) == XYLEM_OK && (status = greet_all(unused)) == XYLEM_OK)
+            status = xylem_allreduce(comm, &ended, &all_ended, 1, XYLEM_INT32, XYLEM_MIN, NULL);
+        if (status == XYLEM_OK)
+            status = xylem_comm_destroy(comms[--comm_count]);
+        comm = parent;
+    }
+    return status;
+}
+
 static xylem_status await_end_of_input(size_t unused)
 {
     (void)unused;
@@ -271,6 +305,8 @@ static xylem_status take(const char *step)
         {"greet", greet_all},
         {"links", await_links},
         {"fail-and-shrink", fail_and_shrink},
+        {"survive", survive},
+        {"churn", churn},
         {"await", await_end_of_input},
         {"sleep", sleep_seconds},
         {"pinned", print_pinned_memory},

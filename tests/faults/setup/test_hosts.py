@@ -1,46 +1,12 @@
 """Hosts and containers that mislead a library, each made of namespaces that last as long as the test."""
 
-import os
 import signal
-import subprocess
 import tempfile
 
-from ranks import PATIENCE_SECONDS, Job, Process, SkipError, run_tests
+from hosts import Host
+from ranks import Job, Process, run_tests
 
-SEARCH_PATH = {"PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"}
-NAMESPACES = ("--net", "--mount", "--uts", "--ipc")
 STEPS = "join sum=1 sum=1024"
-
-
-class Host:
-    def __init__(self, name: str, beside: "Host | None" = None) -> None:
-        script = f"hostname {name}; ip link set lo up; echo ready; exec cat"
-        maker = [*beside.entry, "unshare"] if beside else ["unshare", "--map-root-user"]
-        holder = Process([*maker, *NAMESPACES, "sh", "-ec", script], SEARCH_PATH)
-        try:
-            holder.await_words("ready")
-        except AssertionError:
-            if os.environ.get("CI"):
-                raise
-            raise SkipError("namespaces are not allowed here: " + " ".join(holder.output.split())) from None
-        self.pid = holder.child.pid
-        self.entry: list[str] = [
-            "nsenter",
-            f"--target={self.pid}",
-            "--preserve-credentials",
-            "--user",
-            *NAMESPACES,
-        ]
-
-    def run(self, script: str) -> str:
-        return subprocess.check_output(
-            [*self.entry, "sh", "-ec", script], env=SEARCH_PATH, text=True, timeout=PATIENCE_SECONDS
-        )
-
-    def knows_names(self, *lines: str) -> None:
-        text = "\\n".join(lines)
-        self.run(f"mount -t tmpfs none /dev/shm; printf '{text}\\n' >/dev/shm/hosts")
-        self.run("mount --bind /dev/shm/hosts /etc/hosts")
 
 
 def two_hosts(addresses: tuple[str, str], names: tuple[str, str] = ("node0", "node1")) -> list[Host]:

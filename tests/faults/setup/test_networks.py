@@ -1,0 +1,169 @@
+"""Networks that reset, lose and block a running job's traffic, between hosts made of namespaces."""
+
+import re
+import signal
+import time
+
+from hosts import Host
+from ranks import PATIENCE_SECONDS, Job, Process, eventually, run_tests
+
+# Every host is on both. The root is on the first.
+NETWORKS = {"front": "10.9.0", "back": "10.8.0"}
+# The other host's resets must get through.
+RESET = "tcp flags & rst == 0 reject with tcp reset"
+SHORT_TIMEOUT = "2s"
+RESETS_OF_EACH_END = 5
+PROMISED_SECONDS_TO_NAME_THE_DEAD = 1
+
+
+class Cluster:
+    """A rank on each host, which has greeted all the others before it takes the given steps."""
+
+    def __init__(self, size: int, steps: str, **settings: str) -> None:
+        self.switch = Host("switch")
+        self.switch.run(";".join(f"ip link add name {network} up type bridge" for network in NETWORKS))
+        self.hosts = [self.add_host(number) for number in range(size)]
+        job = Job(size, f"{NETWORKS['front']}.1", **settings)
+        self.ranks = [
+            job.start(number, f"join greet {steps}", host.entry) for number, host in enumerate(self.hosts)
+        ]
+        for rank in self.ranks:
+            rank.await_words("done greet over libfabric")
+
+    def add_host(self, number: int) -> Host:
+        host = Host(f"node{number}", beside=self.switch)
+        for network, prefix in NETWORKS.items():
+            cable = f"type veth peer name {network} netns {host.pid}"
+            self.switch.run(f"ip link add name {network}{number} up master {network} {cable}")
+            host.run(f"ip address add {prefix}.{number + 1}/24 dev {network}; ip link set {network} up")
+        return host
+
+    def control_port(self, number: int) -> str:
+        """Only the control listener is on all of a host's networks."""
+        (port,) = re.findall(r"0\.0\.0\.0:(\d+)", self.hosts[number].run("ss -Hltn"))
+        return str(port)
+
+    def control_ports(self) -> str:
+        """As a set for nft."""
+        return "{" + ",".join({self.control_port(number) for number in range(len(self.hosts))}) + "}"
+
+    def filter_between(self, pair: tuple[int, int], *rules: str) -> None:
+        """Each of the two hosts applies the rules to what arrives from the other, on any network."""
+        for own, other in (pair, pair[::-1]):
+            sources = ",".join(f"{prefix}.{other + 1}" for prefix in NETWORKS.values())
+            lines = "".join(f"ip saddr {{{sources}}} {rule}; " for rule in rules)
+            chain = f"chain arriving {{ type filter hook input priority 0; {lines} }}"
+            self.hosts[own].run(f"nft 'table ip firewall {{ {chain}; }}'")
+
+    def fewest_matches(self, number: int) -> int:
+        """Among the host's rules that have a counter."""
+        return min(map(int, re.findall(r"packets (\d+)", self.hosts[number].run("nft list ruleset"))))
+
+    def release(self) -> None:
+        for rank in self.ranks:
+            rank.release()
+
+
+def test_control_connections_that_are_reset_again_and_again_cost_nothing() -> None:
+    cluster = Cluster(2, "churn")
+    ports = cluster.control_ports()
+    # Such a reset reaches only the end that sent the packet.
+    rules = [f"tcp {end} {ports} numgen random mod 8 == 0 counter {RESET}" for end in ("sport", "dport")]
+    cluster.filter_between((0, 1), *rules)
+    eventually(
+        lambda: (
+            min(cluster.fewest_matches(0), cluster.fewest_matches(1)) >= RESETS_OF_EACH_END
+            or any(rank.child.poll() is not None for rank in cluster.ranks)
+        )
+    )
+    cluster.release()
+    for rank in cluster.ranks:
+        rank.ends(0, "done churn")
+        assert "warning" not in rank.output, rank.output
+
+
+def test_a_firewall_that_resets_everything_lets_just_one_side_go_on() -> None:
+    cluster = Cluster(2, "await survive=1", timeout=SHORT_TIMEOUT)
+    cluster.filter_between((0, 1), RESET)
+    # The firewall resets only an end that sends. This reaches the ends at which rank 1 would see a death.
+    cluster.hosts[0].run("ss --kill --tcp state established")
+    cluster.release()
+    cluster.ranks[0].ends(0, "survivors: 1")
+    cluster.ranks[1].fails("TIMEOUT", "no quorum", "is not answering")
+
+
+def assert_just_one_is_left_out(cluster: Cluster, pair: tuple[int, int]) -> None:
+    cluster.release()
+    left_out = [number for number, rank in enumerate(cluster.ranks) if rank.child.wait(PATIENCE_SECONDS) != 0]
+    assert left_out in ([pair[0]], [pair[1]]), [rank.output for rank in cluster.ranks]
+    for number, rank in enumerate(cluster.ranks):
+        if number in left_out:
+            rank.fails("PEER_LOST", "the others have gone on without")
+        else:
+            rank.ends(0, f"survivors: {len(cluster.ranks) - 1}")
+
+
+def test_one_of_a_pair_that_is_cut_off_is_left_out() -> None:
+    cluster = Cluster(3, "await survive=1", timeout=SHORT_TIMEOUT)
+    cluster.filter_between((1, 2), "drop")
+    assert_just_one_is_left_out(cluster, (1, 2))
+
+
+def test_one_of_a_pair_that_is_cut_off_is_left_out_when_the_other_leads() -> None:
+    cluster = Cluster(3, "await survive=1", timeout=SHORT_TIMEOUT)
+    cluster.filter_between((0, 1), RESET)
+    assert_just_one_is_left_out(cluster, (0, 1))
+
+
+def assert_blocked_data_link_costs_one_rank(action: str) -> None:
+    cluster = Cluster(3, "await survive=8", timeout=SHORT_TIMEOUT)
+    ports = cluster.control_ports()
+    cluster.filter_between((1, 2), f"tcp sport != {ports} tcp dport != {ports} {action}")
+    assert_just_one_is_left_out(cluster, (1, 2))
+
+
+def test_one_of_a_pair_whose_data_link_alone_is_reset_is_left_out() -> None:
+    assert_blocked_data_link_costs_one_rank(RESET)
+
+
+def test_one_of_a_pair_whose_data_link_alone_is_silent_is_left_out() -> None:
+    assert_blocked_data_link_costs_one_rank("drop")
+
+
+def test_control_moves_to_the_second_network_when_the_first_dies() -> None:
+    cluster = Cluster(2, "await join greet sum=1024", devices="back")
+    cluster.switch.run("ip link set front down")
+    cluster.release()
+    for rank in cluster.ranks:
+        rank.ends(0, "done sum=1024")
+
+
+def assert_death_is_proved(victim: Process, survivor: Process) -> None:
+    """The victim is rank 0, without which the other half goes on only with proof."""
+    victim.child.kill()
+    victim.ends(-signal.SIGKILL)
+    killed_at = time.monotonic()
+    survivor.await_words("shrinking after")
+    assert time.monotonic() - killed_at < PROMISED_SECONDS_TO_NAME_THE_DEAD, survivor.output
+    survivor.ends(0, f"rank 0 (node0, pid {victim.child.pid}) is lost: its process ended", "survivors: 1")
+
+
+def test_the_lone_survivor_of_a_killed_rank_goes_on() -> None:
+    victim, survivor = Cluster(2, "await survive=1").ranks
+    survivor.release()
+    survivor.await_words("done await")
+    assert_death_is_proved(victim, survivor)
+
+
+def test_the_lone_survivor_of_a_rank_killed_with_mail_unread_goes_on() -> None:
+    """The kernel resets a connection that holds unread bytes, and a reset proves nothing."""
+    cluster = Cluster(2, "await survive=1")
+    victim, survivor = cluster.ranks
+    port = cluster.control_port(0)
+    victim.stop()
+    survivor.release()
+    eventually(lambda: re.search(r"ESTAB +[1-9]", cluster.hosts[0].run(f"ss -Htn sport = :{port}")))
+    assert_death_is_proved(victim, survivor)
+
+
+run_tests(globals())
