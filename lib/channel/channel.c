@@ -186,6 +186,13 @@ bool channel_has_heard_from(const struct channel *channel, int rank)
     return channel->peer_at[rank] && channel->peer_at[rank]->taken != FIRST_SEQUENCE;
 }
 
+struct position channel_position(const struct channel *channel, int rank)
+{
+    const struct peer *peer = channel->peer_at[rank];
+    return peer ? (struct position){peer->sent, peer->taken}
+                : (struct position){FIRST_SEQUENCE, FIRST_SEQUENCE};
+}
+
 void channel_connect(struct channel *channel, int rank)
 {
     peer_for(channel, rank);

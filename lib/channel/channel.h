@@ -132,6 +132,13 @@ void channel_peer_gone(struct channel *channel, int rank);
 bool channel_is_connected(const struct channel *channel, int rank);
 bool channel_has_heard_from(const struct channel *channel, int rank);
 
+/* Where the sequence in each direction stands. A peer's `taken` catches up with this end's `sent`. */
+struct position {
+    uint32_t sent, taken;
+};
+
+struct position channel_position(const struct channel *channel, int rank);
+
 /* Starts to open the links to a peer, as the first transfer would. */
 void channel_connect(struct channel *channel, int rank);
 

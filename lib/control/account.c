@@ -29,9 +29,10 @@ static void describe_deadlock(const struct job *job, const struct blame *blame, 
               blame->length > members ? phrase(" and %zu more", blame->length - members).text : "");
     for (size_t i = edges; i-- > 0;) {
         const struct edge *edge = &blame->late[i];
-        error_set("%s; %s is in %s and waits for rank %d", error_latest(),
-                  member_name(job, edge->waiter, edge->group, edge->waiters_rank).text, edge->call,
-                  edge->member);
+        error_set(
+            "%s; %s is in %s and waits for rank %d%s", error_latest(),
+            member_name(job, edge->waiter, edge->group, edge->waiters_rank).text, edge->call, edge->member,
+            edge->kind == BLAME_UNBUILT ? ", which has created no communicator with that list and name" : "");
     }
     error_set("%s; check the order of the calls", error_latest());
 }
@@ -76,7 +77,8 @@ static void describe_edge(const struct job *job, struct finding finding, const c
     else if (finding.kind == BLAME_BLOCKED)
         describe_link(job, edge, who.text, waited);
     else
-        error_set("nothing has come from %s for %s", who.text, waited);
+        error_set("nothing has come from %s for %s to %s", who.text, waited,
+                  member_name(job, edge->waiter, edge->group, edge->waiters_rank).text);
 }
 
 void wait_describe(const struct wait *wait, double seconds)
@@ -86,5 +88,10 @@ void wait_describe(const struct wait *wait, double seconds)
         describe_deadlock(wait->group->job, &wait->blame, phrase_seconds(seconds).text);
     else
         describe_edge(wait->group->job, finding, phrase_seconds(seconds).text);
+    /* A rank that is blocked on one thread may be late on another, so it is named too. */
+    const struct edge *own = &wait->edge;
+    if (finding.kind != BLAME_DEADLOCK && finding.edge != own && own->kind != BLAME_BLOCKED &&
+        own->member != finding.edge->member)
+        error_set("%s; the wait runs through rank %d", error_latest(), own->member);
     cause_add_to_error(wait->blame.cause);
 }

@@ -11,12 +11,15 @@
 /* Long enough for a program to save its state and exit. After that, a failure explains nothing. */
 static const double memory_seconds = 60;
 
+/* A program that destroys a failed communicator either exits now, or goes on without it. */
+static const double afterglow_seconds = 1.5;
+
 static const char introduction[] = "; it had failed before: ";
 
 struct cause {
     struct list node;
     int member;
-    double since; /* on the plain clock, which runs also while nobody reads it */
+    double until; /* on the plain clock, which runs also while nobody reads it */
     char text[ERROR_TEXT_BYTES];
 };
 
@@ -31,26 +34,26 @@ static struct cause *find(const struct job *job, int member)
 const char *cause_of(const struct job *job, int member)
 {
     const struct cause *cause = find(job, member);
-    return cause && clock_now() < cause->since + memory_seconds ? cause->text : "";
+    return cause && clock_now() < cause->until ? cause->text : "";
 }
 
-void causes_take(struct job *job, int member, const char *text, size_t bytes)
+void causes_take(struct job *job, int member, const char *text, size_t bytes, uint64_t milliseconds)
 {
     struct cause *cause = find(job, member);
     if (!cause && bytes && (cause = malloc(sizeof *cause)))
         list_append(&job->causes, &cause->node);
     if (!cause)
         return;
-    *cause = (struct cause){cause->node, member, clock_now(), ""};
+    *cause = (struct cause){cause->node, member, clock_now() + (double)milliseconds / 1e3, ""};
     memcpy(cause->text, text, smaller(bytes, sizeof cause->text - 1));
 }
 
-static void set_own(struct job *job, const char *text)
+static void set_own(struct job *job, const char *text, double seconds)
 {
-    size_t bytes = strlen(text);
-    causes_take(job, job->settings.rank, text, bytes);
+    struct frame frame = {(uint32_t)strlen(text), MAIL_CAUSE, (uint64_t)(seconds * 1e3)};
+    causes_take(job, job->settings.rank, text, frame.bytes, frame.subject);
     if (job->mesh)
-        mesh_spread(job->mesh, -1, (struct frame){.bytes = (uint32_t)bytes, .kind = MAIL_CAUSE}, text);
+        mesh_spread(job->mesh, -1, frame, text);
 }
 
 void causes_note_own(struct job *job, const char *text)
@@ -59,7 +62,7 @@ void causes_note_own(struct job *job, const char *text)
     const char *earlier = strstr(text, introduction);
     pthread_mutex_lock(&job->lock);
     if (!cause_of(job, job->settings.rank)[0])
-        set_own(job, earlier ? earlier + strlen(introduction) : text);
+        set_own(job, earlier ? earlier + strlen(introduction) : text, memory_seconds);
     pthread_mutex_unlock(&job->lock);
 }
 
@@ -67,7 +70,18 @@ void causes_withdraw_own(struct job *job)
 {
     pthread_mutex_lock(&job->lock);
     if (cause_of(job, job->settings.rank)[0])
-        set_own(job, "");
+        set_own(job, "", 0);
+    pthread_mutex_unlock(&job->lock);
+}
+
+void causes_let_own_fade(struct job *job)
+{
+    pthread_mutex_lock(&job->lock);
+    const struct cause *own = find(job, job->settings.rank);
+    if (own && own->until > clock_now() + afterglow_seconds) {
+        struct cause copy = *own;
+        set_own(job, copy.text, afterglow_seconds);
+    }
     pthread_mutex_unlock(&job->lock);
 }
 

@@ -13,13 +13,16 @@ void causes_note_own(struct job *job, const char *text);
 /* This process has recovered. */
 void causes_withdraw_own(struct job *job);
 
+/* This process has destroyed a communicator that had failed. */
+void causes_let_own_fade(struct job *job);
+
 /* Adds the member's cause, if it has one, to the thread's last error. */
 void causes_add_to_error(struct job *job, int member);
 void cause_add_to_error(const char *cause);
 
 /* These need the job's lock. The first gives "" for none. */
 const char *cause_of(const struct job *job, int member);
-void causes_take(struct job *job, int member, const char *text, size_t bytes);
+void causes_take(struct job *job, int member, const char *text, size_t bytes, uint64_t milliseconds);
 void causes_clear(struct job *job);
 
 #endif

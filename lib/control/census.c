@@ -87,6 +87,8 @@ static void add_wait(struct bytes *lines, const struct wait *wait)
         [BLAME_DEADLOCK] = "deadlock"};
     const struct group *group = wait->group;
     struct finding finding = wait_finding(wait);
+    if (wait->blame.kind == BLAME_OPEN)
+        finding.kind = BLAME_UNKNOWN; /* its peer is held up itself, by somebody who has not been found yet */
     double seconds = clock_awake() - wait->since;
     bool has_culprit = finding.kind != BLAME_UNKNOWN && finding.kind != BLAME_DEADLOCK;
     wait_describe(wait, seconds);

@@ -14,6 +14,8 @@ enum mail_kind {
     MAIL_LEAVING,
     MAIL_FAILURE,
     MAIL_CLAIM,
+    MAIL_TAKEN,       /* how many messages the sender has taken from the receiver's channel */
+    MAIL_UNDELIVERED, /* answers that, with the same number, if more were sent */
     MAIL_AGREEMENT,
     MAIL_OUTSIDE, /* answers AGREEMENT: the sender is alive, but no thread of its is agreeing */
     MAIL_QUESTION,
@@ -22,7 +24,8 @@ enum mail_kind {
     MAIL_ANSWER,
     MAIL_PING,  /* asks for nothing but the mesh's acknowledgement */
     MAIL_DEATH, /* the subject is a member whose death is proved */
-    MAIL_CAUSE, /* the text of the sender's first failure, or none once it has recovered */
+    MAIL_CAUSE, /* the text of the sender's first failure; the subject is for how many milliseconds it holds
+                 */
     MAIL_CENSUS,
     MAIL_CENSUS_REPORT,
     MAIL_KINDS_END

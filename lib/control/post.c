@@ -92,7 +92,8 @@ static bool answer_without_group(struct job *job, const struct mail *mail)
     else if (mail->kind == MAIL_QUESTION)
         blame_take_question(job, mail);
     else
-        return prospect.status == XYLEM_OK && mail->kind != MAIL_CLAIM; /* a claim is repeated */
+        return prospect.status == XYLEM_OK && mail->kind != MAIL_CLAIM &&
+               mail->kind != MAIL_TAKEN; /* those are repeated */
     return false;
 }
 
@@ -222,7 +223,7 @@ void post_receive(void *context, int member, struct frame frame, const uint8_t *
              (int)frame.subject != job->settings.rank)
         take_parting(job, (int)frame.subject, PARTING_SAID_DEAD, member);
     else if (frame.kind == MAIL_CAUSE)
-        causes_take(job, member, (const char *)body, frame.bytes);
+        causes_take(job, member, (const char *)body, frame.bytes, frame.subject);
     else if (frame.kind == MAIL_CENSUS || frame.kind == MAIL_CENSUS_REPORT)
         census_take_mail(job, member, frame, body);
     pthread_mutex_unlock(&job->lock);

@@ -67,7 +67,8 @@ void engine_fail_with(struct engine *engine, xylem_status status, const char *ca
     char text[ERROR_TEXT_BYTES];
     text_copy(text, sizeof text, cause);
     suspect_blamed_links(engine);
-    causes_note_own(engine->group.job, text);
+    if (engine->group.size > 1)
+        causes_note_own(engine->group.job, text);
     for (int rank = 0; rank < engine->group.size; rank++)
         if (group_is_in_touch(&engine->group, rank))
             send_news(engine, rank, status, text);

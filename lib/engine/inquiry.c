@@ -26,6 +26,29 @@ static int awaited_peer(const struct engine *engine, const struct xylem_request 
     return holder >= 0 ? holder : engine->group.rank;
 }
 
+/* A small send ends before it arrives, so only the two ends' counts tell a dead link from a send never made.
+ */
+static bool is_owed_messages(const struct engine *engine, int peer)
+{
+    const struct inquiry *inquiry = &engine->trouble.inquiries[SUBJECT_P2P];
+    return inquiry->is_owed_messages && inquiry->wait.edge.rank == peer &&
+           inquiry->taken == channel_position(engine->channel, peer).taken;
+}
+
+void inquiry_take_count(struct engine *engine, const struct mail *mail)
+{
+    struct inquiry *inquiry = &engine->trouble.inquiries[SUBJECT_P2P];
+    uint32_t taken;
+    if (!engine_is_running(engine) || !mail_read(mail, &taken, sizeof taken))
+        return;
+    if (mail->kind == MAIL_TAKEN && channel_position(engine->channel, mail->from).sent != taken) {
+        group_send(&engine->group, mail->from, MAIL_UNDELIVERED, &taken, sizeof taken);
+    } else if (mail->kind == MAIL_UNDELIVERED && inquiry->request && inquiry->wait.edge.rank == mail->from) {
+        inquiry->is_owed_messages = true;
+        inquiry->taken = taken;
+    }
+}
+
 static enum hold hold_of(const struct xylem_request *request)
 {
     if (request->attention != ATTENTION_WATCHING)
@@ -36,15 +59,17 @@ static enum hold hold_of(const struct xylem_request *request)
 static struct stall stall_of(const struct engine *engine, const struct xylem_request *request,
                              const char *call)
 {
-    int peer = awaited_peer(engine, request);
+    bool from_any = request_awaits_anyone(request), of_two = engine->group.size == 2;
+    int peer = from_any && of_two ? 1 - engine->group.rank : awaited_peer(engine, request);
     bool is_p2p = request_is_p2p(request);
     struct stall stall = {.subject = is_p2p ? SUBJECT_P2P : SUBJECT_COLLECTIVE,
                           .sequence = is_p2p ? 0 : request->sequence,
                           .call = call,
-                          .rank = request_awaits_anyone(request) ? -1 : peer,
+                          .rank = from_any && !of_two ? -1 : peer,
                           .route = engine->route_of_rank[peer],
-                          .link_is_suspect = !channel_is_connected(engine->channel, peer) ||
-                                             (is_p2p && request->phase == PHASE_BODY),
+                          .link_is_suspect =
+                              !channel_is_connected(engine->channel, peer) ||
+                              (is_p2p && (request->phase == PHASE_BODY || is_owed_messages(engine, peer))),
                           .hold = hold_of(request),
                           .since = request->still_since,
                           .timeout = engine->timeout};
@@ -97,6 +122,10 @@ static double look_into(struct engine *engine, enum subject subject, const struc
     inquiry->warned &= !news.is_new;
     if (news.asked && subject == SUBJECT_COLLECTIVE)
         send_claim(engine, request, stall.rank);
+    inquiry->is_owed_messages &= !news.is_new;
+    if (news.asked && subject == SUBJECT_P2P)
+        group_send(&engine->group, stall.rank, MAIL_TAKEN,
+                   &(uint32_t){channel_position(engine->channel, stall.rank).taken}, sizeof(uint32_t));
     if (news.peer_is_busy)
         excuse_sends_to(engine, stall.rank);
 

@@ -7,6 +7,9 @@
 /* How long a call stands still before it asks whom it waits for. */
 double inquiry_delay(const struct engine *engine);
 
+/* Takes MAIL_TAKEN or MAIL_UNDELIVERED. */
+void inquiry_take_count(struct engine *engine, const struct mail *mail);
+
 /* Returns when to look again. */
 double inquiry_check_deadlines(struct engine *engine, double now);
 

@@ -1,6 +1,7 @@
 /* Builds an engine, and takes it down. */
 #include "engine/life.h"
 
+#include "control/causes.h"
 #include "control/post.h"
 #include "engine/failure.h"
 #include "engine/inquiry.h"
@@ -235,6 +236,8 @@ xylem_status engine_close(struct engine *engine)
         deliver_what_was_sent(engine);
     else
         engine_announce_leaving(engine);
+    if (engine->failure != XYLEM_OK)
+        causes_let_own_fade(engine->group.job);
     post_close(&engine->group); /* or this would be passed on to the others as a failure */
     engine_fail_locally(engine, XYLEM_ERR_ABORTED, "the communicator was destroyed first");
     xylem_status status = XYLEM_OK;

@@ -2,6 +2,7 @@
 #include "engine/mail.h"
 
 #include "engine/failure.h"
+#include "engine/inquiry.h"
 #include "engine/mismatch.h"
 #include "engine/verdict.h"
 #include "util/clock.h"
@@ -87,6 +88,10 @@ static void take(struct engine *engine, const struct mail *mail)
         break;
     case MAIL_CLAIM:
         mismatch_take_claim(engine, mail);
+        break;
+    case MAIL_TAKEN:
+    case MAIL_UNDELIVERED:
+        inquiry_take_count(engine, mail);
         break;
     case MAIL_OUTSIDE:
     case MAIL_AGREEMENT:

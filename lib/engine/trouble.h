@@ -47,6 +47,8 @@ struct inquiry {
     const struct xylem_request *request; /* that it is about, or null */
     struct wait wait;
     bool warned;
+    bool is_owed_messages; /* its peer has sent more than `taken` */
+    uint32_t taken;
 };
 
 enum {

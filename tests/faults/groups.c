@@ -380,6 +380,42 @@ Test(blame, a_rank_that_shares_no_group_with_a_killed_one_still_hears_of_it)
     for_ranks_but(rank, job, 3) expect_blame(rank->call.text, &job->ranks[3]);
 }
 
+static void go_on_after_a_failure(struct rank *self)
+{
+    xylem_comm *copy = split(self->comm, 0);
+    xylem_comm_abort(copy);
+    xylem_comm_destroy(copy);
+    self->stage = 2;
+    if (self->id == self->job->plan.victim)
+        await_count(&self->job->cue, 2);
+    RECORD(&self->call, xylem_barrier(self->comm, NULL));
+}
+
+Test(blame, a_failure_that_a_rank_has_got_over_is_not_given_as_the_cause)
+{
+    struct job *job = start((struct plan){2, go_on_after_a_failure, .victim = 1});
+    await_stage(job, 2);
+    sleep_for(news_seconds);
+    job_kill(job, 1);
+    await_ends(job, NOBODY);
+    expect_blame(job->ranks[0].call.text, &job->ranks[1]);
+    cr_expect(!strstr(job->ranks[0].call.text, "failed before"), "%s", job->ranks[0].call.text);
+}
+
+static void use_names_that_differ(struct rank *self)
+{
+    xylem_comm *pair = subgroup(self->comm, self->id ? "pair" : "couple", 2, (int[]){0, 1});
+    RECORD(&self->call, xylem_barrier(pair, NULL));
+    meet_at_stage(self, 2);
+    xylem_comm_destroy(pair);
+}
+
+Test(blame, subgroups_whose_names_differ_say_so)
+{
+    struct job *job = run((struct plan){2, use_names_that_differ, .timeout = TIMEOUT});
+    for_ranks_but(rank, job, NOBODY) expect_words(rank->call.text, "no communicator with that list and name");
+}
+
 static void work_with_rank_1_slower(struct rank *self)
 {
     for (uint64_t call = 0;; call++) {

@@ -34,7 +34,9 @@ def documented_order(folder):
 
 def upward_calls(calls, order):
     """With none, there is no circle either."""
-    return [(file, above) for index, file in enumerate(order) for above in order[:index] if above in calls[file]]
+    return [
+        (file, above) for index, file in enumerate(order) for above in order[:index] if above in calls[file]
+    ]
 
 
 def main():

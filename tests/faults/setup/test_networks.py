@@ -120,6 +120,8 @@ def assert_blocked_data_link_costs_one_rank(action: str) -> None:
     ports = cluster.control_ports()
     cluster.filter_between((1, 2), f"tcp sport != {ports} tcp dport != {ports} {action}")
     assert_just_one_is_left_out(cluster, (1, 2))
+    for rank in cluster.ranks:
+        assert "deadlock" not in rank.output, rank.output
 
 
 def test_one_of_a_pair_whose_data_link_alone_is_reset_is_left_out() -> None:
