@@ -31,7 +31,14 @@ _Noreturn void fail_case(const char *file, int line, const char *condition);
 void tell(const void *data, size_t bytes);
 void hear(void *data, size_t bytes);
 void meet(void); /* waits for the other side, with no call of the plugin */
-void skip_time(int seconds);
+
+/* The plugin counts one tick between two of its calls as running time, and a longer jump as a suspension. */
+enum {
+    TICKS_IN_A_SECOND = 5,
+    TICKS_IN_AN_HOUR = 3600 * TICKS_IN_A_SECOND
+};
+
+void skip_ticks(int ticks);
 
 /* driver.c: either version, behind the calls of version 11. */
 extern struct nccl_net_v11 net;

@@ -20,20 +20,22 @@ enum {
 
 int side;
 static int other_side;
-static _Atomic int skipped_seconds;
+static _Atomic int64_t skipped_nanoseconds;
 
 /* The plugin reads this clock, so deadlines are tested with no wait and no short timeout. */
 int clock_gettime(clockid_t clock, struct timespec *now) /* NOLINT(readability-inconsistent-*) */
 {
     int result = (int)syscall(SYS_clock_gettime, clock, now);
-    if (clock == CLOCK_MONOTONIC)
-        now->tv_sec += skipped_seconds;
+    if (clock == CLOCK_MONOTONIC) {
+        int64_t nanoseconds = now->tv_nsec + skipped_nanoseconds;
+        *now = (struct timespec){now->tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
+    }
     return result;
 }
 
-void skip_time(int seconds)
+void skip_ticks(int ticks)
 {
-    skipped_seconds += seconds;
+    skipped_nanoseconds += INT64_C(1000000000) / TICKS_IN_A_SECOND * ticks;
 }
 
 void fail_case(const char *file, int line, const char *condition)

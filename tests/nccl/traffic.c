@@ -182,8 +182,8 @@ static void an_idle_receive_and_an_unmatched_send_have_no_deadline(void)
     uint8_t *data = allocate(MIB);
     for (int early = SENDER; early <= RECEIVER; early++) {
         void *request = side == early ? post(connection, data, MIB, NULL) : NULL;
-        for (int i = 0, done; request && i < 20; i++) {
-            skip_time(3600);
+        for (int i = 0, done; request && i < TICKS_IN_AN_HOUR; i++) {
+            skip_ticks(1);
             OK(net.test(request, &done, NULL));
             CHECK(!done);
         }

@@ -78,7 +78,7 @@ static void a_message_that_stops_halfway_times_out(void)
         meet();
         void *request = post(connection, data, MIB, NULL);
         nccl_result result;
-        for (int done; (result = net.test(request, &done, NULL)) == NCCL_OK; skip_time(60))
+        for (int done; (result = net.test(request, &done, NULL)) == NCCL_OK; skip_ticks(1))
             CHECK(!done);
         CHECK(result == NCCL_REMOTE_ERROR && strstr(last_warning, "no progress"));
         meet();
@@ -135,8 +135,12 @@ static void connecting_fails_with_a_cause(void)
     void *listener, *connection;
     OK(net.listen(context, 0, handle, &listener));
     OK(net.connect(context, 0, handle, &connection, NULL));
-    skip_time(3600);
-    CHECK(await_refusal(handle) == NCCL_REMOTE_ERROR && strstr(last_warning, "has not accepted"));
+    skip_ticks(TICKS_IN_AN_HOUR);
+    OK(net.connect(context, 0, handle, &connection, NULL));
+    nccl_result result = NCCL_OK;
+    for (int i = 0; i < TICKS_IN_AN_HOUR && result == NCCL_OK; i++, skip_ticks(1))
+        result = net.connect(context, 0, handle, &connection, NULL);
+    CHECK(result == NCCL_REMOTE_ERROR && !connection && strstr(last_warning, "has not accepted"));
     OK(net.close_listener(listener));
     CHECK(await_refusal(handle) == NCCL_REMOTE_ERROR && strstr(last_warning, "cannot connect to"));
 }
