@@ -75,17 +75,22 @@ static bool hold_up(struct director *director, enum harm harm)
     return true;
 }
 
+/* One rank is a little late and resumes last, so that the others have a deadline running throughout. */
 static bool suspend(struct director *director)
 {
-    int timeout = director->setting.timeout_seconds;
-    double seconds = 1.1 * timeout + draw_seconds(director, timeout);
-    remember(director, " for %.2f s", seconds);
+    int timeout = director->setting.timeout_seconds, late = draw_rank(director, present(director));
+    double seconds = 1.1 * timeout + draw_seconds(director, timeout), lateness = timeout / 8.0;
+    remember(director, " for %.2f s, while rank %d is late", seconds, late);
+    director->script->players[late].nap_milliseconds = (int)(2 * lateness * 1e3);
+    sleep_for(lateness);
     if (!job_stop_all(director->job))
         return false;
     sleep_for(seconds);
-    int ranks = director->job->plan.ranks, first = (int)draw(director, ranks);
-    for (int i = 0; i < ranks; i++)
-        job_resume(director->job, (first + i) % ranks);
+    int ranks = director->job->plan.ranks;
+    for (int i = 1; i < ranks; i++)
+        job_resume(director->job, (late + i) % ranks);
+    sleep_for(lateness);
+    job_resume(director->job, late);
     return true;
 }
 
