@@ -78,30 +78,29 @@ static void answer(struct job *job, struct asker *asker, bool even_if_unchanged)
 }
 
 /* The plain clock ages them, since nobody may have read the other in the meantime. */
-static void forget_old_askers(struct job *job)
+static bool forget_if_old(struct asker *asker)
 {
-    double now = clock_now();
-    list_each_safe(struct asker, asker, &job->askers)
-        if (now > asker->asked_at + asker_seconds) {
-            list_remove(&asker->node);
-            free(asker);
-        }
+    if (clock_now() <= asker->asked_at + asker_seconds)
+        return false;
+    list_remove(&asker->node);
+    free(asker);
+    return true;
 }
 
 static void tell_askers(struct job *job)
 {
-    forget_old_askers(job);
-    list_each(struct asker, asker, &job->askers)
-        answer(job, asker, false);
+    list_each_safe(struct asker, asker, &job->askers)
+        if (!forget_if_old(asker))
+            answer(job, asker, false);
 }
 
 /* Out of memory, the asker hears of changes only when it asks again. */
 static void remember(struct job *job, struct asker asker)
 {
     struct asker *kept = NULL;
-    forget_old_askers(job);
-    list_each(struct asker, other, &job->askers)
-        if (other->member == asker.member && other->group == asker.group && other->subject == asker.subject)
+    list_each_safe(struct asker, other, &job->askers)
+        if (!forget_if_old(other) && other->member == asker.member && other->group == asker.group &&
+            other->subject == asker.subject)
             kept = other;
     if (kept)
         list_remove(&kept->node);

@@ -168,11 +168,13 @@ static void take_group_mail(struct job *job, int member, struct frame frame, con
         mail->group = frame.subject;
         memcpy(&mail->origin, body, sizeof mail->origin);
         sort(job, mail);
-    } else if (group_find(job, frame.subject)) {
-        put_in_mailbox(group_find(job, frame.subject), NULL);
-    } else {
-        job->lost_early_mail = true;
+        return;
     }
+    struct group *group = group_find(job, frame.subject);
+    if (group)
+        put_in_mailbox(group, NULL);
+    else
+        job->lost_early_mail = true;
 }
 
 static void tell_of_parting(struct group *group, int member)

@@ -104,10 +104,8 @@ static enum agreement_outcome await_outcome(struct engine *engine, struct agreem
             engine->group.agreeing = false;
             return outcome;
         }
-        engine_drive(
-            engine, has_news, engine,
-            fmin(fmin(due, look_again),
-                 publish_wait(engine, agreement, since, now)));
+        engine_drive(engine, has_news, engine,
+                     fmin(fmin(due, look_again), publish_wait(engine, agreement, since, now)));
     }
 }
 

@@ -45,6 +45,7 @@ static inline unsigned log2_down(uint64_t amount)
 static inline uint64_t hash_bytes(uint64_t hash, const void *data, size_t bytes)
 {
     for (size_t i = 0; i < bytes; i++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.Undefined*): it takes a field's later bytes for unset */
         hash = (hash ^ ((const uint8_t *)data)[i]) * UINT64_C(0x100000001b3);
     return hash;
 }
