@@ -56,9 +56,10 @@ static void describe_edge(const struct job *job, struct finding finding, const c
     const struct edge *edge = finding.edge;
     struct rank_name who = edge->member < 0 ? (struct rank_name){"any rank"}
                                             : member_name(job, edge->member, edge->group, edge->rank);
+    /* Where packets are lost one way only, this may be the word of the rank that is cut off. */
     if (finding.kind == BLAME_SILENT)
-        error_set("%s is not answering after %s; it may be stopped, swapped out or cut off from the network",
-                  who.text, waited);
+        error_set("%s is not answering after %s; it may be stopped, swapped out, or cut off from %s",
+                  who.text, waited, member_name(job, edge->waiter, "", 0).text);
     else if (finding.kind == BLAME_UNBUILT)
         error_set("%s is alive but has not created the communicator after %s; check that its ranks give the "
                   "same list and name",

@@ -56,14 +56,24 @@ static void set_own(struct job *job, const char *text, double seconds)
         mesh_spread(job->mesh, -1, frame, text);
 }
 
-void causes_note_own(struct job *job, const char *text)
+static void note(struct job *job, const char *text, double seconds)
 {
     /* Only the far end of a chain of failures is passed on, or the text would grow at every step. */
     const char *earlier = strstr(text, introduction);
     pthread_mutex_lock(&job->lock);
     if (!cause_of(job, job->settings.rank)[0])
-        set_own(job, earlier ? earlier + strlen(introduction) : text, memory_seconds);
+        set_own(job, earlier ? earlier + strlen(introduction) : text, seconds);
     pthread_mutex_unlock(&job->lock);
+}
+
+void causes_note_own(struct job *job, const char *text)
+{
+    note(job, text, memory_seconds);
+}
+
+void causes_note_delay(struct job *job, const char *text)
+{
+    note(job, text, afterglow_seconds);
 }
 
 void causes_withdraw_own(struct job *job)

@@ -10,6 +10,9 @@
 /* This process has had a failure, which becomes its cause unless it has one. */
 void causes_note_own(struct job *job, const char *text);
 
+/* The same, briefly, for a wait that it has given up with no error. */
+void causes_note_delay(struct job *job, const char *text);
+
 /* This process has recovered. */
 void causes_withdraw_own(struct job *job);
 

@@ -1,6 +1,7 @@
 /* Builds an engine, and takes it down. */
 #include "engine/life.h"
 
+#include "control/account.h"
 #include "control/causes.h"
 #include "control/post.h"
 #include "engine/failure.h"
@@ -186,6 +187,15 @@ static bool goodbye_is_heard(const void *subject)
     return !engine_is_running(engine) || channel_goodbye_is_heard(engine->channel);
 }
 
+/* Others may still blame this rank for the time that it has just lost, so the cause outlasts the wait. */
+static void note_delay(struct job *job, const struct wait *wait)
+{
+    pthread_mutex_lock(&job->lock);
+    wait_describe(wait, delivery_seconds);
+    pthread_mutex_unlock(&job->lock);
+    causes_note_delay(job, error_latest());
+}
+
 /* The wait is published, or the ranks that wait for this one in other groups would blame it for the delay. */
 static void await_peers(struct engine *engine, bool (*reached)(const void *), double since)
 {
@@ -207,6 +217,8 @@ static void await_peers(struct engine *engine, bool (*reached)(const void *), do
                               .timeout = engine->timeout};
         look_again = wait_review(&wait, &engine->group, &stall, now).look_again;
     }
+    if (wait.group && !reached(engine))
+        note_delay(engine->group.job, &wait);
     wait_close(&wait);
 }
 

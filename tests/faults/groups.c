@@ -2,6 +2,7 @@
 #include "expect.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -340,6 +341,41 @@ Test(blame, every_rank_names_a_stopped_rank_at_the_end_of_a_chain_of_groups)
 Test(blame, every_rank_names_a_late_rank_at_the_end_of_a_chain_of_groups)
 {
     expect_far_end(stall_a_chain(5, 4, false), ") [rank 1 of link] is alive but has not made call #1");
+}
+
+/* Rank 0 waits for rank 1, which has just given up taking its leave of the stopped rank 2. */
+static void be_late_after_leaving_a_stopped_rank(struct rank *self)
+{
+    xylem_comm *pair = self->id > 0 ? subgroup(self->comm, "pair", 2, (int[]){1, 2}) : NULL;
+    if (pair)
+        must(xylem_barrier(pair, NULL));
+    self->stage = 2;
+    await_count(&self->job->cue, 2);
+    uint32_t word = 0;
+    if (self->id == 0) {
+        sleep_for(0.5);
+        RECORD(&self->call, xylem_recv(self->comm, &word, 1, XYLEM_UINT32, 1, 0, NULL));
+    } else {
+        must(xylem_send(pair, &word, 1, XYLEM_UINT32, 1, 0, NULL));
+        xylem_comm_destroy(pair);
+    }
+    self->stage = 3;
+    await_count(&self->job->cue, 3);
+}
+
+Test(blame, a_rank_that_lost_time_in_leaving_a_stopped_rank_passes_the_blame_on)
+{
+    const char *transport = getenv("XYLEM_TRANSPORT");
+    if (!transport || strcmp(transport, "shm") == 0)
+        cr_skip_test("over shared memory, leaving waits for nobody");
+    struct job *job =
+        start((struct plan){3, be_late_after_leaving_a_stopped_rank, .victim = 2, .timeout = TIMEOUT});
+    await_stage(job, 2);
+    stop(job, 2);
+    job->cue = 2;
+    cr_assert(job_await_stage(job, 0, 3), "%s", job->trouble);
+    expect_blame(job->ranks[0].call.text, &job->ranks[2]);
+    job_free(job);
 }
 
 Test(blame, a_circle_of_waits_is_a_deadlock_with_all_its_members)
