@@ -11,20 +11,22 @@ enum {
     LEADER_BITS = 20,
     ROUND_BITS = 23,
     LAST_ROUND = (1 << ROUND_BITS) - 1,
-    POLLS_IN_A_SILENCE = 16
+    POLLS_IN_A_SILENCE = 16,
+    MOST_RETURNS = 3 /* so that a rank that is always slow to answer cannot put the decision off for ever */
 };
 
-/* In silences: how late an answer is if it ends an outage, and how long past its patience a leader may wait
- * for the rest of the network to mend, which leaves time for the ballot. */
-static const double outage_share = 0.25, mending_share = 1.75;
+/* In silences: the gap between a rank's messages that may have been an outage, and how long past its patience
+ * a leader may wait for the rest of the network to mend, which leaves time for the ballot. */
+static const double outage_share = 0.25, mending_share = 2.75;
 
 struct peer {
     double asked_at; /* INFINITY unless an answer is owed */
+    double heard_at;
     uint8_t stage;
+    uint8_t returns; /* after a gap; the first message counts, since nothing is known of the time before it */
     bool heard, left;
     bool voted; /* in the phase that this rank leads */
     bool checking, was_held_up;
-    bool has_returned; /* from an outage */
 };
 
 struct agreement {
@@ -184,11 +186,13 @@ static void set_flag(struct agreement *a, enum agreement_flag flag, bool is_set)
 void agreement_note_answer(struct agreement *a, int rank, double now)
 {
     struct peer *peer = &a->peers[rank];
-    if (!peer->has_returned && now >= peer->asked_at + outage_share * a->setup.silence) {
-        peer->has_returned = true;
+    bool ends_gap = !peer->heard || now >= peer->heard_at + outage_share * a->setup.silence;
+    if (ends_gap && peer->returns < MOST_RETURNS) {
+        peer->returns++;
         a->mending_until = now + a->setup.silence;
     }
     peer->heard = true;
+    peer->heard_at = now;
     peer->asked_at = INFINITY;
 }
 
@@ -290,6 +294,7 @@ static void take_news(struct agreement *a, int from, const struct agreement_mess
     peer->was_held_up |= message->stage == STAGE_OUTSIDE && message->flags & FLAG_HELD_UP;
     if (peer->was_held_up || message->flags & FLAG_EXTENDED)
         a->own->flags |= FLAG_EXTENDED;
+    a->own->flags |= message->flags & FLAG_QUORATE;
     const uint8_t *dead = message->sets + set_bytes(a->setup.size);
     for (size_t i = 0; i < set_bytes(a->setup.size); i++) {
         a->deaths += __builtin_popcount(dead[i] & (uint8_t)~a->dead[i]);
@@ -414,10 +419,12 @@ static void lead(struct agreement *a, bool polling, double now)
     bool beaten = a->phase == AGREEMENT_ASK || a->highest > a->ballot;
     if (ballot_deaths(a->ballot) < a->deaths || (beaten && polling))
         begin_ballot(a, now);
-    if (a->phase == AGREEMENT_PREPARE && votes_are_a_quorum(a) &&
-        (a->inherited || draw_up_proposal(a, now))) {
-        accept_value(a, a->ballot, a->proposal);
-        begin_phase(a, AGREEMENT_ACCEPT, now);
+    if (a->phase == AGREEMENT_PREPARE && votes_are_a_quorum(a)) {
+        a->own->flags |= FLAG_QUORATE;
+        if (a->inherited || draw_up_proposal(a, now)) {
+            accept_value(a, a->ballot, a->proposal);
+            begin_phase(a, AGREEMENT_ACCEPT, now);
+        }
     }
     if (a->phase == AGREEMENT_ACCEPT && votes_are_a_quorum(a)) {
         a->own->decided = a->ballot;
@@ -483,7 +490,8 @@ static enum agreement_outcome judge(const struct agreement *a, double now)
         remaining += !is_gone(a, rank);
     if (!is_quorum(a, remaining, !is_gone(a, 0)))
         return AGREEMENT_DESERTED;
-    return now >= end_of_patience(a) + 2 * a->setup.silence ? AGREEMENT_EXPIRED : AGREEMENT_OPEN;
+    int silences = a->own->flags & FLAG_QUORATE ? 3 : 2;
+    return now >= end_of_patience(a) + silences * a->setup.silence ? AGREEMENT_EXPIRED : AGREEMENT_OPEN;
 }
 
 void agreement_withdraw(struct agreement *a)

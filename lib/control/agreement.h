@@ -23,7 +23,8 @@ enum agreement_stage {
 enum agreement_flag {
     FLAG_CHECKING = 1, /* the sender is still finding out whom it cannot reach */
     FLAG_HELD_UP = 2,  /* it has not called shrink, but waits in another call, which has a deadline too */
-    FLAG_EXTENDED = 4  /* some rank was held up, so the agreement may take twice as long */
+    FLAG_EXTENDED = 4, /* some rank was held up, so the agreement may take twice as long */
+    FLAG_QUORATE = 8   /* some leader has had a quorum, so it gets a silence more to wait out an outage */
 };
 
 /* Every message is its sender's whole state. A ballot of 0 is none. */

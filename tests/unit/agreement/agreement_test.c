@@ -205,12 +205,15 @@ Test(scripted, a_rank_that_is_held_up_is_waited_for_twice_as_long)
     expect_late_rank_is_waited_for(true, 2 * PATIENCE);
 }
 
-static uint8_t survivors_with_no_delay(void)
+/* A cut counts only once the leader has been hearing from the voters for a silence. */
+static uint8_t survivors_after_a_silence(void)
 {
-    advance(0, 0);
-    for (int phase = AGREEMENT_PREPARE; phase <= AGREEMENT_ACCEPT; phase++)
+    for (int eighths = 0; eighths <= 8; eighths++) {
+        cr_assert_null(agreement_survivors(ranks[0]));
+        advance(0, eighths / 8.0);
         for (int voter = 1; voter < RANKS; voter++)
-            consult(0, voter, 0);
+            consult(0, voter, eighths / 8.0);
+    }
     cr_assert_not_null(agreement_survivors(ranks[0]));
     return *agreement_survivors(ranks[0]);
 }
@@ -218,21 +221,21 @@ static uint8_t survivors_with_no_delay(void)
 Test(scripted, the_rank_with_the_most_cuts_goes_first_even_if_it_leads)
 {
     agreement_set_cuts(ranks[0], false, (struct cuts){2, {2, 3}}, 0);
-    cr_assert_eq(survivors_with_no_delay(), 1 << 1 | 1 << 2 | 1 << 3);
-    cr_assert_eq(advance(0, 0), AGREEMENT_DROPPED);
+    cr_assert_eq(survivors_after_a_silence(), 1 << 1 | 1 << 2 | 1 << 3);
+    cr_assert_eq(advance(0, 1), AGREEMENT_DROPPED);
 }
 
 Test(scripted, a_cut_that_one_end_reports_costs_the_other_end_its_place)
 {
     agreement_set_cuts(ranks[3], false, (struct cuts){1, {1}}, 0);
-    cr_assert_eq(survivors_with_no_delay(), 1 << 0 | 1 << 2 | 1 << 3);
+    cr_assert_eq(survivors_after_a_silence(), 1 << 0 | 1 << 2 | 1 << 3);
 }
 
 Test(scripted, rank_0_is_spared_when_half_is_no_quorum_without_it)
 {
     agreement_set_cuts(ranks[1], false, (struct cuts){1, {0}}, 0);
     agreement_set_cuts(ranks[3], false, (struct cuts){1, {2}}, 0);
-    cr_assert_eq(survivors_with_no_delay(), 1 << 0 | 1 << 2);
+    cr_assert_eq(survivors_after_a_silence(), 1 << 0 | 1 << 2);
 }
 
 Test(scripted, malformed_cuts_are_refused)
