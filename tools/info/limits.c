@@ -36,14 +36,16 @@ static void examine_descriptors(int ranks)
     if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
         return;
     uint64_t soft = limit.rlim_cur;
-    uint64_t needed = larger(USUAL_DESCRIPTORS, ranks > 0 ? (uint64_t)ranks + SPARE_DESCRIPTORS : 0);
+    uint64_t needed = larger(USUAL_DESCRIPTORS, ranks > 0 ? 2 * (uint64_t)ranks + SPARE_DESCRIPTORS : 0);
     say("descriptors    %" PRIu64 ", which `ulimit -n` can raise to %" PRIu64, soft,
         (uint64_t)limit.rlim_max);
     put_number("descriptors", (double)soft);
     put_number("most_descriptors", (double)limit.rlim_max);
     if (soft < needed)
         problem(phrase("raise the limit to %" PRIu64 " or more with `ulimit -n`", needed).text,
-                "only %" PRIu64 " descriptors can be open, and rank 0 needs one for each rank", soft);
+                "only %" PRIu64
+                " descriptors can be open, and the leader of a shrink needs two for each rank",
+                soft);
 }
 
 void examine_limits(const struct findings *findings)

@@ -175,7 +175,7 @@ def test_small_limits_are_problems_where_they_matter():
     report.shows("locked memory +64 KiB", "descriptors +1024", "No problem")
     add_port("mlx5_0")
     report = examine("ulimit -l 64; ulimit -n 1024", XYLEM_TRANSPORT="shm", XYLEM_SIZE="2000", XYLEM_RANK="0")
-    report.advises("only 64 KiB", "ulimit -l").advises("only 1024 descriptors", "2064")
+    report.advises("only 64 KiB", "ulimit -l").advises("only 1024 descriptors", "4064")
 
 
 def test_names_and_addresses_that_lead_nowhere():
