@@ -2,6 +2,7 @@
 #include "control/account.h"
 
 #include "control/causes.h"
+#include "util/clock.h"
 #include "util/numbers.h"
 
 #include <inttypes.h>
@@ -82,6 +83,17 @@ static void describe_edge(const struct job *job, struct finding finding, const c
                   member_name(job, edge->waiter, edge->group, edge->waiters_rank).text);
 }
 
+/* A chain that has just moved takes a moment to find its far end again, and the deadline may come first. */
+static void add_earlier_blame(const struct wait *wait, int32_t named)
+{
+    const struct blamed *earlier = &wait->earlier;
+    bool is_open = wait->blame.kind == BLAME_OPEN;
+    if (earlier->seconds > (is_open ? 0 : clock_awake() - wait->blamed_since) && earlier->member != named)
+        error_set("%s; before that, the wait led to %s, which was %s", error_latest(),
+                  member_name(wait->group->job, earlier->member, "", 0).text,
+                  earlier->was_silent ? "not answering" : "late");
+}
+
 void wait_describe(const struct wait *wait, double seconds)
 {
     struct finding finding = wait_finding(wait);
@@ -94,5 +106,7 @@ void wait_describe(const struct wait *wait, double seconds)
     if (finding.kind != BLAME_DEADLOCK && finding.edge != own && own->kind != BLAME_BLOCKED &&
         own->member != finding.edge->member)
         error_set("%s; the wait runs through rank %d", error_latest(), own->member);
+    if (finding.kind != BLAME_DEADLOCK)
+        add_earlier_blame(wait, finding.edge->member);
     cause_add_to_error(wait->blame.cause);
 }

@@ -195,6 +195,18 @@ static bool is_sound(const struct job *job, const struct answer *answer)
     return sound;
 }
 
+static void set_blame(struct wait *wait, struct blame blame)
+{
+    int32_t culprit = blame_culprit(&wait->blame);
+    if (culprit != blame_culprit(&blame)) {
+        double now = clock_awake(), seconds = now - wait->blamed_since;
+        if (culprit >= 0 && seconds > wait->earlier.seconds)
+            wait->earlier = (struct blamed){culprit, wait->blame.kind == BLAME_SILENT, seconds};
+        wait->blamed_since = now;
+    }
+    wait->blame = blame;
+}
+
 static void apply(struct wait *wait, const struct answer *answer)
 {
     struct edge *edge = &wait->edge;
@@ -203,10 +215,10 @@ static void apply(struct wait *wait, const struct answer *answer)
     edge->kind = answer->kind == BLAME_UNMATCHED && edge->link_is_suspect ? BLAME_BLOCKED : answer->kind;
     edge->latest = answer->latest;
     if (answer->is_held_up && !(edge->kind == BLAME_BLOCKED && edge->link_is_suspect)) {
-        wait->blame = follow(wait, answer->blame);
+        set_blame(wait, follow(wait, answer->blame));
         return;
     }
-    wait->blame = (struct blame){.kind = edge->kind, .edge = *edge};
+    set_blame(wait, (struct blame){.kind = edge->kind, .edge = *edge});
     if (!answer->is_held_up)
         memcpy(wait->blame.cause, answer->blame.cause, sizeof wait->blame.cause);
 }
@@ -284,7 +296,7 @@ struct wait_news wait_review(struct wait *wait, struct group *group, const struc
     if (wait->edge.kind != BLAME_SILENT &&
         now >= wait->unanswered_since + fmin(silence_seconds, stall->timeout / 4)) {
         wait->edge.kind = BLAME_SILENT;
-        wait->blame = (struct blame){.kind = BLAME_SILENT, .edge = wait->edge};
+        set_blame(wait, (struct blame){.kind = BLAME_SILENT, .edge = wait->edge});
         changed = true;
     }
     news.peer_is_absent = wait->edge.member >= 0 && job->partings[wait->edge.member] == PARTING_ABSENT;

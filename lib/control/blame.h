@@ -69,6 +69,13 @@ enum hold {
     HOLD_BLOCKED
 };
 
+/* A member that a wait has blamed, and for how long. */
+struct blamed {
+    int32_t member;
+    bool was_silent;
+    double seconds;
+};
+
 /* Its engine owns it, and the job's lock guards it. It starts zeroed. */
 struct wait {
     struct list node;
@@ -79,7 +86,15 @@ struct wait {
     bool peer_is_busy; /* with large receives, behind which a send waits its turn */
     struct edge edge;
     struct blame blame;
+    double blamed_since;   /* when the blame last moved to another member */
+    struct blamed earlier; /* the longest blamed before that */
 };
+
+/* The member that the blame is on, or -1 if it is on a link, a circle or nobody. */
+static inline int32_t blame_culprit(const struct blame *blame)
+{
+    return blame->kind >= BLAME_SILENT && blame->kind < BLAME_BLOCKED ? blame->edge.member : -1;
+}
 
 /* What an engine sees of a call that stands still. */
 struct stall {

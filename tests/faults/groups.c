@@ -378,6 +378,34 @@ Test(blame, a_rank_that_lost_time_in_leaving_a_stopped_rank_passes_the_blame_on)
     job_free(job);
 }
 
+/* Rank 0 waits for rank 1, which gets rank 2's word only shortly before rank 0's deadline. */
+static void pass_a_word_on_too_late(struct rank *self)
+{
+    uint32_t word = 0;
+    xylem_comm *pair = self->id > 0 ? subgroup(self->comm, "pair", 2, (int[]){1, 2}) : NULL;
+    must(xylem_barrier(self->comm, NULL));
+    if (self->id == 0) {
+        must(xylem_comm_set_timeout(self->comm, 3));
+        RECORD(&self->call, xylem_recv(self->comm, &word, 1, XYLEM_UINT32, 1, 0, NULL));
+    } else if (self->id == 1) {
+        must(xylem_comm_set_timeout(pair, 10));
+        must(xylem_recv(pair, &word, 1, XYLEM_UINT32, 1, 0, NULL));
+    } else {
+        sleep_for(2.5);
+        must(xylem_send(pair, &word, 1, XYLEM_UINT32, 0, 0, NULL));
+    }
+    self->stage = 2;
+    await_count(&self->job->cue, 2);
+}
+
+Test(blame, a_chain_that_moves_just_before_the_deadline_still_names_who_held_it_up)
+{
+    struct job *job = start((struct plan){3, pass_a_word_on_too_late, .timeout = TIMEOUT});
+    await_stage(job, 2);
+    expect_blame(job->ranks[0].call.text, &job->ranks[2]);
+    job_free(job);
+}
+
 Test(blame, a_circle_of_waits_is_a_deadlock_with_all_its_members)
 {
     struct job *job = stall_a_chain(6, NOBODY, false);
