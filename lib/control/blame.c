@@ -94,20 +94,26 @@ static void tell_askers(struct job *job)
             answer(job, asker, false);
 }
 
+static struct asker *find_asker(const struct job *job, const struct asker *like)
+{
+    list_each(struct asker, asker, &job->askers)
+        if (asker->member == like->member && asker->group == like->group && asker->subject == like->subject)
+            return asker;
+    return NULL;
+}
+
 /* Out of memory, the asker hears of changes only when it asks again. */
 static void remember(struct job *job, struct asker asker)
 {
-    struct asker *kept = NULL;
-    list_each_safe(struct asker, other, &job->askers)
-        if (!forget_if_old(other) && other->member == asker.member && other->group == asker.group &&
-            other->subject == asker.subject)
-            kept = other;
+    struct asker *kept = find_asker(job, &asker);
     if (kept)
         list_remove(&kept->node);
     else if (!(kept = malloc(sizeof *kept)))
         return;
     *kept = asker;
     list_append(&job->askers, &kept->node);
+    list_each_safe(struct asker, other, &job->askers)
+        forget_if_old(other);
 }
 
 void blame_take_question(struct job *job, const struct mail *mail)
