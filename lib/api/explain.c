@@ -51,7 +51,7 @@ static void explain_unevenness(const xylem_comm *comm)
         int rank = layout->rank_at[layout->host_start[host]];
         if (layout->slowness[host] > 1)
             log_at(XYLEM_LOG_INFO, "rank %d (%s) has a slow link: %s", engine->group.member_of_rank[rank],
-                   engine->group.job->members[engine->group.member_of_rank[rank]].host,
+                   engine->group.job->members[engine->group.member_of_rank[rank]].host->name,
                    phrase_rate(network->bandwidth / layout->slowness[host]).text);
     }
 }

@@ -43,9 +43,9 @@ static void find_host_links(struct survey *survey, const struct member *members)
     const struct layout *layout = &survey->comm->engine->layout;
     for (int host = 0; host < layout->hosts; host++) {
         int rank = layout->rank_at[layout->host_start[host]], index = 0;
-        while (
-            index < survey->host_link_count &&
-            !addresses_share_host(&members[rank].address, &members[survey->host_links[index].rank].address))
+        while (index < survey->host_link_count &&
+               !addresses_share_host(&members[rank].host->addresses[0],
+                                     &members[survey->host_links[index].rank].host->addresses[0]))
             index++;
         if (index == survey->host_link_count)
             survey->host_links[survey->host_link_count++] =

@@ -80,6 +80,13 @@ void address_set_port(union address *address, uint16_t port)
         address->v6.sin6_port = htons(port);
 }
 
+void address_take_scope(union address *address, const union address *own)
+{
+    if (address->any.sa_family == AF_INET6 && own->any.sa_family == AF_INET6 &&
+        IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr))
+        address->v6.sin6_scope_id = own->v6.sin6_scope_id;
+}
+
 struct phrase address_text(const union address *address)
 {
     char host[64], port[8];

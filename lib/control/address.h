@@ -19,6 +19,11 @@ socklen_t address_length(const union address *address);
 bool address_is_loopback(const union address *address);
 uint16_t address_port(const union address *address);
 void address_set_port(union address *address, uint16_t port);
+
+/* A link-local address that another host sent has that host's number for the interface. This puts in this
+ * host's. */
+void address_take_scope(union address *address, const union address *own);
+
 struct phrase address_text(const union address *address);
 
 /* Both take any address of an interface's, or null. The first wants IPv4 or IPv6, but nothing link-local,

@@ -235,7 +235,7 @@ static void begin(struct census *census, int socket)
     add_line(lines, "job\t%d\t%d\t%d", LINES_VERSION, job->settings.size, job->settings.rank);
     pthread_mutex_lock(&job->lock);
     for (int member = 0; member < job->settings.size; member++)
-        add_line(lines, "member\t%d\t%s\t%d", member, as_field(job->members[member].host).text,
+        add_line(lines, "member\t%d\t%s\t%d", member, as_field(job->members[member].host->name).text,
                  job->members[member].pid);
     for (int member = 0; member < job->settings.size; member++)
         add_parting(lines, job, member);

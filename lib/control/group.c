@@ -82,10 +82,16 @@ bool group_send(struct group *group, int rank, enum mail_kind kind, const void *
     return sent;
 }
 
+static bool is_neighbours_distance(unsigned distance)
+{
+    const unsigned powers_of_four = 0x55555555;
+    return distance == 2 || (__builtin_popcount(distance) == 1 && distance & powers_of_four);
+}
+
 bool are_neighbours(int rank, int other, int size)
 {
     unsigned ahead = (unsigned)(other - rank + size) % (unsigned)size;
-    return ahead && (__builtin_popcount(ahead) == 1 || __builtin_popcount((unsigned)size - ahead) == 1);
+    return ahead && (is_neighbours_distance(ahead) || is_neighbours_distance((unsigned)size - ahead));
 }
 
 bool group_is_in_touch(const struct group *group, int rank)
@@ -110,8 +116,8 @@ static struct phrase place_in(const char *group_name, int rank)
 struct rank_name member_name(const struct job *job, int member, const char *group_name, int rank)
 {
     struct rank_name name = {""};
-    text_append(name.text, sizeof name.text, "rank %d (%s, pid %d)%s", member, job->members[member].host,
-                job->members[member].pid, place_in(group_name, rank).text);
+    text_append(name.text, sizeof name.text, "rank %d (%s, pid %d)%s", member,
+                job->members[member].host->name, job->members[member].pid, place_in(group_name, rank).text);
     return name;
 }
 

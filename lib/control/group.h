@@ -122,7 +122,7 @@ uint64_t origin_id(struct origin origin);
 /* If memory runs out, this returns false and sets `lost_mail`. */
 bool group_send(struct group *group, int rank, enum mail_kind kind, const void *body, size_t bytes);
 
-/* Ranks a power of two apart stay in contact, so that news gets round any few that fail. */
+/* Ranks 1, 2, 4, 16, 64 and so on apart stay in contact, so that news gets round any few that fail. */
 bool are_neighbours(int rank, int other, int size);
 
 static inline bool group_is_neighbour(const struct group *group, int rank)

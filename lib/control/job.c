@@ -10,14 +10,15 @@
 #include "util/process.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* A neighbour that takes longer is dialled in the background, and the first call that needs it reports it. */
 static const double dialling_seconds = 1;
 
-static bool has_other_address(const struct member *member, const union address *address)
+static bool has_address(const struct host_info *host, const union address *address)
 {
-    for (size_t i = 0; i < MAX_OTHER_ADDRESSES; i++)
-        if (addresses_share_host(&member->others[i], address))
+    for (size_t i = 0; i < MAX_MEMBER_ADDRESSES; i++)
+        if (addresses_share_host(&host->addresses[i], address))
             return true;
     return false;
 }
@@ -25,14 +26,13 @@ static bool has_other_address(const struct member *member, const union address *
 static bool find_address(void *context, int member, unsigned index, union address *address)
 {
     const struct job *job = context;
-    const struct member *known = &job->members[member], *own = &job->members[job->settings.rank];
-    if (index > MAX_OTHER_ADDRESSES || (index > 0 && !known->others[index - 1].any.sa_family))
+    const struct host_info *theirs = job->members[member].host, *own = job->members[job->settings.rank].host;
+    if (index > 0 && (index >= MAX_MEMBER_ADDRESSES || !theirs->addresses[index].any.sa_family))
         return false;
-    *address = index ? known->others[index - 1] : known->address;
     /* An address that this host has too, such as that of a container bridge, leads to no other host. */
-    if (index > 0 && !addresses_share_host(&known->address, &own->address) && has_other_address(own, address))
-        *address = known->address;
-    address_set_port(address, address_port(&known->address));
+    *address = theirs->addresses[has_address(own, &theirs->addresses[index]) ? 0 : index];
+    address_set_port(address, job->members[member].port);
+    address_take_scope(address, &own->addresses[0]);
     return true;
 }
 
@@ -40,21 +40,23 @@ static bool has_ended(void *context, int member)
 {
     const struct job *job = context;
     const struct member *known = &job->members[member];
-    return known->pid_space && known->pid_space == job->members[job->settings.rank].pid_space &&
+    return known->host->pid_space &&
+           known->host->pid_space == job->members[job->settings.rank].host->pid_space &&
            process_has_ended(known->pid);
 }
 
 /* A job on loopback stays there. Any other listens on all of the host's networks, in case one of them fails.
  */
 static xylem_status listen_for_members(struct job *job, const struct rendezvous *rendezvous,
-                                       struct member *self)
+                                       struct host_info *host, uint16_t *port)
 {
-    union address listener = self->address = rendezvous->route;
+    union address listener = rendezvous->route;
+    memcpy(&host->addresses[0], &listener, address_length(&listener));
     if (!address_is_loopback(&listener) &&
-        interfaces_list_others(&listener, self->others, MAX_OTHER_ADDRESSES))
+        interfaces_list_others(&listener, host->addresses + 1, MAX_MEMBER_ADDRESSES - 1))
         listener = (union address){.v6.sin6_family = listener.any.sa_family};
     TRY(mesh_create(&listener, rendezvous->key, &job->settings, &job->mesh));
-    address_set_port(&self->address, address_port(&listener));
+    *port = address_port(&listener);
     return XYLEM_OK;
 }
 
@@ -69,19 +71,17 @@ static void dial_neighbours(struct job *job, double deadline)
 
 static xylem_status meet(struct job *job, struct rendezvous *rendezvous)
 {
-    struct member self;
-    member_describe_self(&self, &job->settings);
-    TRY(listen_for_members(job, rendezvous, &self));
-    TRY(rendezvous_share(rendezvous, &self, sizeof self, job->members));
-    xylem_status status = members_reconcile(job);
-    rendezvous->failure_is_shared = status != XYLEM_OK;
-    TRY(status);
+    struct host_info host;
+    uint16_t port;
+    host_describe(&host);
+    TRY(listen_for_members(job, rendezvous, &host, &port));
+    TRY(job_find_members(job, rendezvous, &host, port));
     TRY(job_find_routes(job, rendezvous));
     census_open(job);
     TRY(mesh_start(job->mesh, (struct mesh_owner){post_receive, post_parted, find_address, has_ended, job}));
     dial_neighbours(job, rendezvous->deadline);
     /* Nobody goes on until everybody can. */
-    return rendezvous_share(rendezvous, &self, 0, &self);
+    return rendezvous_barrier(rendezvous);
 }
 
 static xylem_status start(struct job *job, bool has_secret)
@@ -95,8 +95,9 @@ static xylem_status start(struct job *job, bool has_secret)
     if (!job->members || !job->route_of_member || !job->host_of_member || !job->partings)
         return fail_no_memory("the table of ranks");
     if (size == 1) {
-        member_describe_self(job->members, settings);
-        return members_reconcile(job);
+        struct host_info host;
+        host_describe(&host);
+        return job_find_members(job, NULL, &host, 0);
     }
     if (!has_secret && !settings->store.set && settings->rank == 0)
         log_at(XYLEM_LOG_WARN, "this job has no token, so any process that reaches its root can join; set "
@@ -175,6 +176,8 @@ void job_release(struct job *job)
     for (size_t i = 0; i < job->route_count; i++)
         route_release(&job->routes[i]);
     free(job->members);
+    free(job->hosts);
+    free(job->locations);
     free(job->route_of_member);
     free(job->host_of_member);
     free(job->partings);

@@ -6,26 +6,26 @@
 #include "control/mesh.h"
 
 #include <pthread.h>
-#include <sched.h>
 
 enum {
-    MAX_OTHER_ADDRESSES = 9,
+    MAX_MEMBER_ADDRESSES = 10,
     REMEMBERED_GROUPS = 1024
 };
 
-/* What each member tells the others about itself. */
-struct member {
-    union address address;                     /* of its control connections */
-    union address others[MAX_OTHER_ADDRESSES]; /* where they can go instead; the rest have no family */
+/* What the members on one host have in common. */
+struct host_info {
+    uint64_t machine;   /* equal where members share a kernel, and so its processors */
     uint64_t pid_space; /* equal where members share loopback and see each other's pids; 0 if unknown */
+    char name[64];
+    union address addresses[MAX_MEMBER_ADDRESSES]; /* for control connections, the best first; unused ones
+                                                      have no family */
+};
+
+struct member {
+    const struct host_info *host;
+    const char *location; /* lower-case names between single slashes */
     int32_t pid;
-    char host[64];
-    uint64_t machine; /* equal where members share a kernel, and so its processors */
-    cpu_set_t processors;
-    uint64_t core_cache_bytes, shared_cache_bytes;
-    int32_t algorithm, reproducible;
-    char transports[96];
-    char location[LOCATION_BYTES]; /* lower-case names between single slashes */
+    uint16_t port; /* of its control connections */
 
     /* Not told, but worked out alike by all before the first communicator is handed out. */
     double rate;     /* bytes a second, of its adapters together */
@@ -42,6 +42,9 @@ struct closed_group {
 struct job {
     struct settings settings; /* `rank` is this member's number */
     struct member *members;
+    struct host_info *hosts; /* the members point into these two */
+    char (*locations)[LOCATION_BYTES];
+    size_t host_count;
     struct mesh *mesh; /* null in a job of one */
 
     struct route routes[MAX_TRANSPORTS];
@@ -80,7 +83,11 @@ void job_release(struct job *job);
 xylem_status job_find_routes(struct job *job, struct rendezvous *rendezvous);
 
 /* member.c */
-void member_describe_self(struct member *member, const struct settings *settings);
-xylem_status members_reconcile(struct job *job);
+void host_describe(struct host_info *host); /* all but its addresses */
+void member_find_location(char location[LOCATION_BYTES], const struct settings *settings);
+
+/* Tells the other members of this one, and learns of them. With no rendezvous, it is the only one. */
+xylem_status job_find_members(struct job *job, struct rendezvous *rendezvous, const struct host_info *host,
+                              uint16_t port);
 
 #endif

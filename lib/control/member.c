@@ -7,9 +7,34 @@
 
 #include <ctype.h>
 #include <math.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+enum column {
+    COLUMN_HOST,
+    COLUMN_LOCATION,
+    COLUMN_TERMS,
+    COLUMN_PROCESSORS,
+    COLUMNS
+};
+
+/* The settings that must be the same on all members. */
+struct terms {
+    int32_t algorithm, reproducible;
+    char transports[96];
+};
+
+struct processors {
+    uint64_t core_cache_bytes, shared_cache_bytes;
+    cpu_set_t allowed;
+};
+
+struct process {
+    int32_t pid;
+    uint32_t port;
+};
 
 static uint64_t cache_bytes(int name, uint64_t usual)
 {
@@ -32,24 +57,85 @@ static void tidy_location(char location[LOCATION_BYTES], const char *text)
         *letter = (char)tolower((unsigned char)*letter);
 }
 
-void member_describe_self(struct member *member, const struct settings *settings)
+void member_find_location(char location[LOCATION_BYTES], const struct settings *settings)
 {
-    memset(member, 0, sizeof *member);
-    member->pid = getpid();
-    text_copy(member->host, sizeof member->host, host_name().text);
-    member->machine = machine_id();
-    uint64_t space = process_space();
-    member->pid_space = space ? hash_number(interfaces_identity(), space) : 0;
-    if (sched_getaffinity(0, sizeof member->processors, &member->processors) != 0)
-        memset(&member->processors, 0xff, sizeof member->processors); /* more than the set can hold */
-    member->core_cache_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, MIB);
-    member->shared_cache_bytes = cache_bytes(_SC_LEVEL3_CACHE_SIZE, 32 * MIB);
     const char *from_slurm = getenv("SLURM_TOPOLOGY_ADDR");
-    tidy_location(member->location, settings->location[0] || !from_slurm ? settings->location : from_slurm);
-    member->algorithm = settings->algorithm;
-    member->reproducible = settings->reproducible;
-    text_copy(member->transports, sizeof member->transports,
+    memset(location, 0, LOCATION_BYTES);
+    tidy_location(location, settings->location[0] || !from_slurm ? settings->location : from_slurm);
+}
+
+void host_describe(struct host_info *host)
+{
+    uint64_t space = process_space();
+    memset(host, 0, sizeof *host);
+    host->machine = machine_id();
+    host->pid_space = space ? hash_number(interfaces_identity(), space) : 0;
+    text_copy(host->name, sizeof host->name, host_name().text);
+}
+
+static xylem_status share_self(const struct settings *settings, struct rendezvous *rendezvous,
+                               const struct host_info *host, uint16_t port, struct roster *all)
+{
+    struct process process = {getpid(), port};
+    struct terms terms = {settings->algorithm, settings->reproducible, ""};
+    text_copy(terms.transports, sizeof terms.transports,
               settings->transport.count ? transport_list_text(&settings->transport).text : "auto");
+    struct processors processors = {cache_bytes(_SC_LEVEL2_CACHE_SIZE, MIB),
+                                    .shared_cache_bytes = cache_bytes(_SC_LEVEL3_CACHE_SIZE, 32 * MIB)};
+    if (sched_getaffinity(0, sizeof processors.allowed, &processors.allowed) != 0)
+        memset(&processors.allowed, 0xff, sizeof processors.allowed); /* more than the set can hold */
+    char location[LOCATION_BYTES];
+    member_find_location(location, settings);
+
+    struct roster_row row = {&process,
+                             sizeof process,
+                             COLUMNS,
+                             {[COLUMN_HOST] = {host, sizeof *host},
+                              [COLUMN_LOCATION] = {location, sizeof location},
+                              [COLUMN_TERMS] = {&terms, sizeof terms},
+                              [COLUMN_PROCESSORS] = {&processors, sizeof processors}}};
+    if (rendezvous)
+        return rendezvous_share(rendezvous, &row, all);
+    TRY(roster_pack_row(0, &row, &all->packed));
+    TRY(roster_unpack(all, &row));
+    return roster_index_by_rank(all, 1);
+}
+
+static xylem_status read_members(struct job *job, const struct roster *all)
+{
+    uint32_t location_count = all->columns[COLUMN_LOCATION].count;
+    job->host_count = all->columns[COLUMN_HOST].count;
+    job->hosts = calloc(job->host_count, sizeof *job->hosts);
+    job->locations = calloc(location_count, sizeof *job->locations);
+    if (!job->hosts || !job->locations)
+        return fail_no_memory("the table of hosts");
+    for (uint32_t i = 0; i < job->host_count; i++) {
+        roster_read_value(all, COLUMN_HOST, i, &job->hosts[i], sizeof *job->hosts);
+        job->hosts[i].name[sizeof job->hosts->name - 1] = '\0';
+    }
+    for (uint32_t i = 0; i < location_count; i++) {
+        roster_read_value(all, COLUMN_LOCATION, i, job->locations[i], LOCATION_BYTES);
+        job->locations[i][LOCATION_BYTES - 1] = '\0';
+    }
+    for (int i = 0; i < job->settings.size; i++) {
+        struct process process;
+        roster_read_own(all, i, &process);
+        job->members[i] = (struct member){&job->hosts[roster_value_of(all, i, COLUMN_HOST)],
+                                          job->locations[roster_value_of(all, i, COLUMN_LOCATION)],
+                                          process.pid,
+                                          (uint16_t)process.port,
+                                          .rate = INFINITY,
+                                          .slowness = 1};
+    }
+    return XYLEM_OK;
+}
+
+static struct terms terms_of(const struct roster *all, int member)
+{
+    struct terms terms;
+    roster_read_value(all, COLUMN_TERMS, roster_value_of(all, member, COLUMN_TERMS), &terms, sizeof terms);
+    terms.transports[sizeof terms.transports - 1] = '\0';
+    return terms;
 }
 
 static xylem_status fail_differing(const struct job *job, int member, const char *setting, const char *theirs,
@@ -58,56 +144,70 @@ static xylem_status fail_differing(const struct job *job, int member, const char
     return fail(
         XYLEM_ERR_MISMATCH,
         "start-up: the setting %s is %s on rank %d (%s), and %s on rank 0; it must be the same on all",
-        setting, theirs, member, job->members[member].host, first);
+        setting, theirs, member, job->members[member].host->name, first);
 }
 
-static xylem_status check_member(const struct job *job, int index)
+static xylem_status check_terms(const struct job *job, const struct roster *all)
 {
-    struct member *member = &job->members[index];
-    const struct member *first = &job->members[0];
-    member->host[sizeof member->host - 1] = member->transports[sizeof member->transports - 1] = '\0';
-    member->location[sizeof member->location - 1] = '\0';
-    if (member->algorithm < 0 || member->algorithm >= ALGORITHM_COUNT)
-        return fail(XYLEM_ERR_TRANSPORT, "start-up: rank %d sent a malformed record", index);
-    if (member->algorithm != first->algorithm)
-        return fail_differing(job, index, "algorithm", algorithm_names[member->algorithm],
-                              algorithm_names[first->algorithm]);
-    if (member->reproducible != first->reproducible)
-        return fail_differing(job, index, "reproducible", member->reproducible ? "1" : "0",
-                              first->reproducible ? "1" : "0");
-    if (strcmp(member->transports, first->transports) != 0)
-        return fail_differing(job, index, "transport", member->transports, first->transports);
-    return XYLEM_OK;
+    int odd = 0;
+    while (odd < job->settings.size &&
+           roster_value_of(all, odd, COLUMN_TERMS) == roster_value_of(all, 0, COLUMN_TERMS))
+        odd++;
+    if (odd == job->settings.size)
+        return XYLEM_OK;
+    struct terms first = terms_of(all, 0), theirs = terms_of(all, odd);
+    if ((uint32_t)first.algorithm >= ALGORITHM_COUNT || (uint32_t)theirs.algorithm >= ALGORITHM_COUNT)
+        return fail(XYLEM_ERR_TRANSPORT, "start-up: rank %d sent a malformed record", odd);
+    if (theirs.algorithm != first.algorithm)
+        return fail_differing(job, odd, "algorithm", algorithm_names[theirs.algorithm],
+                              algorithm_names[first.algorithm]);
+    if (theirs.reproducible != first.reproducible)
+        return fail_differing(job, odd, "reproducible", theirs.reproducible ? "1" : "0",
+                              first.reproducible ? "1" : "0");
+    return fail_differing(job, odd, "transport", theirs.transports, first.transports);
 }
 
-static double members_per_processor(const struct job *job, uint64_t machine)
+static double members_per_processor(const struct job *job, const struct roster *all, int beside)
 {
-    cpu_set_t processors;
-    CPU_ZERO(&processors);
+    cpu_set_t allowed;
+    CPU_ZERO(&allowed);
     int members = 0;
     for (int i = 0; i < job->settings.size; i++)
-        if (job->members[i].machine == machine) {
-            CPU_OR(&processors, &processors, &job->members[i].processors);
+        if (job->members[i].host->machine == job->members[beside].host->machine) {
+            struct processors theirs;
+            roster_read_value(all, COLUMN_PROCESSORS, roster_value_of(all, i, COLUMN_PROCESSORS), &theirs,
+                              sizeof theirs);
+            CPU_OR(&allowed, &allowed, &theirs.allowed);
             members++;
         }
-    return members / (double)larger((uint64_t)CPU_COUNT(&processors), 1);
+    return members / (double)larger((uint64_t)CPU_COUNT(&allowed), 1);
 }
 
-xylem_status members_reconcile(struct job *job)
+static void read_processors(struct job *job, const struct roster *all)
 {
     job->core_cache_bytes = job->shared_cache_bytes = SIZE_MAX;
-    for (int i = 0; i < job->settings.size; i++) {
-        struct member *member = &job->members[i];
-        TRY(check_member(job, i));
-        member->rate = INFINITY;
-        member->slowness = 1;
-        job->core_cache_bytes = smaller(job->core_cache_bytes, larger(member->core_cache_bytes, 128 * KIB));
-        job->shared_cache_bytes = smaller(job->shared_cache_bytes, member->shared_cache_bytes);
+    for (uint32_t i = 0; i < all->columns[COLUMN_PROCESSORS].count; i++) {
+        struct processors some;
+        roster_read_value(all, COLUMN_PROCESSORS, i, &some, sizeof some);
+        job->core_cache_bytes = smaller(job->core_cache_bytes, larger(some.core_cache_bytes, 128 * KIB));
+        job->shared_cache_bytes = smaller(job->shared_cache_bytes, some.shared_cache_bytes);
     }
-    job->crowded = members_per_processor(job, job->members[job->settings.rank].machine) > 1;
+    job->crowded = members_per_processor(job, all, job->settings.rank) > 1;
     /* The cost model needs a figure that all members agree on, and rank 0's machine stands for the rest. */
-    job->crowding = members_per_processor(job, job->members[0].machine);
-    if (job->crowding < 1)
-        job->crowding = 1;
-    return XYLEM_OK;
+    job->crowding = fmax(members_per_processor(job, all, 0), 1);
+}
+
+xylem_status job_find_members(struct job *job, struct rendezvous *rendezvous, const struct host_info *host,
+                              uint16_t port)
+{
+    struct roster all = {0};
+    xylem_status status = share_self(&job->settings, rendezvous, host, port, &all);
+    if (status == XYLEM_OK)
+        status = read_members(job, &all);
+    if (status == XYLEM_OK && (status = check_terms(job, &all)) != XYLEM_OK && rendezvous)
+        rendezvous->failure_is_shared = true;
+    if (status == XYLEM_OK)
+        read_processors(job, &all);
+    roster_free(&all);
+    return status;
 }

@@ -1,76 +1,63 @@
-/* How a job's ranks first meet: each connects to rank 0, which relays rounds of records. One deadline covers
- * it all, and any rank's failure reaches the others with its cause. */
+/* How a job's ranks first meet. They form a tree, which then carries rounds of rosters up to its root and
+ * down again. One deadline covers it all, and any rank's failure reaches the others with its cause.
+ *
+ * The root, which is normally rank 0, keeps the first few ranks that call it as its children. It refers each
+ * later one to an earlier rank, so that no process holds more than a few connections:
+ *
+ *   a rank               the root               its parent
+ *   HELLO, JOIN   --->
+ *                 <---   referral
+ *   HELLO, JOIN   --------------------------->
+ *                 <---------------------------  ADOPTED
+ *   ATTACHED      --->   (closes)
+ *                        the welcome, once all have attached, down the tree */
 #ifndef XYLEM_RENDEZVOUS_H
 #define XYLEM_RENDEZVOUS_H
 
 #include "control/frame.h"
 #include "control/interfaces.h"
+#include "control/roster.h"
 #include "util/settings.h"
 
 enum {
     JOB_KEY_BYTES = 16,
-    PROTOCOL_VERSION = 2
+    PROTOCOL_VERSION = 2,
+    BRANCHES = 3,
+    /* A rank that has only a loopback address can be no parent to other hosts, so such ranks form trees of
+     * their own. */
+    MOST_OFFSPRING = 2 * BRANCHES
+};
+
+struct relative {
+    struct connection connection;
+    int rank;
 };
 
 struct rendezvous {
     const struct settings *settings;
     double deadline;
+    double warn_at; /* when to say whom it waits for; INFINITY once it has */
     char token[TOKEN_BYTES];
     struct addresses root_addresses; /* from a store; with none, the setting is resolved */
-    struct connection *ranks;        /* rank 0 has one for each rank; the others have one, to rank 0 */
-    union address route;             /* this host's address, as the other hosts reach it */
-    uint8_t key[JOB_KEY_BYTES];      /* random, and known to the ranks alone */
+    struct relative parent, children[MOST_OFFSPRING];
+    size_t child_count;
+    bool parent_is_root, parent_hung_up;
+    union address route;        /* this host's address, as the other hosts reach it */
+    uint8_t key[JOB_KEY_BYTES]; /* random, and known to the ranks alone */
     bool failure_is_shared;
 };
 
 /* Close it whatever this returns. */
 xylem_status rendezvous_open(struct rendezvous *rendezvous, const struct settings *settings);
 
-/* Gives each rank all ranks' records, in rank order. */
-xylem_status rendezvous_share(struct rendezvous *rendezvous, const void *record, size_t bytes, void *records);
+/* Gives each rank the rows of all. The roster starts zeroed; free it whatever this returns. */
+xylem_status rendezvous_share(struct rendezvous *rendezvous, const struct roster_row *own,
+                              struct roster *all);
+
+/* Returns once every rank has called it. */
+xylem_status rendezvous_barrier(struct rendezvous *rendezvous);
 
 /* With a failure, passes the thread's last error on to the other ranks. */
 void rendezvous_close(struct rendezvous *rendezvous, xylem_status outcome);
-
-/* The rest is shared by rank 0's side and the others'. */
-
-enum rendezvous_frame {
-    RENDEZVOUS_HELLO = 0x6d6c7978, /* "xylm" */
-    RENDEZVOUS_WELCOME,
-    RENDEZVOUS_RECORDS,
-    RENDEZVOUS_FAILURE,  /* the subject is the status, and the body the text */
-    RENDEZVOUS_IMPATIENT /* a rank's deadline has come before rank 0's, and it asks who is missing */
-};
-
-/* This layout and that of a failure never change, so that any two versions can tell that they differ. */
-struct hello {
-    uint32_t version;
-    int32_t rank, size;
-    char token[TOKEN_BYTES];
-};
-
-struct welcome {
-    union address route;
-    uint8_t key[JOB_KEY_BYTES];
-};
-
-/* Each adds a random part to the token. The listener is the caller's to close, whatever the status. */
-xylem_status store_announce_root(struct rendezvous *rendezvous, int *listener);
-xylem_status store_find_root(struct rendezvous *rendezvous);
-
-/* The awake clock misses time spent in a call that blocks. This charges the deadline for `seconds` of that,
- * from when the clock read `start`. */
-void rendezvous_charge(struct rendezvous *rendezvous, double start, double seconds);
-
-/* Sets the thread's last error. */
-void rendezvous_describe_missing(const bool *heard, int size, const char *what, const char *remedy);
-
-xylem_status root_admit_ranks(struct rendezvous *rendezvous);
-xylem_status root_share(struct rendezvous *rendezvous, const void *record, size_t bytes, void *records);
-
-/* Sends one frame in full. Returns 0 or an errno. */
-int rendezvous_send(struct connection *connection, struct frame frame, const void *body, double deadline);
-void rendezvous_send_failure(struct connection *connection, xylem_status status, const char *text);
-xylem_status rendezvous_take_failure(struct frame frame, const uint8_t *body);
 
 #endif

@@ -1,6 +1,8 @@
-/* The rendezvous, as rank 0 sees it. */
-#include "control/rendezvous.h"
+/* Start-up as the tree's root sees it: it listens, and gives each rank that calls a place in the tree. */
+#include "control/root.h"
 
+#include "control/store.h"
+#include "control/tree.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/numbers.h"
@@ -8,246 +10,27 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-enum {
-    SPARE_CALLERS = 64 /* connections that have not said hello, beyond one for each rank */
-};
 
 /* Ranks that come after start-up has failed are told why, for this long. */
 static const double latecomer_seconds = 2;
 
-/* One round, in which rank 0 hears from every other rank. */
-struct round {
-    struct rendezvous *rendezvous;
-    int size, missing;
-    bool *heard;
-    struct pollfd *polled;
-
-    /* The first round admits the ranks... */
-    int listener;
-    struct connection *callers;
-    size_t caller_slots, callers_seen;
-
-    /* ...and each later one gathers their records. */
-    uint8_t *records;
-    size_t record_bytes;
+/* Ranks in the order in which they came. The first few are the root's children, and each in turn is the
+ * parent of the next few. */
+struct line {
+    struct bytes referrals;
+    size_t length;
 };
 
-static xylem_status fail_missing(const struct round *round)
-{
-    if (round->records)
-        rendezvous_describe_missing(round->heard, round->size, "not answered", "look for a stopped process");
-    else if (round->rendezvous->settings->store.set)
-        rendezvous_describe_missing(round->heard, round->size, "not joined",
-                                    "check that every rank runs, and that no firewall keeps it from rank 0");
-    else
-        rendezvous_describe_missing(round->heard, round->size, "not joined",
-                                    "check that every rank runs, with the same XYLEM_ROOT");
-    return XYLEM_ERR_TIMEOUT;
-}
-
-static xylem_status check_hello(const struct round *round, const struct hello *hello)
-{
-    if (hello->version != PROTOCOL_VERSION)
-        return fail(
-            XYLEM_ERR_MISMATCH,
-            "start-up: rank %d speaks protocol version %u, and rank 0 version %d; use one release of xylem",
-            hello->rank, hello->version, PROTOCOL_VERSION);
-    if (hello->size != round->size)
-        return fail(XYLEM_ERR_MISMATCH, "start-up: the setting size is %d on rank %d, and %d on rank 0",
-                    hello->size, hello->rank, round->size);
-    if (hello->rank <= 0 || hello->rank >= round->size || round->heard[hello->rank])
-        return fail(XYLEM_ERR_MISMATCH, "start-up: two processes claim to be rank %d; check the setting rank",
-                    hello->rank);
-    return XYLEM_OK;
-}
-
-/* True once the caller has shown the token. A stranger is closed. */
-static bool read_hello(const struct round *round, struct connection *caller, struct hello *hello,
-                       xylem_status *verdict)
-{
-    struct frame frame;
-    const uint8_t *body;
-    int error = frame_receive(caller, sizeof *hello, &frame, &body);
-    if (error == ENOMEM && *verdict == XYLEM_OK)
-        *verdict = fail_no_memory("the rendezvous");
-    if (error == EAGAIN || error == ENOMEM)
-        return false;
-    if (error == 0 && frame.kind == RENDEZVOUS_HELLO && frame.bytes == sizeof *hello) {
-        memcpy(hello, body, sizeof *hello);
-        frame_done(caller);
-        if (secrets_equal(hello->token, round->rendezvous->token, sizeof hello->token))
-            return true;
-        log_at(XYLEM_LOG_WARN, "start-up: dropped a connection that has another job's token");
-        rendezvous_send_failure(
-            caller, XYLEM_ERR_ARGUMENT,
-            "start-up: the job at this root has another token; check XYLEM_TOKEN and XYLEM_ROOT");
-    }
-    frame_disconnect(caller);
-    return false;
-}
-
-/* `verdict` is the failure that the job has met already, if any. */
-static xylem_status hear_caller(struct round *round, struct connection *caller, xylem_status verdict)
-{
-    struct hello hello;
-    if (!read_hello(round, caller, &hello, &verdict))
-        return verdict;
-    xylem_status status = verdict == XYLEM_OK ? check_hello(round, &hello) : verdict;
-    round->missing--;
-    if (status != XYLEM_OK) {
-        rendezvous_send_failure(caller, status, error_latest());
-        frame_disconnect(caller);
-        return status;
-    }
-    union address reached_at = net_local_address(caller->socket);
-    if (address_is_loopback(&round->rendezvous->route))
-        round->rendezvous->route = reached_at;
-    round->heard[hello.rank] = true;
-    round->rendezvous->ranks[hello.rank] = *caller;
-    *caller = (struct connection){.socket = -1};
-    return XYLEM_OK;
-}
-
-static xylem_status accept_caller(struct round *round)
-{
-    int accepted = net_accept(round->listener);
-    if (accepted < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS))
-        return fail_errno(XYLEM_ERR_RESOURCE, "start-up: rank 0 cannot accept all %d ranks", round->size);
-    if (accepted >= 0) {
-        /* With every slot in use, the caller that has been silent for longest makes way. */
-        struct connection *slot = &round->callers[round->callers_seen++ % round->caller_slots];
-        for (size_t i = 1; i < round->caller_slots && slot->socket >= 0; i++)
-            slot = &round->callers[round->callers_seen++ % round->caller_slots];
-        if (slot->socket >= 0)
-            slot = &round->callers[round->callers_seen++ % round->caller_slots];
-        frame_disconnect(slot);
-        slot->socket = accepted;
-    }
-    return XYLEM_OK;
-}
-
-static xylem_status hear_rank(struct round *round, int rank)
-{
-    struct connection *connection = &round->rendezvous->ranks[rank];
-    struct frame frame;
-    const uint8_t *body;
-    int error = frame_receive(connection, larger(round->record_bytes, ERROR_TEXT_BYTES), &frame, &body);
-    if (error == EAGAIN)
-        return XYLEM_OK;
-    if (error == ENOMEM)
-        return fail_no_memory("the rendezvous");
-    if (error)
-        return fail(XYLEM_ERR_PEER_LOST, "start-up: rank %d was lost after it had joined; look at its output",
-                    rank);
-    frame_done(connection);
-    if (frame.kind == RENDEZVOUS_FAILURE)
-        return rendezvous_take_failure(frame, body);
-    if (frame.kind == RENDEZVOUS_IMPATIENT)
-        return round->heard[rank] && round->missing ? fail_missing(round) : XYLEM_OK;
-    if (frame.kind != RENDEZVOUS_RECORDS || frame.bytes != round->record_bytes || round->heard[rank])
-        return fail(XYLEM_ERR_TRANSPORT, "start-up: rank %d sent a malformed message", rank);
-    memcpy(round->records + (size_t)rank * round->record_bytes, body, round->record_bytes);
-    round->heard[rank] = true;
-    round->missing--;
-    return XYLEM_OK;
-}
-
-static void await_input(struct round *round, bool from_ranks, double deadline)
-{
-    /* poll() refuses more entries than the descriptor limit, so it gets only those that are open. */
-    size_t count = 0;
-    for (int rank = 1; from_ranks && rank < round->size; rank++)
-        if (round->rendezvous->ranks[rank].socket >= 0)
-            round->polled[count++] = (struct pollfd){round->rendezvous->ranks[rank].socket, POLLIN, 0};
-    for (size_t i = 0; i < round->caller_slots; i++)
-        if (round->callers[i].socket >= 0)
-            round->polled[count++] = (struct pollfd){round->callers[i].socket, POLLIN, 0};
-    round->polled[count++] = (struct pollfd){round->listener, POLLIN, 0};
-    poll(round->polled, count, milliseconds_until(deadline));
-}
-
-static xylem_status serve(struct round *round, xylem_status verdict, double deadline)
-{
-    bool from_ranks = verdict == XYLEM_OK;
-    await_input(round, from_ranks, deadline);
-    const struct pollfd *polled = round->polled;
-    for (int rank = 1; from_ranks && rank < round->size; rank++)
-        if (round->rendezvous->ranks[rank].socket >= 0 && polled++->revents)
-            TRY(hear_rank(round, rank));
-    for (size_t i = 0; i < round->caller_slots; i++)
-        if (round->callers[i].socket >= 0 && polled++->revents)
-            verdict = hear_caller(round, &round->callers[i], verdict);
-    xylem_status accepted = round->caller_slots && polled->revents ? accept_caller(round) : XYLEM_OK;
-    return verdict == XYLEM_OK ? accepted : verdict;
-}
-
-static xylem_status run_round(struct round *round)
-{
-    double deadline = round->rendezvous->deadline;
-    xylem_status status = XYLEM_OK;
-    while (status == XYLEM_OK && round->missing > 0)
-        status = clock_awake() < deadline ? serve(round, status, deadline) : fail_missing(round);
-    round->rendezvous->failure_is_shared = status != XYLEM_OK;
-    if (status == XYLEM_OK || status == XYLEM_ERR_TIMEOUT || round->listener < 0)
-        return status;
-
-    for (int rank = 1; rank < round->size; rank++) {
-        rendezvous_send_failure(&round->rendezvous->ranks[rank], status, error_latest());
-        frame_disconnect(&round->rendezvous->ranks[rank]);
-    }
-    for (deadline = fmin(deadline, clock_awake() + latecomer_seconds);
-         round->missing > 0 && clock_awake() < deadline;)
-        serve(round, status, deadline);
-    return status;
-}
-
-static xylem_status hear_from_all(struct round round)
-{
-    round.size = round.rendezvous->settings->size;
-    round.missing = round.size - 1;
-    round.caller_slots = round.listener >= 0 ? (size_t)round.size + SPARE_CALLERS : 0;
-    round.heard = calloc((size_t)round.size, sizeof *round.heard);
-    round.polled = calloc((size_t)round.size + round.caller_slots, sizeof *round.polled);
-    round.callers = calloc(round.caller_slots + 1, sizeof *round.callers);
-    xylem_status status = XYLEM_OK;
-    if (round.heard && round.polled && round.callers) {
-        round.heard[0] = true;
-        for (size_t i = 0; i < round.caller_slots; i++)
-            round.callers[i].socket = -1;
-        status = run_round(&round);
-        for (size_t i = 0; i < round.caller_slots; i++)
-            frame_disconnect(&round.callers[i]);
-    } else {
-        status = fail_no_memory("the rendezvous");
-    }
-    free(round.heard);
-    free(round.polled);
-    free(round.callers);
-    return status;
-}
-
-static xylem_status tell_all(struct rendezvous *rendezvous, enum rendezvous_frame kind, const void *body,
-                             size_t bytes)
-{
-    for (int rank = 1; rank < rendezvous->settings->size; rank++) {
-        int error =
-            rendezvous_send(&rendezvous->ranks[rank], (struct frame){.bytes = (uint32_t)bytes, .kind = kind},
-                            body, rendezvous->deadline);
-        if (error == ENOMEM)
-            return fail_no_memory("the rendezvous");
-        if (error) {
-            rendezvous->failure_is_shared = true;
-            return fail(error == ETIMEDOUT ? XYLEM_ERR_TIMEOUT : XYLEM_ERR_PEER_LOST,
-                        "start-up: rank %d was lost after it had joined; look at its output", rank);
-        }
-    }
-    return XYLEM_OK;
-}
+struct admission {
+    struct rendezvous *rendezvous;
+    struct door door;
+    struct line lines[2]; /* of ranks on other addresses, and on loopback */
+    bool *heard;
+    int unheard, unattached;
+    char remedy[ERROR_TEXT_BYTES / 2]; /* for ranks that do not come */
+};
 
 /* Debian maps a host's own name to 127.0.1.1, while other hosts know its real address by that name. */
 static bool only_looks_like_loopback(const char *host, const union address *address)
@@ -258,52 +41,273 @@ static bool only_looks_like_loopback(const char *host, const union address *addr
            !inet_aton(host, &ipv4) && inet_pton(AF_INET6, host, &ipv6) != 1;
 }
 
-static xylem_status listen_at_root(const struct host_port *root, int *listener)
+/* Returns 0 or an errno. */
+static int listen_at_one_of(union address *addresses, size_t count, uint16_t port, int *listener)
 {
-    union address addresses[8];
-    size_t count = address_resolve(root, addresses, LENGTH_OF(addresses));
-    if (count == 0)
-        return fail(XYLEM_ERR_ARGUMENT, "start-up: %s; check XYLEM_ROOT", error_latest());
-    if (only_looks_like_loopback(root->host, &addresses[0])) {
-        addresses[0] = (union address){.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(root->port)}};
-        addresses[1] = (union address){.v4 = {.sin_family = AF_INET, .sin_port = htons(root->port)}};
-        count = 2;
-    }
     int cause = 0;
     for (size_t i = 0; i < count && cause != EADDRINUSE; i++) {
+        address_set_port(&addresses[i], port);
         if ((*listener = net_listen(&addresses[i])) >= 0)
-            return XYLEM_OK;
+            return 0;
         cause = errno;
     }
-    error_set_errno("start-up: rank 0 cannot listen at %s:%u", root->host, root->port);
-    if (cause == EADDRNOTAVAIL)
-        return fail(XYLEM_ERR_ARGUMENT, "%s; XYLEM_ROOT must name rank 0's own host", error_latest());
+    return cause;
+}
+
+static int listen_on_a_root_port(const struct settings *settings, union address *addresses, size_t count,
+                                 int *listener)
+{
+    int error = listen_at_one_of(addresses, count, settings->root.port, listener);
+    for (size_t i = 0; i < MAX_SPARE_ROOT_PORTS && settings->spare_root_ports[i] &&
+                       (error == EADDRINUSE || error == EACCES);
+         i++)
+        error = listen_at_one_of(addresses, count, settings->spare_root_ports[i], listener);
+    return error;
+}
+
+/* A pod's name may enter DNS only after the pod has started. */
+static xylem_status await_own_name(struct rendezvous *rendezvous, struct addresses *own)
+{
+    for (double started = clock_awake();
+         !(own->count = rendezvous_resolve_root(rendezvous, own->items, LENGTH_OF(own->items)));) {
+        if (clock_awake() >= rendezvous->deadline)
+            return fail(XYLEM_ERR_ARGUMENT, "start-up: %s; check XYLEM_ROOT", error_latest());
+        if (rendezvous_claim_warning(rendezvous))
+            log_at(XYLEM_LOG_WARN, "start-up: rank %d waits for its own name: %s", rendezvous->settings->rank,
+                   error_latest());
+        rendezvous_pause(rendezvous, clock_awake() - started);
+    }
+    return XYLEM_OK;
+}
+
+static xylem_status listen_at_root(struct admission *admission)
+{
+    const struct settings *settings = admission->rendezvous->settings;
+    const struct host_port *root = &settings->root;
+    union address everywhere[] = {{.v6.sin6_family = AF_INET6}, {.v4.sin_family = AF_INET}};
+    struct addresses own;
+    int *listener = &admission->door.listener;
+    TRY(await_own_name(admission->rendezvous, &own));
+    bool is_disguised = only_looks_like_loopback(root->host, &own.items[0]);
+    int error = is_disguised ? 0 : listen_on_a_root_port(settings, own.items, own.count, listener);
+    text_copy(admission->remedy, sizeof admission->remedy,
+              "check that every rank runs, with the same XYLEM_ROOT");
+    /* A service's or a NAT's address leads here without being this host's. */
+    if (error == EADDRNOTAVAIL)
+        text_append(admission->remedy, sizeof admission->remedy,
+                    "; %.100s is not an address of %s's own host, so it must forward there", root->host,
+                    rendezvous_root_name(settings));
+    else if (!is_disguised && address_is_loopback(&own.items[0]))
+        text_append(
+            admission->remedy, sizeof admission->remedy,
+            "; as the root is \"%.100s\", %s listens on loopback only, where no other host can reach it",
+            root->host, rendezvous_root_name(settings));
+    if (is_disguised || error == EADDRNOTAVAIL)
+        error = listen_on_a_root_port(settings, everywhere, LENGTH_OF(everywhere), listener);
+    if (!error)
+        return XYLEM_OK;
+    errno = error;
+    error_set_errno("start-up: %s cannot listen at %s:%u", rendezvous_root_name(settings), root->host,
+                    root->port);
     return fail(XYLEM_ERR_RESOURCE, "%s%s", error_latest(),
-                cause == EADDRINUSE || cause == EACCES ? "; choose another port in XYLEM_ROOT" : "");
+                error == EADDRINUSE || error == EACCES ? "; choose another port in XYLEM_ROOT" : "");
+}
+
+static void describe_missing(const struct admission *admission, const char *when)
+{
+    int size = admission->rendezvous->settings->size;
+    if (admission->unheard > 0) {
+        rendezvous_describe_missing(admission->heard, size, phrase("not joined %s", when).text,
+                                    admission->remedy);
+        return;
+    }
+    const struct visitor *earliest = NULL;
+    for (const struct visitor *visitor = admission->door.visitors;
+         visitor < admission->door.visitors + MOST_VISITORS; visitor++)
+        if (visitor->connection.socket >= 0 && visitor->state == VISITOR_JOINING &&
+            (!earliest || visitor->arrival < earliest->arrival))
+            earliest = visitor;
+    if (earliest)
+        error_set("start-up: rank %d has not reached rank %d %s; look for a stopped process, or a firewall "
+                  "between them",
+                  earliest->rank, earliest->parent, when);
+}
+
+static xylem_status check_visitor(const struct admission *admission, const struct visitor *visitor)
+{
+    const struct settings *settings = admission->rendezvous->settings;
+    if (visitor->size != settings->size)
+        return fail(XYLEM_ERR_MISMATCH, "start-up: the setting size is %d on rank %d, and %d on rank %d",
+                    visitor->size, visitor->rank, settings->size, settings->rank);
+    if (visitor->rank < 0 || visitor->rank >= settings->size || admission->heard[visitor->rank])
+        return fail(XYLEM_ERR_MISMATCH, "start-up: two processes claim to be rank %d; check the setting rank",
+                    visitor->rank);
+    return XYLEM_OK;
+}
+
+static xylem_status give_a_place(struct admission *admission, struct visitor *visitor)
+{
+    struct rendezvous *rendezvous = admission->rendezvous;
+    admission->unheard--;
+    TRY(check_visitor(admission, visitor));
+    admission->heard[visitor->rank] = true;
+    if (address_is_loopback(&rendezvous->route))
+        rendezvous->route = net_local_address(visitor->connection.socket);
+
+    struct line *line =
+        &admission->lines[visitor->listener.any.sa_family && address_is_loopback(&visitor->listener)];
+    struct referral referral = {visitor->listener, visitor->rank};
+    if (!bytes_append(&line->referrals, &referral, sizeof referral))
+        return fail_no_memory("the rendezvous");
+    size_t place = line->length++;
+    if (place < BRANCHES) {
+        tree_add_child(rendezvous, visitor);
+        admission->unattached--;
+        return XYLEM_OK;
+    }
+    memcpy(&referral, line->referrals.data + (place / BRANCHES - 1) * sizeof referral, sizeof referral);
+    visitor->parent = referral.rank;
+    struct roots_answer answer = {.referral = referral, .route.v6 = {0}};
+    /* A connection that has broken shows when it is next read. */
+    int error = rendezvous_send(
+        &visitor->connection, (struct frame){.bytes = sizeof answer, .kind = RENDEZVOUS_ANSWER}, &answer, 0);
+    return error == ENOMEM ? fail_no_memory("the rendezvous") : XYLEM_OK;
+}
+
+static xylem_status hear_visitor(struct admission *admission, struct visitor *visitor)
+{
+    if (visitor->state != VISITOR_JOINING) {
+        xylem_status status = door_hear(admission->rendezvous, visitor);
+        admission->unheard -= status == XYLEM_ERR_MISMATCH;
+        return status == XYLEM_OK && visitor->state == VISITOR_JOINING ? give_a_place(admission, visitor)
+                                                                       : status;
+    }
+    struct relative guest = {visitor->connection, visitor->rank};
+    struct hearing hearing = {0};
+    xylem_status status = tree_hear(admission->rendezvous, &guest, RENDEZVOUS_ATTACHED, 0, &hearing);
+    visitor->connection = guest.connection;
+    if (hearing.is_impatient)
+        admission->rendezvous->deadline = clock_awake();
+    if (hearing.is_whole) {
+        frame_disconnect(&visitor->connection);
+        admission->unattached--;
+    }
+    return status;
+}
+
+static void await_input(const struct admission *admission, double deadline)
+{
+    const struct rendezvous *rendezvous = admission->rendezvous;
+    struct pollfd polled[MOST_VISITORS + 1 + MOST_OFFSPRING];
+    size_t count = door_list(&admission->door, polled);
+    for (size_t i = 0; i < rendezvous->child_count; i++)
+        polled[count++] = (struct pollfd){rendezvous->children[i].connection.socket, POLLIN, 0};
+    poll(polled, count, milliseconds_until(deadline));
+}
+
+static xylem_status serve(struct admission *admission)
+{
+    struct rendezvous *rendezvous = admission->rendezvous;
+    await_input(admission, fmin(rendezvous->deadline, rendezvous->warn_at));
+    for (size_t i = 0; i < rendezvous->child_count; i++) {
+        struct hearing hearing = {0};
+        TRY(tree_hear(rendezvous, &rendezvous->children[i], 0, 0, &hearing));
+        if (hearing.is_impatient)
+            rendezvous->deadline = clock_awake();
+    }
+    TRY(door_accept(&admission->door));
+    for (struct visitor *visitor = admission->door.visitors;
+         visitor < admission->door.visitors + MOST_VISITORS; visitor++)
+        if (visitor->connection.socket >= 0)
+            TRY(hear_visitor(admission, visitor));
+    return XYLEM_OK;
+}
+
+static xylem_status admit_all(struct admission *admission)
+{
+    while (admission->unattached > 0) {
+        if (clock_awake() >= admission->rendezvous->deadline) {
+            describe_missing(admission, "by the deadline");
+            return XYLEM_ERR_TIMEOUT;
+        }
+        if (rendezvous_claim_warning(admission->rendezvous)) {
+            describe_missing(admission, "yet");
+            log_at(XYLEM_LOG_WARN, "%s", error_latest());
+        }
+        TRY(serve(admission));
+    }
+    return XYLEM_OK;
+}
+
+static void tell_visitors(struct admission *admission, xylem_status status, const char *cause)
+{
+    for (struct visitor *visitor = admission->door.visitors;
+         visitor < admission->door.visitors + MOST_VISITORS; visitor++) {
+        if (visitor->connection.socket >= 0 && visitor->state == VISITOR_SILENT) {
+            door_hear(admission->rendezvous, visitor);
+            admission->unheard -= visitor->state != VISITOR_SILENT;
+        }
+        if (visitor->state != VISITOR_SILENT) {
+            rendezvous_send_failure(&visitor->connection, status, cause);
+            frame_disconnect(&visitor->connection);
+        }
+    }
+}
+
+/* Passes the thread's last error to every rank that has come, or comes soon. */
+static void spread_failure(struct admission *admission, xylem_status status)
+{
+    struct rendezvous *rendezvous = admission->rendezvous;
+    struct error_text cause = error_copy();
+    rendezvous->failure_is_shared = true;
+    for (; rendezvous->child_count > 0; rendezvous->child_count--) {
+        struct connection *child = &rendezvous->children[rendezvous->child_count - 1].connection;
+        rendezvous_send_failure(child, status, cause.text);
+        frame_disconnect(child);
+    }
+    double deadline = fmin(rendezvous->deadline, clock_awake() + latecomer_seconds);
+    for (tell_visitors(admission, status, cause.text); admission->unheard > 0 && clock_awake() < deadline;) {
+        await_input(admission, deadline);
+        if (door_accept(&admission->door) != XYLEM_OK)
+            break;
+        tell_visitors(admission, status, cause.text);
+    }
+    error_set("%s", cause.text);
+}
+
+static xylem_status open_and_admit(struct admission *admission)
+{
+    struct rendezvous *rendezvous = admission->rendezvous;
+    const struct settings *settings = rendezvous->settings;
+    TRY(random_bytes(rendezvous->key, sizeof rendezvous->key));
+    text_copy(admission->remedy, sizeof admission->remedy,
+              "check that every rank runs, and that no firewall keeps it from rank 0");
+    TRY(settings->store.set ? store_announce_root(rendezvous, &admission->door.listener)
+                            : listen_at_root(admission));
+    admission->heard = calloc((size_t)settings->size, sizeof *admission->heard);
+    if (admission->heard)
+        admission->heard[settings->rank] = true;
+    xylem_status status = admission->heard ? admit_all(admission) : fail_no_memory("the rendezvous");
+    if (status != XYLEM_OK)
+        spread_failure(admission, status);
+    return status;
 }
 
 xylem_status root_admit_ranks(struct rendezvous *rendezvous)
 {
-    int listener = -1;
+    int others = rendezvous->settings->size - 1;
+    struct admission admission = {rendezvous, .unheard = others, .unattached = others};
+    door_init(&admission.door);
     rendezvous->route = address_loopback(AF_INET);
-    TRY(random_bytes(rendezvous->key, sizeof rendezvous->key));
-    xylem_status status = rendezvous->settings->store.set
-                              ? store_announce_root(rendezvous, &listener)
-                              : listen_at_root(&rendezvous->settings->root, &listener);
-    if (status == XYLEM_OK)
-        status = hear_from_all((struct round){.rendezvous = rendezvous, .listener = listener});
+    xylem_status status = open_and_admit(&admission);
     /* Closed before anyone can go on, so that this root's next communicator never reaches this listener. */
-    net_hang_up(&listener);
+    door_close(&admission.door);
+    free(admission.heard);
+    for (size_t i = 0; i < LENGTH_OF(admission.lines); i++)
+        bytes_free(&admission.lines[i].referrals);
     TRY(status);
-    struct welcome welcome = {.route = rendezvous->route};
+    struct roots_answer welcome = {
+        .is_welcome = true, .referral.listener.v6 = {0}, .route = rendezvous->route};
     memcpy(welcome.key, rendezvous->key, sizeof welcome.key);
-    return tell_all(rendezvous, RENDEZVOUS_WELCOME, &welcome, sizeof welcome);
-}
-
-xylem_status root_share(struct rendezvous *rendezvous, const void *record, size_t bytes, void *records)
-{
-    memcpy(records, record, bytes);
-    TRY(hear_from_all(
-        (struct round){.rendezvous = rendezvous, .listener = -1, .records = records, .record_bytes = bytes}));
-    return tell_all(rendezvous, RENDEZVOUS_RECORDS, records, bytes * (size_t)rendezvous->settings->size);
+    return tree_send_down(rendezvous, RENDEZVOUS_ANSWER, &welcome, sizeof welcome);
 }

@@ -16,12 +16,21 @@ enum {
     NO_DOMAIN = -1
 };
 
-/* What one member has of one transport. */
+/* What one member has of one transport. Each part is a column of the roster. */
 struct transport_info {
-    uint32_t status;
-    struct route_limits limits;
+    struct transport_terms {
+        uint64_t status;
+        struct route_limits limits;
+    } terms;
     uint8_t address[XYLEM_DEVICE_ADDRESS_BYTES]; /* of its first device */
     char text[320];                              /* the devices' names, or why there is none */
+};
+
+enum column {
+    COLUMN_TERMS,
+    COLUMN_ADDRESS,
+    COLUMN_TEXT,
+    COLUMNS
 };
 
 struct search {
@@ -29,8 +38,8 @@ struct search {
     struct rendezvous *rendezvous;
     const struct transport_list *transports;
     const char *provider;
-    struct transport_info *infos[MAX_TRANSPORTS]; /* by member */
-    int32_t *domains;                             /* by member: the lowest one that its device reaches */
+    struct roster infos[MAX_TRANSPORTS];
+    int32_t *domains; /* by member: the lowest one that its device reaches */
 };
 
 static xylem_status open_route(const struct search *search, const char *name, struct route *route)
@@ -50,70 +59,113 @@ static void describe_transport(const struct search *search, const char *name, st
                                struct transport_info *info)
 {
     memset(info, 0, sizeof *info);
-    info->status = open_route(search, name, route);
-    if (info->status != XYLEM_OK) {
+    info->terms.status = open_route(search, name, route);
+    if (info->terms.status != XYLEM_OK) {
         text_copy(info->text, sizeof info->text, error_latest());
-        log_at(info->status == XYLEM_ERR_UNSUPPORTED ? XYLEM_LOG_INFO : XYLEM_LOG_WARN, "cannot use %s: %s",
-               name, error_latest());
+        log_at(info->terms.status == XYLEM_ERR_UNSUPPORTED ? XYLEM_LOG_INFO : XYLEM_LOG_WARN,
+               "cannot use %s: %s", name, error_latest());
         return;
     }
-    info->limits = route_limits_of(route);
+    info->terms.limits = route_limits_of(route);
     memcpy(info->address, route->devices[0]->info.address, sizeof info->address);
     text_copy(info->text, sizeof info->text, route_name_devices(route).text);
 }
 
-static xylem_status agree_on_limits(struct route *route, struct transport_info *infos, int size)
+static struct transport_terms terms_of(const struct roster *infos, int member)
+{
+    struct transport_terms terms;
+    roster_read_value(infos, COLUMN_TERMS, roster_value_of(infos, member, COLUMN_TERMS), &terms,
+                      sizeof terms);
+    return terms;
+}
+
+static struct transport_info info_of(const struct roster *infos, int member)
+{
+    struct transport_info info = {.terms = terms_of(infos, member)};
+    roster_read_value(infos, COLUMN_ADDRESS, roster_value_of(infos, member, COLUMN_ADDRESS), info.address,
+                      sizeof info.address);
+    roster_read_value(infos, COLUMN_TEXT, roster_value_of(infos, member, COLUMN_TEXT), info.text,
+                      sizeof info.text);
+    info.text[sizeof info.text - 1] = '\0';
+    return info;
+}
+
+static xylem_status agree_on_limits(struct route *route, const struct roster *infos, int size)
 {
     route_forget_limits(route);
-    for (int i = 0; i < size; i++) {
-        struct transport_info *info = &infos[i];
-        info->text[sizeof info->text - 1] = '\0';
-        if (info->status != XYLEM_OK)
+    for (uint32_t value = 0; value < infos->columns[COLUMN_TERMS].count; value++) {
+        struct transport_terms terms;
+        roster_read_value(infos, COLUMN_TERMS, value, &terms, sizeof terms);
+        if (terms.status != XYLEM_OK)
             continue;
-        if (!route_limits_are_possible(info->limits))
-            return fail(XYLEM_ERR_TRANSPORT, "start-up: rank %d's device %s reports impossible limits", i,
-                        info->text);
-        route_take_limits(route, info->limits);
+        if (route_limits_are_possible(terms.limits)) {
+            route_take_limits(route, terms.limits);
+            continue;
+        }
+        int member = 0;
+        while (member < size - 1 && roster_value_of(infos, member, COLUMN_TERMS) != value)
+            member++;
+        return fail(XYLEM_ERR_TRANSPORT, "start-up: rank %d's device %s reports impossible limits", member,
+                    info_of(infos, member).text);
     }
     return XYLEM_OK;
 }
 
-static bool reaches(const struct route *route, const struct transport_info *info)
+static bool reaches(const struct route *route, const struct roster *infos, int member)
 {
-    for (uint32_t i = 0; i < route->device_count && info->status == XYLEM_OK; i++)
-        if (route->devices[i]->transport->reaches(route->devices[i]->handle, info->address))
+    struct transport_info info = info_of(infos, member);
+    for (uint32_t i = 0; i < route->device_count && info.terms.status == XYLEM_OK; i++)
+        if (route->devices[i]->transport->reaches(route->devices[i]->handle, info.address))
             return true;
     return false;
 }
 
-static int32_t own_domain(const struct route *route, const struct transport_info *infos, int self)
+static int32_t own_domain(const struct job *job, const struct route *route, const struct roster *infos)
 {
+    int self = job->settings.rank;
     if (!route->device_count)
         return NO_DOMAIN;
+    /* Asking costs a transport that maps a system call, and it cannot reach past its own kernel. */
     for (int i = 0; i < self; i++)
-        if (reaches(route, &infos[i]))
+        if ((!route->maps || job->members[i].host->machine == job->members[self].host->machine) &&
+            reaches(route, infos, i))
             return i;
     return self;
 }
 
+static xylem_status exchange_domains(struct search *search, int32_t own)
+{
+    struct roster all = {0};
+    xylem_status status =
+        rendezvous_share(search->rendezvous, &(struct roster_row){&own, .own_bytes = sizeof own}, &all);
+    for (int i = 0; status == XYLEM_OK && i < search->job->settings.size; i++)
+        roster_read_own(&all, i, &search->domains[i]);
+    roster_free(&all);
+    return status;
+}
+
 static xylem_status exchange_infos(struct search *search, size_t index)
 {
-    const struct settings *settings = &search->job->settings;
     struct route *route = &search->job->routes[index];
-    struct transport_info info, *infos = search->infos[index];
+    struct roster *infos = &search->infos[index];
+    struct transport_info info;
     route_release(route);
+    roster_free(infos);
     describe_transport(search, search->transports->items[index], route, &info);
-    TRY(rendezvous_share(search->rendezvous, &info, sizeof info, infos));
-    TRY(agree_on_limits(route, infos, settings->size));
-    int32_t domain = own_domain(route, infos, settings->rank);
-    return rendezvous_share(search->rendezvous, &domain, sizeof domain, search->domains);
+    struct roster_row row = {.column_count = COLUMNS,
+                             .values = {[COLUMN_TERMS] = {&info.terms, sizeof info.terms},
+                                        [COLUMN_ADDRESS] = {info.address, sizeof info.address},
+                                        [COLUMN_TEXT] = {info.text, sizeof info.text}}};
+    TRY(rendezvous_share(search->rendezvous, &row, infos));
+    TRY(agree_on_limits(route, infos, search->job->settings.size));
+    return exchange_domains(search, own_domain(search->job, route, infos));
 }
 
 /* Each host takes its best libfabric provider, so one that lacks the others' adapter is out of reach. */
 static xylem_status settle_on_tcp_if_providers_differ(struct search *search, size_t index)
 {
     const struct settings *settings = &search->job->settings;
-    const struct transport_info *infos = search->infos[index];
+    const struct roster *infos = &search->infos[index];
     int odd = 0;
     while (odd < settings->size && search->domains[odd] <= 0)
         odd++;
@@ -123,17 +175,20 @@ static xylem_status settle_on_tcp_if_providers_differ(struct search *search, siz
         search->provider = "tcp";
         if (settings->rank == 0)
             log_at(XYLEM_LOG_WARN, "libfabric uses tcp, since %s here does not reach %s on rank %d (%s)",
-                   infos[0].text, infos[odd].text, odd, search->job->members[odd].host);
+                   info_of(infos, 0).text, info_of(infos, odd).text, odd,
+                   search->job->members[odd].host->name);
     }
     return exchange_infos(search, index);
 }
 
-static void note_rates(struct job *job, const struct transport_info *infos)
+static void note_rates(struct job *job, const struct roster *infos)
 {
-    for (int i = 0; i < job->settings.size; i++)
-        if (infos[i].status == XYLEM_OK)
-            job->members[i].rate = fmin(job->members[i].rate,
-                                        infos[i].limits.bandwidth * (double)larger(infos[i].limits.rails, 1));
+    for (int i = 0; i < job->settings.size; i++) {
+        struct transport_terms terms = terms_of(infos, i);
+        if (terms.status == XYLEM_OK)
+            job->members[i].rate =
+                fmin(job->members[i].rate, terms.limits.bandwidth * (double)larger(terms.limits.rails, 1));
+    }
 }
 
 static xylem_status try_transport(struct search *search, size_t index, bool *reaches_all)
@@ -141,8 +196,6 @@ static xylem_status try_transport(struct search *search, size_t index, bool *rea
     struct job *job = search->job;
     int size = job->settings.size;
     struct route *route = &job->routes[index];
-    if (!(search->infos[index] = calloc((size_t)size, sizeof(struct transport_info))))
-        return fail_no_memory("the rendezvous");
     TRY(exchange_infos(search, index));
     if (strcmp(search->transports->items[index], "libfabric") == 0)
         TRY(settle_on_tcp_if_providers_differ(search, index));
@@ -160,7 +213,7 @@ static xylem_status try_transport(struct search *search, size_t index, bool *rea
             job->host_of_member[i] = search->domains[i];
     }
     if (route->needed && !route->maps)
-        note_rates(job, search->infos[index]);
+        note_rates(job, &search->infos[index]);
     return XYLEM_OK;
 }
 
@@ -169,18 +222,19 @@ static xylem_status fail_unreachable(const struct search *search, int member)
     const struct job *job = search->job;
     int self = job->settings.rank;
     xylem_status status = XYLEM_ERR_UNSUPPORTED;
-    error_set("no transport reaches rank %d (%s)", member, job->members[member].host);
-    for (size_t i = 0; i < MAX_TRANSPORTS && search->infos[i]; i++) {
-        const struct transport_info *infos = search->infos[i];
-        int lacking = infos[self].status != XYLEM_OK ? self : member;
-        if (infos[lacking].status == XYLEM_OK)
+    error_set("no transport reaches rank %d (%s)", member, job->members[member].host->name);
+    for (size_t i = 0; i < job->route_count; i++) {
+        const struct roster *infos = &search->infos[i];
+        int lacking = terms_of(infos, self).status != XYLEM_OK ? self : member;
+        if (terms_of(infos, lacking).status == XYLEM_OK)
             error_set("%s; %s: %s here and %s there do not reach each other", error_latest(),
-                      search->transports->items[i], infos[self].text, infos[member].text);
+                      search->transports->items[i], info_of(infos, self).text, info_of(infos, member).text);
         else
             error_set("%s; %s on rank %d: %s", error_latest(), search->transports->items[i], lacking,
-                      infos[lacking].text);
-        if (infos[lacking].status != XYLEM_OK && infos[lacking].status < XYLEM_ERR_UNSUPPORTED)
-            status = (xylem_status)infos[lacking].status;
+                      info_of(infos, lacking).text);
+        if (terms_of(infos, lacking).status != XYLEM_OK &&
+            terms_of(infos, lacking).status < XYLEM_ERR_UNSUPPORTED)
+            status = (xylem_status)terms_of(infos, lacking).status;
     }
     return fail(status, "%s%s", error_latest(),
                 job->settings.transport.count ? " (see the setting transport)" : "");
@@ -190,22 +244,22 @@ static xylem_status fail_unreachable(const struct search *search, int member)
 static void warn_of_slower_route(const struct search *search, int member)
 {
     const struct job *job = search->job;
-    const char *host = job->members[member].host;
+    const char *host = job->members[member].host->name;
     const char *taken = search->transports->items[job->route_of_member[member]];
-    for (size_t i = 0; i < job->route_of_member[member] && search->infos[i]; i++) {
-        const struct transport_info *own = &search->infos[i][job->settings.rank],
-                                    *theirs = &search->infos[i][member];
+    for (size_t i = 0; i < job->route_of_member[member]; i++) {
+        struct transport_info own = info_of(&search->infos[i], job->settings.rank),
+                              theirs = info_of(&search->infos[i], member);
         const char *name = search->transports->items[i];
-        if (own->status != XYLEM_OK)
+        if (own.terms.status != XYLEM_OK)
             continue;
-        if (theirs->status != XYLEM_OK)
+        if (theirs.terms.status != XYLEM_OK)
             log_at(XYLEM_LOG_WARN, "rank %d (%s) is reached by %s, since it cannot use %s: %s", member, host,
-                   taken, name, theirs->text);
-        else if (!own->limits.maps)
+                   taken, name, theirs.text);
+        else if (!own.terms.limits.maps)
             log_at(XYLEM_LOG_WARN,
                    "rank %d (%s) is reached by %s, since %s has %s here and %s there, which start on "
                    "different networks; if they share one, name its devices in XYLEM_DEVICES",
-                   member, host, taken, name, own->text, theirs->text);
+                   member, host, taken, name, own.text, theirs.text);
     }
 }
 
@@ -237,7 +291,7 @@ xylem_status job_find_routes(struct job *job, struct rendezvous *rendezvous)
     search.domains = calloc((size_t)job->settings.size, sizeof *search.domains);
     xylem_status status = search.domains ? search_transports(&search) : fail_no_memory("the rendezvous");
     for (size_t i = 0; i < MAX_TRANSPORTS; i++)
-        free(search.infos[i]);
+        roster_free(&search.infos[i]);
     free(search.domains);
     return status;
 }

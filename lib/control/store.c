@@ -2,10 +2,11 @@
  *
  * Each rank sets "xylem/RANK/network", from which rank 0 learns whether loopback will do. Rank 0 then sets
  * "xylem/0/root" to "0 NETWORK TOKEN ADDRESS...", or to a status and the reason why there is no root. */
-#include "control/rendezvous.h"
+#include "control/store.h"
 
 #include "control/pmix.h"
 #include "util/clock.h"
+#include "util/log.h"
 #include "util/numbers.h"
 #include "util/system.h"
 
@@ -47,9 +48,13 @@ static xylem_status get(struct rendezvous *rendezvous, int rank, const char *nam
     xylem_status status;
     do {
         double awake = clock_awake(), real = clock_now();
-        double seconds = fmin(fmax(rendezvous->deadline - awake, 0), longest_get_seconds);
+        double seconds =
+            fmin(fmax(fmin(rendezvous->deadline, rendezvous->warn_at) - awake, 0), longest_get_seconds);
         status = store->get(store->context, key.text, value, VALUE_BYTES, seconds);
         rendezvous_charge(rendezvous, awake, fmin(clock_now() - real, seconds));
+        if (status == XYLEM_ERR_TIMEOUT && rendezvous_claim_warning(rendezvous))
+            log_at(XYLEM_LOG_WARN, "start-up: rank %d waits for rank %d to set %s in the store",
+                   rendezvous->settings->rank, rank, key.text);
     } while (status == XYLEM_ERR_TIMEOUT && clock_awake() < rendezvous->deadline);
     value[VALUE_BYTES - 1] = '\0';
     return status == XYLEM_OK ? status : fail_in_store(status, "get", key.text);
@@ -70,7 +75,8 @@ static xylem_status fail_missing(struct rendezvous *rendezvous)
         missing += !came[rank];
     }
     came[0] &= missing > 0;
-    rendezvous_describe_missing(came, size, missing ? "not joined" : "not answered",
+    rendezvous_describe_missing(came, size,
+                                missing ? "not joined by the deadline" : "not answered by the deadline",
                                 missing ? "check that every rank runs" : "look for a stopped process");
     free(came);
     return XYLEM_ERR_TIMEOUT;

@@ -12,6 +12,7 @@ enum {
     TOKEN_BYTES = 256,
     LOCATION_BYTES = 128,
     SETTING_TEXT_BYTES = 1024,
+    MAX_SPARE_ROOT_PORTS = 3,
     UNSET = -1
 };
 
@@ -36,6 +37,13 @@ struct transport_list {
     char items[MAX_TRANSPORTS][SETTING_TEXT_BYTES];
 };
 
+/* Which process listens at the root's address. */
+enum root_role {
+    ROOT_BY_RANK, /* rank 0 */
+    ROOT_HERE,
+    ROOT_ELSEWHERE
+};
+
 struct settings {
     int rank, size;
     struct host_port root;
@@ -54,6 +62,11 @@ struct settings {
     char trace[SETTING_TEXT_BYTES];
     xylem_store store;           /* zero without one; it serves only during start-up */
     struct host_port store_host; /* a copy, since `store.host` may not last */
+
+    /* Only a launcher gives these. */
+    char job_identity[TOKEN_BYTES]; /* ranks whose identities differ never meet; empty matches any */
+    uint16_t spare_root_ports[MAX_SPARE_ROOT_PORTS]; /* for when the root's port is taken; 0 ends the list */
+    enum root_role root_role;
 };
 
 struct xylem_config {

@@ -94,6 +94,9 @@ static void begin(struct world *world)
                         .shared_cache_bytes = 8 * MIB,
                         .partings = world->partings};
     job_init(job);
+    static const struct host_info host = {.name = "node"};
+    for (size_t i = 0; i < RANKS; i++)
+        world->members[i] = (struct member){.host = &host, .location = ""};
     puppets_begin(job->routes);
     require(comm_create(job, &(struct charter){GROUP_WHOLE_JOB, .size = RANKS}, shared_memory_cost,
                         &world->comm) == XYLEM_OK);

@@ -80,12 +80,12 @@ Test(racks, a_ring_leaves_each_once_also_after_a_split_and_a_shrink)
 
 Test(racks, slurm_gives_the_location_unless_the_setting_does)
 {
-    struct member member;
+    char location[LOCATION_BYTES];
     setenv("SLURM_TOPOLOGY_ADDR", "s0.s3.node7", 1);
-    member_describe_self(&member, &(struct settings){0});
-    cr_expect_str_eq(member.location, "s0/s3/node7");
-    member_describe_self(&member, &(struct settings){.location = " /Row 1 //rack3. host7/ "});
-    cr_expect_str_eq(member.location, "row 1/rack3/host7");
+    member_find_location(location, &(struct settings){0});
+    cr_expect_str_eq(location, "s0/s3/node7");
+    member_find_location(location, &(struct settings){.location = " /Row 1 //rack3. host7/ "});
+    cr_expect_str_eq(location, "row 1/rack3/host7");
 }
 
 static uint32_t bits[2][COUNT];

@@ -1,0 +1,121 @@
+/* Sends the frames of start-up, and reports what it waits for. */
+#include "control/greeting.h"
+
+#include "util/clock.h"
+#include "util/numbers.h"
+#include "util/system.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+
+enum {
+    MOST_RANGES_LISTED = 16
+};
+
+static const double longest_pause_seconds = 0.1;
+
+/* A name server that takes longer is unlikely, and a suspension is not. */
+static const double longest_lookup_seconds = 30;
+
+bool rendezvous_is_root(const struct settings *settings)
+{
+    return settings->root_role == ROOT_BY_RANK ? settings->rank == 0 : settings->root_role == ROOT_HERE;
+}
+
+uint64_t rendezvous_identity(const struct settings *settings)
+{
+    size_t length = strlen(settings->job_identity);
+    return length ? hash_bytes(HASH_START, settings->job_identity, length) | 1 : 0;
+}
+
+const char *rendezvous_root_name(const struct settings *settings)
+{
+    return settings->root_role == ROOT_BY_RANK ? "rank 0" : "the first node's first task";
+}
+
+bool rendezvous_claim_warning(struct rendezvous *rendezvous)
+{
+    bool is_due = clock_awake() >= rendezvous->warn_at;
+    if (is_due)
+        rendezvous->warn_at = INFINITY;
+    return is_due;
+}
+
+size_t rendezvous_resolve_root(struct rendezvous *rendezvous, union address *addresses, size_t capacity)
+{
+    double awake = clock_awake(), real = clock_now();
+    size_t count = address_resolve(&rendezvous->settings->root, addresses, capacity);
+    rendezvous_charge(rendezvous, awake, fmin(clock_now() - real, longest_lookup_seconds));
+    return count;
+}
+
+void rendezvous_pause(const struct rendezvous *rendezvous, double waited)
+{
+    double pause = fmin(waited / 8 + 1e-3, longest_pause_seconds);
+    poll(NULL, 0, milliseconds_until(fmin(rendezvous->deadline, clock_awake() + pause)));
+}
+
+int rendezvous_send(struct connection *connection, struct frame frame, const void *body, double deadline)
+{
+    if (!frame_queue(connection, frame, body))
+        return ENOMEM;
+    int error;
+    while ((error = net_send(connection->socket, &connection->out)) == 0 && connection->out.count)
+        if (!descriptor_await(connection->socket, POLLOUT, deadline))
+            return ETIMEDOUT;
+    if (error == 0)
+        bytes_free(&connection->out);
+    return error;
+}
+
+void rendezvous_send_failure(struct connection *connection, xylem_status status, const char *text)
+{
+    if (connection->socket >= 0)
+        rendezvous_send(connection, (struct frame){(uint32_t)strlen(text), RENDEZVOUS_FAILURE, status}, text,
+                        0);
+}
+
+xylem_status rendezvous_take_failure(struct frame frame, const uint8_t *body)
+{
+    bool known = frame.subject > XYLEM_OK && frame.subject <= XYLEM_ERR_UNSUPPORTED;
+    return fail(known ? (xylem_status)frame.subject : XYLEM_ERR_TRANSPORT, "%.*s",
+                (int)smaller(frame.bytes, ERROR_TEXT_BYTES), (const char *)body);
+}
+
+void rendezvous_charge(struct rendezvous *rendezvous, double start, double seconds)
+{
+    double missed = fmax(seconds - (clock_awake() - start), 0);
+    rendezvous->deadline -= missed;
+    rendezvous->warn_at -= missed;
+}
+
+void rendezvous_describe_missing(const bool *heard, int size, const char *what, const char *remedy)
+{
+    char ranks[ERROR_TEXT_BYTES / 2] = "";
+    int ranges = 0, missing = 0;
+    for (int first = 0, last; first < size && ranges <= MOST_RANGES_LISTED; first = last + 1) {
+        for (last = first; last + 1 < size && heard[last + 1] == heard[first];)
+            last++;
+        if (heard[first])
+            continue;
+        missing += last - first + 1;
+        if (ranges++ == MOST_RANGES_LISTED)
+            text_append(ranks, sizeof ranks, " and more");
+        else
+            text_append(ranks, sizeof ranks, "%s%d%s", ranges > 1 ? ", " : "", first,
+                        last > first ? phrase("-%d", last).text : "");
+    }
+    error_set("start-up: of %d ranks, %s %s %s %s; %s", size, missing == 1 ? "rank" : "ranks", ranks,
+              missing == 1 ? "has" : "have", what, remedy);
+}
+
+int rendezvous_receive(struct connection *connection, size_t limit, struct frame *frame, const uint8_t **body,
+                       double deadline)
+{
+    int error;
+    while ((error = frame_receive(connection, limit, frame, body)) == EAGAIN)
+        if (!descriptor_await(connection->socket, POLLIN, deadline))
+            return ETIMEDOUT;
+    return error;
+}

@@ -1,0 +1,278 @@
+/* Start-up as the other ranks see it: each finds the root, and takes the place in the tree that it is given.
+ */
+#include "control/joining.h"
+
+#include "control/store.h"
+#include "control/tree.h"
+#include "util/clock.h"
+#include "util/log.h"
+#include "util/numbers.h"
+#include "util/system.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum {
+    /* A busy root drops a caller that is slow to greet it. One that keeps doing so is some other program. */
+    MOST_REDIALS = 16
+};
+
+static const double shortest_attempt = 2; /* on one of several addresses or ports, before the next is tried */
+static const double root_verdict_seconds = 1; /* for the root to say why a rank's parent has gone */
+
+struct joining {
+    struct rendezvous *rendezvous;
+    struct door door; /* for this rank's children */
+    double started;
+};
+
+/* Returns 0 or an errno. */
+static int dial(struct connection *connection, const union address *address, double deadline)
+{
+    connection->socket = net_connect(address);
+    int error = errno;
+    if (connection->socket >= 0)
+        error = descriptor_await(connection->socket, POLLOUT, deadline)
+                    ? net_connect_error(connection->socket)
+                    : ETIMEDOUT;
+    if (connection->socket >= 0 && error == 0)
+        return 0;
+    frame_disconnect(connection);
+    errno = error;
+    return fail_errno(error, "cannot connect to %s", address_text(address).text);
+}
+
+/* Sends a PROBE or a JOIN, behind a hello if it is the first. A broken connection shows when it is read. */
+static xylem_status greet(const struct joining *joining, struct connection *connection, bool is_first,
+                          enum rendezvous_frame kind)
+{
+    const struct settings *settings = joining->rendezvous->settings;
+    struct hello hello = {.version = PROTOCOL_VERSION, .rank = settings->rank, .size = settings->size};
+    struct join join = {.identity = rendezvous_identity(settings), .listener.v6 = {0}};
+    memcpy(hello.token, joining->rendezvous->token, sizeof hello.token);
+    if (joining->door.listener >= 0)
+        join.listener = net_local_address(joining->door.listener);
+    if ((is_first &&
+         !frame_queue(connection, (struct frame){.bytes = sizeof hello, .kind = RENDEZVOUS_HELLO}, &hello)) ||
+        rendezvous_send(connection, (struct frame){.bytes = sizeof join, .kind = kind}, &join,
+                        joining->rendezvous->deadline) == ENOMEM)
+        return fail_no_memory("the rendezvous");
+    return XYLEM_OK;
+}
+
+/* Where the root may be on one of several ports, another job's may be on any of them. Returns 0 or an errno.
+ */
+static int probe(const struct joining *joining, struct connection *root, const union address *address,
+                 double deadline)
+{
+    struct frame frame;
+    const uint8_t *body;
+    if (greet(joining, root, true, RENDEZVOUS_PROBE) != XYLEM_OK)
+        return ENOMEM;
+    int error = rendezvous_receive(root, ERROR_TEXT_BYTES, &frame, &body, deadline);
+    if (!error && frame.kind == RENDEZVOUS_STILL_HERE) {
+        frame_done(root);
+        return 0;
+    }
+    /* Any failure but that of the token is this job's own, and stays to be read. */
+    if (!error && frame.kind == RENDEZVOUS_FAILURE && frame.subject != XYLEM_ERR_ARGUMENT)
+        return 0;
+    bool is_xylem = !error && (frame.kind == RENDEZVOUS_FAILURE || frame.kind == RENDEZVOUS_OTHER_JOB);
+    return fail(EPROTO, "%s listens at %s",
+                !is_xylem                          ? "another program"
+                : frame.kind == RENDEZVOUS_FAILURE ? "a job with another token"
+                                                   : "another job",
+                address_text(address).text);
+}
+
+static bool probes(const struct settings *settings)
+{
+    return settings->spare_root_ports[0] || settings->job_identity[0];
+}
+
+/* Tries each of the root's ports at one address. Returns 0 or an errno, with the first port's account. */
+static int try_address(const struct joining *joining, union address *address)
+{
+    struct rendezvous *rendezvous = joining->rendezvous;
+    const struct settings *settings = rendezvous->settings;
+    struct connection *root = &rendezvous->parent.connection;
+    struct error_text first;
+    int first_error = 0;
+    for (size_t i = 0; i == 0 || (i <= MAX_SPARE_ROOT_PORTS && settings->spare_root_ports[i - 1]); i++) {
+        double now = clock_awake(),
+               deadline = fmin(rendezvous->deadline, now + fmax(shortest_attempt, now - joining->started));
+        if (i > 0)
+            address_set_port(address, settings->spare_root_ports[i - 1]);
+        int error = dial(root, address, deadline);
+        if (!error && probes(settings))
+            error = probe(joining, root, address, deadline);
+        if (!error)
+            return 0;
+        frame_disconnect(root);
+        if (i == 0) {
+            first = error_copy();
+            first_error = error;
+        }
+    }
+    return fail(first_error, "%s", first.text);
+}
+
+/* The root may start later, and its name may resolve only then. A store names it only once it listens, and a
+ * rank that calls again has seen it listen, so for those a refusal is final. */
+static xylem_status find_root(struct joining *joining, bool was_listening)
+{
+    struct rendezvous *rendezvous = joining->rendezvous;
+    const struct settings *settings = rendezvous->settings;
+    const char *root = rendezvous_root_name(settings),
+               *remedy = settings->store.set ? "any firewall" : "XYLEM_ROOT";
+    struct addresses *addresses = &rendezvous->root_addresses;
+    do {
+        if (!settings->store.set)
+            addresses->count =
+                rendezvous_resolve_root(rendezvous, addresses->items, LENGTH_OF(addresses->items));
+        size_t refusals = 0;
+        for (size_t i = 0; i < addresses->count; i++) {
+            int error = try_address(joining, &addresses->items[i]);
+            if (error == 0) {
+                addresses->items[0] = addresses->items[i];
+                return XYLEM_OK;
+            }
+            refusals += error == ECONNREFUSED;
+        }
+        if (was_listening && refusals == addresses->count)
+            return fail(XYLEM_ERR_PEER_LOST,
+                        "start-up: %s closed the connection, and no longer listens (%s); look at its output",
+                        root, error_latest());
+        if (settings->store.set && refusals == addresses->count)
+            return fail(XYLEM_ERR_PEER_LOST,
+                        "start-up: rank 0 no longer listens (%s); look at its output, and check that the "
+                        "store holds no keys of an earlier job and that no firewall is in the way",
+                        error_latest());
+        if (rendezvous_claim_warning(rendezvous))
+            log_at(XYLEM_LOG_WARN, "start-up: rank %d of %d waits for %s (%s)", settings->rank,
+                   settings->size, root, error_latest());
+        rendezvous_pause(rendezvous, clock_awake() - joining->started);
+    } while (clock_awake() < rendezvous->deadline);
+    return fail(XYLEM_ERR_TIMEOUT, "start-up: %s is missing after %s (%s); check that it runs, and %s", root,
+                phrase_seconds(settings->timeout).text, error_latest(), remedy);
+}
+
+static xylem_status open_door(struct joining *joining)
+{
+    struct rendezvous *rendezvous = joining->rendezvous;
+    const struct settings *settings = rendezvous->settings;
+    rendezvous->route = net_local_address(rendezvous->parent.connection.socket);
+    if (joining->door.listener >= 0 || settings->size <= 1 + BRANCHES)
+        return XYLEM_OK;
+    return net_listen_within(rendezvous->route, settings->ports, settings->root.port,
+                             &joining->door.listener);
+}
+
+/* The root may know why the parent has gone, and otherwise hears it from this rank. */
+static xylem_status fail_to_attach(struct rendezvous *rendezvous, struct relative *root, xylem_status status)
+{
+    struct error_text cause = error_copy();
+    struct frame frame;
+    const uint8_t *body;
+    bool was_shared = rendezvous->failure_is_shared;
+    frame_disconnect(&rendezvous->parent.connection);
+    rendezvous->parent = *root;
+    if (rendezvous_receive(&rendezvous->parent.connection, ERROR_TEXT_BYTES, &frame, &body,
+                           clock_awake() + root_verdict_seconds) == 0 &&
+        frame.kind == RENDEZVOUS_FAILURE) {
+        rendezvous->failure_is_shared = true;
+        return rendezvous_take_failure(frame, body);
+    }
+    rendezvous->failure_is_shared = was_shared;
+    return fail(status, "%s", cause.text);
+}
+
+static xylem_status call_parent(struct joining *joining, struct referral referral)
+{
+    struct rendezvous *rendezvous = joining->rendezvous;
+    struct bytes empty = {0};
+    address_take_scope(&referral.listener, &rendezvous->route);
+    if (dial(&rendezvous->parent.connection, &referral.listener, rendezvous->deadline) != 0)
+        return fail(XYLEM_ERR_PEER_LOST,
+                    "start-up: rank %d is out of reach (%s); look at its output, and at any firewall between "
+                    "the hosts",
+                    referral.rank, error_latest());
+    TRY(greet(joining, &rendezvous->parent.connection, true, RENDEZVOUS_JOIN));
+    xylem_status status = tree_await_parent(rendezvous, RENDEZVOUS_ADOPTED, 0, &joining->door, &empty);
+    bytes_free(&empty);
+    return status;
+}
+
+static xylem_status follow_referral(struct joining *joining, struct referral referral)
+{
+    struct rendezvous *rendezvous = joining->rendezvous;
+    struct relative root = rendezvous->parent;
+    rendezvous->parent = (struct relative){{.socket = -1}, referral.rank};
+    rendezvous->parent_is_root = false;
+    xylem_status status = call_parent(joining, referral);
+    if (status == XYLEM_OK && rendezvous_send(&root.connection, (struct frame){.kind = RENDEZVOUS_ATTACHED},
+                                              NULL, rendezvous->deadline) == ENOMEM)
+        status = fail_no_memory("the rendezvous");
+    if (status != XYLEM_OK)
+        return fail_to_attach(rendezvous, &root, status);
+    frame_disconnect(&root.connection);
+    return XYLEM_OK;
+}
+
+/* The root's first answer is a referral or, to a child of its own, the welcome. */
+static xylem_status await_roots_answer(struct joining *joining, struct bytes *body)
+{
+    struct rendezvous *rendezvous = joining->rendezvous;
+    for (int redials = 0;; redials++) {
+        TRY(find_root(joining, redials > 0));
+        TRY(open_door(joining));
+        TRY(greet(joining, &rendezvous->parent.connection, !probes(rendezvous->settings), RENDEZVOUS_JOIN));
+        xylem_status status = tree_await_parent(rendezvous, RENDEZVOUS_ANSWER, sizeof(struct roots_answer),
+                                                &joining->door, body);
+        if (!rendezvous->parent_hung_up || rendezvous->child_count || redials == MOST_REDIALS)
+            return status;
+        rendezvous->parent_hung_up = rendezvous->failure_is_shared = false;
+        frame_disconnect(&rendezvous->parent.connection);
+        rendezvous_pause(rendezvous, clock_awake() - joining->started);
+    }
+}
+
+static xylem_status take_answer(struct bytes *body, struct roots_answer *answer)
+{
+    bool is_whole = body->count == sizeof *answer;
+    if (is_whole)
+        memcpy(answer, body->data, sizeof *answer);
+    bytes_free(body);
+    return is_whole ? XYLEM_OK : fail(XYLEM_ERR_TRANSPORT, "start-up: the root sent a malformed message");
+}
+
+static xylem_status await_welcome(struct joining *joining, struct roots_answer *welcome)
+{
+    struct rendezvous *rendezvous = joining->rendezvous;
+    struct bytes body = {0};
+    TRY(rendezvous->settings->store.set ? store_find_root(rendezvous) : XYLEM_OK);
+    TRY(await_roots_answer(joining, &body));
+    TRY(take_answer(&body, welcome));
+    if (welcome->is_welcome)
+        return XYLEM_OK;
+    TRY(follow_referral(joining, welcome->referral));
+    TRY(tree_await_parent(rendezvous, RENDEZVOUS_ANSWER, sizeof *welcome, &joining->door, &body));
+    return take_answer(&body, welcome);
+}
+
+xylem_status joining_run(struct rendezvous *rendezvous)
+{
+    struct joining joining = {rendezvous, .started = clock_awake()};
+    struct roots_answer welcome;
+    door_init(&joining.door);
+    rendezvous->parent_is_root = true;
+    xylem_status status = await_welcome(&joining, &welcome);
+    /* Its port is free again before the control connections need one. */
+    door_close(&joining.door);
+    TRY(status);
+    memcpy(rendezvous->key, welcome.key, sizeof welcome.key);
+    /* On the root's own host its name may lead to loopback, which other hosts cannot reach. */
+    if (address_is_loopback(&rendezvous->route) && !address_is_loopback(&welcome.route))
+        rendezvous->route = welcome.route;
+    return tree_send_down(rendezvous, RENDEZVOUS_ANSWER, &welcome, sizeof welcome);
+}
