@@ -6,11 +6,21 @@
 #include <stdlib.h>
 #include <string.h>
 
+static void move_to_front(struct bytes *bytes)
+{
+    if (!bytes->consumed)
+        return;
+    bytes->data = memmove(bytes->data - bytes->consumed, bytes->data, bytes->count);
+    bytes->capacity += bytes->consumed;
+    bytes->consumed = 0;
+}
+
 bool bytes_reserve(struct bytes *bytes, size_t total)
 {
     if (total <= bytes->capacity)
         return true;
-    size_t capacity = larger(total, 2 * bytes->capacity);
+    size_t capacity = larger(total, 2 * (bytes->capacity + bytes->consumed));
+    move_to_front(bytes);
     uint8_t *data = realloc(bytes->data, capacity);
     if (!data)
         return false;
@@ -31,13 +41,18 @@ bool bytes_append(struct bytes *bytes, const void *data, size_t count)
 
 void bytes_consume(struct bytes *bytes, size_t count)
 {
-    bytes->count -= count;
-    if (bytes->count)
-        memmove(bytes->data, bytes->data + count, bytes->count);
+    if (!count)
+        return;
+    *bytes = (struct bytes){bytes->data + count, bytes->count - count, bytes->capacity - count,
+                            bytes->consumed + count};
+    /* So no more bytes are ever moved than were consumed. */
+    if (bytes->consumed >= bytes->count)
+        move_to_front(bytes);
 }
 
 void bytes_free(struct bytes *bytes)
 {
-    free(bytes->data);
+    if (bytes->data)
+        free(bytes->data - bytes->consumed);
     *bytes = (struct bytes){0};
 }

@@ -9,10 +9,11 @@
 /* Starts zeroed. */
 struct bytes {
     uint8_t *data;
-    size_t count, capacity;
+    size_t count, capacity; /* both from `data` on */
+    size_t consumed;        /* what lies before `data` in its allocation */
 };
 
-/* Both are false, with nothing changed, if memory runs out. */
+/* Both are false, with the contents unchanged, if memory runs out. */
 bool bytes_reserve(struct bytes *bytes, size_t total);
 bool bytes_append(struct bytes *bytes, const void *data, size_t count);
 
