@@ -1,7 +1,9 @@
 /* Opens links and connects them: through a listener that asks for the link's secret, or by address alone. */
+#include "../common/subnet.h"
 #include "fabric.h"
 
 #include <errno.h>
+#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -191,12 +193,22 @@ static int insert_peer(xylem_link *link, const struct link_address *peer)
     return 0;
 }
 
+/* A link-local address comes with the peer's number for its interface, which means nothing here. */
+static void take_own_scope(const xylem_device *device, struct link_address *peer)
+{
+    const struct sockaddr *own = ip_address_of(device->info);
+    size_t scope = offsetof(struct sockaddr_in6, sin6_scope_id);
+    if (own && is_link_local(own))
+        memcpy(peer->name + scope, (const uint8_t *)own + scope, sizeof(uint32_t));
+}
+
 xylem_status link_connect(xylem_link *link, const uint8_t *address)
 {
     RESERVE_STREAMS_THROUGH(link->endpoint->device->services);
     xylem_endpoint *endpoint = link->endpoint;
     _Alignas(struct sockaddr_storage) struct link_address peer;
     memcpy(&peer, address, sizeof peer);
+    take_own_scope(endpoint->device, &peer);
     endpoint_note_streams(endpoint, &reservation);
     link->knows_peer = true;
     endpoint->has_news = true;

@@ -113,7 +113,7 @@ static xylem_status choose_interface(const xylem_device_request *request, struct
     return status;
 }
 
-static const struct sockaddr *ip_address_of(const struct fi_info *info)
+const struct sockaddr *ip_address_of(const struct fi_info *info)
 {
     bool is_ip = info->addr_format == FI_SOCKADDR || info->addr_format == FI_SOCKADDR_IN ||
                  info->addr_format == FI_SOCKADDR_IN6;

@@ -147,6 +147,7 @@ void estimate_costs(const struct fi_info *info, const struct sockaddr *route, xy
 /* domains.c: swaps the provider's first offer for the requested one, and says which device that is. */
 xylem_status choose_domain(const xylem_device_request *request, struct fi_info **chosen,
                            xylem_device_info *info);
+const struct sockaddr *ip_address_of(const struct fi_info *info); /* null if it has another kind */
 
 /* ports.c: `start` leaves nothing open if it fails. */
 int listen_in_range(xylem_endpoint *endpoint, int (*start)(xylem_endpoint *endpoint, struct fi_info *info));
