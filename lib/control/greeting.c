@@ -31,7 +31,20 @@ uint64_t rendezvous_identity(const struct settings *settings)
 
 const char *rendezvous_root_name(const struct settings *settings)
 {
-    return settings->root_role == ROOT_BY_RANK ? "rank 0" : "the first node's first task";
+    bool is_rank_0 =
+        settings->root_role == ROOT_BY_RANK || (settings->root_role == ROOT_HERE && !settings->rank);
+    return is_rank_0 ? "rank 0" : "the first node's first task";
+}
+
+struct root_ports rendezvous_root_ports(const struct settings *settings, bool spares_first)
+{
+    struct root_ports ports = {{settings->root.port}};
+    size_t count = spares_first ? 0 : 1;
+    for (size_t i = 0; i < MAX_SPARE_ROOT_PORTS && settings->spare_root_ports[i]; i++)
+        ports.items[count++] = settings->spare_root_ports[i];
+    if (spares_first)
+        ports.items[count] = settings->root.port;
+    return ports;
 }
 
 bool rendezvous_claim_warning(struct rendezvous *rendezvous)

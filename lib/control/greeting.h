@@ -54,6 +54,13 @@ uint64_t rendezvous_identity(const struct settings *settings);
 /* "rank 0", or what stands for it where another rank is the root. */
 const char *rendezvous_root_name(const struct settings *settings);
 
+/* The ports on which the root may listen, in the order in which all try them. 0 ends the list. */
+struct root_ports {
+    uint16_t items[1 + MAX_SPARE_ROOT_PORTS + 1];
+};
+
+struct root_ports rendezvous_root_ports(const struct settings *settings, bool spares_first);
+
 /* Returns true once, when it is time to say whom start-up waits for. */
 bool rendezvous_claim_warning(struct rendezvous *rendezvous);
 

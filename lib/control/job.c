@@ -104,9 +104,12 @@ static xylem_status start(struct job *job, bool has_secret)
                                "XYLEM_TOKEN to the same random text on all ranks");
     struct rendezvous rendezvous;
     xylem_status status = rendezvous_open(&rendezvous, settings);
-    if (status == XYLEM_OK)
+    bool has_met = status == XYLEM_OK;
+    if (has_met)
         status = meet(job, &rendezvous);
     rendezvous_close(&rendezvous, status);
+    if (!has_met)
+        error_set("%s%s", error_latest(), settings->launcher_hint);
     return status;
 }
 

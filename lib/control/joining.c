@@ -90,31 +90,44 @@ static bool probes(const struct settings *settings)
     return settings->spare_root_ports[0] || settings->job_identity[0];
 }
 
-/* Tries each of the root's ports at one address. Returns 0 or an errno, with the first port's account. */
-static int try_address(const struct joining *joining, union address *address)
+/* Returns 0 or an errno. */
+static int try_port(const struct joining *joining, const union address *address)
 {
     struct rendezvous *rendezvous = joining->rendezvous;
-    const struct settings *settings = rendezvous->settings;
     struct connection *root = &rendezvous->parent.connection;
-    struct error_text first;
-    int first_error = 0;
-    for (size_t i = 0; i == 0 || (i <= MAX_SPARE_ROOT_PORTS && settings->spare_root_ports[i - 1]); i++) {
-        double now = clock_awake(),
-               deadline = fmin(rendezvous->deadline, now + fmax(shortest_attempt, now - joining->started));
-        if (i > 0)
-            address_set_port(address, settings->spare_root_ports[i - 1]);
-        int error = dial(root, address, deadline);
-        if (!error && probes(settings))
-            error = probe(joining, root, address, deadline);
+    double now = clock_awake(),
+           deadline = fmin(rendezvous->deadline, now + fmax(shortest_attempt, now - joining->started));
+    int error = dial(root, address, deadline);
+    if (!error && probes(rendezvous->settings))
+        error = probe(joining, root, address, deadline);
+    if (error)
+        frame_disconnect(root);
+    return error;
+}
+
+/* Tries each of the root's ports. Returns 0 or an errno, with an account of all that it found. */
+static int try_address(const struct joining *joining, union address *address)
+{
+    const struct settings *settings = joining->rendezvous->settings;
+    if (!settings->spare_root_ports[0])
+        return try_port(joining, address);
+    struct root_ports ports = rendezvous_root_ports(settings, settings->prefers_spare_ports);
+    struct error_text main = {""};
+    char others[ERROR_TEXT_BYTES / 2] = "";
+    int outcome = ECONNREFUSED;
+    for (const uint16_t *port = ports.items; *port; port++) {
+        address_set_port(address, *port);
+        int error = try_port(joining, address);
         if (!error)
             return 0;
-        frame_disconnect(root);
-        if (i == 0) {
-            first = error_copy();
-            first_error = error;
-        }
+        outcome = error == ECONNREFUSED ? outcome : error;
+        if (*port == settings->root.port)
+            main = error_copy();
+        else
+            text_append(others, sizeof others, "; %s",
+                        error == EPROTO ? error_latest() : phrase("nor to port %u", *port).text);
     }
-    return fail(first_error, "%s", first.text);
+    return fail(outcome, "%s%s", main.text, others);
 }
 
 /* The root may start later, and its name may resolve only then. A store names it only once it listens, and a
@@ -149,8 +162,8 @@ static xylem_status find_root(struct joining *joining, bool was_listening)
                         "store holds no keys of an earlier job and that no firewall is in the way",
                         error_latest());
         if (rendezvous_claim_warning(rendezvous))
-            log_at(XYLEM_LOG_WARN, "start-up: rank %d of %d waits for %s (%s)", settings->rank,
-                   settings->size, root, error_latest());
+            log_at(XYLEM_LOG_WARN, "start-up: rank %d of %d waits for %s (%s)%s", settings->rank,
+                   settings->size, root, error_latest(), settings->launcher_hint);
         rendezvous_pause(rendezvous, clock_awake() - joining->started);
     } while (clock_awake() < rendezvous->deadline);
     return fail(XYLEM_ERR_TIMEOUT, "start-up: %s is missing after %s (%s); check that it runs, and %s", root,

@@ -1,80 +1,107 @@
-/* Reads a job's rank, size and root from the launcher that started this process. */
+/* Reads a job's rank, size and identity from the launcher that started this process. */
 #include "control/launcher.h"
 
+#include "control/launcher_root.h"
 #include "control/pmix.h"
+#include "control/variables.h"
 #include "util/log.h"
 #include "util/numbers.h"
 #include "util/text.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-/* Below the ports that Linux gives to outgoing connections. */
-static const struct port_range slurm_root_ports = {20000, 28999};
+/* Where a set of variables usually stands when launchers are nested. */
+enum nesting {
+    NESTING_INNER,
+    NESTING_EITHER, /* launchers set them for each process, and container hooks for a whole container */
+    NESTING_OUTER
+};
 
 struct launcher {
     const char *name;
     const char *rank, *size, *sign; /* variables, which must all be set; with no size, PMIx tells it */
+    const char *identity[2];        /* variables that tell its jobs apart */
+    enum nesting nesting;
     bool may_serve_pmix;
 };
 
 /* A process inherits the variables of every launcher above it, so the usual inner ones come first. */
 static const struct launcher launchers[] = {
-    {"torchrun", "RANK", "WORLD_SIZE", "LOCAL_RANK", false},
-    {"Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", NULL, true},
-    {"PMI", "PMI_RANK", "PMI_SIZE", NULL, true},
-    {"PMIx", "PMIX_RANK", NULL, "PMIX_NAMESPACE", true},
-    /* Without LOCAL_RANK these were set for a whole container, in which mpirun may run. */
-    {"torchrun", "RANK", "WORLD_SIZE", "MASTER_ADDR", false},
+    {"torchrun",
+     "RANK",
+     "WORLD_SIZE",
+     "TORCHELASTIC_RUN_ID",
+     {"TORCHELASTIC_RUN_ID", "MASTER_PORT"},
+     NESTING_INNER,
+     false},
+    {"torchrun", "RANK", "WORLD_SIZE", "LOCAL_RANK", {"MASTER_PORT"}, NESTING_EITHER, false},
+    {"Open MPI",
+     "OMPI_COMM_WORLD_RANK",
+     "OMPI_COMM_WORLD_SIZE",
+     NULL,
+     {"PMIX_NAMESPACE"},
+     NESTING_INNER,
+     true},
+    {"PMI", "PMI_RANK", "PMI_SIZE", NULL, {"PMI_JOBID"}, NESTING_INNER, true},
+    {"PMIx", "PMIX_RANK", NULL, "PMIX_NAMESPACE", {"PMIX_NAMESPACE"}, NESTING_INNER, true},
+    {"torchrun", "RANK", "WORLD_SIZE", "MASTER_ADDR", {"MASTER_PORT"}, NESTING_OUTER, false},
     /* A batch script has SLURM_PROCID and SLURM_NTASKS too, but is one process. */
-    {"Slurm", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", NULL, false},
+    {"Slurm",
+     "SLURM_PROCID",
+     "SLURM_STEP_NUM_TASKS",
+     NULL,
+     {"SLURM_JOB_ID", "SLURM_STEP_ID"},
+     NESTING_OUTER,
+     false},
 };
-
-/* Trimmed, and empty if it is unset. */
-static struct variable {
-    char text[256];
-} variable(const char *name)
-{
-    struct variable value = {""};
-    const char *text = getenv(name);
-    if (text && !parse_trim(text, value.text, sizeof value.text))
-        text_copy(value.text, sizeof value.text, text);
-    return value;
-}
-
-static bool is_set(const char *name)
-{
-    return variable(name).text[0] != '\0';
-}
-
-static xylem_status read_number(const char *name, int least, int most, int *number)
-{
-    struct variable value = variable(name);
-    long long parsed;
-    if (!parse_integer(value.text, &parsed) || parsed < least || parsed > most)
-        return fail(XYLEM_ERR_ARGUMENT, "the launcher's %s is \"%s\"; it must be a number from %d to %d",
-                    name, value.text, least, most);
-    *number = (int)parsed;
-    return XYLEM_OK;
-}
+static const struct launcher *const end = launchers + LENGTH_OF(launchers), *const slurm = end - 1;
 
 static bool knows_the_way(const struct settings *settings)
 {
     return settings->size == 1 || settings->root.host[0] || settings->store.set;
 }
 
-static const struct launcher *find_from(const struct launcher *row)
+static bool is_present(const struct launcher *row)
 {
-    for (; row < launchers + LENGTH_OF(launchers); row++)
-        if (is_set(row->rank) && (!row->size || is_set(row->size)) && (!row->sign || is_set(row->sign)))
+    return variable_is_set(row->rank) && (!row->size || variable_is_set(row->size)) &&
+           (!row->sign || variable_is_set(row->sign));
+}
+
+/* Another launcher that gives another size, or null. */
+static const struct launcher *find_rival(const struct launcher *launcher)
+{
+    for (const struct launcher *row = launchers; launcher->size && row < end; row++)
+        if (row->size && is_present(row) && variable_number(row->size) != variable_number(launcher->size))
             return row;
     return NULL;
 }
 
+static bool repeats_slurm(const struct launcher *row)
+{
+    return variable_is_set(slurm->rank) && variable_number(row->rank) == variable_number(slurm->rank) &&
+           variable_number(row->size) == variable_number(slurm->size);
+}
+
+/* A container's hook copies Slurm's numbers, and mpirun may then run inside the container. */
+static bool is_outer_copy(const struct launcher *row)
+{
+    return row->nesting == NESTING_EITHER && repeats_slurm(row) && find_rival(row);
+}
+
+static const struct launcher *find_from(const struct launcher *row)
+{
+    for (; row < end; row++)
+        if (is_present(row) && !is_outer_copy(row))
+            return row;
+    return NULL;
+}
+
+static bool knows_itself(const struct settings *settings)
+{
+    return settings->size == 1 || (settings->rank != UNSET && settings->size != UNSET);
+}
+
 static const struct launcher *find(const struct settings *settings)
 {
-    bool knows_itself = settings->size == 1 || (settings->rank != UNSET && settings->size != UNSET);
-    return knows_itself && knows_the_way(settings) ? NULL : find_from(launchers);
+    return knows_itself(settings) && knows_the_way(settings) ? NULL : find_from(launchers);
 }
 
 const char *launcher_name(const struct settings *settings)
@@ -83,100 +110,28 @@ const char *launcher_name(const struct settings *settings)
     return launcher ? launcher->name : NULL;
 }
 
-/* torchrun's own store listens on MASTER_PORT. */
-static xylem_status root_beside_master(struct host_port *root)
-{
-    int port;
-    TRY(read_number("MASTER_PORT", 1, UINT16_MAX - 1, &port));
-    struct variable address = variable("MASTER_ADDR");
-    const char *host = address.text + (address.text[0] == '[');
-    text_append(root->host, sizeof root->host, "%.*s", (int)strcspn(host, "]"), host);
-    root->port = (uint16_t)(port + 1);
-    return XYLEM_OK;
-}
-
-/* "rack[1-2]n[07,09-12],gpu3" begins with rack1n07. */
-static void first_of_host_list(const char *list, char *host, size_t capacity)
-{
-    bool in_brackets = false, past_first = false;
-    for (; *list && (in_brackets || *list != ','); list++)
-        if (*list == '[' || *list == ']') {
-            in_brackets = *list == '[';
-            past_first = false;
-        } else if (in_brackets && (*list == '-' || *list == ',')) {
-            past_first = true;
-        } else if (!past_first) {
-            text_append(host, capacity, "%c", *list);
-        }
-}
-
-/* One from the setting leaves the range, so that no listener holds it when the next communicator starts. */
-static uint16_t reserve_port(struct port_range *ports, const char *step)
-{
-    if (ports->first)
-        return ports->first < ports->last ? ports->first++ : ports->first;
-    uint64_t spread = hash_bytes(0, step, strlen(step));
-    return (uint16_t)(slurm_root_ports.first +
-                      spread % (slurm_root_ports.last - slurm_root_ports.first + 1u));
-}
-
-/* Two steps on one host may come to the same port, and the token then keeps their ranks apart. */
-static void root_of_slurm_step(struct settings *settings, const char *nodes)
-{
-    struct phrase step = phrase("%.40s.%.40s", variable("SLURM_JOB_ID").text, variable("SLURM_STEP_ID").text);
-    settings->root.port = reserve_port(&settings->ports, step.text);
-    bool one_node = strcmp(variable("SLURM_STEP_NUM_NODES").text, "1") == 0;
-    first_of_host_list(one_node ? "localhost" : nodes, settings->root.host, sizeof settings->root.host);
-    if (!settings->token[0])
-        text_copy(settings->token, sizeof settings->token, step.text);
-}
-
-/* Under mpirun inside an allocation, the step's tasks are mpirun's daemons and not the ranks. */
-static const char *nodes_of_own_step(int size)
-{
-    long long tasks;
-    bool is_own = !is_set("OMPI_COMM_WORLD_RANK") && !is_set("MPI_LOCALNRANKS") && !is_set("LOCAL_RANK") &&
-                  parse_integer(variable("SLURM_STEP_NUM_TASKS").text, &tasks) && tasks == size;
-    return is_own && is_set("SLURM_STEP_NODELIST") ? getenv("SLURM_STEP_NODELIST") : NULL;
-}
-
-static xylem_status find_root(struct settings *settings, const struct launcher *launcher,
-                              const char *pmix_trouble)
-{
-    const char *nodes = nodes_of_own_step(settings->size);
-    if (is_set("MASTER_ADDR") && is_set("MASTER_PORT"))
-        return root_beside_master(&settings->root);
-    if (!nodes)
-        return fail(
-            XYLEM_ERR_ARGUMENT,
-            "the launcher (%s) does not say where rank 0 is%s%s; set XYLEM_ROOT to rank 0's host:port",
-            launcher->name, pmix_trouble[0] ? ", since " : "", pmix_trouble);
-    root_of_slurm_step(settings, nodes);
-    return XYLEM_OK;
-}
-
-struct identity {
+struct place {
     int rank, size;
 };
 
-static xylem_status read_identity(const struct launcher *launcher, struct identity *identity)
+static xylem_status read_place(const struct launcher *launcher, struct place *place)
 {
-    TRY(read_number(launcher->size, 1, MAX_RANKS, &identity->size));
-    return read_number(launcher->rank, 0, identity->size - 1, &identity->rank);
+    TRY(variable_read(launcher->size, 1, MAX_RANKS, &place->size));
+    return variable_read(launcher->rank, 0, place->size - 1, &place->rank);
 }
 
-static void adopt(struct settings *settings, struct identity identity)
+static void adopt(struct settings *settings, struct place place)
 {
     if (settings->rank == UNSET)
-        settings->rank = identity.rank;
+        settings->rank = place.rank;
     if (settings->size == UNSET)
-        settings->size = identity.size;
+        settings->size = place.size;
 }
 
 /* UNSUPPORTED leaves the job to the launcher's variables. */
 static xylem_status consult_pmix(struct settings *settings)
 {
-    struct identity own;
+    struct place own;
     TRY(pmix_connect(settings->timeout, &own.rank, &own.size));
     adopt(settings, own);
     if (knows_the_way(settings)) {
@@ -190,20 +145,17 @@ static xylem_status consult_pmix(struct settings *settings)
     return XYLEM_OK;
 }
 
-xylem_status launcher_consult(struct settings *settings)
+static xylem_status take_place_and_root(struct settings *settings, const struct launcher *launcher)
 {
-    const struct launcher *launcher = find(settings);
-    struct identity identity;
+    struct place place;
     char pmix_trouble[ERROR_TEXT_BYTES] = "";
-    if (!launcher)
-        return XYLEM_OK;
     if (launcher->size) {
-        TRY(read_identity(launcher, &identity));
-        adopt(settings, identity);
+        TRY(read_place(launcher, &place));
+        adopt(settings, place);
         if (knows_the_way(settings))
             return XYLEM_OK;
     }
-    if (launcher->may_serve_pmix && is_set("PMIX_RANK")) {
+    if (launcher->may_serve_pmix && variable_is_set("PMIX_RANK")) {
         xylem_status status = consult_pmix(settings);
         if (status != XYLEM_ERR_UNSUPPORTED)
             return status;
@@ -217,10 +169,86 @@ xylem_status launcher_consult(struct settings *settings)
                         "the launcher (PMIx) does not say how large the job is, since %s; set XYLEM_RANK, "
                         "XYLEM_SIZE and XYLEM_ROOT",
                         pmix_trouble);
-        TRY(read_identity(outer, &identity));
-        adopt(settings, identity);
+        TRY(read_place(outer, &place));
+        adopt(settings, place);
     }
-    return knows_the_way(settings) ? XYLEM_OK : find_root(settings, launcher, pmix_trouble);
+    TRY(knows_the_way(settings) ? XYLEM_OK : launcher_find_root(settings));
+    if (knows_the_way(settings))
+        return XYLEM_OK;
+    return fail(XYLEM_ERR_ARGUMENT,
+                "the launcher (%s) does not say where rank 0 is%s%s; set XYLEM_ROOT to rank 0's host:port",
+                launcher->name, pmix_trouble[0] ? ", since " : "", pmix_trouble);
+}
+
+/* Such a job has no start-up that could fail, so a wrong guess would show only in what it learns. */
+static xylem_status check_job_of_one(const struct launcher *launcher)
+{
+    const struct launcher *row = launchers;
+    while (row < end && !(row->size && variable_number(row->size) > 1))
+        row++;
+    if (row == end)
+        return XYLEM_OK;
+    struct phrase own = !launcher        ? phrase("no launcher's variables are complete")
+                        : launcher->size ? phrase("%s is 1", launcher->size)
+                                         : phrase("PMIx counts one process");
+    if (launcher && launcher->nesting != NESTING_INNER && launcher->nesting >= row->nesting &&
+        is_present(row))
+        return fail(XYLEM_ERR_ARGUMENT,
+                    "the launchers' variables disagree: %s, but %s is %lld; unset the one that is left over, "
+                    "or set XYLEM_SIZE=1 to run alone",
+                    own.text, row->size, variable_number(row->size));
+    log_at(XYLEM_LOG_WARN,
+           "this process is a job of one rank, since %s, although %s is %lld; if that is meant, set "
+           "XYLEM_SIZE=1",
+           own.text, row->size, variable_number(row->size));
+    return XYLEM_OK;
+}
+
+static void add_hints(struct settings *settings, const struct launcher *launcher)
+{
+    const struct launcher *rival = find_rival(launcher);
+    /* It is common, and no fault, that Slurm has started another launcher. */
+    if (rival && (rival != slurm || launcher->nesting == NESTING_OUTER))
+        text_append(settings->launcher_hint, sizeof settings->launcher_hint,
+                    "; this rank went by %s and %s, but %s is %.20s", launcher->rank, launcher->size,
+                    rival->size, variable(rival->size).text);
+    if (launcher == slurm && variable_is_set("SLURM_PTY_PORT"))
+        text_append(settings->launcher_hint, sizeof settings->launcher_hint,
+                    "; to run alone in the shell of `srun --pty`, set XYLEM_SIZE=1");
+}
+
+static void add_identity(struct settings *settings, const struct launcher *launcher)
+{
+    for (size_t i = 0; i < LENGTH_OF(launcher->identity) && launcher->identity[i]; i++)
+        if (variable_is_set(launcher->identity[i]))
+            text_append(settings->job_identity, sizeof settings->job_identity, "%.100s ",
+                        variable(launcher->identity[i]).text);
+}
+
+static void take_identity(struct settings *settings, const struct launcher *launcher)
+{
+    add_identity(settings, launcher);
+    /* Scripts copy Slurm's numbers into other variables, and give every job the same port. */
+    bool is_torchrun = launcher == launchers;
+    if (launcher != slurm && !is_torchrun && variable_number(slurm->size) == settings->size)
+        add_identity(settings, slurm);
+}
+
+xylem_status launcher_consult(struct settings *settings)
+{
+    const struct launcher *launcher = find(settings), *innermost = find_from(launchers);
+    bool gives_size = settings->size == UNSET, is_all_given = !launcher && settings->token[0];
+    if (launcher) {
+        TRY(take_place_and_root(settings, launcher));
+        add_hints(settings, launcher);
+    }
+    if (gives_size && settings->size <= 1)
+        return check_job_of_one(launcher);
+    /* Settings may join the processes of several launches into one job, which is then none of theirs. */
+    if (innermost && !is_all_given && !settings->store.set &&
+        (gives_size || (innermost->size && variable_number(innermost->size) == settings->size)))
+        take_identity(settings, innermost);
+    return XYLEM_OK;
 }
 
 void launcher_leave(void)

@@ -8,8 +8,8 @@
  * leave nothing to it. This reads only the environment. */
 const char *launcher_name(const struct settings *settings);
 
-/* Fills in the rank, the size and the way to rank 0, where the settings leave them open. Whatever it returns,
- * call launcher_leave once start-up has ended. */
+/* Fills in the rank, the size, the root and the identity, where the settings leave them open. Whatever it
+ * returns, call launcher_leave once start-up has ended. */
 xylem_status launcher_consult(struct settings *settings);
 void launcher_leave(void);
 

@@ -16,7 +16,7 @@ enum column {
     COLUMN_HOST,
     COLUMN_LOCATION,
     COLUMN_TERMS,
-    COLUMN_PROCESSORS,
+    COLUMN_RESOURCES,
     COLUMNS
 };
 
@@ -26,8 +26,8 @@ struct terms {
     char transports[96];
 };
 
-struct processors {
-    uint64_t core_cache_bytes, shared_cache_bytes;
+struct resources {
+    uint64_t core_cache_bytes, shared_cache_bytes, descriptor_limit;
     cpu_set_t allowed;
 };
 
@@ -80,10 +80,11 @@ static xylem_status share_self(const struct settings *settings, struct rendezvou
     struct terms terms = {settings->algorithm, settings->reproducible, ""};
     text_copy(terms.transports, sizeof terms.transports,
               settings->transport.count ? transport_list_text(&settings->transport).text : "auto");
-    struct processors processors = {cache_bytes(_SC_LEVEL2_CACHE_SIZE, MIB),
-                                    .shared_cache_bytes = cache_bytes(_SC_LEVEL3_CACHE_SIZE, 32 * MIB)};
-    if (sched_getaffinity(0, sizeof processors.allowed, &processors.allowed) != 0)
-        memset(&processors.allowed, 0xff, sizeof processors.allowed); /* more than the set can hold */
+    struct resources resources = {cache_bytes(_SC_LEVEL2_CACHE_SIZE, MIB),
+                                  .descriptor_limit = (uint64_t)sysconf(_SC_OPEN_MAX),
+                                  .shared_cache_bytes = cache_bytes(_SC_LEVEL3_CACHE_SIZE, 32 * MIB)};
+    if (sched_getaffinity(0, sizeof resources.allowed, &resources.allowed) != 0)
+        memset(&resources.allowed, 0xff, sizeof resources.allowed); /* more than the set can hold */
     char location[LOCATION_BYTES];
     member_find_location(location, settings);
 
@@ -93,7 +94,7 @@ static xylem_status share_self(const struct settings *settings, struct rendezvou
                              {[COLUMN_HOST] = {host, sizeof *host},
                               [COLUMN_LOCATION] = {location, sizeof location},
                               [COLUMN_TERMS] = {&terms, sizeof terms},
-                              [COLUMN_PROCESSORS] = {&processors, sizeof processors}}};
+                              [COLUMN_RESOURCES] = {&resources, sizeof resources}}};
     if (rendezvous)
         return rendezvous_share(rendezvous, &row, all);
     TRY(roster_pack_row(0, &row, &all->packed));
@@ -174,8 +175,8 @@ static double members_per_processor(const struct job *job, const struct roster *
     int members = 0;
     for (int i = 0; i < job->settings.size; i++)
         if (job->members[i].host->machine == job->members[beside].host->machine) {
-            struct processors theirs;
-            roster_read_value(all, COLUMN_PROCESSORS, roster_value_of(all, i, COLUMN_PROCESSORS), &theirs,
+            struct resources theirs;
+            roster_read_value(all, COLUMN_RESOURCES, roster_value_of(all, i, COLUMN_RESOURCES), &theirs,
                               sizeof theirs);
             CPU_OR(&allowed, &allowed, &theirs.allowed);
             members++;
@@ -183,14 +184,16 @@ static double members_per_processor(const struct job *job, const struct roster *
     return members / (double)larger((uint64_t)CPU_COUNT(&allowed), 1);
 }
 
-static void read_processors(struct job *job, const struct roster *all)
+static void read_resources(struct job *job, const struct roster *all)
 {
     job->core_cache_bytes = job->shared_cache_bytes = SIZE_MAX;
-    for (uint32_t i = 0; i < all->columns[COLUMN_PROCESSORS].count; i++) {
-        struct processors some;
-        roster_read_value(all, COLUMN_PROCESSORS, i, &some, sizeof some);
+    job->descriptor_limit = UINT64_MAX;
+    for (uint32_t i = 0; i < all->columns[COLUMN_RESOURCES].count; i++) {
+        struct resources some;
+        roster_read_value(all, COLUMN_RESOURCES, i, &some, sizeof some);
         job->core_cache_bytes = smaller(job->core_cache_bytes, larger(some.core_cache_bytes, 128 * KIB));
         job->shared_cache_bytes = smaller(job->shared_cache_bytes, some.shared_cache_bytes);
+        job->descriptor_limit = smaller(job->descriptor_limit, some.descriptor_limit);
     }
     job->crowded = members_per_processor(job, all, job->settings.rank) > 1;
     /* The cost model needs a figure that all members agree on, and rank 0's machine stands for the rest. */
@@ -207,7 +210,7 @@ xylem_status job_find_members(struct job *job, struct rendezvous *rendezvous, co
     if (status == XYLEM_OK && (status = check_terms(job, &all)) != XYLEM_OK && rendezvous)
         rendezvous->failure_is_shared = true;
     if (status == XYLEM_OK)
-        read_processors(job, &all);
+        read_resources(job, &all);
     roster_free(&all);
     return status;
 }

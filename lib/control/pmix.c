@@ -5,8 +5,10 @@
  * libpmix's own thread inherits that one's blocked signals. */
 #include "control/pmix.h"
 
+#include "control/greeting.h"
 #include "control/pmix_library.h"
 #include "util/clock.h"
+#include "util/log.h"
 #include "util/numbers.h"
 #include "util/settings.h"
 #include "util/system.h"
@@ -17,6 +19,7 @@
 #include <unistd.h>
 
 static const double disconnect_seconds = 5;
+static const char slurms_limit[] = "; Slurm waits only 300 s for all ranks, unless SLURM_PMIX_TIMEOUT is set";
 
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local bool has_turn;
@@ -50,13 +53,31 @@ static void *run_call(void *unused)
     return unused;
 }
 
+static int run_fence(void)
+{
+    struct pmix_process all = client.self;
+    all.rank = PMIX_EVERY_RANK;
+    const struct pmix_option collect = {"pmix.collect", .value = {PMIX_TYPE_BOOL, .flag = true}};
+    return client.library.fence(&all, 1, &collect, 1);
+}
+
+static bool await_call(const char *what)
+{
+    if (descriptor_await(call.bell, POLLIN, fmin(client.deadline, clock_awake() + start_up_warning_seconds)))
+        return true;
+    if (clock_awake() < client.deadline)
+        log_at(XYLEM_LOG_WARN,
+               "start-up: this process waits for PMIx to %s; PMIx does not say who is missing", what);
+    return descriptor_await(call.bell, POLLIN, client.deadline);
+}
+
 static xylem_status call_on_thread(int (*run)(void), const char *what)
 {
     pthread_t thread;
     call.run = run;
     TRY(bell_open(&call.bell));
     xylem_status status = thread_start(&thread, "xylem-pmix", run_call, NULL);
-    if (status == XYLEM_OK && !descriptor_await(call.bell, POLLIN, client.deadline)) {
+    if (status == XYLEM_OK && !await_call(what)) {
         pthread_detach(thread);
         return fail(XYLEM_ERR_TIMEOUT,
                     "start-up: PMIx could not %s in %s; check that every process of the launcher runs, and "
@@ -68,8 +89,9 @@ static xylem_status call_on_thread(int (*run)(void), const char *what)
     descriptor_close(&call.bell);
     TRY(status);
     if (call.result != 0)
-        return fail(XYLEM_ERR_TRANSPORT, "PMIx could not %s (%s)", what,
-                    client.library.error_string(call.result));
+        return fail(XYLEM_ERR_TRANSPORT, "PMIx could not %s (%s)%s", what,
+                    client.library.error_string(call.result),
+                    run == run_fence && getenv("SLURM_STEP_ID") ? slurms_limit : "");
     return XYLEM_OK;
 }
 
@@ -102,14 +124,6 @@ static int run_put(void)
 {
     int result = client.library.put(PMIX_SCOPE_GLOBAL, call.key.text, &call.value);
     return result ? result : client.library.commit();
-}
-
-static int run_fence(void)
-{
-    struct pmix_process all = client.self;
-    all.rank = PMIX_EVERY_RANK;
-    const struct pmix_option collect = {"pmix.collect", .value = {PMIX_TYPE_BOOL, .flag = true}};
-    return client.library.fence(&all, 1, &collect, 1);
 }
 
 static int run_get(void)

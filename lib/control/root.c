@@ -54,15 +54,30 @@ static int listen_at_one_of(union address *addresses, size_t count, uint16_t por
     return cause;
 }
 
-static int listen_on_a_root_port(const struct settings *settings, union address *addresses, size_t count,
-                                 int *listener)
+static int listen_on_free_port(struct root_ports ports, union address *addresses, size_t count, int *listener)
 {
-    int error = listen_at_one_of(addresses, count, settings->root.port, listener);
-    for (size_t i = 0; i < MAX_SPARE_ROOT_PORTS && settings->spare_root_ports[i] &&
-                       (error == EADDRINUSE || error == EACCES);
-         i++)
-        error = listen_at_one_of(addresses, count, settings->spare_root_ports[i], listener);
+    int error = EADDRINUSE;
+    for (const uint16_t *port = ports.items; *port && (error == EADDRINUSE || error == EACCES); port++)
+        error = listen_at_one_of(addresses, count, *port, listener);
     return error;
+}
+
+/* Other jobs hold a launcher's ports only while their own ranks join, so those are worth waiting for. */
+static int listen_on_a_root_port(struct admission *admission, bool spares_first, union address *addresses,
+                                 size_t count)
+{
+    struct rendezvous *rendezvous = admission->rendezvous;
+    const struct settings *settings = rendezvous->settings;
+    for (double started = clock_awake();; rendezvous_pause(rendezvous, clock_awake() - started)) {
+        int error = listen_on_free_port(rendezvous_root_ports(settings, spares_first), addresses, count,
+                                        &admission->door.listener);
+        if (error != EADDRINUSE || !settings->spare_root_ports[0] || clock_awake() >= rendezvous->deadline)
+            return error;
+        if (rendezvous_claim_warning(rendezvous))
+            log_at(XYLEM_LOG_WARN,
+                   "start-up: rank %d waits for other programs to free port %u or a spare one",
+                   settings->rank, settings->root.port);
+    }
 }
 
 /* A pod's name may enter DNS only after the pod has started. */
@@ -73,8 +88,8 @@ static xylem_status await_own_name(struct rendezvous *rendezvous, struct address
         if (clock_awake() >= rendezvous->deadline)
             return fail(XYLEM_ERR_ARGUMENT, "start-up: %s; check XYLEM_ROOT", error_latest());
         if (rendezvous_claim_warning(rendezvous))
-            log_at(XYLEM_LOG_WARN, "start-up: rank %d waits for its own name: %s", rendezvous->settings->rank,
-                   error_latest());
+            log_at(XYLEM_LOG_WARN, "start-up: rank %d waits for its own name: %s%s",
+                   rendezvous->settings->rank, error_latest(), rendezvous->settings->launcher_hint);
         rendezvous_pause(rendezvous, clock_awake() - started);
     }
     return XYLEM_OK;
@@ -86,13 +101,14 @@ static xylem_status listen_at_root(struct admission *admission)
     const struct host_port *root = &settings->root;
     union address everywhere[] = {{.v6.sin6_family = AF_INET6}, {.v4.sin_family = AF_INET}};
     struct addresses own;
-    int *listener = &admission->door.listener;
     TRY(await_own_name(admission->rendezvous, &own));
     bool is_disguised = only_looks_like_loopback(root->host, &own.items[0]);
-    int error = is_disguised ? 0 : listen_on_a_root_port(settings, own.items, own.count, listener);
+    bool spares_first = settings->prefers_spare_ports;
+    int error = is_disguised ? 0 : listen_on_a_root_port(admission, spares_first, own.items, own.count);
     text_copy(admission->remedy, sizeof admission->remedy,
               "check that every rank runs, with the same XYLEM_ROOT");
-    /* A service's or a NAT's address leads here without being this host's. */
+    /* A service's or a NAT's address leads here without being this host's, and may forward just the one port.
+     */
     if (error == EADDRNOTAVAIL)
         text_append(admission->remedy, sizeof admission->remedy,
                     "; %.100s is not an address of %s's own host, so it must forward there", root->host,
@@ -103,7 +119,8 @@ static xylem_status listen_at_root(struct admission *admission)
             "; as the root is \"%.100s\", %s listens on loopback only, where no other host can reach it",
             root->host, rendezvous_root_name(settings));
     if (is_disguised || error == EADDRNOTAVAIL)
-        error = listen_on_a_root_port(settings, everywhere, LENGTH_OF(everywhere), listener);
+        error =
+            listen_on_a_root_port(admission, spares_first && is_disguised, everywhere, LENGTH_OF(everywhere));
     if (!error)
         return XYLEM_OK;
     errno = error;
@@ -232,7 +249,7 @@ static xylem_status admit_all(struct admission *admission)
         }
         if (rendezvous_claim_warning(admission->rendezvous)) {
             describe_missing(admission, "yet");
-            log_at(XYLEM_LOG_WARN, "%s", error_latest());
+            log_at(XYLEM_LOG_WARN, "%s%s", error_latest(), admission->rendezvous->settings->launcher_hint);
         }
         TRY(serve(admission));
     }

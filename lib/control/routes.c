@@ -4,6 +4,7 @@
  * Transports are tried until one reaches everybody, so a job on one host never loads a network library. */
 #include "control/job.h"
 
+#include "memory/segment.h"
 #include "util/log.h"
 #include "util/numbers.h"
 
@@ -52,7 +53,11 @@ static xylem_status open_route(const struct search *search, const char *name, st
     memcpy(&choice.route, &search->rendezvous->route, sizeof search->rendezvous->route);
     memset(choice.provider, 0, sizeof choice.provider);
     text_copy(choice.provider, sizeof choice.provider, search->provider);
-    return route_open(route, &choice, settings->queue_pairs);
+    TRY(route_open(route, &choice, settings->queue_pairs));
+    xylem_status status = route->maps ? segment_check_sharing() : XYLEM_OK;
+    if (status != XYLEM_OK)
+        route_release(route);
+    return status;
 }
 
 static void describe_transport(const struct search *search, const char *name, struct route *route,

@@ -5,6 +5,7 @@
 #include "util/streams.h"
 #include "util/system.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -14,6 +15,27 @@
 size_t page_bytes(void)
 {
     return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+static int create_file(void)
+{
+    return memfd_create("xylem", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+}
+
+/* As in a sandbox, or under a filter of system calls. */
+static bool is_refusal(int error)
+{
+    return error == ENOSYS || error == EPERM || error == EACCES || error == EINVAL;
+}
+
+xylem_status segment_check_sharing(void)
+{
+    RESERVE_STANDARD_STREAMS();
+    int memfd = create_file();
+    if (memfd < 0 && is_refusal(errno))
+        return fail_errno(XYLEM_ERR_RESOURCE, "this host refuses memfd_create, which sharing memory needs");
+    descriptor_close(&memfd);
+    return XYLEM_OK;
 }
 
 xylem_status segment_create(struct segment *segment, size_t bytes)
@@ -29,10 +51,12 @@ xylem_status segment_create(struct segment *segment, size_t bytes)
                     "cannot create %s of shared memory: the file-size limit is %s; raise it with `ulimit -f`",
                     phrase_bytes(bytes).text, phrase_bytes(limit.rlim_cur).text);
 
-    int memfd = memfd_create("xylem", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int memfd = create_file();
     void *base = MAP_FAILED;
-    if (memfd >= 0 && ftruncate(memfd, (off_t)bytes) == 0 &&
-        fcntl(memfd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+    if (memfd < 0 && is_refusal(errno))
+        base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    else if (memfd >= 0 && ftruncate(memfd, (off_t)bytes) == 0 &&
+             fcntl(memfd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
         base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
     if (base == MAP_FAILED) {
         error_set_errno("cannot create %s of shared memory", phrase_bytes(bytes).text);

@@ -11,6 +11,9 @@ struct segment {
     int memfd;
 };
 
+/* Fails on a host that has no memory files. Segments then serve this process alone. */
+xylem_status segment_check_sharing(void);
+
 /* The memory is zero, and takes no pages until it is touched. */
 xylem_status segment_create(struct segment *segment, size_t bytes);
 

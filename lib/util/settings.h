@@ -66,7 +66,9 @@ struct settings {
     /* Only a launcher gives these. */
     char job_identity[TOKEN_BYTES]; /* ranks whose identities differ never meet; empty matches any */
     uint16_t spare_root_ports[MAX_SPARE_ROOT_PORTS]; /* for when the root's port is taken; 0 ends the list */
+    bool prefers_spare_ports;
     enum root_role root_role;
+    char launcher_hint[SETTING_TEXT_BYTES / 4]; /* clauses that end a complaint about start-up */
 };
 
 struct xylem_config {

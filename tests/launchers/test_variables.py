@@ -86,6 +86,50 @@ def test_the_innermost_launcher_counts():
     ports_of_job(alone(f"{OUTER_SRUN} {TORCHRUN}", XYLEM_RUN, "-n", "2", "--", MEMBER), 2)
 
 
+def test_a_container_hooks_copy_of_slurms_numbers_gives_way_to_mpirun():
+    for tasks in 1, 2:
+        hook = f"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS={tasks} RANK=0 LOCAL_RANK=0 WORLD_SIZE={tasks}"
+        ports_of_job(three(f"{hook} {OPEN_MPI} {MASTER}"), 3)
+
+
+def test_variables_that_may_be_left_over_never_make_a_job_of_one():
+    one = f"RANK=0 WORLD_SIZE=1 {MASTER}"
+    assert_fails(alone(f"{one} LOCAL_RANK=0 {OPEN_MPI}"), "WORLD_SIZE is 1, but OMPI_COMM_WORLD_SIZE is 3")
+    assert_fails(alone(f"{one} {SRUN}"), "WORLD_SIZE is 1, but SLURM_STEP_NUM_TASKS is 3")
+
+
+def test_a_job_of_one_inside_a_larger_launch_is_never_quiet():
+    torchrun = "RANK=0 LOCAL_RANK=0 WORLD_SIZE=1 TORCHELASTIC_RUN_ID=none"
+    cases = {
+        f"{torchrun} {OPEN_MPI}": "OMPI_COMM_WORLD_SIZE is 3",
+        f"OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1 {SRUN}": "SLURM_STEP_NUM_TASKS is 3",
+        "RANK=1 WORLD_SIZE=4": "WORLD_SIZE is 4",
+    }
+    for variables, words in cases.items():
+        result, meant = alone(variables), alone(f"{variables} XYLEM_SIZE=1")
+        ports_of_job(result, 1)
+        ports_of_job(meant, 1)
+        assert "a job of one rank" in result.stderr and words in result.stderr, result
+        assert not meant.stderr, meant
+
+
+def test_a_failed_start_names_the_variables_that_disagree():
+    result = alone(f"{TORCHRUN} OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=8 XYLEM_TIMEOUT=50ms")
+    assert_fails(result, "went by RANK and WORLD_SIZE, but OMPI_COMM_WORLD_SIZE is 8")
+
+
+def test_slurms_pitfalls_are_named():
+    step = f"{SRUN} SLURM_STEP_NODELIST=name.invalid XYLEM_TIMEOUT=50ms"
+    assert_fails(alone(step), "name.invalid", "if Slurm's names for nodes are not host names")
+    assert_fails(alone(f"{step} SLURM_STEP_NUM_NODES=1 SLURM_PTY_PORT=4000"), "srun --pty", "XYLEM_SIZE=1")
+
+
+def test_any_valid_master_port_works():
+    for result in each(three, [f"{TORCHRUN} MASTER_PORT={port}" for port in (1, 65534, 65535)]):
+        ports_of_job(result, 3)
+    ports_of_job(three(f"{TORCHRUN} MASTER_PORT=65535 XYLEM_PORTS=29400-29410"), 3)
+
+
 def test_a_program_in_a_batch_script_is_one_process():
     ports_of_job(alone(f"SLURM_JOB_ID=7 SLURM_PROCID=0 SLURM_NTASKS=4 WORLD_SIZE=4 {MASTER}"), 1)
 
@@ -103,7 +147,7 @@ def test_a_launcher_that_does_not_lead_to_rank_0_is_named():
 
 
 def test_a_bad_variable_is_named():
-    for variable in "RANK=3", "WORLD_SIZE=many", "MASTER_PORT=65535":
+    for variable in "RANK=3", "WORLD_SIZE=many", "MASTER_PORT=65536":
         name, value = variable.split("=")
         assert_fails(alone(f"{TORCHRUN} {variable}"), f'the launcher\'s {name} is "{value}"')
 

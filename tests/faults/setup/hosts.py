@@ -38,3 +38,17 @@ class Host:
         text = "\\n".join(lines)
         self.run(f"mount -t tmpfs none /dev/shm; printf '{text}\\n' >/dev/shm/hosts")
         self.run("mount --bind /dev/shm/hosts /etc/hosts")
+
+
+def two_hosts(addresses: tuple[str, str], names: tuple[str, str] = ("node0", "node1")) -> list[Host]:
+    """Joined by a cable. Before it, each lists a bridge that leads nowhere, with the same address."""
+    first = Host(names[0])
+    hosts = [first, Host(names[1], beside=first)]
+    for host in hosts:
+        host.run("ip link add docker0 type bridge; ip link add name stub type veth peer name plug")
+        host.run("ip link set stub master docker0 up; ip link set plug up; ip link set docker0 up")
+        host.run("ip address add 172.17.0.1/16 dev docker0; ip address add fd17::1/64 dev docker0 nodad")
+    first.run(f"ip link add name cable index 77 type veth peer name cable netns {hosts[1].pid}")
+    for host, address in zip(hosts, addresses, strict=True):
+        host.run(f"ip address add {address} dev cable; ip link set cable up")
+    return hosts

@@ -6,7 +6,7 @@ endif
 # It exports its own send(), to count the library's calls.
 scripted_rank = executable('scripted-rank', 'scripted_rank.c', dependencies: xylem_dep, export_dynamic: true)
 
-foreach topic : ['start_up', 'strangers', 'hosts', 'networks']
+foreach topic : ['start_up', 'strangers', 'hosts', 'networks', 'clusters']
   test(
     'setup-' + topic.replace('_', '-'),
     find_program('python3'),

@@ -273,22 +273,34 @@ static xylem_status die(size_t nth)
     return XYLEM_OK;
 }
 
-/* As a container's default profile does. */
-static xylem_status forbid_reading_other_processes(size_t unused)
+static void forbid(uint32_t call, uint32_t error)
 {
-    (void)unused;
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 1, 0),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
     };
     struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
     require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
                 prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0 &&
-                syscall(SYS_process_vm_readv, getpid(), NULL, 0, NULL, 0, 0) < 0,
+                syscall(call, 0, NULL, 0, NULL, 0, 0) < 0 && errno == (int)error,
             "the seccomp filter does not hold");
+}
+
+/* As a container's default profile does. */
+static xylem_status forbid_reading_other_processes(size_t unused)
+{
+    (void)unused;
+    forbid(SYS_process_vm_readv, EPERM);
+    forbid(SYS_process_vm_writev, EPERM);
+    return XYLEM_OK;
+}
+
+static xylem_status forbid_memory_files(size_t unused)
+{
+    (void)unused;
+    forbid(SYS_memfd_create, ENOSYS);
     return XYLEM_OK;
 }
 
@@ -312,6 +324,7 @@ static xylem_status take(const char *step)
         {"pinned", print_pinned_memory},
         {"die", die},
         {"sandbox", forbid_reading_other_processes},
+        {"no-memfd", forbid_memory_files},
     };
     size_t length = strcspn(step, "=");
     for (size_t i = 0; i < sizeof steps / sizeof *steps; i++)

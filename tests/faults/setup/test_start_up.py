@@ -48,10 +48,10 @@ def test_a_rank_killed_between_connecting_and_its_hello_is_missing() -> None:
         rank.fails("TIMEOUT", "rank 2 has not joined")
 
 
-def assert_death_is_named(victim: int, steps: str, transport: str) -> None:
+def assert_death_is_named(victim: int, steps: str, transport: str, size: int = 3) -> None:
     """A call that the victim began may succeed on another rank, so the others make one more."""
-    job = Job(3, transport=transport)
-    ranks = [job.start(number, steps if number == victim else "join sum=64 sum=64") for number in range(3)]
+    job = Job(size, transport=transport)
+    ranks = [job.start(number, steps if number == victim else "join sum=64 sum=64") for number in range(size)]
     killed = ranks.pop(victim)
     killed.ends(-signal.SIGKILL)
     assert "done sum" not in killed.output, killed.output
@@ -67,6 +67,23 @@ def test_a_rank_killed_at_any_later_stage_is_named() -> None:
 def test_rank_0_killed_at_any_stage_is_named() -> None:
     for message in range(1, 2 * ROUNDS + 3):
         assert_death_is_named(0, f"die={message} join sum=64", "shm")
+
+
+def test_a_rank_killed_anywhere_in_a_deeper_tree_is_named() -> None:
+    for message in range(3, ROUNDS + 4):
+        assert_death_is_named(message, f"die={message} join sum=64", "shm", size=14)
+
+
+def test_a_stopped_rank_with_ranks_below_it_is_the_one_that_all_name() -> None:
+    job = Job(8, timeout="4s")
+    ranks = [job.start(number, f"{HELD} join") for number in range(8)]
+    for rank in ranks:
+        rank.await_words("done sleep")
+    together(*ranks[:2])
+    time.sleep(1)
+    ranks[1].stop()
+    for rank in [ranks[0], *together(*ranks[2:])]:
+        rank.fails("TIMEOUT", "rank 1 ")
 
 
 def test_a_rank_killed_before_or_during_its_first_connection_is_named() -> None:
