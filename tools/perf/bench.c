@@ -1,5 +1,6 @@
 /* Opens and closes the communicators and the three kinds of buffer. */
 #include "bench.h"
+#include "footprint.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -30,20 +31,26 @@ size_t slot_bytes(size_t message_bytes)
     return (lines > 0 ? lines : 1) * SLOT_ALIGNMENT;
 }
 
+size_t buffer_bytes(const struct bench *bench)
+{
+    return bench->capacity + (size_t)bench->options->unalign * sizeof(uint64_t);
+}
+
 static bool open_buffer(const struct bench *bench, struct buffer *buffer)
 {
+    size_t bytes = buffer_bytes(bench);
     void *memory = NULL;
 
     if (bench->options->memory != MEMORY_ALLOCATED)
-        memory = malloc(bench->capacity);
-    else if (!succeeded(bench, xylem_mem_alloc(bench->capacity, &memory)))
+        memory = malloc(bytes);
+    else if (!succeeded(bench, xylem_mem_alloc(bytes, &memory)))
         return false;
     if (!memory)
-        return complain("cannot allocate %zu bytes; lower -e or -m", bench->capacity);
-    buffer->memory = memset(memory, 0, bench->capacity); /* so that no page fault is timed */
+        return complain("cannot allocate %zu bytes; lower -e or -m", bytes);
+    buffer->memory = memset(memory, 0, bytes); /* so that no page fault is timed */
     if (bench->options->memory != MEMORY_REGISTERED)
         return true;
-    buffer->registered = succeeded(bench, xylem_mem_register(memory, bench->capacity));
+    buffer->registered = succeeded(bench, xylem_mem_register(memory, bytes));
     return buffer->registered;
 }
 
@@ -59,8 +66,8 @@ static bool close_buffer(const struct bench *bench, const struct buffer *buffer)
 static bool open_buffers(struct bench *bench)
 {
     const struct options *options = bench->options;
-    size_t slot = slot_bytes(options->max_bytes);
-    double needed = 2.0 * (double)slot * options->aggregated;
+    size_t slot = slot_bytes(bench->max_bytes);
+    double needed = 2 * ((double)slot * options->aggregated + (double)options->unalign * sizeof(uint64_t));
     double installed = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
 
     /* Linux grants more than it has, and then kills whoever touches it. */
@@ -74,15 +81,105 @@ static bool open_buffers(struct bench *bench)
     return open_buffer(bench, &bench->in) && open_buffer(bench, &bench->out);
 }
 
+static int group_of(struct split split, int rank)
+{
+    switch (split.operation) {
+    case '&':
+        return rank & split.operand;
+    case '|':
+        return rank | split.operand;
+    case '%':
+        return rank % split.operand;
+    case '/':
+        return rank / split.operand;
+    default:
+        return 0;
+    }
+}
+
+/* Barriers between the timed calls stay on the job's communicator, so that the group's counts and its latest
+ * algorithm are those of the collective. */
+static bool open_groups(struct bench *bench)
+{
+    const struct options *options = bench->options;
+
+    if (!options->split.operation && options->blocking != BLOCKING_BARRIER &&
+        options->blocking != BLOCKING_UNTIMED_BARRIER)
+        return true;
+    for (int i = 0; i < bench->entrant_count; i++) {
+        xylem_comm *group;
+        if (!succeeded(bench, xylem_comm_split(bench->entrants[i].comm, group_of(options->split, bench->rank),
+                                               0, &group)))
+            return false;
+        bench->entrants[i].group = group;
+    }
+    return true;
+}
+
+/* All groups run each line of the table together, so each must have every root. */
+static bool check_root(const struct bench *bench)
+{
+    int root = bench->options->root;
+
+    for (const struct identity *each = bench->identities; each < bench->identities + bench->ranks; each++) {
+        if (root >= (int)each->group_ranks)
+            return complain("-r (--root) is %d, but the ranks are 0 to %d", root, (int)each->group_ranks - 1);
+        if (root == ALL_RANKS && each->group_ranks != bench->identities[0].group_ranks)
+            return complain("-r (--root) is all, but the groups differ in size; name one root");
+    }
+    return true;
+}
+
+static bool check_matrix(const struct bench *bench)
+{
+    const struct traffic *traffic = &bench->options->traffic;
+    int ranks = xylem_comm_size(bench->entrants[0].group);
+
+    if (!traffic->matrix)
+        return true;
+    if (ranks > traffic->dimension)
+        return complain("the traffic matrix has %d rows, and there are %d ranks; add rows and columns",
+                        traffic->dimension, ranks);
+    size_t needed = traffic_peak(traffic, ranks, 0);
+    return needed <= bench->max_bytes || complain("the traffic matrix needs buffers of %zu bytes, and they "
+                                                  "have %zu; raise -b and -e, or scale it down",
+                                                  needed, bench->max_bytes);
+}
+
+int unsuitable_group_size(const struct bench *bench)
+{
+    for (int rank = 0; bench->options->collective->needs_power_of_two && rank < bench->ranks; rank++) {
+        uint64_t ranks = bench->identities[rank].group_ranks;
+        if (ranks & (ranks - 1))
+            return (int)ranks;
+    }
+    return 0;
+}
+
+int ranks_on_this_host(const struct bench *bench, int end)
+{
+    int count = 0;
+
+    for (int rank = 0; rank < end; rank++)
+        count += strcmp(bench->identities[rank].host, bench->identities[bench->rank].host) == 0;
+    return count;
+}
+
 static bool gather_identities(struct bench *bench)
 {
-    struct identity mine = {.pid = (uint64_t)getpid()};
+    struct identity mine = {.pid = (uint64_t)getpid(),
+                            .group = (uint64_t)group_of(bench->options->split, bench->rank),
+                            .group_ranks = (uint64_t)xylem_comm_size(bench->entrants[0].group)};
 
     gethostname(mine.host, sizeof mine.host - 1);
     bench->identities = calloc((size_t)bench->ranks, sizeof mine);
     if (!bench->identities)
         return complain("out of memory");
-    return bench_gather(bench, &mine, bench->identities, sizeof mine);
+    if (!bench_gather(bench, &mine, bench->identities, sizeof mine))
+        return false;
+    /* A second round spares rank 0 from comparing every pair of names. */
+    mine.place_on_host = (uint64_t)ranks_on_this_host(bench, bench->rank);
+    return !bench->options->program || bench_gather(bench, &mine, bench->identities, sizeof mine);
 }
 
 bool bench_configure(const struct options *options, xylem_config **config)
@@ -99,7 +196,7 @@ static bool add_entrant(struct bench *bench, xylem_config *config, const char *n
     if ((name && !succeeded(bench, xylem_config_set(config, "algorithm", name))) ||
         !succeeded(bench, xylem_comm_create(config, &bench->comm)))
         return false;
-    bench->entrants[bench->entrant_count++] = (struct entrant){name, forced, bench->comm};
+    bench->entrants[bench->entrant_count++] = (struct entrant){name, forced, bench->comm, bench->comm};
     return true;
 }
 
@@ -121,18 +218,24 @@ bool bench_open(struct bench *bench, xylem_config *config)
         return false;
     bench->rank = xylem_comm_rank(bench->comm);
     bench->ranks = xylem_comm_size(bench->comm);
-    if (bench->options->root >= bench->ranks)
-        return complain("-r (--root) is %d, but the ranks are 0 to %d", bench->options->root,
-                        bench->ranks - 1);
-    return open_buffers(bench) && gather_identities(bench);
+    bench->min_bytes = bench->options->min_bytes;
+    bench->max_bytes = bench->options->max_bytes;
+    return open_groups(bench) && library_bytes(bench, &bench->library_bytes_at_start) &&
+           gather_identities(bench) && check_root(bench) &&
+           (!bench->options->program || fit_sizes_to_memory(bench)) && check_matrix(bench) &&
+           open_buffers(bench);
 }
 
 bool bench_close(struct bench *bench)
 {
     bool closed = true;
 
-    for (int i = 0; i < bench->entrant_count; i++)
-        closed &= succeeded(bench, xylem_comm_destroy(bench->entrants[i].comm));
+    for (const struct entrant *each = bench->entrants; each < bench->entrants + bench->entrant_count;
+         each++) {
+        if (each->group != each->comm)
+            closed &= succeeded(bench, xylem_comm_destroy(each->group));
+        closed &= succeeded(bench, xylem_comm_destroy(each->comm));
+    }
     closed &= close_buffer(bench, &bench->in);
     closed &= close_buffer(bench, &bench->out);
     free((void *)bench->requests);

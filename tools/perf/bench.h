@@ -11,6 +11,8 @@ enum {
 
 struct identity {
     uint64_t pid;
+    uint64_t group, group_ranks;
+    uint64_t place_on_host; /* known only under the names of nccl-tests, which print it */
     char host[HOST_BYTES];
 };
 
@@ -23,18 +25,21 @@ struct buffer {
 struct entrant {
     const char *name; /* null when nothing is compared */
     bool forced;
-    xylem_comm *comm;
+    xylem_comm *comm;  /* of the whole job */
+    xylem_comm *group; /* for the timed calls; it may be `comm` itself */
 };
 
 struct bench {
     const struct options *options;
     struct entrant entrants[ALGORITHMS];
     int entrant_count;
-    xylem_comm *comm; /* that of the entrant now running */
-    int rank, ranks;
+    xylem_comm *comm;            /* that of the entrant now running */
+    int rank, ranks;             /* in the whole job */
     struct identity *identities; /* one for each rank */
     struct buffer in, out;
-    size_t capacity;          /* of each buffer */
+    size_t min_bytes, max_bytes; /* those of the options, unless memory is too short for them */
+    size_t capacity;             /* of each buffer, without the room for -u */
+    uint64_t library_bytes_at_start;
     xylem_request **requests; /* REQUESTS_PER_CALL for each aggregated call; null when idle */
     uint64_t datasets;        /* made so far; the same on all ranks */
     uint64_t wrong_here;      /* kept apart from the gathered counts, which a faulty library could lose */
@@ -53,6 +58,15 @@ bool succeeded(const struct bench *bench, xylem_status status);
 
 /* Gives every rank all ranks' records, which are a multiple of 8 bytes long. */
 bool bench_gather(const struct bench *bench, const void *mine, void *all, size_t bytes_each);
+
+/* How many of the ranks below `end` have this rank's host name. */
+int ranks_on_this_host(const struct bench *bench, int end);
+
+/* The bytes of each of the two buffers. */
+size_t buffer_bytes(const struct bench *bench);
+
+/* The size of a group on which the collective cannot run, or 0 if it can run on all. */
+int unsuitable_group_size(const struct bench *bench);
 
 /* The distance between the places that successive calls use. It is never 0. */
 size_t slot_bytes(size_t message_bytes);

@@ -1,6 +1,8 @@
 /* The table of collectives. A new one needs a row here, and nothing elsewhere. */
 #include "collectives.h"
 
+#include <string.h>
+
 static xylem_status call_allreduce(const struct trial *t, const void *in, void *out, xylem_request **request)
 {
     return xylem_allreduce(t->comm, in, out, t->count, t->type, t->op, request);
@@ -71,23 +73,55 @@ static xylem_status call_alltoallv(const struct trial *t, const void *in, void *
     return xylem_alltoallv(t->comm, in, t->counts, t->offsets, out, t->counts, t->offsets, t->type, request);
 }
 
+static xylem_status call_alltoallv_by_traffic(const struct trial *t, const void *in, void *out,
+                                              xylem_request **request)
+{
+    return xylem_alltoallv(t->comm, in, t->counts, t->offsets, out, t->received_counts, t->received_offsets,
+                           t->type, request);
+}
+
 static int previous_rank(const struct trial *t)
 {
     return (t->rank + t->ranks - 1) % t->ranks;
 }
 
-/* Round a ring. The receive starts first, because a send may wait for it. */
-static xylem_status call_sendrecv(const struct trial *t, const void *in, void *out, xylem_request **requests)
+/* The receive starts first, because a send may wait for it. */
+static xylem_status exchange(const struct trial *t, const void *in, int to, void *out, int from, size_t count,
+                             xylem_request **requests)
 {
     xylem_request *receive = NULL;
     xylem_status status =
-        xylem_recv(t->comm, out, t->count, t->type, previous_rank(t), 0, requests ? &requests[1] : &receive);
+        xylem_recv(t->comm, out, count, t->type, from, 0, requests ? &requests[1] : &receive);
 
     if (status != XYLEM_OK)
         return status;
-    status = xylem_send(t->comm, in, t->count, t->type, (t->rank + 1) % t->ranks, 0, requests);
+    status = xylem_send(t->comm, in, count, t->type, to, 0, requests);
     xylem_status received = receive ? xylem_wait(receive) : XYLEM_OK;
     return status != XYLEM_OK ? status : received;
+}
+
+static xylem_status call_sendrecv(const struct trial *t, const void *in, void *out, xylem_request **requests)
+{
+    return exchange(t, in, (t->rank + 1) % t->ranks, out, previous_rank(t), t->count, requests);
+}
+
+/* An all-gather made of sends and receives. Each step sends what the last received, so the call blocks. */
+static xylem_status call_hypercube(const struct trial *t, const void *in, void *out, xylem_request **requests)
+{
+    size_t share_bytes = t->count * formats[t->type].bytes;
+    char *shares = out, *own = shares + (size_t)t->rank * share_bytes;
+    xylem_status status = XYLEM_OK;
+
+    (void)requests;
+    if (own != in)
+        memcpy(own, in, share_bytes);
+    for (int held = 1; status == XYLEM_OK && held < t->ranks; held *= 2) {
+        int peer = t->rank ^ held;
+        status = exchange(t, shares + (size_t)(t->rank - t->rank % held) * share_bytes, peer,
+                          shares + (size_t)(peer - peer % held) * share_bytes, peer, t->count * (size_t)held,
+                          NULL);
+    }
+    return status;
 }
 
 static xylem_status call_barrier(const struct trial *t, const void *in, void *out, xylem_request **request)
@@ -252,4 +286,26 @@ const struct collective collectives[] = {
      .bus_factor = whole_message},
     {.name = "barrier", .call = call_barrier, .bus_factor = whole_message},
     {.name = NULL},
+};
+
+const struct collective hypercube = {
+    .name = "hypercube",
+    .input = {OWN_SHARE, EVERY_RANK},
+    .output = {SHARE_PER_RANK, EVERY_RANK},
+    .needs_power_of_two = true,
+    .omits_own_share = true,
+    .call = call_hypercube,
+    .expect = input_of_each,
+    .bus_factor = whole_message,
+};
+
+const struct collective alltoallv_by_traffic = {
+    .name = "alltoallv",
+    .input = {SHARE_PER_RANK, EVERY_RANK},
+    .output = {SHARE_PER_RANK, EVERY_RANK},
+    .by_traffic = true,
+    .never_in_place = true,
+    .call = call_alltoallv_by_traffic,
+    .expect = own_share_of_each,
+    .bus_factor = all_but_own_share,
 };

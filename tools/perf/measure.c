@@ -12,32 +12,45 @@ struct run {
     size_t stride, slots, next_slot;
     size_t width, in_count; /* bytes in an element; elements in this rank's input */
     int out_shares;
+    char *start;    /* of the buffer that holds the inputs */
     char *in, *out; /* of slot 0 */
+    bool one_at_a_time;
+    uint64_t starting_nanoseconds;
 };
+
+/* Calls that are made to block keep the CPU for all their time. */
+static bool times_starts(const struct options *options)
+{
+    return options->cpu_time && options->blocking == BLOCKING_NONE;
+}
 
 static struct run plan_run(struct bench *bench, const struct trial *trial, enum placement placement)
 {
+    const struct options *options = bench->options;
+    size_t misalignment = (size_t)options->unalign * formats[trial->type].bytes;
     struct run run = {
         .bench = bench,
         .trial = trial,
-        .in_place = placement == IN_PLACE,
+        .in_place = placement == IN_PLACE && !trial->collective->never_in_place,
         .stride = slot_bytes(trial_bytes(trial)),
         .width = formats[trial->type].bytes,
-        .in_count = side_count(trial, trial->collective->input),
-        .out_shares = side_shares(trial, trial->collective->output),
-        .in = bench->in.memory,
-        .out = bench->out.memory,
+        .in_count = input_count(trial),
+        .out_shares = output_shares(trial),
+        .in = bench->in.memory + misalignment,
+        .out = bench->out.memory + misalignment,
+        .one_at_a_time = options->blocking == BLOCKING_BARRIER || options->blocking == BLOCKING_WAIT ||
+                         (options->aggregated == 1 && !times_starts(options)),
     };
-    const struct options *options = bench->options;
     size_t calls = ((size_t)options->warmups + (size_t)options->iterations) * (size_t)options->aggregated;
 
     run.slots = calls < bench->capacity / run.stride ? calls : bench->capacity / run.stride;
+    run.start = run.in_place ? run.out : run.in;
     if (run.in_place) {
         /* The smaller buffer is this rank's slice of the larger. */
         size_t own_slice = trial->offsets[trial->rank] * run.width;
         enum extent input = trial->collective->input.extent, output = trial->collective->output.extent;
-        run.in = bench->out.memory + (input < output ? own_slice : 0);
-        run.out = bench->out.memory + (output < input ? own_slice : 0);
+        run.in = run.start + (input < output ? own_slice : 0);
+        run.out = run.start + (output < input ? own_slice : 0);
     }
     return run;
 }
@@ -56,9 +69,12 @@ static bool run_aggregated_calls(struct run *run)
     struct bench *bench = run->bench;
     bool ok = true;
     size_t room = (size_t)bench->options->aggregated * REQUESTS_PER_CALL;
+    uint64_t start = times_starts(bench->options) ? now_nanoseconds() : 0;
 
     for (size_t i = 0; ok && i < room; i += REQUESTS_PER_CALL)
         ok = succeeded(bench, call_next(run, &bench->requests[i]));
+    if (times_starts(bench->options))
+        run->starting_nanoseconds += now_nanoseconds() - start;
     for (size_t i = 0; i < room; i++) {
         if (!bench->requests[i])
             continue;
@@ -69,12 +85,27 @@ static bool run_aggregated_calls(struct run *run)
     return ok;
 }
 
+static bool barrier(const struct bench *bench)
+{
+    return succeeded(bench, xylem_barrier(bench->comm, NULL));
+}
+
+static bool run_blocking_calls(struct run *run)
+{
+    const struct options *options = run->bench->options;
+
+    for (int i = 0; i < options->aggregated; i++) {
+        if (!succeeded(run->bench, call_next(run, NULL)) ||
+            (options->blocking == BLOCKING_BARRIER && !barrier(run->bench)))
+            return false;
+    }
+    return true;
+}
+
 static bool iterate(struct run *run, int iterations)
 {
-    bool blocking = run->bench->options->aggregated == 1;
-
     for (int i = 0; i < iterations; i++) {
-        if (!(blocking ? succeeded(run->bench, call_next(run, NULL)) : run_aggregated_calls(run)))
+        if (!(run->one_at_a_time ? run_blocking_calls(run) : run_aggregated_calls(run)))
             return false;
     }
     return true;
@@ -93,23 +124,48 @@ uint64_t now_nanoseconds(void)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
+/* The clock is read between iterations only if a flag needs it, since that takes as long as a small call. */
+static bool time_iterations(struct run *run, struct sample *sample, uint64_t *laps)
+{
+    const struct options *options = run->bench->options;
+    bool pauses = options->blocking == BLOCKING_UNTIMED_BARRIER;
+    int at_once = laps || pauses ? 1 : options->iterations;
+    uint64_t start = now_nanoseconds();
+
+    run->starting_nanoseconds = 0;
+    for (int done = 0; done < options->iterations; done += at_once) {
+        if (!iterate(run, at_once))
+            return false;
+        uint64_t end = now_nanoseconds();
+        sample->nanoseconds += end - start;
+        if (laps)
+            laps[done] = end - start;
+        if (pauses && !barrier(run->bench))
+            return false;
+        start = pauses ? now_nanoseconds() : end;
+    }
+    sample->cpu_nanoseconds = times_starts(options) ? run->starting_nanoseconds : sample->nanoseconds;
+    return true;
+}
+
+/* nccl-tests makes one untimed call even with -w 0, so its first line never includes the connecting. */
+static bool warm_up(struct run *run)
+{
+    const struct options *options = run->bench->options;
+    return iterate(run, options->program && options->warmups == 0 ? 1 : options->warmups);
+}
+
 static bool time_calls(struct run *run, struct sample *sample, struct measurement *result)
 {
     struct bench *bench = run->bench;
     struct dataset data = dataset_of(run->trial, bench->datasets++);
     xylem_stats before = {.size = sizeof before}, after = {.size = sizeof after};
 
-    data_fill(&data, (struct origin){bench->rank, 0}, run->in_place ? bench->out.memory : bench->in.memory,
+    data_fill(&data, (struct origin){run->trial->rank, 0}, run->start,
               run->slots * run->stride / formats[data.type].bytes);
-    if (!iterate(run, bench->options->warmups) || !succeeded(bench, xylem_barrier(bench->comm, NULL)) ||
-        !succeeded(bench, xylem_comm_stats(bench->comm, &before)))
-        return false;
-
-    uint64_t start = now_nanoseconds();
-    bool ok = iterate(run, bench->options->iterations);
-    sample->nanoseconds = now_nanoseconds() - start;
-
-    if (!ok || !succeeded(bench, xylem_comm_stats(bench->comm, &after)))
+    if (!warm_up(run) || !barrier(bench) || !succeeded(bench, xylem_comm_stats(run->trial->comm, &before)) ||
+        !time_iterations(run, sample, result->laps.own) ||
+        !succeeded(bench, xylem_comm_stats(run->trial->comm, &after)))
         return false;
     sample->bytes_sent = after.bytes_sent - before.bytes_sent;
     sample->bytes_copied = after.bytes_copied - before.bytes_copied;
@@ -127,7 +183,7 @@ static void prepare_slot(const struct run *run, size_t slot)
     size_t offset = slot * run->stride;
 
     for (int share = 0; share < run->out_shares; share++) {
-        struct span span = side_share(trial, trial->collective->output, share);
+        struct span span = output_share(trial, share);
         data_poison(&data, trial->collective->expect(trial, share),
                     run->out + offset + span.offset * run->width, span.count);
     }
@@ -143,7 +199,7 @@ static uint64_t count_wrong_in_slot(const struct run *run, size_t slot)
     uint64_t wrong = 0;
 
     for (int share = 0; share < run->out_shares; share++) {
-        struct span span = side_share(trial, trial->collective->output, share);
+        struct span span = output_share(trial, share);
         wrong += data_count_wrong(&data, trial->collective->expect(trial, share),
                                   run->out + offset + span.offset * run->width, span.count);
     }
@@ -170,13 +226,24 @@ static bool check_calls(struct run *run, struct sample *sample)
     return true;
 }
 
-static double average_nanoseconds(const struct bench *bench, const struct sample *samples)
+static double whole_time(const struct sample *sample)
 {
-    double first = (double)samples[0].nanoseconds;
+    return (double)sample->nanoseconds;
+}
+
+static double cpu_time(const struct sample *sample)
+{
+    return (double)sample->cpu_nanoseconds;
+}
+
+static double average_nanoseconds(const struct bench *bench, const struct sample *samples,
+                                  double (*time_of)(const struct sample *))
+{
+    double first = time_of(&samples[0]);
     double averages[AVERAGE_KINDS] = {[AVERAGE_RANK_0] = first, [AVERAGE_MIN] = first};
 
     for (int rank = 0; rank < bench->ranks; rank++) {
-        double time = (double)samples[rank].nanoseconds;
+        double time = time_of(&samples[rank]);
         averages[AVERAGE_MEAN] += time / bench->ranks;
         averages[AVERAGE_MIN] = fmin(averages[AVERAGE_MIN], time);
         averages[AVERAGE_MAX] = fmax(averages[AVERAGE_MAX], time);
@@ -187,10 +254,12 @@ static double average_nanoseconds(const struct bench *bench, const struct sample
 static void summarize(const struct bench *bench, const struct trial *trial, struct measurement *result)
 {
     result->calls = (double)bench->options->iterations * bench->options->aggregated;
-    double nanoseconds = average_nanoseconds(bench, result->samples) / result->calls;
+    double nanoseconds = average_nanoseconds(bench, result->samples, whole_time) / result->calls;
+    size_t omitted = trial->collective->omits_own_share ? trial->count * formats[trial->type].bytes : 0;
 
     result->microseconds = nanoseconds / 1000;
-    result->algbw = nanoseconds > 0 ? (double)trial_bytes(trial) / nanoseconds : 0;
+    result->cpu_microseconds = average_nanoseconds(bench, result->samples, cpu_time) / result->calls / 1000;
+    result->algbw = nanoseconds > 0 ? (double)(trial_bytes(trial) - omitted) / nanoseconds : 0;
     result->busbw = result->algbw * trial->collective->bus_factor(trial->ranks);
     for (const struct sample *sample = result->samples; sample < result->samples + bench->ranks; sample++) {
         result->most_sent = fmax(result->most_sent, (double)sample->bytes_sent / result->calls);
@@ -205,14 +274,20 @@ bool measure(struct bench *bench, const struct trial *trial, enum placement plac
     struct run run = plan_run(bench, trial, placement);
     struct sample mine = {0};
 
-    *result = (struct measurement){.samples = result->samples};
-    if (run.in_place && trial->collective->never_in_place)
+    *result = (struct measurement){.samples = result->samples, .laps = result->laps};
+    /* Harnesses of nccl-tests read numbers in both halves of a line, so there two buffers are timed again. */
+    if (placement == IN_PLACE && trial->collective->never_in_place && !bench->options->program)
         return true;
     result->taken = true;
     result->checked = bench->options->checks > 0 && trial->collective->expect;
     if (!time_calls(&run, &mine, result) || !check_calls(&run, &mine) ||
-        !bench_gather(bench, &mine, result->samples, sizeof mine))
+        !bench_gather(bench, &mine, result->samples, sizeof mine) || !laps_gather(bench, &result->laps))
         return false;
     summarize(bench, trial, result);
     return true;
+}
+
+double shown_microseconds(const struct options *options, const struct measurement *result)
+{
+    return options->cpu_time ? result->cpu_microseconds : result->microseconds;
 }

@@ -3,6 +3,7 @@
 #define PERF_MEASURE_H
 
 #include "bench.h"
+#include "laps.h"
 
 enum placement {
     OUT_OF_PLACE,
@@ -17,13 +18,16 @@ enum {
 /* One rank's totals over the timed calls, and the wrong elements of the checked ones. */
 struct sample {
     uint64_t nanoseconds, bytes_sent, bytes_copied, wrong;
+    uint64_t cpu_nanoseconds; /* with -C, the part that went into starting the calls */
 };
 
 struct measurement {
     struct sample *samples;        /* one for each rank; the caller provides the room */
+    struct laps laps;              /* with -I; the caller opens it */
     bool taken;                    /* false for a placement that the collective lacks */
     double calls;                  /* that each sample covers */
     double microseconds;           /* for one call, averaged over ranks as -a says */
+    double cpu_microseconds;       /* likewise, with -C */
     double algbw, busbw;           /* GB/s */
     double most_sent, most_copied; /* bytes for one call, on the busiest rank */
     bool checked;
@@ -33,6 +37,9 @@ struct measurement {
 
 bool measure(struct bench *bench, const struct trial *trial, enum placement placement,
              struct measurement *result);
+
+/* What the time column shows. */
+double shown_microseconds(const struct options *options, const struct measurement *result);
 
 uint64_t now_nanoseconds(void);
 

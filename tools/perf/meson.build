@@ -8,7 +8,9 @@ xylem_perf = executable(
   perf_survey_sources,
   files('hosts.c', 'links.c', 'links_json.c', 'pair.c'),
   files('bench.c', 'collectives.c', 'json.c', 'main.c', 'measure.c', 'options.c'),
-  files('row.c', 'table.c', 'trial.c', 'usage.c'),
+  files('footprint.c', 'laps.c', 'row.c', 'settle.c', 'table.c', 'traffic.c', 'trial.c'),
+  files('usage.c', 'values.c'),
+  files('nccl_json.c', 'nccl_programs.c', 'nccl_table.c', 'nccl_variables.c'),
   # The rule for a slow link and JSON's escapes are compiled in. For all else, the command uses the public API.
   files('../../lib/tuning/grades.c', '../../lib/util/json.c'),
   include_directories: internal_include,
@@ -16,3 +18,32 @@ xylem_perf = executable(
   install: true,
   install_rpath: '$ORIGIN/..' / get_option('libdir') + ':' + get_option('prefix') / get_option('libdir'),
 )
+
+# In bin, these would hide the real nccl-tests. They are relative where they can be, so that the prefix can move.
+perf_links = get_option('libexecdir') / 'xylem/nccl-tests'
+perf_prefix = get_option('prefix')
+if not perf_links.startswith('/')
+  perf_prefix = ''
+  foreach folder : perf_links.split('/')
+    perf_prefix = perf_prefix / '..'
+  endforeach
+endif
+foreach name : [
+  'all_gather',
+  'all_reduce',
+  'alltoall',
+  'alltoallv',
+  'broadcast',
+  'gather',
+  'hypercube',
+  'reduce',
+  'reduce_scatter',
+  'scatter',
+  'sendrecv',
+]
+  install_symlink(
+    name + '_perf',
+    install_dir: perf_links,
+    pointing_to: perf_prefix / get_option('bindir') / 'xylem-perf',
+  )
+endforeach

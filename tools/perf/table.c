@@ -6,41 +6,60 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <time.h>
 
 enum {
     TIME_WIDTH = 9
 };
 
-static void print_settings(const struct bench *bench)
+static void print_settings(FILE *to, const struct bench *bench)
 {
     const struct options *options = bench->options;
     bool by_factor = options->step_factor > 1;
 
-    printf("# xylem-perf %s: %s on %d rank%s\n", xylem_version(), options->collective->name, bench->ranks,
-           bench->ranks == 1 ? "" : "s");
-    printf("# minBytes %zu maxBytes %zu step: %zu(%s) warmup iters: %d iters: %d agg iters: %d validation: "
-           "%d memory: %s\n#\n",
-           options->min_bytes, options->max_bytes,
-           by_factor ? (size_t)options->step_factor : options->step_bytes, by_factor ? "factor" : "bytes",
-           options->warmups, options->iterations, options->aggregated, options->checks,
-           memory_names[options->memory][0]);
+    fprintf(to, "# xylem-perf %s: %s on %d rank%s\n", xylem_version(), options->collective->name,
+            bench->ranks, bench->ranks == 1 ? "" : "s");
+    fprintf(to,
+            "# minBytes %zu maxBytes %zu step: %zu(%s) warmup iters: %d iters: %d agg iters: %d validation: "
+            "%d memory: %s\n#\n",
+            options->min_bytes, options->max_bytes,
+            by_factor ? (size_t)options->step_factor : options->step_bytes, by_factor ? "factor" : "bytes",
+            options->warmups, options->iterations, options->aggregated, options->checks,
+            memory_names[options->memory][0]);
     for (int rank = 0; rank < bench->ranks; rank++)
-        printf("#  Rank %2d Pid %6" PRIu64 " on %.*s\n", rank, bench->identities[rank].pid, HOST_BYTES,
-               bench->identities[rank].host);
+        fprintf(to, "#  Rank %2d Pid %6" PRIu64 " on %.*s\n", rank, bench->identities[rank].pid, HOST_BYTES,
+                bench->identities[rank].host);
 }
 
 #define TRIAL_HEADS "#%10s %11s %8s %5s %4s"
 #define PLACEMENT_HEADS " %9s %7s %7s %6s"
-#define TRAFFIC_HEADS "  %-9s %-9s %10s %10s\n"
+#define TRAFFIC_HEADS "  %-9s %-9s %10s %10s"
+#define LAP_HEADS " %9s %9s %9s %7s"
 
-static void print_plain_heads(void)
+/* The columns of -I and -S come last, so that they move no other. */
+static void end_heads(FILE *to, const struct options *options, bool units)
 {
-    printf("#\n#%56s%31s%53s\n", "out-of-place", "in-place", "busiest rank");
-    printf(TRIAL_HEADS PLACEMENT_HEADS PLACEMENT_HEADS TRAFFIC_HEADS, "size", "count", "type", "redop",
-           "root", "time", "algbw", "busbw", "#wrong", "time", "algbw", "busbw", "#wrong", "algorithm",
-           "transport", "sent", "copied");
-    printf(TRIAL_HEADS PLACEMENT_HEADS PLACEMENT_HEADS TRAFFIC_HEADS, "(B)", "(elements)", "", "", "", "(us)",
-           "(GB/s)", "(GB/s)", "", "(us)", "(GB/s)", "(GB/s)", "", "", "", "(B/call)", "(B/call)");
+    for (int placement = 0; options->laps && placement < PLACEMENTS; placement++) {
+        if (units)
+            fprintf(to, LAP_HEADS, "(us)", "(us)", "(us)", "(%)");
+        else
+            fprintf(to, LAP_HEADS, "i_min", "i_max", "i_p99", "i_cv%");
+    }
+    fputs(options->timestamps && !units ? "  timestamp\n" : "\n", to);
+}
+
+static void print_plain_heads(FILE *to, const struct options *options)
+{
+    const char *time = options->cpu_time ? "cputime" : "time";
+
+    fprintf(to, "#\n#%56s%31s%53s\n", "out-of-place", "in-place", "busiest rank");
+    fprintf(to, TRIAL_HEADS PLACEMENT_HEADS PLACEMENT_HEADS TRAFFIC_HEADS, "size", "count", "type", "redop",
+            "root", time, "algbw", "busbw", "#wrong", time, "algbw", "busbw", "#wrong", "algorithm",
+            "transport", "sent", "copied");
+    end_heads(to, options, false);
+    fprintf(to, TRIAL_HEADS PLACEMENT_HEADS PLACEMENT_HEADS TRAFFIC_HEADS, "(B)", "(elements)", "", "", "",
+            "(us)", "(GB/s)", "(GB/s)", "", "(us)", "(GB/s)", "(GB/s)", "", "", "", "(B/call)", "(B/call)");
+    end_heads(to, options, true);
 }
 
 static int column_width(const struct entrant *entrant)
@@ -49,36 +68,39 @@ static int column_width(const struct entrant *entrant)
     return length > TIME_WIDTH ? length : TIME_WIDTH;
 }
 
-static void print_comparison_heads(const struct bench *bench)
+static void print_comparison_heads(FILE *to, const struct bench *bench)
 {
-    printf("#\n# Microseconds a call, out of place. * marks the best; - an algorithm that does not apply.\n");
-    printf(TRIAL_HEADS, "size", "count", "type", "redop", "root");
+    fprintf(
+        to,
+        "#\n# Microseconds a call, out of place. * marks the best; - an algorithm that does not apply.\n");
+    fprintf(to, TRIAL_HEADS, "size", "count", "type", "redop", "root");
     for (int i = 0; i < bench->entrant_count; i++)
-        printf(" %*s ", column_width(&bench->entrants[i]), bench->entrants[i].name);
-    printf(" %6s%s\n", "#wrong", bench->entrants[0].forced ? "" : "  auto-chose");
+        fprintf(to, " %*s ", column_width(&bench->entrants[i]), bench->entrants[i].name);
+    fprintf(to, " %6s%s", "#wrong", bench->entrants[0].forced ? "" : "  auto-chose");
+    end_heads(to, bench->options, false);
 }
 
-void table_begin(const struct bench *bench)
+static void table_begin(FILE *to, const struct bench *bench)
 {
-    print_settings(bench);
+    print_settings(to, bench);
     if (bench->options->algorithms)
-        print_comparison_heads(bench);
+        print_comparison_heads(to, bench);
     else
-        print_plain_heads();
-    fflush(stdout);
+        print_plain_heads(to, bench->options);
+    fflush(to);
 }
 
-static void print_time(int width, double microseconds)
+static void print_time(FILE *to, int width, double microseconds)
 {
-    printf(" %*.*f", width, microseconds < 10000 ? 2 : 0, microseconds);
+    fprintf(to, " %*.*f", width, microseconds < 10000 ? 2 : 0, microseconds);
 }
 
-static void print_wrong(bool checked, uint64_t wrong)
+static void print_wrong(FILE *to, bool checked, uint64_t wrong)
 {
     if (checked)
-        printf(" %6" PRIu64, wrong);
+        fprintf(to, " %6" PRIu64, wrong);
     else
-        printf(" %6s", "N/A");
+        fprintf(to, " %6s", "N/A");
 }
 
 /* An emulated or rate-limited link is slower than two decimals can show. */
@@ -87,30 +109,44 @@ static int bandwidth_decimals(double bandwidth)
     return bandwidth > 0 && bandwidth < 0.1 ? 4 : 2;
 }
 
-static void print_placement(const struct measurement *result)
+static void print_placement(FILE *to, const struct options *options, const struct measurement *result)
 {
     if (!result->taken) {
-        printf(PLACEMENT_HEADS, "N/A", "N/A", "N/A", "N/A");
+        fprintf(to, PLACEMENT_HEADS, "N/A", "N/A", "N/A", "N/A");
         return;
     }
-    print_time(TIME_WIDTH, result->microseconds);
-    printf(" %7.*f %7.*f", bandwidth_decimals(result->algbw), result->algbw,
-           bandwidth_decimals(result->busbw), result->busbw);
-    print_wrong(result->checked, result->wrong);
+    print_time(to, TIME_WIDTH, shown_microseconds(options, result));
+    fprintf(to, " %7.*f %7.*f", bandwidth_decimals(result->algbw), result->algbw,
+            bandwidth_decimals(result->busbw), result->busbw);
+    print_wrong(to, result->checked, result->wrong);
 }
 
-static void print_plain(const struct measurement results[PLACEMENTS])
+static void print_laps(FILE *to, const struct measurement *result)
+{
+    if (!result->taken) {
+        fprintf(to, LAP_HEADS, "N/A", "N/A", "N/A", "N/A");
+        return;
+    }
+    print_time(to, TIME_WIDTH, result->laps.least);
+    print_time(to, TIME_WIDTH, result->laps.most);
+    print_time(to, TIME_WIDTH, result->laps.p99);
+    fprintf(to, " %7.2f", result->laps.variation);
+}
+
+static void print_plain(FILE *to, const struct options *options, const struct measurement results[PLACEMENTS])
 {
     const struct measurement *out = &results[OUT_OF_PLACE], *in = &results[IN_PLACE];
 
-    print_placement(out);
-    print_placement(in);
+    print_placement(to, options, out);
+    print_placement(to, options, in);
     /* Rounding up lets 0 mean none at all. */
-    printf("  %-9s %-9s %10.0f %10.0f", out->algorithm, out->transports,
-           ceil(fmax(out->most_sent, in->most_sent)), ceil(fmax(out->most_copied, in->most_copied)));
+    fprintf(to, "  %-9s %-9s %10.0f %10.0f", out->algorithm, out->transports,
+            ceil(fmax(out->most_sent, in->most_sent)), ceil(fmax(out->most_copied, in->most_copied)));
+    for (int placement = 0; options->laps && placement < PLACEMENTS; placement++)
+        print_laps(to, &results[placement]);
 }
 
-static void print_comparison(const struct bench *bench, const struct row *row)
+static void print_comparison(FILE *to, const struct bench *bench, const struct row *row)
 {
     const struct measurement *first = &row->results[0][OUT_OF_PLACE];
     uint64_t wrong = 0;
@@ -119,39 +155,63 @@ static void print_comparison(const struct bench *bench, const struct row *row)
         const struct entrant *entrant = &bench->entrants[i];
         const struct measurement *results = row->results[i];
         if (was_replaced(entrant, results))
-            printf(" %*s", column_width(entrant), "-");
+            fprintf(to, " %*s", column_width(entrant), "-");
         else
-            print_time(column_width(entrant), results[OUT_OF_PLACE].microseconds);
-        putchar(entrant == row->best.entrant ? '*' : ' ');
+            print_time(to, column_width(entrant), results[OUT_OF_PLACE].microseconds);
+        fputc(entrant == row->best.entrant ? '*' : ' ', to);
         wrong += results[OUT_OF_PLACE].wrong + results[IN_PLACE].wrong;
     }
-    print_wrong(first->checked, wrong);
+    print_wrong(to, first->checked, wrong);
     if (!bench->entrants[0].forced)
-        printf("  %s", first->algorithm);
+        fprintf(to, "  %s", first->algorithm);
 }
 
-void table_row(const struct bench *bench, const struct trial *trial, const struct row *row)
+static void table_row(FILE *to, const struct bench *bench, const struct trial *trial, const struct row *row,
+                      bool first)
 {
+    (void)first;
     if (row_is_crossover(row))
-        printf("# crossover: %s overtakes %s between %zu and %zu bytes\n", row->best.entrant->name,
-               row->earlier.entrant->name, row->earlier.bytes, row->best.bytes);
-    printf("%11zu %11zu %8s %5s %4d", trial_bytes(trial), trial->count, trial_type_name(trial),
-           trial_op_name(trial), trial->root);
+        fprintf(to, "# crossover: %s overtakes %s between %zu and %zu bytes\n", row->best.entrant->name,
+                row->earlier.entrant->name, row->earlier.bytes, row->best.bytes);
+    fprintf(to, "%11zu %11zu %8s %5s %4d", trial_bytes(trial), trial->count, trial_type_name(trial),
+            trial_op_name(trial), trial->root);
     if (bench->options->algorithms)
-        print_comparison(bench, row);
+        print_comparison(to, bench, row);
     else
-        print_plain(row->results[0]);
-    putchar('\n');
-    fflush(stdout);
+        print_plain(to, bench->options, row->results[0]);
+    if (bench->options->timestamps) {
+        fputs("  ", to);
+        put_timestamp(to);
+    }
+    fputc('\n', to);
+    fflush(to);
 }
 
-void table_end(const struct totals *totals)
+static void table_end(FILE *to, const struct bench *bench, const struct totals *totals, const char *error)
 {
     const char *verdict = totals->wrong > 0 ? "FAILED" : "OK";
 
-    printf("# Out of bounds values : %" PRIu64 " %s\n", totals->wrong,
-           totals->checked ? verdict : "(not checked)");
-    printf("# Avg bus bandwidth    : %g\n#\n", totals->mean_busbw);
+    if (error)
+        return;
+    fprintf(to, "# Out of bounds values : %" PRIu64 " %s\n", totals->wrong,
+            totals->checked ? verdict : "(not checked)");
+    fprintf(to, "# Avg bus bandwidth    : %g\n", totals->mean_busbw);
+    if (bench->options->memory_usage)
+        print_memory_usage(to, "Memory usage", &totals->memory);
+    fputs("#\n", to);
+}
+
+const struct format own_table = {table_begin, table_row, table_end};
+
+void put_timestamp(FILE *to)
+{
+    char text[sizeof "2000-01-01 00:00:00"] = "";
+    time_t now = time(NULL);
+    struct tm fields;
+
+    if (localtime_r(&now, &fields))
+        strftime(text, sizeof text, TIMESTAMP_FORMAT, &fields);
+    fputs(text, to);
 }
 
 bool table_flush(void)

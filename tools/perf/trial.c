@@ -1,10 +1,6 @@
 /* Divides a trial's message into the ranks' shares. */
 #include "collectives.h"
 
-enum {
-    EVEN_SHARE_GRAIN = 16 /* bytes; nccl-tests rounds shares down to this */
-};
-
 bool has_root(const struct collective *collective)
 {
     return collective->input.holders != EVERY_RANK || collective->output.holders != EVERY_RANK;
@@ -25,10 +21,51 @@ static size_t elements_before(const struct trial *trial, int share)
     return ((size_t)share - place) * trial->count + trial->count * place * (place + 1) / (ranks + 1);
 }
 
+size_t trial_total_bytes(const struct trial *trial)
+{
+    size_t shares = is_divided(trial->collective) ? (size_t)trial->ranks : 1;
+    return shares * trial->count * formats[trial->type].bytes;
+}
+
+static size_t count_between(const struct trial *trial, int from, int to)
+{
+    return traffic_between(trial->traffic, trial->ranks, trial_total_bytes(trial), from, to) /
+           formats[trial->type].bytes;
+}
+
+static struct span share_by_traffic(const struct trial *trial, int holder, int share)
+{
+    struct span span = {0, count_between(trial, holder, share)};
+
+    for (int earlier = 0; earlier < share; earlier++)
+        span.offset += count_between(trial, holder, earlier);
+    return span;
+}
+
+static void divide_by_traffic(struct trial *trial)
+{
+    size_t sent = 0, received = 0;
+
+    if (trial->traffic->matrix)
+        trial->count = 0;
+    trial->peak_bytes = traffic_peak(trial->traffic, trial->ranks, trial_total_bytes(trial));
+    for (int rank = 0; rank < trial->ranks; rank++) {
+        trial->offsets[rank] = sent;
+        trial->counts[rank] = count_between(trial, trial->rank, rank);
+        sent += trial->counts[rank];
+        trial->received_offsets[rank] = received;
+        trial->received_counts[rank] = count_between(trial, rank, trial->rank);
+        received += trial->received_counts[rank];
+    }
+}
+
 /* In an all-to-all each rank starts one share further on. All then hold the same total, and two ranks trade
  * equal amounts, as a call in place needs. */
 struct span trial_share(const struct trial *trial, int holder, int share)
 {
+    if (trial->collective->by_traffic)
+        return share_by_traffic(trial, holder, share);
+
     int first = trial->collective->input.extent == trial->collective->output.extent ? holder : 0;
     size_t start = elements_before(trial, first + share);
 
@@ -42,9 +79,13 @@ void trial_resize(struct trial *trial, size_t bytes)
 
     if (is_divided(trial->collective)) {
         bytes /= (size_t)trial->ranks;
-        bytes -= trial->collective->uneven ? 0 : bytes % EVEN_SHARE_GRAIN;
+        bytes -= trial->collective->uneven ? 0 : bytes % SHARE_GRAIN;
     }
     trial->count = bytes / width;
+    if (trial->collective->by_traffic) {
+        divide_by_traffic(trial);
+        return;
+    }
     for (int rank = 0; rank < trial->ranks; rank++) {
         struct span share = trial_share(trial, trial->rank, rank);
         trial->counts[rank] = share.count;
@@ -52,22 +93,35 @@ void trial_resize(struct trial *trial, size_t bytes)
     }
 }
 
-int side_shares(const struct trial *trial, struct side side)
+static int side_shares(const struct trial *trial, struct side side)
 {
     if (side.holders == (trial->rank == trial->root ? ALL_BUT_ROOT : ROOT_ONLY))
         return 0;
     return side.extent == SHARE_PER_RANK ? trial->ranks : side.extent == OWN_SHARE;
 }
 
-struct span side_share(const struct trial *trial, struct side side, int share)
+static struct span side_share(const struct trial *trial, struct side side, int share)
 {
     if (side.extent == OWN_SHARE)
         return (struct span){0, trial->counts[trial->rank]};
     return (struct span){trial->offsets[share], trial->counts[share]};
 }
 
-size_t side_count(const struct trial *trial, struct side side)
+int output_shares(const struct trial *trial)
 {
+    return side_shares(trial, trial->collective->output);
+}
+
+struct span output_share(const struct trial *trial, int share)
+{
+    if (trial->collective->by_traffic)
+        return (struct span){trial->received_offsets[share], trial->received_counts[share]};
+    return side_share(trial, trial->collective->output, share);
+}
+
+size_t input_count(const struct trial *trial)
+{
+    struct side side = trial->collective->input;
     int shares = side_shares(trial, side);
 
     if (shares == 0)
@@ -78,8 +132,7 @@ size_t side_count(const struct trial *trial, struct side side)
 
 size_t trial_bytes(const struct trial *trial)
 {
-    size_t shares = is_divided(trial->collective) ? (size_t)trial->ranks : 1;
-    return shares * trial->count * formats[trial->type].bytes;
+    return trial->collective->by_traffic ? trial->peak_bytes : trial_total_bytes(trial);
 }
 
 const char *trial_type_name(const struct trial *trial)

@@ -9,6 +9,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ import tap
 
 RUN, PERF, FAULTY_PERF = (os.path.abspath(path) for path in sys.argv[1:4])
 QUICK = "-n 2 -w 1"
+DELAY_US = 200_000  # of the faulty build's slow calls
 PLACEMENTS = ("out_of_place", "in_place")
 
 
@@ -87,6 +89,13 @@ def test_bad_usage_is_refused_with_its_cause() -> None:
         "allreduce -a 4": "rank0 mean min max",
         "allreduce -g 8": "xylem-run -n",
         "allreduce -t 2": "xylem-run -n",
+        "allreduce -G 1": "no CUDA graphs",
+        "allreduce --stream-null 1": "no CUDA streams",
+        "allreduce --device_cta_count many": "--device_cta_count got 'many'",
+        "allreduce -z 4": "none barrier wait untimed-barrier",
+        "allreduce -I 1 -K 20": "skips all 20 iterations",
+        "allreduce -A all -I 1": "no columns for -I",
+        "links -z 1": "-z does not apply to links",
         "allreduce -T soon": "soon",
         "allreduce -b": "-b needs a value",
         "allreduce -Zq": "unknown option '-Z'",
@@ -132,6 +141,60 @@ def test_long_names_and_aliases_select_what_they_name() -> None:
         "memory": "register",
     }
     assert {name: report[name] for name in expected} == expected
+
+
+def test_the_gpu_flags_of_nccl_tests_are_taken_where_they_ask_for_nothing() -> None:
+    for flags in (
+        "-g 1 -t 1 -p 1 -G 0 -y 0 -x 0 -D 0 -z 0 -C 0 -S 0 -M 0 -u 0 -I 0 -K 0",
+        "--parallel_init 0 --blocking 0 --cudagraph 0 --stream_null 0 --cta_policy 0 --device_cta_count 16",
+    ):
+        outcome = perf(f"all_reduce_perf -e 64 {flags} {QUICK}")
+        assert outcome.column(WRONG) == ["0"] and outcome.column(-1) == outcome.column(COPIED)
+
+
+def test_blocking_decides_where_calls_wait_and_barriers_fall() -> None:
+    for flags, iteration in {
+        "-z 0": "call",
+        "-z 0 -C 1": "start",
+        "-z 0 -m 2": "start start",
+        "-z 1 -m 2": "call barrier call barrier",
+        "-z 2 -m 2": "call call",
+        "-z 3 -m 2": "start start barrier",
+    }.items():
+        seen = perf(f"allreduce -e 64 -n 3 -w 0 -c 0 {flags}", FAULT="watched").err.replace("+0", "")
+        assert seen.split() == ["barrier", *iteration.split() * 3] * 2 + ["barrier"], flags
+
+
+def test_barriers_between_calls_stay_out_of_the_algorithm_and_traffic_columns() -> None:
+    for blocking in (1, 3):
+        outcome = perf(f"allreduce -e 96K -z {blocking} {QUICK}", ranks=3, XYLEM_ALGORITHM="ring")
+        assert (outcome.column(ALGORITHM), outcome.column(SENT)) == (["ring"], [str(98304 * 4 // 3)])
+
+
+def test_each_time_covers_what_its_flag_says() -> None:
+    def timed(flags: str, fault: str) -> Any:
+        report = perf_json(f"allreduce -e 64 -n 1 -w 0 -c 0 {flags}", ranks=1, FAULT=fault)[1]
+        return report["results"][0]["out_of_place"]
+
+    assert timed("-z 3", "slow-barrier")["time_us"] < DELAY_US <= timed("-z 1", "slow-barrier")["time_us"]
+    started = timed("-C 1", "slow-wait")
+    assert 0 < started["cpu_time_us"] <= started["time_us"] - DELAY_US
+
+
+def test_unalign_moves_both_buffers_by_whole_elements() -> None:
+    outcome = perf(f"allreduce -e 4K -u 3 {QUICK}", FAULT="watched")
+    assert set(outcome.err.split()) == {"barrier", "call+12+12"}
+    for name in ("reduce_scatter", "allgather"):
+        assert perf_json(f"{name} -e 4K -u 5 -d int8,double -R 0 {QUICK}")[1]["wrong"] == 0
+
+
+def test_further_figures_come_after_the_usual_columns() -> None:
+    outcome, report = perf_json(f"allreduce -e 1M -I 1 -S 1 -M 1 -C 1 {QUICK}")
+    timed = report["results"][0]["in_place"]
+    assert abs(float(outcome.column(TIME + 4)[0]) - timed["cpu_time_us"]) <= 0.5
+    assert abs(float(outcome.column(COPIED + 5)[0]) - timed["per_iter"]["min_us"]) <= 0.5
+    datetime.fromisoformat(f"{outcome.column(COPIED + 9)[0]} {outcome.column(COPIED + 10)[0]}")
+    assert report["memory_usage"]["buffers"] == 2 << 20 and "User-Allocated 2.00 MB" in outcome.out
 
 
 def test_table_has_the_columns_and_footer_of_nccl_tests() -> None:

@@ -1,11 +1,19 @@
-/* Stands in front of the library's collectives and the host's name, and spoils one of them as $FAULT says. */
+/* Stands in front of the library's collectives and the host's name and memory, and spoils one of them as
+ * $FAULT says. */
 #include <xylem.h>
 
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
+
+enum {
+    SMALL_HOST_BYTES = 8 << 20,
+    ALIGNMENT = 64,
+    SLOW_MICROSECONDS = 200000
+};
 
 typedef xylem_status allreduce_call(xylem_comm *, const void *, void *, size_t, xylem_type, xylem_op,
                                     xylem_request **);
@@ -18,8 +26,37 @@ static bool fault_is(const char *name)
 
 int gethostname(char *name, size_t len)
 {
-    snprintf(name, len, "%s", fault_is("odd-host") ? "\"a\\\n\xc3\xa9\xff\xc3" : "localhost");
+    const char *host = fault_is("small-host") ? "small.example" : "localhost";
+
+    snprintf(name, len, "%s", fault_is("odd-host") ? "\"a\\\n\xc3\xa9\xff\xc3" : host);
     return 0;
+}
+
+long get_phys_pages(void)
+{
+    return fault_is("small-host") ? SMALL_HOST_BYTES / sysconf(_SC_PAGESIZE) : sysconf(_SC_PHYS_PAGES);
+}
+
+/* Under FAULT=watched nothing goes wrong, and rank 0 tells of its calls on standard error. */
+static bool is_watched(const xylem_comm *comm)
+{
+    return fault_is("watched") && xylem_comm_rank(comm) == 0;
+}
+
+xylem_status xylem_barrier(xylem_comm *comm, xylem_request **request)
+{
+    if (is_watched(comm))
+        fputs("barrier\n", stderr);
+    if (fault_is("slow-barrier"))
+        usleep(SLOW_MICROSECONDS);
+    return ((__typeof__(xylem_barrier) *)dlsym(RTLD_NEXT, "xylem_barrier"))(comm, request);
+}
+
+xylem_status xylem_wait(xylem_request *request)
+{
+    if (fault_is("slow-wait"))
+        usleep(SLOW_MICROSECONDS);
+    return ((__typeof__(xylem_wait) *)dlsym(RTLD_NEXT, "xylem_wait"))(request);
 }
 
 /* Only the last element of the last rank's blocking float32 calls goes wrong. */
@@ -28,6 +65,9 @@ xylem_status xylem_allreduce(xylem_comm *comm, const void *in, void *out, size_t
 {
     allreduce_call *real = (allreduce_call *)dlsym(RTLD_NEXT, "xylem_allreduce");
 
+    if (type == XYLEM_FLOAT32 && is_watched(comm))
+        fprintf(stderr, "%s+%d+%d\n", request ? "start" : "call", (int)((uintptr_t)in % ALIGNMENT),
+                (int)((uintptr_t)out % ALIGNMENT));
     if (type == XYLEM_FLOAT32 && fault_is("refused"))
         return real(comm, in, out, count, type, XYLEM_BAND, request);
     if (type != XYLEM_FLOAT32 || count == 0 || request || xylem_comm_rank(comm) != xylem_comm_size(comm) - 1)
