@@ -25,6 +25,15 @@ test(
   timeout: 300,
 )
 
+test(
+  'perf-as-nccl-tests',
+  find_program('as_nccl_tests.py'),
+  args: [xylem_run, xylem_perf, faulty_perf],
+  protocol: 'tap',
+  suite: 'unit',
+  timeout: 300,
+)
+
 if 'libfabric' in modules and 'shm' in transport_names
   test(
     'perf-links',
