@@ -10,6 +10,10 @@ import pytest
 from projects import CHECKOUT, QUICK, Prefix, assert_sums, attempt, block, files_under, run, write_example
 
 COMMANDS = {"xylem-info", "xylem-perf", "xylem-plan", "xylem-rig", "xylem-run"}
+NCCL_TESTS = (
+    "all_gather all_reduce alltoall alltoallv broadcast gather hypercube "
+    "reduce reduce_scatter scatter sendrecv"
+)
 SUITE_BUILD = Path(os.environ["SUITE_BUILD"])
 
 
@@ -67,6 +71,7 @@ def test_it_installs_these_files_and_no_others(prefix):
         "lib/libxylem.so.1",
         f"lib/libxylem.so.{prefix.version}",
         "lib/pkgconfig/xylem.pc",
+        *(f"libexec/xylem/nccl-tests/{name}_perf" for name in NCCL_TESTS.split()),
     }
 
 
@@ -115,6 +120,12 @@ def test_perf_finds_the_library_and_a_transport_with_no_variable_to_lead_it(pref
     settings = {"XYLEM_TRANSPORT": "libfabric", "XYLEM_PROVIDER": "tcp"}
     output = run(prefix.command("xylem-run"), "-n", "2", "--", *perf, **settings)
     assert re.search(r"^ +1024 +256 +float", output, re.M), output
+
+
+def test_a_link_runs_perf_as_a_program_of_nccl_tests(prefix):
+    link = prefix.folder / "libexec/xylem/nccl-tests/all_reduce_perf"
+    output = run(prefix.command("xylem-run"), "-n", "2", "--", link, "-b", "1K", "-e", "1K")
+    assert "# Collective test concluded: all_reduce_perf" in output
 
 
 def test_info_finds_the_transports_with_no_variable_to_lead_it(prefix):
