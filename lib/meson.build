@@ -76,6 +76,7 @@ library_sources = files(
   'control/post.c',
   'control/rendezvous.c',
   'control/root.c',
+  'control/root_listener.c',
   'control/roster.c',
   'control/routes.c',
   'control/series.c',

@@ -90,13 +90,17 @@ static xylem_status take_hello(const struct rendezvous *rendezvous, struct visit
         hello->rank, hello->version, rendezvous->settings->rank, PROTOCOL_VERSION);
 }
 
-static void take_join(const struct rendezvous *rendezvous, struct visitor *visitor,
-                      enum rendezvous_frame kind, const struct join *join)
+static void take_join(struct rendezvous *rendezvous, struct visitor *visitor, enum rendezvous_frame kind,
+                      const struct join *join)
 {
     uint64_t identity = rendezvous_identity(rendezvous->settings);
     if (identity && join->identity && identity != join->identity) {
         log_at(XYLEM_LOG_INFO, "start-up: sent away a rank of another job");
+        rendezvous->has_met_other_launch |= !rendezvous->settings->spare_root_ports[0];
         rendezvous_send(&visitor->connection, (struct frame){.kind = RENDEZVOUS_OTHER_JOB}, NULL, 0);
+        frame_disconnect(&visitor->connection);
+    } else if (kind == RENDEZVOUS_PROBE && !rendezvous_is_root(rendezvous->settings)) {
+        /* The setting ports may have put this door on one of the root's spare ports. */
         frame_disconnect(&visitor->connection);
     } else if (kind == RENDEZVOUS_PROBE) {
         rendezvous_send(&visitor->connection, (struct frame){.kind = RENDEZVOUS_STILL_HERE}, NULL, 0);
@@ -106,7 +110,7 @@ static void take_join(const struct rendezvous *rendezvous, struct visitor *visit
     }
 }
 
-xylem_status door_hear(const struct rendezvous *rendezvous, struct visitor *visitor)
+xylem_status door_hear(struct rendezvous *rendezvous, struct visitor *visitor)
 {
     while (visitor->connection.socket >= 0 && visitor->state != VISITOR_JOINING) {
         struct frame frame;

@@ -23,6 +23,7 @@ struct visitor {
     int rank, size;
     union address listener;
     int parent; /* to which the root has referred it */
+    double referred_at;
 };
 
 struct door {
@@ -42,6 +43,6 @@ xylem_status door_accept(struct door *door);
 
 /* Reads on from a visitor that is not JOINING yet. A stranger is sent away. It fails for a rank of this job
  * that speaks another protocol, or if memory runs out. */
-xylem_status door_hear(const struct rendezvous *rendezvous, struct visitor *visitor);
+xylem_status door_hear(struct rendezvous *rendezvous, struct visitor *visitor);
 
 #endif

@@ -13,7 +13,8 @@ enum {
     MOST_RANGES_LISTED = 16
 };
 
-static const double longest_pause_seconds = 0.1;
+/* The pause grows with the job, whose ranks all ask one name server and one root. */
+static const double small_jobs_pause_seconds = 0.1, pause_for_a_rank = 1e-4, longest_pause_seconds = 2;
 
 /* A name server that takes longer is unlikely, and a suspension is not. */
 static const double longest_lookup_seconds = 30;
@@ -65,7 +66,9 @@ size_t rendezvous_resolve_root(struct rendezvous *rendezvous, union address *add
 
 void rendezvous_pause(const struct rendezvous *rendezvous, double waited)
 {
-    double pause = fmin(waited / 8 + 1e-3, longest_pause_seconds);
+    double longest =
+        fmin(small_jobs_pause_seconds + pause_for_a_rank * rendezvous->settings->size, longest_pause_seconds);
+    double pause = fmin(waited / 8 + 1e-3, longest);
     poll(NULL, 0, milliseconds_until(fmin(rendezvous->deadline, clock_awake() + pause)));
 }
 

@@ -109,7 +109,11 @@ static xylem_status start(struct job *job, bool has_secret)
         status = meet(job, &rendezvous);
     rendezvous_close(&rendezvous, status);
     if (!has_met)
-        error_set("%s%s", error_latest(), settings->launcher_hint);
+        error_set("%s%s%s", error_latest(), settings->launcher_hint,
+                  rendezvous.has_met_other_launch
+                      ? "; it met a rank of another launch, which joins only if "
+                        "XYLEM_RANK, XYLEM_SIZE, XYLEM_ROOT and XYLEM_TOKEN are all set"
+                      : "");
     return status;
 }
 

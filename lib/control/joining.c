@@ -17,7 +17,8 @@ enum {
     MOST_REDIALS = 16
 };
 
-static const double shortest_attempt = 2; /* on one of several addresses or ports, before the next is tried */
+/* On one of several addresses or ports, before the next is tried. */
+static const double shortest_attempt = 2, longest_attempt = 8;
 static const double root_verdict_seconds = 1; /* for the root to say why a rank's parent has gone */
 
 struct joining {
@@ -77,6 +78,10 @@ static int probe(const struct joining *joining, struct connection *root, const u
     /* Any failure but that of the token is this job's own, and stays to be read. */
     if (!error && frame.kind == RENDEZVOUS_FAILURE && frame.subject != XYLEM_ERR_ARGUMENT)
         return 0;
+    if (error == ETIMEDOUT)
+        return fail(EPROTO, "what listens at %s has not answered", address_text(address).text);
+    joining->rendezvous->has_met_other_launch |=
+        !error && frame.kind == RENDEZVOUS_OTHER_JOB && !joining->rendezvous->settings->spare_root_ports[0];
     bool is_xylem = !error && (frame.kind == RENDEZVOUS_FAILURE || frame.kind == RENDEZVOUS_OTHER_JOB);
     return fail(EPROTO, "%s listens at %s",
                 !is_xylem                          ? "another program"
@@ -90,19 +95,43 @@ static bool probes(const struct settings *settings)
     return settings->spare_root_ports[0] || settings->job_identity[0];
 }
 
+static void warn_if_due(struct rendezvous *rendezvous)
+{
+    const struct settings *settings = rendezvous->settings;
+    if (rendezvous_claim_warning(rendezvous))
+        log_at(XYLEM_LOG_WARN, "start-up: rank %d of %d waits for %s (%s)%s", settings->rank, settings->size,
+               rendezvous_root_name(settings), error_latest(), settings->launcher_hint);
+}
+
 /* Returns 0 or an errno. */
 static int try_port(const struct joining *joining, const union address *address)
 {
     struct rendezvous *rendezvous = joining->rendezvous;
     struct connection *root = &rendezvous->parent.connection;
     double now = clock_awake(),
-           deadline = fmin(rendezvous->deadline, now + fmax(shortest_attempt, now - joining->started));
+           attempt = fmin(fmax((now - joining->started) / 8, shortest_attempt), longest_attempt);
+    double deadline = fmin(fmin(rendezvous->deadline, now + attempt),
+                           fmax(rendezvous->warn_at, now + shortest_attempt / 2));
     int error = dial(root, address, deadline);
     if (!error && probes(rendezvous->settings))
         error = probe(joining, root, address, deadline);
     if (error)
         frame_disconnect(root);
+    if (error && clock_awake() >= deadline)
+        warn_if_due(rendezvous);
     return error;
+}
+
+bool joining_finds_twin(struct rendezvous *rendezvous, const union address *address)
+{
+    struct joining joining = {rendezvous, .door.listener = -1};
+    struct connection other = {.socket = -1};
+    double deadline = clock_awake() + shortest_attempt;
+    /* A failure stays to be read, and comes from a root that is about to go. */
+    bool is_twin = dial(&other, address, deadline) == 0 && probe(&joining, &other, address, deadline) == 0 &&
+                   other.in.count == 0;
+    frame_disconnect(&other);
+    return is_twin;
 }
 
 /* Tries each of the root's ports. Returns 0 or an errno, with an account of all that it found. */
@@ -161,9 +190,7 @@ static xylem_status find_root(struct joining *joining, bool was_listening)
                         "start-up: rank 0 no longer listens (%s); look at its output, and check that the "
                         "store holds no keys of an earlier job and that no firewall is in the way",
                         error_latest());
-        if (rendezvous_claim_warning(rendezvous))
-            log_at(XYLEM_LOG_WARN, "start-up: rank %d of %d waits for %s (%s)%s", settings->rank,
-                   settings->size, root, error_latest(), settings->launcher_hint);
+        warn_if_due(rendezvous);
         rendezvous_pause(rendezvous, clock_awake() - joining->started);
     } while (clock_awake() < rendezvous->deadline);
     return fail(XYLEM_ERR_TIMEOUT, "start-up: %s is missing after %s (%s); check that it runs, and %s", root,

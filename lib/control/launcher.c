@@ -145,12 +145,21 @@ static xylem_status consult_pmix(struct settings *settings)
     return XYLEM_OK;
 }
 
+/* Under an mpirun of the same size, a hook's copy of Slurm's numbers may give all its ranks one number. */
+static const struct launcher *find_numberer(const struct launcher *launcher)
+{
+    bool is_copy =
+        launcher->nesting == NESTING_EITHER && repeats_slurm(launcher) && launcher_is_under_mpirun();
+    const struct launcher *next = is_copy ? find_from(launcher + 1) : NULL;
+    return next && next->size ? next : launcher;
+}
+
 static xylem_status take_place_and_root(struct settings *settings, const struct launcher *launcher)
 {
     struct place place;
     char pmix_trouble[ERROR_TEXT_BYTES] = "";
     if (launcher->size) {
-        TRY(read_place(launcher, &place));
+        TRY(read_place(find_numberer(launcher), &place));
         adopt(settings, place);
         if (knows_the_way(settings))
             return XYLEM_OK;
@@ -229,9 +238,15 @@ static void take_identity(struct settings *settings, const struct launcher *laun
 {
     add_identity(settings, launcher);
     /* Scripts copy Slurm's numbers into other variables, and give every job the same port. */
-    bool is_torchrun = launcher == launchers;
-    if (launcher != slurm && !is_torchrun && variable_number(slurm->size) == settings->size)
+    if (launcher != slurm && launcher->nesting != NESTING_INNER && !launcher_is_under_mpirun() &&
+        variable_number(slurm->size) == settings->size)
         add_identity(settings, slurm);
+}
+
+static bool gives_same_place(const struct launcher *launcher, const struct settings *settings)
+{
+    return launcher->size && variable_number(launcher->size) == settings->size &&
+           variable_number(launcher->rank) == settings->rank;
 }
 
 xylem_status launcher_consult(struct settings *settings)
@@ -246,7 +261,7 @@ xylem_status launcher_consult(struct settings *settings)
         return check_job_of_one(launcher);
     /* Settings may join the processes of several launches into one job, which is then none of theirs. */
     if (innermost && !is_all_given && !settings->store.set &&
-        (gives_size || (innermost->size && variable_number(innermost->size) == settings->size)))
+        (gives_size || gives_same_place(innermost, settings)))
         take_identity(settings, innermost);
     return XYLEM_OK;
 }

@@ -8,29 +8,32 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Below the ports that Linux gives to outgoing connections, and below the usual master ports. */
-static const struct port_range computed_ports = {20000, 28999};
+/* Below the ports that Linux gives to outgoing connections. */
+static const struct port_range slurm_root_ports = {20000, 28999};
 
-static uint16_t compute_port(const char *seed, uint64_t turn)
+/* Among those that Linux gives to any listener, so a firewall that lets ranks talk is open for these too. */
+static const struct port_range master_spare_ports = {49152, 60999};
+
+static uint16_t compute_port(struct port_range range, const char *seed, uint64_t turn)
 {
     uint64_t spread = hash_number(hash_bytes(0, seed, strlen(seed)), turn);
-    return (uint16_t)(computed_ports.first + spread % (computed_ports.last - computed_ports.first + 1u));
+    return (uint16_t)(range.first + spread % (range.last - range.first + 1u));
 }
 
 /* One from the setting leaves the range, so that no listener holds it when the next communicator starts. */
-static uint16_t reserve_port(struct port_range *ports, const char *seed)
+static uint16_t reserve_port(struct port_range *ports, struct port_range otherwise, const char *seed)
 {
     if (!ports->first)
-        return compute_port(seed, 0);
+        return compute_port(otherwise, seed, 0);
     return ports->first < ports->last ? ports->first++ : ports->first;
 }
 
-static void add_spare_ports(struct settings *settings, const char *seed)
+static void add_spare_ports(struct settings *settings, struct port_range otherwise, const char *seed)
 {
     struct port_range range = settings->ports;
     size_t count = 0;
     for (uint32_t turn = 0; turn < MAX_SPARE_ROOT_PORTS; turn++) {
-        uint32_t port = range.first ? range.first + turn : compute_port(seed, 1 + turn);
+        uint32_t port = range.first ? range.first + turn : compute_port(otherwise, seed, 1 + turn);
         if (port != settings->root.port && (!range.first || port <= range.last))
             settings->spare_root_ports[count++] = (uint16_t)port;
     }
@@ -45,11 +48,11 @@ static xylem_status root_beside_master(struct settings *settings)
     struct phrase seed = phrase("%d", port);
     const char *host = address.text + (address.text[0] == '[');
     text_append(settings->root.host, sizeof settings->root.host, "%.*s", (int)strcspn(host, "]"), host);
-    settings->root.port =
-        port < UINT16_MAX ? (uint16_t)(port + 1) : reserve_port(&settings->ports, seed.text);
+    settings->root.port = port < UINT16_MAX ? (uint16_t)(port + 1)
+                                            : reserve_port(&settings->ports, master_spare_ports, seed.text);
     /* The next port is the one that a second job is most likely to be given as its own MASTER_PORT. */
     settings->prefers_spare_ports = !settings->ports.first;
-    add_spare_ports(settings, seed.text);
+    add_spare_ports(settings, master_spare_ports, seed.text);
     return XYLEM_OK;
 }
 
@@ -73,6 +76,9 @@ static void root_on_first_node(struct settings *settings, const char *nodes)
 {
     first_of_host_list(nodes, settings->root.host, sizeof settings->root.host);
     long long node = variable_number("SLURM_NODEID"), task = variable_number("SLURM_LOCALID");
+    /* A heterogeneous step does not even number its nodes in that order. */
+    if (variable_is_set("SLURMD_NODENAME"))
+        node = strcmp(variable("SLURMD_NODENAME").text, settings->root.host) != 0;
     if (node >= 0 && task >= 0)
         settings->root_role = node == 0 && task == 0 ? ROOT_HERE : ROOT_ELSEWHERE;
     text_append(settings->launcher_hint, sizeof settings->launcher_hint,
@@ -83,8 +89,8 @@ static void root_on_first_node(struct settings *settings, const char *nodes)
 static void root_of_slurm_step(struct settings *settings, const char *nodes)
 {
     struct phrase step = phrase("%.40s.%.40s", variable("SLURM_JOB_ID").text, variable("SLURM_STEP_ID").text);
-    settings->root.port = reserve_port(&settings->ports, step.text);
-    add_spare_ports(settings, step.text);
+    settings->root.port = reserve_port(&settings->ports, slurm_root_ports, step.text);
+    add_spare_ports(settings, slurm_root_ports, step.text);
     if (variable_number("SLURM_STEP_NUM_NODES") == 1)
         text_copy(settings->root.host, sizeof settings->root.host, "localhost");
     else
@@ -93,11 +99,15 @@ static void root_of_slurm_step(struct settings *settings, const char *nodes)
         text_copy(settings->token, sizeof settings->token, step.text);
 }
 
-/* Under mpirun inside an allocation, the step's tasks are mpirun's daemons and not the ranks. */
+bool launcher_is_under_mpirun(void)
+{
+    return variable_is_set("OMPI_COMM_WORLD_RANK") || variable_is_set("MPI_LOCALNRANKS");
+}
+
 static bool is_own_step(int size)
 {
-    return !variable_is_set("OMPI_COMM_WORLD_RANK") && !variable_is_set("MPI_LOCALNRANKS") &&
-           !variable_is_set("LOCAL_RANK") && variable_number("SLURM_STEP_NUM_TASKS") == size;
+    return !launcher_is_under_mpirun() && !variable_is_set("LOCAL_RANK") &&
+           variable_number("SLURM_STEP_NUM_TASKS") == size;
 }
 
 xylem_status launcher_find_root(struct settings *settings)

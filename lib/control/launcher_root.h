@@ -8,4 +8,7 @@
  */
 xylem_status launcher_find_root(struct settings *settings);
 
+/* If so, the tasks of any Slurm step are mpirun's daemons or its caller, and not the ranks. */
+bool launcher_is_under_mpirun(void);
+
 #endif

@@ -1,6 +1,7 @@
-/* Start-up as the tree's root sees it: it listens, and gives each rank that calls a place in the tree. */
+/* Start-up as the tree's root sees it: it gives each rank that calls a place in the tree. */
 #include "control/root.h"
 
+#include "control/root_listener.h"
 #include "control/store.h"
 #include "control/tree.h"
 #include "util/clock.h"
@@ -8,13 +9,15 @@
 #include "util/numbers.h"
 #include "util/system.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* Ranks that come after start-up has failed are told why, for this long. */
 static const double latecomer_seconds = 2;
+
+/* A rank that takes longer to reach its parent is held up. */
+static const double attaching_seconds = 1;
 
 /* Ranks in the order in which they came. The first few are the root's children, and each in turn is the
  * parent of the next few. */
@@ -29,125 +32,25 @@ struct admission {
     struct line lines[2]; /* of ranks on other addresses, and on loopback */
     bool *heard;
     int unheard, unattached;
-    char remedy[ERROR_TEXT_BYTES / 2]; /* for ranks that do not come */
+    char remedy[REMEDY_BYTES]; /* for ranks that do not come */
 };
 
-/* Debian maps a host's own name to 127.0.1.1, while other hosts know its real address by that name. */
-static bool only_looks_like_loopback(const char *host, const union address *address)
-{
-    struct in_addr ipv4;
-    struct in6_addr ipv6;
-    return address_is_loopback(address) && !strcasestr(host, "localhost") && !strcasestr(host, "loopback") &&
-           !inet_aton(host, &ipv4) && inet_pton(AF_INET6, host, &ipv6) != 1;
-}
-
-/* Returns 0 or an errno. */
-static int listen_at_one_of(union address *addresses, size_t count, uint16_t port, int *listener)
-{
-    int cause = 0;
-    for (size_t i = 0; i < count && cause != EADDRINUSE; i++) {
-        address_set_port(&addresses[i], port);
-        if ((*listener = net_listen(&addresses[i])) >= 0)
-            return 0;
-        cause = errno;
-    }
-    return cause;
-}
-
-static int listen_on_free_port(struct root_ports ports, union address *addresses, size_t count, int *listener)
-{
-    int error = EADDRINUSE;
-    for (const uint16_t *port = ports.items; *port && (error == EADDRINUSE || error == EACCES); port++)
-        error = listen_at_one_of(addresses, count, *port, listener);
-    return error;
-}
-
-/* Other jobs hold a launcher's ports only while their own ranks join, so those are worth waiting for. */
-static int listen_on_a_root_port(struct admission *admission, bool spares_first, union address *addresses,
-                                 size_t count)
-{
-    struct rendezvous *rendezvous = admission->rendezvous;
-    const struct settings *settings = rendezvous->settings;
-    for (double started = clock_awake();; rendezvous_pause(rendezvous, clock_awake() - started)) {
-        int error = listen_on_free_port(rendezvous_root_ports(settings, spares_first), addresses, count,
-                                        &admission->door.listener);
-        if (error != EADDRINUSE || !settings->spare_root_ports[0] || clock_awake() >= rendezvous->deadline)
-            return error;
-        if (rendezvous_claim_warning(rendezvous))
-            log_at(XYLEM_LOG_WARN,
-                   "start-up: rank %d waits for other programs to free port %u or a spare one",
-                   settings->rank, settings->root.port);
-    }
-}
-
-/* A pod's name may enter DNS only after the pod has started. */
-static xylem_status await_own_name(struct rendezvous *rendezvous, struct addresses *own)
-{
-    for (double started = clock_awake();
-         !(own->count = rendezvous_resolve_root(rendezvous, own->items, LENGTH_OF(own->items)));) {
-        if (clock_awake() >= rendezvous->deadline)
-            return fail(XYLEM_ERR_ARGUMENT, "start-up: %s; check XYLEM_ROOT", error_latest());
-        if (rendezvous_claim_warning(rendezvous))
-            log_at(XYLEM_LOG_WARN, "start-up: rank %d waits for its own name: %s%s",
-                   rendezvous->settings->rank, error_latest(), rendezvous->settings->launcher_hint);
-        rendezvous_pause(rendezvous, clock_awake() - started);
-    }
-    return XYLEM_OK;
-}
-
-static xylem_status listen_at_root(struct admission *admission)
-{
-    const struct settings *settings = admission->rendezvous->settings;
-    const struct host_port *root = &settings->root;
-    union address everywhere[] = {{.v6.sin6_family = AF_INET6}, {.v4.sin_family = AF_INET}};
-    struct addresses own;
-    TRY(await_own_name(admission->rendezvous, &own));
-    bool is_disguised = only_looks_like_loopback(root->host, &own.items[0]);
-    bool spares_first = settings->prefers_spare_ports;
-    int error = is_disguised ? 0 : listen_on_a_root_port(admission, spares_first, own.items, own.count);
-    text_copy(admission->remedy, sizeof admission->remedy,
-              "check that every rank runs, with the same XYLEM_ROOT");
-    /* A service's or a NAT's address leads here without being this host's, and may forward just the one port.
-     */
-    if (error == EADDRNOTAVAIL)
-        text_append(admission->remedy, sizeof admission->remedy,
-                    "; %.100s is not an address of %s's own host, so it must forward there", root->host,
-                    rendezvous_root_name(settings));
-    else if (!is_disguised && address_is_loopback(&own.items[0]))
-        text_append(
-            admission->remedy, sizeof admission->remedy,
-            "; as the root is \"%.100s\", %s listens on loopback only, where no other host can reach it",
-            root->host, rendezvous_root_name(settings));
-    if (is_disguised || error == EADDRNOTAVAIL)
-        error =
-            listen_on_a_root_port(admission, spares_first && is_disguised, everywhere, LENGTH_OF(everywhere));
-    if (!error)
-        return XYLEM_OK;
-    errno = error;
-    error_set_errno("start-up: %s cannot listen at %s:%u", rendezvous_root_name(settings), root->host,
-                    root->port);
-    return fail(XYLEM_ERR_RESOURCE, "%s%s", error_latest(),
-                error == EADDRINUSE || error == EACCES ? "; choose another port in XYLEM_ROOT" : "");
-}
-
+/* Ranks that cannot reach their parents come first, since they may fill the door and keep the others out. */
 static void describe_missing(const struct admission *admission, const char *when)
 {
-    int size = admission->rendezvous->settings->size;
-    if (admission->unheard > 0) {
-        rendezvous_describe_missing(admission->heard, size, phrase("not joined %s", when).text,
-                                    admission->remedy);
-        return;
-    }
     const struct visitor *earliest = NULL;
     for (const struct visitor *visitor = admission->door.visitors;
          visitor < admission->door.visitors + MOST_VISITORS; visitor++)
         if (visitor->connection.socket >= 0 && visitor->state == VISITOR_JOINING &&
             (!earliest || visitor->arrival < earliest->arrival))
             earliest = visitor;
-    if (earliest)
+    if (earliest && (admission->unheard == 0 || clock_awake() > earliest->referred_at + attaching_seconds))
         error_set("start-up: rank %d has not reached rank %d %s; look for a stopped process, or a firewall "
                   "between them",
                   earliest->rank, earliest->parent, when);
+    else
+        rendezvous_describe_missing(admission->heard, admission->rendezvous->settings->size,
+                                    phrase("not joined %s", when).text, admission->remedy);
 }
 
 static xylem_status check_visitor(const struct admission *admission, const struct visitor *visitor)
@@ -184,6 +87,7 @@ static xylem_status give_a_place(struct admission *admission, struct visitor *vi
     }
     memcpy(&referral, line->referrals.data + (place / BRANCHES - 1) * sizeof referral, sizeof referral);
     visitor->parent = referral.rank;
+    visitor->referred_at = clock_awake();
     struct roots_answer answer = {.referral = referral, .route.v6 = {0}};
     /* A connection that has broken shows when it is next read. */
     int error = rendezvous_send(
@@ -262,7 +166,7 @@ static void tell_visitors(struct admission *admission, xylem_status status, cons
          visitor < admission->door.visitors + MOST_VISITORS; visitor++) {
         if (visitor->connection.socket >= 0 && visitor->state == VISITOR_SILENT) {
             door_hear(admission->rendezvous, visitor);
-            admission->unheard -= visitor->state != VISITOR_SILENT;
+            admission->unheard -= visitor->state != VISITOR_SILENT && visitor->connection.socket >= 0;
         }
         if (visitor->state != VISITOR_SILENT) {
             rendezvous_send_failure(&visitor->connection, status, cause);
@@ -300,7 +204,7 @@ static xylem_status open_and_admit(struct admission *admission)
     text_copy(admission->remedy, sizeof admission->remedy,
               "check that every rank runs, and that no firewall keeps it from rank 0");
     TRY(settings->store.set ? store_announce_root(rendezvous, &admission->door.listener)
-                            : listen_at_root(admission));
+                            : root_listen(rendezvous, &admission->door.listener, admission->remedy));
     admission->heard = calloc((size_t)settings->size, sizeof *admission->heard);
     if (admission->heard)
         admission->heard[settings->rank] = true;

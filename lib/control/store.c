@@ -15,7 +15,8 @@
 #include <string.h>
 
 enum {
-    VALUE_BYTES = 2048
+    VALUE_BYTES = 2048,
+    MOST_RANKS_THAT_ALL_LOOK_FOR = 1024 /* in a larger job, only rank 0 asks the store who is missing */
 };
 
 static const double longest_get_seconds = 3600; /* so that no store has to cope with infinity */
@@ -66,6 +67,9 @@ static xylem_status fail_missing(struct rendezvous *rendezvous)
     if (pmix_owns_store(&rendezvous->settings->store))
         return XYLEM_ERR_TIMEOUT;
     int size = rendezvous->settings->size, missing = 0;
+    if (size > MOST_RANKS_THAT_ALL_LOOK_FOR && rendezvous->settings->rank > 0)
+        return fail(XYLEM_ERR_TIMEOUT,
+                    "start-up: rank 0 has not answered by the deadline; look at its output");
     bool *came = calloc((size_t)size, sizeof *came);
     if (!came)
         return fail_no_memory("the rendezvous");

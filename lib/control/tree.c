@@ -15,6 +15,9 @@
 /* How long a prodded relative has to answer, and how long one that did has to name the culprit. */
 static const double answer_seconds = 1, verdict_seconds = 3;
 
+/* What a relative has not taken by then goes out during the next wait, so that this rank keeps answering. */
+static const double sending_seconds = 0.25;
+
 static bool is_root(const struct rendezvous *rendezvous, const struct relative *relative)
 {
     return relative == &rendezvous->parent && rendezvous->parent_is_root;
@@ -86,10 +89,9 @@ xylem_status tree_hear(struct rendezvous *rendezvous, struct relative *relative,
 xylem_status tree_send(struct rendezvous *rendezvous, struct relative *relative, enum rendezvous_frame kind,
                        const void *body, size_t bytes)
 {
-    double deadline = fmax(rendezvous->deadline, clock_awake() + answer_seconds);
     int error = rendezvous_send(&relative->connection, (struct frame){.bytes = (uint32_t)bytes, .kind = kind},
-                                body, deadline);
-    if (!error)
+                                body, clock_awake() + sending_seconds);
+    if (!error || error == ETIMEDOUT)
         return XYLEM_OK;
     /* It may have left its reason. */
     TRY(error == ENOMEM ? XYLEM_OK : tree_hear(rendezvous, relative, 0, 0, &(struct hearing){0}));
@@ -133,7 +135,9 @@ struct vigil {
     enum rendezvous_frame kind;
     size_t limit;
     struct door *door;
+    struct bytes *bodies; /* the parent's, or one for each child */
     struct hearing hearings[MOST_OFFSPRING + 1];
+    bool has_delivered[MOST_OFFSPRING + 1];
     double prodded_at; /* INFINITY until then */
 };
 
@@ -148,7 +152,8 @@ static struct relative *relative_at(const struct vigil *vigil, size_t index)
 
 static bool is_due(const struct vigil *vigil, size_t index)
 {
-    return relative_at(vigil, index) && vigil->for_parent == (index == MOST_OFFSPRING);
+    return relative_at(vigil, index) && vigil->for_parent == (index == MOST_OFFSPRING) &&
+           !vigil->has_delivered[index];
 }
 
 /* The first relative that still owes its frame, or null. With `only_silent`, one that has not answered
@@ -156,33 +161,56 @@ static bool is_due(const struct vigil *vigil, size_t index)
 static struct relative *find_awaited(const struct vigil *vigil, bool only_silent)
 {
     for (size_t i = 0; i <= MOST_OFFSPRING; i++)
-        if (is_due(vigil, i) && !vigil->hearings[i].is_whole &&
-            !(only_silent && vigil->hearings[i].has_answered))
+        if (is_due(vigil, i) && !(only_silent && vigil->hearings[i].has_answered))
             return relative_at(vigil, i);
     return NULL;
 }
 
+/* Takes over the connection's buffer, which may be large. */
+static void take_body(struct relative *relative, struct bytes *body)
+{
+    *body = relative->connection.in;
+    relative->connection.in = (struct bytes){0};
+    bytes_consume(body, sizeof(struct frame));
+}
+
+/* A relative that has delivered is still heard, since it may grow impatient. */
+static xylem_status attend_to(struct vigil *vigil, size_t index)
+{
+    struct relative *relative = relative_at(vigil, index);
+    struct hearing *hearing = &vigil->hearings[index];
+    /* A connection that has broken shows when it is read. */
+    net_send(relative->connection.socket, &relative->connection.out);
+    TRY(tree_hear(vigil->rendezvous, relative, is_due(vigil, index) ? vigil->kind : 0, vigil->limit,
+                  hearing));
+    if (hearing->is_whole) {
+        take_body(relative, &vigil->bodies[vigil->for_parent ? 0 : index]);
+        vigil->has_delivered[index] = true;
+        hearing->is_whole = false;
+    }
+    if (hearing->is_impatient)
+        vigil->rendezvous->deadline = fmin(vigil->rendezvous->deadline, clock_awake());
+    return XYLEM_OK;
+}
+
 static xylem_status hear_all(struct vigil *vigil)
 {
-    /* The parent's last frame comes just before it closes, and a failure of its is the likelier first cause.
-     */
-    for (size_t i = MOST_OFFSPRING + 1; i-- > 0;) {
-        if (relative_at(vigil, i))
-            TRY(tree_hear(vigil->rendezvous, relative_at(vigil, i), is_due(vigil, i) ? vigil->kind : 0,
-                          vigil->limit, &vigil->hearings[i]));
-        if (vigil->hearings[i].is_impatient)
-            vigil->rendezvous->deadline = fmin(vigil->rendezvous->deadline, clock_awake());
-    }
+    /* The parent comes first, since a failure of its is the likelier first cause. */
+    for (size_t i = MOST_OFFSPRING + 1; i-- > 0;)
+        TRY(relative_at(vigil, i) ? attend_to(vigil, i) : XYLEM_OK);
     return vigil->door ? adopt_visitors(vigil->rendezvous, vigil->door) : XYLEM_OK;
 }
 
-static void sleep_until_input(const struct vigil *vigil, double deadline)
+static void sleep_until_ready(const struct vigil *vigil, double deadline)
 {
     struct pollfd polled[MOST_OFFSPRING + 1 + MOST_VISITORS + 1];
     size_t count = vigil->door ? door_list(vigil->door, polled) : 0;
-    for (size_t i = 0; i <= MOST_OFFSPRING; i++)
-        if (relative_at(vigil, i) && !vigil->hearings[i].is_whole)
-            polled[count++] = (struct pollfd){relative_at(vigil, i)->connection.socket, POLLIN, 0};
+    for (size_t i = 0; i <= MOST_OFFSPRING; i++) {
+        const struct relative *relative = relative_at(vigil, i);
+        if (relative)
+            polled[count++] = (struct pollfd){relative->connection.socket,
+                                              relative->connection.out.count ? POLLIN | POLLOUT : POLLIN, 0};
+    }
     poll(polled, count, milliseconds_until(deadline));
 }
 
@@ -190,7 +218,7 @@ static void prod(struct vigil *vigil)
 {
     vigil->prodded_at = clock_awake();
     for (size_t i = 0; i <= MOST_OFFSPRING; i++)
-        if (is_due(vigil, i) && !vigil->hearings[i].is_whole)
+        if (is_due(vigil, i))
             rendezvous_send(&relative_at(vigil, i)->connection, (struct frame){.kind = RENDEZVOUS_IMPATIENT},
                             NULL, 0);
 }
@@ -225,31 +253,26 @@ static xylem_status keep(struct vigil *vigil)
         if (now >= end)
             return fail_on(rendezvous, silent ? silent : awaited, ETIMEDOUT);
         warn_if_due(vigil, awaited);
-        sleep_until_input(vigil, fmin(end < INFINITY ? end : rendezvous->deadline, rendezvous->warn_at));
+        sleep_until_ready(vigil, fmin(end < INFINITY ? end : rendezvous->deadline, rendezvous->warn_at));
     }
-}
-
-/* Takes over the connection's buffer, which may be large. */
-static void take_body(struct relative *relative, struct bytes *body)
-{
-    *body = relative->connection.in;
-    relative->connection.in = (struct bytes){0};
-    bytes_consume(body, sizeof(struct frame));
 }
 
 xylem_status tree_await_parent(struct rendezvous *rendezvous, enum rendezvous_frame kind, size_t limit,
                                struct door *door, struct bytes *body)
 {
-    TRY(keep(&(struct vigil){rendezvous, true, kind, limit, .door = door}));
-    take_body(&rendezvous->parent, body);
-    return XYLEM_OK;
+    xylem_status status = keep(&(struct vigil){rendezvous, true, kind, limit, door, .bodies = body});
+    if (status != XYLEM_OK)
+        bytes_free(body);
+    return status;
 }
 
 xylem_status tree_await_children(struct rendezvous *rendezvous, size_t limit,
                                  struct bytes bodies[MOST_OFFSPRING])
 {
-    TRY(keep(&(struct vigil){rendezvous, false, RENDEZVOUS_RECORDS, limit, .door = NULL}));
-    for (size_t i = 0; i < rendezvous->child_count; i++)
-        take_body(&rendezvous->children[i], &bodies[i]);
-    return XYLEM_OK;
+    memset(bodies, 0, MOST_OFFSPRING * sizeof *bodies);
+    xylem_status status =
+        keep(&(struct vigil){rendezvous, false, RENDEZVOUS_RECORDS, limit, .bodies = bodies});
+    for (size_t i = 0; status != XYLEM_OK && i < MOST_OFFSPRING; i++)
+        bytes_free(&bodies[i]);
+    return status;
 }

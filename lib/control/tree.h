@@ -11,8 +11,8 @@ struct hearing {
     bool has_answered; /* this rank's own impatience */
 };
 
-/* Waits for the parent's next frame of this kind, and moves its body into `body`. With a door, it adopts the
- * ranks that call there meanwhile. */
+/* Waits for the parent's next frame of this kind, and moves its body into `body`, which starts empty. With a
+ * door, it adopts the ranks that call there meanwhile. */
 xylem_status tree_await_parent(struct rendezvous *rendezvous, enum rendezvous_frame kind, size_t limit,
                                struct door *door, struct bytes *body);
 

@@ -87,7 +87,7 @@ def test_the_innermost_launcher_counts():
 
 
 def test_a_container_hooks_copy_of_slurms_numbers_gives_way_to_mpirun():
-    for tasks in 1, 2:
+    for tasks in 1, 2, 3:
         hook = f"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS={tasks} RANK=0 LOCAL_RANK=0 WORLD_SIZE={tasks}"
         ports_of_job(three(f"{hook} {OPEN_MPI} {MASTER}"), 3)
 

@@ -51,9 +51,53 @@ def test_the_launchers_identity_keeps_strangers_out_however_the_root_was_found()
 
 
 def test_settings_still_join_two_launches_into_one_job():
-    host, job = Host("node0"), "XYLEM_SIZE=2 XYLEM_ROOT=127.0.0.1:29400 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1"
-    for rank in [launch(host, f"{job} XYLEM_RANK={number} SLURM_JOB_ID={number}") for number in range(2)]:
+    host, job = Host("node0"), "XYLEM_SIZE=2 XYLEM_ROOT=127.0.0.1:29400 SLURM_PROCID=0"
+    for tasks in 1, 2:
+        launches = [f"XYLEM_RANK={n} SLURM_JOB_ID={n} SLURM_STEP_NUM_TASKS={tasks}" for n in range(2)]
+        for rank in [launch(host, f"{job} {variables}") for variables in launches]:
+            rank.ends(0)
+
+
+def test_an_mpirun_whose_ranks_are_in_different_slurm_steps_is_one_job():
+    host, job = Host("node0"), "OMPI_COMM_WORLD_SIZE=2 XYLEM_ROOT=127.0.0.1:29400 SLURM_STEP_NUM_TASKS=2"
+    for rank in [launch(host, f"{job} OMPI_COMM_WORLD_RANK={n} SLURM_STEP_ID={n}") for n in range(2)]:
         rank.ends(0)
+
+
+def test_a_second_root_that_nothing_tells_from_the_first_fails():
+    host = Host("node0")
+    launch(host, f"RANK=0 WORLD_SIZE=2 {MASTER}")
+    await_listeners(host, 1)
+    launch(host, f"RANK=0 WORLD_SIZE=2 {MASTER}").fails("RESOURCE", "its own MASTER_PORT or XYLEM_TOKEN")
+
+
+def test_a_rank_on_a_spare_port_is_not_taken_for_the_root():
+    host, job = Host("node0"), f"WORLD_SIZE=6 {MASTER} XYLEM_PORTS=30000-30005"
+    ranks = [launch(host, f"{job} RANK={number}") for number in range(5)]
+    await_listeners(host, 5)
+    ranks[0].stop()
+    ranks.append(launch(host, f"{job} RANK=5"))
+    time.sleep(3)
+    ranks[0].resume()
+    for rank in ranks:
+        rank.ends(0)
+
+
+def test_a_firewall_needs_only_the_port_after_the_masters_and_those_that_the_kernel_gives_out():
+    host = Host("node0")
+    host.run("nft add table ip wall; nft 'add chain ip wall in { type filter hook input priority 0; }'")
+    host.run("nft 'add rule ip wall in tcp dport != { 29501, 32768-60999 } drop'")
+    for rank in [launch(host, f"RANK={number} WORLD_SIZE=2 {MASTER}") for number in range(2)]:
+        rank.ends(0)
+
+
+def test_ranks_that_cannot_reach_their_parents_are_named_before_those_that_have_not_come():
+    host = Host("node0")
+    host.run("nft add table ip wall; nft 'add chain ip wall in { type filter hook input priority 0; }'")
+    job = Job(6)
+    host.run(f"nft 'add rule ip wall in tcp dport != {job.port} tcp flags == syn drop'")
+    ranks = [job.start(number, "join", host.entry) for number in range(5)]
+    ranks[0].await_words("has not reached rank")
 
 
 def test_a_job_that_waits_for_a_rank_blocks_no_other_on_its_port_or_the_next():
@@ -72,18 +116,23 @@ def test_a_job_that_waits_for_a_rank_blocks_no_other_on_its_port_or_the_next():
 def test_rank_0_need_not_be_on_the_first_node_that_slurm_lists():
     hosts = two_hosts(IPV4)
     step = "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=6 SLURM_STEP_NODELIST=10.9.0.[1-2]"
+    plain = ["SLURM_NODEID=0", "SLURM_NODEID=1"]
+    heterogeneous = ["SLURM_NODEID=1 SLURMD_NODENAME=10.9.0.1", "SLURM_NODEID=0 SLURMD_NODENAME=10.9.0.2"]
     places = [(number, 1 - number // 3, number % 3) for number in range(6)]
-    for rank in [
-        launch(hosts[node], f"{step} SLURM_PROCID={number} SLURM_NODEID={node} SLURM_LOCALID={task}")
-        for number, node, task in places
-    ]:
-        rank.ends(0)
+    for nodes in plain, heterogeneous:
+        for rank in [
+            launch(hosts[node], f"{step} {nodes[node]} SLURM_PROCID={number} SLURM_LOCALID={task}")
+            for number, node, task in places
+        ]:
+            rank.ends(0)
 
 
 def start_eight(hosts, job, **settings_of_host_1):
     """So many that some have a parent other than the root."""
     return [
-        job.start(number, "join sum=64 greet", hosts[number % 2].entry, **(settings_of_host_1 if number % 2 else {}))
+        job.start(
+            number, "join sum=64 greet", hosts[number % 2].entry, **(settings_of_host_1 if number % 2 else {})
+        )
         for number in range(8)
     ]
 
@@ -110,6 +159,18 @@ def test_a_service_address_that_rank_0_does_not_own_leads_to_it():
         host.run("nft add rule ip service out ip daddr 10.96.0.7 dnat to 10.9.0.1")
     for rank in start_eight(hosts, Job(8, "10.96.0.7")):
         rank.ends(0, "done greet over shm,libfabric")
+
+
+def test_a_late_root_is_found_behind_a_service_that_forwards_one_port_and_drops_the_rest():
+    hosts = two_hosts(IPV4)
+    hosts[1].run("ip route add 10.96.0.0/24 via 10.9.0.1; nft add table ip service")
+    hosts[1].run("nft 'add chain ip service out { type nat hook output priority 0; }'")
+    hosts[1].run("nft add rule ip service out ip daddr 10.96.0.7 tcp dport 29501 dnat to 10.9.0.1")
+    job = f"WORLD_SIZE=2 {MASTER} MASTER_ADDR=10.96.0.7 XYLEM_TIMEOUT=40s"
+    early = launch(hosts[1], f"{job} RANK=1")
+    early.await_words("waits for rank 0")
+    launch(hosts[0], f"{job} RANK=0").ends(0)
+    early.ends(0)
 
 
 def test_a_service_address_that_leads_nowhere_is_named():

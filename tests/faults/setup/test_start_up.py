@@ -86,6 +86,18 @@ def test_a_stopped_rank_with_ranks_below_it_is_the_one_that_all_name() -> None:
         rank.fails("TIMEOUT", "rank 1 ")
 
 
+def test_a_rank_with_an_earlier_deadline_does_not_blame_its_live_parent() -> None:
+    job = Job(3)
+    ranks = [job.start(0, f"{HELD} join"), job.start(2, f"{HELD} join")]
+    early = job.start(1, f"{HELD} join", timeout="2s")
+    early.await_words("done sleep")
+    together(*ranks)
+    time.sleep(1)
+    ranks[1].stop()
+    for rank in [*together(early), ranks[0]]:
+        rank.fails("TIMEOUT", "rank 2 has not answered")
+
+
 def test_a_rank_killed_before_or_during_its_first_connection_is_named() -> None:
     for transport in TRANSPORTS:
         assert_death_is_named(1, "join die", transport)
