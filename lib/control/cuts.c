@@ -1,6 +1,13 @@
 /* Chooses whom a shrink leaves out, so that no two survivors are known to be cut off from each other. */
 #include "control/cuts.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+struct reach {
+    uint32_t reported_by, reports;
+};
+
 bool cuts_are_well_formed(const struct cuts *cuts, int reporter, int size)
 {
     for (uint32_t i = 0; i < cuts->count; i++)
@@ -9,16 +16,20 @@ bool cuts_are_well_formed(const struct cuts *cuts, int reporter, int size)
     return true;
 }
 
-static void count_cuts(const uint8_t *set, struct reach *ranks, int size)
+static int compare_cuts(const void *one, const void *other)
 {
-    for (int rank = 0; rank < size; rank++)
-        ranks[rank].reported_by = ranks[rank].reports = 0;
-    for (int rank = 0; rank < size; rank++)
-        for (uint32_t i = 0; i < ranks[rank].cuts.count && set_has(set, rank); i++)
-            if (set_has(set, ranks[rank].cuts.ranks[i])) {
-                ranks[rank].reports++;
-                ranks[ranks[rank].cuts.ranks[i]].reported_by++;
-            }
+    return memcmp(one, other, sizeof(struct cut));
+}
+
+/* Keeps, of sorted cuts, one of each that lies within the set. */
+static size_t keep_open_cuts(const struct roll *set, struct cut *cuts, size_t count)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (set_has(set, cuts[i].reporter) && set_has(set, cuts[i].rank) &&
+            (!kept || compare_cuts(&cuts[i], &cuts[kept - 1]) != 0))
+            cuts[kept++] = cuts[i];
+    return kept;
 }
 
 static uint64_t guilt(const struct reach *rank, enum tie tie)
@@ -27,16 +38,39 @@ static uint64_t guilt(const struct reach *rank, enum tie tie)
            (tie == TIE_SPARES_REPORTER ? rank->reported_by : 0);
 }
 
-void cuts_separate(uint8_t *set, struct reach *ranks, int size, enum tie tie)
+static int worse(const struct reach *ranks, int one, int other, enum tie tie)
 {
-    for (;;) {
-        count_cuts(set, ranks, size);
-        int worst = 0;
-        for (int rank = 1; rank < size; rank++)
-            if (guilt(&ranks[rank], tie) >= guilt(&ranks[worst], tie))
-                worst = rank;
-        if (guilt(&ranks[worst], tie) == 0)
-            return;
-        set_remove(set, worst);
+    uint64_t first = guilt(&ranks[one], tie), second = guilt(&ranks[other], tie);
+    return first > second || (first == second && one > other) ? one : other;
+}
+
+static int find_worst(const struct cut *cuts, size_t count, struct reach *ranks, enum tie tie)
+{
+    for (size_t i = 0; i < count; i++)
+        ranks[cuts[i].reporter] = ranks[cuts[i].rank] = (struct reach){0};
+    for (size_t i = 0; i < count; i++) {
+        ranks[cuts[i].reporter].reports++;
+        ranks[cuts[i].rank].reported_by++;
     }
+    int worst = cuts->rank;
+    for (size_t i = 0; i < count; i++)
+        worst = worse(ranks, worst, worse(ranks, cuts[i].reporter, cuts[i].rank, tie), tie);
+    return worst;
+}
+
+bool cuts_separate(struct roll *set, const struct bytes *list, enum tie tie)
+{
+    if (!list->count || !set->count)
+        return true;
+    size_t count = list->count / sizeof(struct cut);
+    struct cut *cuts = malloc(list->count);
+    struct reach *ranks = malloc((size_t)set->runs[set->count - 1].end * sizeof *ranks);
+    bool fits = cuts && ranks;
+    if (fits)
+        qsort(memcpy(cuts, list->data, list->count), count, sizeof *cuts, compare_cuts);
+    while (fits && (count = keep_open_cuts(set, cuts, count)))
+        fits = set_remove(set, find_worst(cuts, count, ranks, tie));
+    free(ranks);
+    free(cuts);
+    return fits;
 }

@@ -2,7 +2,7 @@
 #ifndef XYLEM_CUTS_H
 #define XYLEM_CUTS_H
 
-#include "control/agreement_sets.h"
+#include "control/roll.h"
 
 enum {
     MOST_CUTS = 8 /* that a rank reports; a later shrink finds the rest */
@@ -14,10 +14,8 @@ struct cuts {
     int32_t ranks[MOST_CUTS];
 };
 
-/* One rank's report, and room to count. */
-struct reach {
-    struct cuts cuts;
-    uint32_t reported_by, reports;
+struct cut {
+    int32_t reporter, rank;
 };
 
 /* Who stays, of two ranks with equally many cuts. */
@@ -28,7 +26,8 @@ enum tie {
 
 bool cuts_are_well_formed(const struct cuts *cuts, int reporter, int size);
 
-/* Takes ranks out of the set until it holds no pair with a cut, each time the rank that has the most. */
-void cuts_separate(uint8_t *set, struct reach *ranks, int size, enum tie tie);
+/* Takes ranks out of the set until it holds no pair with a cut, each time the rank that has the most.
+ * `list` holds struct cut, and a cut that is listed twice counts once. False if memory runs out. */
+bool cuts_separate(struct roll *set, const struct bytes *list, enum tie tie);
 
 #endif

@@ -19,6 +19,14 @@ enum {
     MOST_NAMED = 4 /* missing ranks in one error */
 };
 
+_Static_assert(sizeof(struct origin) + AGREEMENT_MOST_BYTES <= MESH_BODY_LIMIT, "a message must fit a frame");
+
+/* The ranks whose control connections a shrink tries. */
+struct trial {
+    int *ranks, count;
+    double pinged_at;
+};
+
 static void pass_on_fates(const struct engine *engine, struct agreement *agreement)
 {
     for (int rank = 0; rank < engine->group.size; rank++)
@@ -33,41 +41,40 @@ static bool has_news(const void *engine)
     return ((const struct engine *)engine)->shrinking.has_news;
 }
 
-static bool may_be_cut_off(const struct engine *engine, int rank)
-{
-    return engine->trouble.ranks[rank].fate == FATE_PRESENT && group_is_in_touch(&engine->group, rank);
-}
-
 /* The leader may reach two ranks that cannot reach each other, so each rank tries those that it deals with.
  */
-static void ping_contacts(const struct engine *engine)
+static struct trial ping_contacts(const struct engine *engine, int *room)
 {
     const struct group *group = &engine->group;
+    int count = 0;
     for (int rank = 0; rank < group->size; rank++)
-        if (may_be_cut_off(engine, rank))
+        if (engine->trouble.ranks[rank].fate == FATE_PRESENT && group_is_in_touch(group, rank)) {
             mesh_send(group->job->mesh, group->member_of_rank[rank], (struct frame){.kind = MAIL_PING}, NULL,
                       0, NULL);
+            room[count++] = rank;
+        }
+    return (struct trial){room, count, clock_awake()};
 }
 
 /* Returns when to look again, since an acknowledgement wakes nobody. */
-static double report_cuts(const struct engine *engine, struct agreement *agreement, double pinged_at,
+static double report_cuts(const struct engine *engine, struct agreement *agreement, struct trial trial,
                           double now)
 {
     const struct group *group = &engine->group;
     struct cuts cuts = {0};
-    bool is_unanswered = false, is_overdue = now >= pinged_at + engine_silence(engine);
-    for (int rank = 0; rank < group->size; rank++) {
-        int member = group->member_of_rank[rank];
-        if (!may_be_cut_off(engine, rank))
+    bool is_unanswered = false, is_overdue = now >= trial.pinged_at + engine_silence(engine);
+    for (int i = 0; i < trial.count; i++) {
+        int rank = trial.ranks[i], member = group->member_of_rank[rank];
+        if (engine->trouble.ranks[rank].fate != FATE_PRESENT || !group_is_in_touch(group, rank))
             continue;
-        bool is_silent = mesh_unanswered_since(group->job->mesh, member) <= pinged_at;
+        bool is_silent = mesh_unanswered_since(group->job->mesh, member) <= trial.pinged_at;
         is_unanswered |= is_silent;
         if (((is_silent && is_overdue) || suspects_is_cut_off(group->job, member, engine_silence(engine))) &&
             cuts.count < MOST_CUTS)
             cuts.ranks[cuts.count++] = rank;
     }
     agreement_set_cuts(agreement, is_unanswered && !is_overdue, cuts, now);
-    return is_unanswered ? now + fmax(shortest_look_seconds, (now - pinged_at) / 4) : INFINITY;
+    return is_unanswered ? now + fmax(shortest_look_seconds, (now - trial.pinged_at) / 4) : INFINITY;
 }
 
 /* Lets blame, and xylem-info, see through a shrink to the rank that holds it up. Returns when to look again.
@@ -76,7 +83,7 @@ static double publish_wait(struct engine *engine, const struct agreement *agreem
 {
     struct stall stall = {.subject = SUBJECT_SHRINK,
                           .call = "shrink",
-                          .rank = agreement_awaited(agreement, now),
+                          .rank = agreement_awaited(agreement),
                           .hold = HOLD_BLOCKED,
                           .since = since,
                           .timeout = engine->timeout};
@@ -86,18 +93,19 @@ static double publish_wait(struct engine *engine, const struct agreement *agreem
         .look_again;
 }
 
-static enum agreement_outcome await_outcome(struct engine *engine, struct agreement *agreement)
+/* `room` holds a number for each rank. */
+static enum agreement_outcome await_outcome(struct engine *engine, struct agreement *agreement, int *room)
 {
     engine->group.agreeing = true;
-    ping_contacts(engine);
-    double since = clock_awake();
-    report_cuts(engine, agreement, since, since);
+    struct trial trial = ping_contacts(engine, room);
+    double since = trial.pinged_at;
+    report_cuts(engine, agreement, trial, since);
     agreement_join(agreement, since);
     for (;;) {
         engine_read_mail(engine);
         engine->shrinking.has_news = false;
         pass_on_fates(engine, agreement);
-        double now = clock_awake(), look_again = report_cuts(engine, agreement, since, now), due;
+        double now = clock_awake(), look_again = report_cuts(engine, agreement, trial, now), due;
         enum agreement_outcome outcome = agreement_advance(agreement, now, &due);
         if (outcome != AGREEMENT_OPEN || engine->shrinking.interrupted) {
             wait_close(&engine->trouble.inquiries[SUBJECT_SHRINK].wait);
@@ -126,8 +134,12 @@ static xylem_status fail_for_want_of_quorum(const struct engine *engine, xylem_s
                 missing++ < MOST_NAMED)
                 text_append(names, sizeof names, "; %s %s", group_name_rank(&engine->group, rank).text,
                             reasons[standing]);
+    bool knows_all = true;
+    for (int rank = 0; rank < engine->group.size; rank++)
+        knows_all &= agreement_standing(engine->shrinking.agreement, rank, now) != STANDING_UNKNOWN;
     if (missing > MOST_NAMED)
-        text_append(names, sizeof names, "; %d more are missing", missing - MOST_NAMED);
+        text_append(names, sizeof names, "; %s%d more are missing", knows_all ? "" : "at least ",
+                    missing - MOST_NAMED);
     return fail(status,
                 "no quorum among the %d ranks%s. Going on takes a majority, half with rank 0, or proof that "
                 "all the others are dead; they may have gone on without this rank, so end it",
@@ -143,11 +155,13 @@ static xylem_status agree(struct engine *engine, int *survivors, int *count)
     if (!agreement)
         return fail_no_memory("the agreement on survivors");
     engine->shrinking.interrupted = false;
-    enum agreement_outcome outcome = await_outcome(engine, agreement);
+    enum agreement_outcome outcome = await_outcome(engine, agreement, survivors);
     if (outcome == AGREEMENT_OPEN) {
         agreement_withdraw(agreement);
         return fail(XYLEM_ERR_ABORTED, "this rank aborted the communicator meanwhile");
     }
+    if (outcome == AGREEMENT_STARVED)
+        return fail_no_memory("the agreement on survivors");
     if (outcome == AGREEMENT_DROPPED)
         return fail(XYLEM_ERR_PEER_LOST,
                     "the others have gone on without %s, which did not answer, could not be reached by all "

@@ -4,6 +4,9 @@
  * ever, also after its sender has crashed, and nobody has to take it or have its answer heard, which covers
  * every delay and partition. Each ballot that inherits no value proposes one of its own.
  *
+ * Relays only carry requests and votes, so they are part of that delay. But a rank that counts a promise takes
+ * over the value that comes with it, even one of a ballot below its own promise. That is hearsay here.
+ *
  * Define RANKS (4 at most) and BALLOTS. Each FLAW_* takes one rule away, and must make the check fail. */
 
 #define HAS(set, rank) ((set) >> (rank) & 1)
@@ -35,6 +38,12 @@
 #define MAY_LEARN(rank) (promised[rank] <= number)
 #endif
 
+#ifdef FLAW_HEARSAY_IS_A_VOTE
+#define HEARSAY_VOTE(rank) (phase == accepting -> 1 << rank : 0)
+#else
+#define HEARSAY_VOTE(rank) 0
+#endif
+
 #define ALIVE(rank) ((rank) < RANKS && !HAS(crashed, rank))
 #define FOR_ANY_RANK(step) :: step(0) :: step(1) :: step(2) :: step(3)
 
@@ -45,10 +54,15 @@ byte promised[4], accepted[4], value[4], decision[4];
 
 #define AGREES(rank) (decision[rank] == 0 || decision[rank] == proposal)
 
-inline accept_value(rank) {
-    promised[rank] = number;
+inline take_value(rank) {
+    assert(AGREES(rank));
     accepted[rank] = number;
     value[rank] = proposal
+}
+
+inline accept_value(rank) {
+    promised[rank] = number;
+    take_value(rank)
 }
 
 inline promise(rank) {
@@ -77,6 +91,10 @@ inline decide(rank) {
     d_step { (phase == accepting || phase == chosen) && ALIVE(rank) && promised[rank] <= number -> \
              accept_value(rank); votes = (phase == accepting -> votes | 1 << rank : 0) }
 
+#define HEARSAY_ARRIVES(rank) \
+    d_step { (phase == accepting || phase == chosen) && ALIVE(rank) && promised[rank] > number && \
+             accepted[rank] < number -> take_value(rank); votes = votes | HEARSAY_VOTE(rank) }
+
 #define DECISION_ARRIVES(rank) \
     d_step { phase == chosen && ALIVE(rank) && decision[rank] == 0 && MAY_LEARN(rank) -> decide(rank) }
 
@@ -100,8 +118,10 @@ end:
     FOR_ANY_RANK(PREPARE_IS_ANSWERED)
     FOR_ANY_RANK(PROMISE_GOES_UNHEARD)
     :: d_step { phase == preparing && MAY_GO_ON ->
+                proposal = (accepted[leader] > inherited -> value[leader] : proposal);
                 phase = accepting; inherited = 0; votes = 1 << leader; accept_value(leader) }
     FOR_ANY_RANK(ACCEPT_ARRIVES)
+    FOR_ANY_RANK(HEARSAY_ARRIVES)
     :: d_step { phase == accepting && MAY_GO_ON ->
                 phase = chosen; decide(leader); leader = 0; dead = 0; votes = 0 }
     FOR_ANY_RANK(DECISION_ARRIVES)

@@ -6,8 +6,9 @@
 #include <string.h>
 
 #define for_each_run(seeds)                                                                                  \
-    for (int size = 1; size <= MOST_RANKS; size++)                                                           \
-        for (unsigned seed = 0; seed < (seeds); seed++)
+    for_each_fan_out()                                                                                       \
+        for (int size = 1; size <= MOST_RANKS; size++)                                                       \
+            for (unsigned seed = 0; seed < seeds_for(size, fan_out, seeds); seed++)
 
 static unsigned ranks_with(const struct ending *ending, int size, enum agreement_outcome outcome)
 {
@@ -17,18 +18,19 @@ static unsigned ranks_with(const struct ending *ending, int size, enum agreement
     return ranks & ~ending->crashed;
 }
 
-static void expect_ranks(unsigned got, unsigned wanted, int size, unsigned seed)
+static void expect_ranks(unsigned got, unsigned wanted, int size, int fan_out, unsigned seed)
 {
     if (got != wanted)
-        cr_assert_fail("ranks %#x, not %#x (%d ranks, seed %u)", got, wanted, size, seed);
+        cr_assert_fail("ranks %#x, not %#x (%d ranks, fan-out %d, seed %u)", got, wanted, size, fan_out,
+                       seed);
 }
 
 Test(agreement, ranks_that_join_late_are_waited_for)
 {
     for_each_run(100)
     {
-        struct ending ending = simulate(size, LATE_JOINERS, seed);
-        expect_ranks(ranks_with(&ending, size, AGREEMENT_SURVIVED), (1U << size) - 1, size, seed);
+        struct ending ending = simulate(size, fan_out, LATE_JOINERS, seed);
+        expect_ranks(ranks_with(&ending, size, AGREEMENT_SURVIVED), (1U << size) - 1, size, fan_out, seed);
     }
 }
 
@@ -36,8 +38,8 @@ Test(agreement, ranks_that_are_held_up_in_other_calls_are_waited_for)
 {
     for_each_run(50)
     {
-        struct ending ending = simulate(size, HELD_UP, seed);
-        expect_ranks(ranks_with(&ending, size, AGREEMENT_SURVIVED), (1U << size) - 1, size, seed);
+        struct ending ending = simulate(size, fan_out, HELD_UP, seed);
+        expect_ranks(ranks_with(&ending, size, AGREEMENT_SURVIVED), (1U << size) - 1, size, fan_out, seed);
     }
 }
 
@@ -46,12 +48,12 @@ Test(agreement, one_rank_of_each_cut_pair_is_left_out_and_no_other)
     bool leader_was_cut[MOST_RANKS + 1] = {false};
     for_each_run(200)
     {
-        struct ending ending = simulate(size, CUT_PAIRS, seed);
+        struct ending ending = simulate(size, fan_out, CUT_PAIRS, seed);
         unsigned survivors = ranks_with(&ending, size, AGREEMENT_SURVIVED), unopposed = 0;
         for (int rank = 0; rank < size; rank++)
             unopposed |= (unsigned)!(ending.unreachable[rank] & survivors) << rank;
-        expect_ranks(survivors, unopposed, size, seed);
-        expect_ranks(ending.decisions[__builtin_ctz(survivors)], survivors, size, seed);
+        expect_ranks(survivors, unopposed, size, fan_out, seed);
+        expect_ranks(ending.decisions[__builtin_ctz(survivors)], survivors, size, fan_out, seed);
         leader_was_cut[size] |= ending.unreachable[0] != 0;
     }
     for (int size = 2; size <= MOST_RANKS; size++)
@@ -62,9 +64,9 @@ Test(agreement, every_live_rank_goes_on_however_many_are_proved_dead)
 {
     for_each_run(1000)
     {
-        struct ending ending = simulate(size, CRASHES | (seed % 4 ? 0 : LATE_JOINERS), seed);
+        struct ending ending = simulate(size, fan_out, CRASHES | (seed % 4 ? 0 : LATE_JOINERS), seed);
         expect_ranks(ranks_with(&ending, size, AGREEMENT_SURVIVED), ((1U << size) - 1) & ~ending.crashed,
-                     size, seed);
+                     size, fan_out, seed);
     }
 }
 
@@ -72,12 +74,12 @@ Test(agreement, just_the_side_of_a_partition_that_has_the_quorum_goes_on)
 {
     for_each_run(100)
     {
-        struct ending ending = simulate(size, PARTITION, seed);
+        struct ending ending = simulate(size, fan_out, PARTITION, seed);
         unsigned all = (1U << size) - 1;
         unsigned winners = is_quorum(ending.cut_off, 0, size) ? ending.cut_off : all & ~ending.cut_off;
-        expect_ranks(ranks_with(&ending, size, AGREEMENT_SURVIVED), winners, size, seed);
-        expect_ranks(ranks_with(&ending, size, AGREEMENT_EXPIRED), all & ~winners, size, seed);
-        expect_ranks(ending.decisions[__builtin_ctz(winners)], winners, size, seed);
+        expect_ranks(ranks_with(&ending, size, AGREEMENT_SURVIVED), winners, size, fan_out, seed);
+        expect_ranks(ranks_with(&ending, size, AGREEMENT_EXPIRED), all & ~winners, size, fan_out, seed);
+        expect_ranks(ending.decisions[__builtin_ctz(winners)], winners, size, fan_out, seed);
     }
 }
 
@@ -86,11 +88,11 @@ Test(agreement, live_ranks_never_differ_under_any_mix_of_misfortunes)
     bool seen[AGREEMENT_EXPIRED + 1] = {false};
     for_each_run(2000)
     {
-        struct ending ending = simulate(size, seed % MIXES_OF_MISFORTUNES, seed);
+        struct ending ending = simulate(size, fan_out, seed % MIXES_OF_MISFORTUNES, seed);
         for (int rank = 0; rank < size; rank++) {
             seen[ending.outcomes[rank]] = true;
             if (ranks_with(&ending, size, AGREEMENT_SURVIVED) >> rank & 1)
-                expect_ranks(ending.decisions[rank] & 1U << rank, 1U << rank, size, seed);
+                expect_ranks(ending.decisions[rank] & 1U << rank, 1U << rank, size, fan_out, seed);
         }
     }
     for (int outcome = AGREEMENT_SURVIVED; outcome <= AGREEMENT_EXPIRED; outcome++)
@@ -121,8 +123,8 @@ static void keep_letter(void *row, int rank, const void *message, size_t bytes)
 static void create_ranks(void)
 {
     for (int rank = 0; rank < RANKS; rank++) {
-        ranks[rank] =
-            agreement_create((struct agreement_setup){rank, RANKS, 1, PATIENCE, keep_letter, letters[rank]});
+        ranks[rank] = agreement_create(
+            (struct agreement_setup){rank, RANKS, 1, PATIENCE, keep_letter, letters[rank], 0});
         agreement_join(ranks[rank], 0);
     }
 }
@@ -170,7 +172,7 @@ Test(scripted, a_decision_that_died_with_its_quorum_is_ignored)
     cr_assert_eq(consult(2, 3, 0), AGREEMENT_SURVIVED);
     deliver(2, 3, 0);
     cr_assert_eq(advance(3, 0), AGREEMENT_SURVIVED);
-    cr_assert_eq(*agreement_survivors(ranks[3]), 1 << 2 | 1 << 3);
+    cr_assert_eq(decision_of(ranks[3]), 1 << 2 | 1 << 3);
 }
 
 Test(scripted, a_rank_whose_peers_have_left_fails_at_once)
@@ -192,7 +194,7 @@ static void expect_late_rank_is_waited_for(bool is_held_up, double seconds)
             consult(0, voter, half_seconds / 2.0);
     }
     cr_assert_eq(advance(0, seconds), AGREEMENT_SURVIVED);
-    cr_assert_eq(*agreement_survivors(ranks[0]), 1 << 0 | 1 << 1 | 1 << 2);
+    cr_assert_eq(decision_of(ranks[0]), 1 << 0 | 1 << 1 | 1 << 2);
 }
 
 Test(scripted, a_late_rank_is_left_out_when_patience_ends)
@@ -206,7 +208,7 @@ Test(scripted, a_rank_that_is_held_up_is_waited_for_twice_as_long)
 }
 
 /* A cut counts only once the leader has been hearing from the voters for a silence. */
-static uint8_t survivors_after_a_silence(void)
+static unsigned survivors_after_a_silence(void)
 {
     for (int eighths = 0; eighths <= 8; eighths++) {
         cr_assert_null(agreement_survivors(ranks[0]));
@@ -215,7 +217,7 @@ static uint8_t survivors_after_a_silence(void)
             consult(0, voter, eighths / 8.0);
     }
     cr_assert_not_null(agreement_survivors(ranks[0]));
-    return *agreement_survivors(ranks[0]);
+    return decision_of(ranks[0]);
 }
 
 Test(scripted, the_rank_with_the_most_cuts_goes_first_even_if_it_leads)

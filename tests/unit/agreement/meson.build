@@ -1,9 +1,17 @@
 agreement_tests = executable(
   'test-agreement',
-  files('agreement_test.c', 'outage_test.c', 'simulator.c'),
+  files('agreement_test.c', 'outage_test.c', 'relay_test.c', 'roll_test.c', 'simulator.c'),
+  link_args: '-Wl,--wrap=realloc',
   dependencies: [internal_dep, criterion],
 )
 test('agreement', agreement_tests, protocol: 'tap', args: ['--tap'], suite: 'unit', timeout: 120)
+
+growth_tests = executable(
+  'test-agreement-growth',
+  files('crowd.c', 'growth_test.c'),
+  dependencies: [internal_dep, criterion],
+)
+test('agreement-growth', growth_tests, protocol: 'tap', args: ['--tap', '--jobs=1'], suite: 'unit', timeout: 300)
 
 models = {
   'agreement': ['RANKS=4,BALLOTS=2', 'RANKS=3,BALLOTS=2'],
@@ -36,5 +44,15 @@ if not get_option('shm').disabled()
     protocol: 'tap',
     suite: 'host',
     timeout: 120,
+  )
+  test(
+    'shrink-lost-relays',
+    xylem_run,
+    args: ['-n', '48', '--keep-going', '--', executable('lost-relays', 'lost_relays.c', dependencies: internal_dep)],
+    env: {'XYLEM_TRANSPORT': 'shm', 'XYLEM_TIMEOUT': '60s'},
+    protocol: 'tap',
+    suite: 'host',
+    is_parallel: false,
+    timeout: 240,
   )
 endif

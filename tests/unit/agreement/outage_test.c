@@ -25,7 +25,7 @@ struct outage {
 static struct letter {
     int from, to;
     size_t bytes;
-    _Alignas(struct agreement_message) uint8_t body[sizeof(struct agreement_message) + 16];
+    _Alignas(struct agreement_message) uint8_t body[sizeof(struct agreement_message) + 432];
 } letters[MOST_LETTERS];
 static int letter_count;
 
@@ -60,14 +60,14 @@ static void report_cuts(const struct outage *outage, int rank, struct agreement 
                        now);
 }
 
-static unsigned survivors_of(const struct outage *outage)
+static unsigned survivors_of(const struct outage *outage, int fan_out)
 {
     int ranks[MOST_RANKS];
     struct agreement *agreements[MOST_RANKS];
     for (int rank = 0; rank < outage->size; rank++) {
         ranks[rank] = rank;
-        agreements[rank] = agreement_create(
-            (struct agreement_setup){rank, outage->size, silence, patience, post_letter, &ranks[rank]});
+        agreements[rank] = agreement_create((struct agreement_setup){rank, outage->size, silence, patience,
+                                                                     post_letter, &ranks[rank], fan_out});
     }
     letter_count = 0;
     unsigned joined = 0, ended = 0, survivors = 0;
@@ -96,7 +96,7 @@ Test(agreement, an_outage_that_ends_unevenly_costs_the_majority_nobody)
     /* Rank 0 is cut off, and is back in touch with rank 1 just before a silence ends, and with rank 2 just
      * after. */
     struct outage outage = {.size = 3, .opens_at = {{0, 2.8, 3.6}, {2.8, 0, 0}, {3.6, 0, 0}}};
-    cr_expect_eq(survivors_of(&outage), 1 << 0 | 1 << 1 | 1 << 2);
+    cr_expect_eq(survivors_of(&outage, AGREEMENT_FAN_OUT), 1 << 0 | 1 << 1 | 1 << 2);
 }
 
 static struct outage draw_outage(int size, unsigned side, unsigned short *random)
@@ -113,18 +113,24 @@ static struct outage draw_outage(int size, unsigned side, unsigned short *random
     return outage;
 }
 
-Test(agreement, a_partition_that_heals_at_any_moment_costs_the_side_with_the_quorum_nobody)
+static void heal_partitions(int fan_out)
 {
     for (int size = 2; size <= MOST_RANKS; size++) {
-        for (unsigned short seed = 0; seed < 1000; seed++) {
-            unsigned short random[3] = {seed, seed, (unsigned short)size};
+        for (unsigned seed = 0; seed < seeds_for(size, fan_out, 1000); seed++) {
+            unsigned short random[3] = {(unsigned short)seed, (unsigned short)seed, (unsigned short)size};
             unsigned all = (1U << size) - 1, side = (unsigned)nrand48(random) & all;
             unsigned quorum = is_quorum(side, 0, size) ? side : all & ~side;
             struct outage outage = draw_outage(size, side, random);
-            unsigned survivors = survivors_of(&outage);
+            unsigned survivors = survivors_of(&outage, fan_out);
             if (quorum & ~survivors)
-                cr_assert_fail("ranks %#x went on, and %#x were a quorum (%d ranks, seed %u)", survivors,
-                               quorum, size, seed);
+                cr_assert_fail("ranks %#x went on, and %#x were a quorum (%d ranks, fan-out %d, seed %u)",
+                               survivors, quorum, size, fan_out, seed);
         }
     }
+}
+
+Test(agreement, a_partition_that_heals_at_any_moment_costs_the_side_with_the_quorum_nobody)
+{
+    for_each_fan_out()
+        heal_partitions(fan_out);
 }

@@ -13,7 +13,8 @@ static const double silence = 1, patience = 4, latency = 0.01, end_of_time = 100
 #define require(world, condition, what)                                                                      \
     do {                                                                                                     \
         if (!(condition))                                                                                    \
-            cr_assert_fail("%s (%d ranks, seed %" PRIu64 ")", what, (world)->size, (world)->seed);           \
+            cr_assert_fail("%s (%d ranks, fan-out %d, seed %" PRIu64 ")", what, (world)->size,               \
+                           (world)->fan_out, (world)->seed);                                                 \
     } while (0)
 
 enum event_kind {
@@ -31,7 +32,7 @@ struct event {
     enum event_kind kind;
     int from, to;
     size_t bytes;
-    uint64_t body[12];
+    const void *body; /* a posted event has its own copy, right behind it */
 };
 
 struct node {
@@ -45,7 +46,7 @@ struct node {
 };
 
 struct world {
-    int size;
+    int size, fan_out;
     unsigned misfortunes, joined;
     uint64_t seed, random;
     double now, partition_at;
@@ -80,8 +81,10 @@ static void post(struct world *world, struct event event)
     while (*place && (*place)->at <= event.at)
         place = &(*place)->next;
     event.next = *place;
-    *place = malloc(sizeof event);
+    *place = malloc(sizeof event + event.bytes);
     require(world, *place, "out of memory");
+    if (event.bytes)
+        event.body = memcpy(*place + 1, event.body, event.bytes);
     **place = event;
 }
 
@@ -124,21 +127,27 @@ static void crash(struct node *node)
 static void send_message(void *context, int rank, const void *message, size_t bytes)
 {
     struct node *node = context;
-    struct event event = {.kind = MESSAGE, .to = rank, .bytes = bytes};
-    require(node->world, bytes <= sizeof event.body && rank >= 0 && rank < node->world->size, "a bad send");
+    struct event event = {.kind = MESSAGE, .to = rank, .bytes = bytes, .body = message};
+    require(node->world, bytes <= AGREEMENT_MOST_BYTES && rank >= 0 && rank < node->world->size,
+            "a bad send");
     if (node->sends_left-- == 0)
         crash(node);
-    memcpy(event.body, message, bytes);
     if (!has_crashed(node))
         carry(node, event);
 }
 
+unsigned decision_of(const struct agreement *agreement)
+{
+    const struct roll *survivors = agreement_survivors(agreement);
+    unsigned decision = 0;
+    for (int rank = 0; survivors && rank < MOST_RANKS; rank++)
+        decision |= (unsigned)set_has(survivors, rank) << rank;
+    return decision;
+}
+
 static void check_decision(struct world *world, const struct node *node)
 {
-    const uint8_t *survivors = agreement_survivors(node->agreement);
-    unsigned decision = 0, *decisions = world->ending.decisions;
-    for (int rank = 0; survivors && rank < world->size; rank++)
-        decision |= (unsigned)set_has(survivors, rank) << rank;
+    unsigned decision = decision_of(node->agreement), *decisions = world->ending.decisions;
     if (decision == decisions[node->rank] || has_crashed(node))
         return;
     require(world, !decisions[node->rank], "a decision changed");
@@ -213,8 +222,8 @@ static void add_node(struct world *world, int rank, double crash_chance)
 {
     struct node *node = &world->nodes[rank];
     *node = (struct node){.world = world, .rank = rank, .sends_left = -1};
-    node->agreement =
-        agreement_create((struct agreement_setup){rank, world->size, silence, patience, send_message, node});
+    node->agreement = agreement_create(
+        (struct agreement_setup){rank, world->size, silence, patience, send_message, node, world->fan_out});
     require(world, node->agreement, "out of memory");
     if (befalls(world, CRASHES, crash_chance))
         node->sends_left = (int)(uniform(world) * uniform(world) * 5 * world->size);
@@ -244,9 +253,9 @@ static void cut_pairs(struct world *world)
     }
 }
 
-struct ending simulate(int size, unsigned misfortunes, uint64_t seed)
+struct ending simulate(int size, int fan_out, unsigned misfortunes, uint64_t seed)
 {
-    struct world world = {.size = size, .misfortunes = misfortunes, .seed = seed};
+    struct world world = {.size = size, .fan_out = fan_out, .misfortunes = misfortunes, .seed = seed};
     world.random = (seed * MOST_RANKS + (uint64_t)size) * 0x9e3779b97f4a7c15U;
     /* With nothing else amiss the partition is there from the start, so that its outcome is known. */
     world.partition_at = misfortunes == PARTITION ? 0 : uniform(&world) * 6 * latency;

@@ -8,6 +8,16 @@ enum {
     MOST_RANKS = 9
 };
 
+/* With the first of these, no simulated group has relays. */
+#define for_each_fan_out()                                                                                   \
+    for (int fan_out = AGREEMENT_FAN_OUT; fan_out >= 2; fan_out = fan_out > 3 ? 3 : fan_out - 1)
+
+/* Runs with relays cost more, and a group with none is the same under any fan-out. */
+static inline unsigned seeds_for(int size, int fan_out, unsigned seeds)
+{
+    return fan_out == AGREEMENT_FAN_OUT ? seeds : size > fan_out + 1 ? seeds / 4 : 0;
+}
+
 enum misfortune {
     CRASHES = 1,      /* at any moment, with some of the last messages lost */
     LOST_PROOFS = 2,  /* a rank may never hear of a death, except from another's message */
@@ -30,8 +40,11 @@ struct ending {
 
 /* Fails the test if live ranks ever differ, a decision changes, holds a cut pair or is no quorum of ranks
  * that joined, or a live rank gets no outcome. */
-struct ending simulate(int size, unsigned misfortunes, uint64_t seed);
+struct ending simulate(int size, int fan_out, unsigned misfortunes, uint64_t seed);
 
 bool is_quorum(unsigned ranks, unsigned dead, int size);
+
+/* A bit for each survivor, or 0 if the rank has not decided. */
+unsigned decision_of(const struct agreement *agreement);
 
 #endif
