@@ -11,6 +11,7 @@ const struct form *const forms[] = {&direct_allreduce_whole,
                                     &tree_allreduce,
                                     &double_tree_allreduce,
                                     &hierarchical_allreduce,
+                                    &hierarchical_tree_allreduce,
                                     &naive_allreduce,
 
                                     &naive_reduce,
@@ -20,12 +21,16 @@ const struct form *const forms[] = {&direct_allreduce_whole,
                                     &direct_reduce_scatter,
                                     &ring_reduce_scatter,
                                     &bruck_reduce_scatter,
+                                    &hierarchical_reduce_scatter,
+                                    &hierarchical_bruck_reduce_scatter,
                                     &direct_broadcast,
                                     &binomial_broadcast,
                                     &chain_broadcast,
                                     &direct_allgather,
                                     &ring_allgather,
                                     &bruck_allgather,
+                                    &hierarchical_allgather,
+                                    &hierarchical_bruck_allgather,
                                     &pairwise_scatter,
                                     &binomial_scatter,
                                     &pairwise_gather,
@@ -49,10 +54,21 @@ struct scale scale_of(const struct layout *layout)
     return (struct scale){.ranks = layout->size,
                           .hosts = layout->hosts,
                           .per_host = layout->most_on_a_host,
+                          .least_per_host = layout->least_on_a_host,
                           .racks = layout->racks,
                           .per_rack = layout->most_in_a_rack,
                           .slowness = layout->worst_slowness,
                           .tree_loads = {layout->tree_loads[0], layout->tree_loads[1]}};
+}
+
+double fewest_on_a_host(struct scale scale)
+{
+    return or_else(scale.least_per_host, scale.per_host);
+}
+
+double most_parts_carried(struct scale scale)
+{
+    return ceil(scale.per_host / fewest_on_a_host(scale));
 }
 
 static double sent_from_a_host(struct load load, struct scale scale)

@@ -8,7 +8,8 @@
 /* The size of a job, as real numbers for the formulas. */
 struct scale {
     double ranks, hosts;
-    double per_host; /* the most ranks on any */
+    double per_host;       /* the most ranks on any */
+    double least_per_host; /* 0 stands for per_host */
 
     /* All 0 will do for an even network. */
     double racks, per_rack;         /* the most ranks in any */
@@ -18,23 +19,28 @@ struct scale {
 
 struct scale scale_of(const struct layout *layout);
 
+double fewest_on_a_host(struct scale scale);
+/* The most parts that one rank carries in a hierarchical form. */
+double most_parts_carried(struct scale scale);
+
 /* What a form asks of the machine. Amounts of data are multiples of the call's count; messages are for one
  * slice. Fields that are left 0 take the default named. */
 struct load {
-    double steps;         /* messages that follow one another, on the longest path */
-    double network_steps; /* those of them between hosts; default: all */
-    double messages;      /* that the busiest rank sends, or receives; default: steps */
-    double mean_messages; /* that a rank sends on average; default: messages */
-    double sent;          /* by the busiest rank, or received by it */
-    double mean_sent;     /* default: sent */
-    double host_sent;     /* through the busiest host's link; default: sent by each of its ranks */
-    double strain;        /* that, times the link's slowness; default: the busiest host is the slowest */
-    double uplink_sent;   /* through the busiest uplink; default: host_sent, were each rack one host */
-    double fill;          /* what a lone slice adds to that, since links on its path wait for each other */
-    double reduced;       /* of what the busiest rank receives */
-    double packed;        /* copied to or from scratch memory */
-    double pieces;        /* a slice of this many chunks makes transfers of one chunk; default: 1 */
-    double fan;           /* transfers that a rank has under way for one slice, if more than two */
+    double steps;          /* messages that follow one another, on the longest path */
+    double network_steps;  /* those of them between hosts; default: all */
+    double messages;       /* that the busiest rank sends, or receives; default: steps */
+    double local_messages; /* those of them that are known to stay on the host */
+    double mean_messages;  /* that a rank sends on average; default: messages */
+    double sent;           /* by the busiest rank, or received by it */
+    double mean_sent;      /* default: sent */
+    double host_sent;      /* through the busiest host's link; default: sent by each of its ranks */
+    double strain;         /* that, times the link's slowness; default: the busiest host is the slowest */
+    double uplink_sent;    /* through the busiest uplink; default: host_sent, were each rack one host */
+    double fill;           /* what a lone slice adds to that, since links on its path wait for each other */
+    double reduced;        /* of what the busiest rank receives */
+    double packed;         /* copied to or from scratch memory */
+    double pieces;         /* a slice of this many chunks makes transfers of one chunk; default: 1 */
+    double fan;            /* transfers that a rank has under way for one slice, if more than two */
 };
 
 struct form {
@@ -44,6 +50,7 @@ struct form {
     struct load (*load)(struct scale scale);
     bool in_rank_order; /* every element is one reduction over all ranks in order, so it is reproducible */
     unsigned slice_multiple;
+    const char *variant; /* tells it from the algorithm's main form; or null */
 };
 
 /* Every form, ended by a null. An algorithm may have several for one operation. */
@@ -70,6 +77,7 @@ extern const struct form direct_allreduce_whole, direct_allreduce, direct_reduce
     direct_broadcast, direct_allgather;
 extern const struct form pairwise_scatter, pairwise_gather, pairwise_alltoall, pairwise_scatterv,
     pairwise_gatherv, pairwise_alltoallv, pairwise_send, pairwise_recv;
-extern const struct form hierarchical_allreduce;
+extern const struct form hierarchical_allreduce, hierarchical_tree_allreduce, hierarchical_allgather,
+    hierarchical_bruck_allgather, hierarchical_reduce_scatter, hierarchical_bruck_reduce_scatter;
 
 #endif

@@ -1,6 +1,8 @@
 /* Bruck's algorithms: the distance to a partner doubles at each step, so any number of ranks needs only the
  * logarithm of it. Shares are packed in scratch memory in ring order from the rank's own, to make one
  * message. */
+#include "algorithms/bruck.h"
+
 #include "algorithms/algorithms.h"
 #include "algorithms/shapes.h"
 #include "util/numbers.h"
@@ -12,18 +14,71 @@ static int rank_ahead(const struct schedule *s, int distance)
     return rank_after(s->layout, s->layout->rank, distance);
 }
 
-/* The length of the shares of the ranks at distances `first` up to `end`. */
-static uint32_t packed_count(const struct schedule *s, enum buffer buffer, int first, int end)
+static int size_of(const struct schedule *s, struct circle circle)
+{
+    return circle.part == ALL_RANKS ? s->layout->size : s->layout->hosts;
+}
+
+static int peer_ahead(const struct schedule *s, struct circle circle, int distance)
+{
+    if (circle.part == ALL_RANKS)
+        return rank_ahead(s, distance);
+    return carrier_of(s->layout, host_after(s->layout, distance), circle.part);
+}
+
+static struct span share_ahead(const struct schedule *s, struct circle circle, int distance)
+{
+    if (circle.part == ALL_RANKS)
+        return circle.share(s, rank_ahead(s, distance));
+    return circle.share(s, holder_of(s->layout, host_after(s->layout, distance), circle.part));
+}
+
+/* The length of the shares at distances `first` up to `end`. */
+static uint32_t packed_count(const struct schedule *s, struct circle circle, int first, int end)
 {
     uint32_t count = 0;
     for (int distance = first; distance < end; distance++)
-        count += share_of(s, buffer, rank_ahead(s, distance)).count;
+        count += share_ahead(s, circle, distance).count;
     return count;
 }
 
-static struct span packed(const struct schedule *s, struct span all, enum buffer buffer, int first, int count)
+static struct span packed(const struct schedule *s, struct circle circle, struct span pack, int first,
+                          int count)
 {
-    return within(all, packed_count(s, buffer, 0, first), packed_count(s, buffer, first, first + count));
+    return within(pack, packed_count(s, circle, 0, first), packed_count(s, circle, first, first + count));
+}
+
+uint32_t pack_count(const struct schedule *s, struct circle circle)
+{
+    return packed_count(s, circle, 0, size_of(s, circle));
+}
+
+struct span first_in_pack(const struct schedule *s, struct circle circle, struct span pack)
+{
+    return packed(s, circle, pack, 0, 1);
+}
+
+void pack_shares(struct schedule *s, struct circle circle, struct span pack)
+{
+    uint32_t offset = 0;
+    for (int distance = 0; distance < size_of(s, circle); distance++) {
+        struct span share = share_ahead(s, circle, distance);
+        if (s->plan->widens)
+            as_partial(s, share, within(pack, offset, share.count));
+        else
+            copy_to(s, within(pack, offset, share.count), share);
+        offset += share.count;
+    }
+}
+
+void unpack_shares(struct schedule *s, struct circle circle, struct span pack, int first)
+{
+    uint32_t offset = packed_count(s, circle, 0, first);
+    for (int distance = first; distance < size_of(s, circle); distance++) {
+        struct span share = share_ahead(s, circle, distance);
+        copy_to(s, share, within(pack, offset, share.count));
+        offset += share.count;
+    }
 }
 
 static int shares_moved(int distance, int n)
@@ -31,45 +86,73 @@ static int shares_moved(int distance, int n)
     return distance < n - distance ? distance : n - distance;
 }
 
-static void allgather(struct schedule *s)
+void bruck_spread(struct schedule *s, struct circle circle, struct span pack)
 {
-    int n = s->layout->size;
-    struct span all = scratch(s, packed_count(s, BUFFER_OUT, 0, n));
-    copy_to(s, packed(s, all, BUFFER_OUT, 0, 1), own_share(s, BUFFER_IN));
+    int n = size_of(s, circle);
     for (int distance = 1; distance < n; distance *= 2) {
         int moved = shares_moved(distance, n);
-        send_to(s, rank_ahead(s, -distance), packed(s, all, BUFFER_OUT, 0, moved));
-        receive_from(s, rank_ahead(s, distance), packed(s, all, BUFFER_OUT, distance, moved));
-    }
-    uint32_t offset = 0;
-    for (int distance = 0; distance < n; distance++) {
-        struct span share = share_of(s, BUFFER_OUT, rank_ahead(s, distance));
-        copy_to(s, share, distance ? within(all, offset, share.count) : own_share(s, BUFFER_IN));
-        offset += share.count;
+        send_to(s, peer_ahead(s, circle, -distance), packed(s, circle, pack, 0, moved));
+        receive_from(s, peer_ahead(s, circle, distance), packed(s, circle, pack, distance, moved));
     }
 }
 
-/* The all-gather run backwards, reducing where it would copy. */
-static void reduce_scatter(struct schedule *s)
+/* The spread run backwards, reducing where it would copy. */
+void bruck_fold(struct schedule *s, struct circle circle, struct span pack, struct span result)
 {
-    int n = s->layout->size;
-    struct span all = scratch(s, packed_count(s, BUFFER_IN, 0, n));
-    uint32_t offset = 0;
-    for (int distance = 0; distance < n; distance++) {
-        struct span share = share_of(s, BUFFER_IN, rank_ahead(s, distance));
-        if (s->plan->widens)
-            as_partial(s, share, within(all, offset, share.count));
-        else
-            copy_to(s, within(all, offset, share.count), share);
-        offset += share.count;
-    }
+    int n = size_of(s, circle);
     for (int distance = 1 << log2_down((uint64_t)n - 1); distance > 0; distance /= 2) {
         int moved = shares_moved(distance, n);
-        struct span kept = packed(s, all, BUFFER_IN, 0, moved);
-        send_to(s, rank_ahead(s, distance), packed(s, all, BUFFER_IN, distance, moved));
-        receive_reduce(s, rank_ahead(s, -distance), distance == 1 ? own_share(s, BUFFER_OUT) : kept, kept,
+        struct span kept = packed(s, circle, pack, 0, moved);
+        send_to(s, peer_ahead(s, circle, distance), packed(s, circle, pack, distance, moved));
+        receive_reduce(s, peer_ahead(s, circle, -distance), distance == 1 ? result : kept, kept,
                        distance == 1);
     }
+}
+
+static void allgather(struct schedule *s)
+{
+    struct circle circle = {ALL_RANKS, output_share};
+    struct span pack = scratch(s, pack_count(s, circle));
+    copy_to(s, first_in_pack(s, circle, pack), own_share(s, BUFFER_IN));
+    bruck_spread(s, circle, pack);
+    copy_to(s, output_share(s, s->layout->rank), own_share(s, BUFFER_IN));
+    unpack_shares(s, circle, pack, 1);
+}
+
+static void reduce_scatter(struct schedule *s)
+{
+    struct circle circle = {ALL_RANKS, input_share};
+    struct span pack = scratch(s, pack_count(s, circle));
+    pack_shares(s, circle, pack);
+    bruck_fold(s, circle, pack, own_share(s, BUFFER_OUT));
+}
+
+/* Those of a group whose partner at this distance lies outside it. */
+static double senders_leaving(double size, double group, double distance)
+{
+    return fmin(fmin(distance, size - distance), fmin(group, size - group));
+}
+
+double bruck_shares_leaving(double size, double group)
+{
+    double shares = 0;
+    for (int distance = 1; distance < size; distance *= 2)
+        shares += senders_leaving(size, group, distance) * shares_moved(distance, (int)size);
+    return shares;
+}
+
+double bruck_trips_leaving(double size, double group)
+{
+    double shares = 0;
+    for (int bit = 1; bit < size; bit *= 2)
+        shares += senders_leaving(size, group, bit) *
+                  (floor(size / (2 * bit)) * bit + fmax(fmod(size, 2 * bit) - bit, 0));
+    return shares;
+}
+
+double bruck_peers(double size)
+{
+    return fmin(2 * ceil(log2(size)), size - 1);
 }
 
 static struct load shares_load(struct scale scale)
@@ -117,11 +200,7 @@ static void alltoall(struct schedule *s)
 
 static struct load alltoall_load(struct scale scale)
 {
-    double n = scale.ranks, levels = ceil(log2(n)), sent = 0;
-    for (int level = 0; level < (int)levels; level++) {
-        double bit = exp2(level);
-        sent += floor(n / (2 * bit)) * bit + fmax(fmod(n, 2 * bit) - bit, 0);
-    }
+    double n = scale.ranks, levels = ceil(log2(n)), sent = bruck_trips_leaving(n, 1);
     return (struct load){.steps = levels, .sent = sent, .packed = sent + n, .pieces = 1 / (n * levels)};
 }
 

@@ -127,8 +127,8 @@ static struct load broadcast_load(struct scale scale)
                          .host_sent = scale.ranks - scale.per_host};
 }
 
-const struct form direct_allreduce_whole = {OPERATION_ALLREDUCE, ALGORITHM_DIRECT, allreduce_whole,
-                                            allreduce_whole_load, .in_rank_order = true};
+const struct form direct_allreduce_whole = {OPERATION_ALLREDUCE,  ALGORITHM_DIRECT,      allreduce_whole,
+                                            allreduce_whole_load, .in_rank_order = true, .variant = "whole"};
 const struct form direct_allreduce = {OPERATION_ALLREDUCE, ALGORITHM_DIRECT, allreduce, in_parts_load,
                                       .in_rank_order = true};
 const struct form direct_reduce = {OPERATION_REDUCE, ALGORITHM_DIRECT, reduce, in_parts_load,

@@ -1,75 +1,121 @@
 /* Hierarchical all-reduce. A host's ranks reduce through shared memory, each taking one part. Each part then
- * goes round its own ring of hosts, so a host's link carries the message as if the host were one rank, and
- * all of its processors share the work. A host with fewer ranks than there are parts gives some of them
- * several. */
+ * goes round its own ring of hosts, or through its own two trees of them. So a host's link carries the
+ * message as if the host were one rank, and all of its processors share the work. */
+#include "algorithms/hierarchical.h"
+
 #include "algorithms/algorithms.h"
 #include "algorithms/ring.h"
+#include "algorithms/tree.h"
 
 #include <math.h>
 
-static int owner_of(const struct layout *layout, int host, int part)
+void operands_from_host(struct schedule *s, struct span own)
 {
-    int first = layout->host_start[host];
-    return layout->rank_at[first + part % (layout->host_start[host + 1] - first)];
+    for (int part = 0; part < ranks_here(s); part++)
+        operand(s, carries(s, part) ? own : borrow_from(s, carrier_here(s, part), own.count));
 }
 
-static void carry_part(struct schedule *s, int part, struct span in, struct span out)
+void send_within_host(struct schedule *s, struct span data)
 {
-    const struct layout *layout = s->layout;
-    int host = layout->host_of[layout->rank], first = layout->host_start[host],
-        end = layout->host_start[host + 1];
-    if (end - first > 1) {
-        for (int position = first; position < end; position++) {
-            int rank = layout->rank_at[position];
-            operand(s, rank == layout->rank ? in : borrow_from(s, rank, in.count));
-        }
-        in = layout->hosts == 1 ? out : room_for_partial(s, out);
-        reduce_to(s, in, layout->hosts == 1);
+    for (int part = 0; part < ranks_here(s); part++)
+        if (!carries(s, part))
+            send_to(s, carrier_here(s, part), data);
+}
+
+/* An all-reduce among a part's carriers. */
+typedef void crossing(struct schedule *s, int part, struct span in, struct span out);
+
+static void carry_part(struct schedule *s, crossing *cross, int part, struct span in, struct span out)
+{
+    bool networked = s->layout->hosts > 1;
+    if (ranks_here(s) > 1) {
+        operands_from_host(s, in);
+        in = networked ? room_for_partial(s, out) : out;
+        reduce_to(s, in, !networked);
     }
-    if (layout->hosts > 1)
-        allreduce_round_ring(s,
-                             (struct ring){.size = layout->hosts,
-                                           .place = host,
-                                           .next = owner_of(layout, wrap(host + 1, layout->hosts), part),
-                                           .previous = owner_of(layout, wrap(host - 1, layout->hosts), part)},
-                             in, out);
-    for (int position = first; position < end; position++)
-        if (layout->rank_at[position] != layout->rank)
-            send_to(s, layout->rank_at[position], out);
+    if (networked)
+        cross(s, part, in, out);
+    send_within_host(s, out);
 }
 
-static void allreduce(struct schedule *s)
+static void allreduce(struct schedule *s, crossing *cross)
 {
-    const struct layout *layout = s->layout;
-    int host = layout->host_of[layout->rank], parts = layout->most_on_a_host;
+    int parts = s->layout->most_on_a_host;
     struct span in = message(s, BUFFER_IN), out = message(s, BUFFER_OUT);
     for (int part = 0; part < parts; part++)
-        if (owner_of(layout, host, part) != layout->rank)
-            send_partial(s, owner_of(layout, host, part), part_of(s, in, part, parts));
+        if (!carries(s, part))
+            send_partial(s, carrier_here(s, part), part_of(s, in, part, parts));
     for (int part = 0; part < parts; part++)
-        if (owner_of(layout, host, part) == layout->rank)
-            carry_part(s, part, part_of(s, in, part, parts), part_of(s, out, part, parts));
+        if (carries(s, part))
+            carry_part(s, cross, part, part_of(s, in, part, parts), part_of(s, out, part, parts));
     for (int part = 0; part < parts; part++)
-        if (owner_of(layout, host, part) != layout->rank)
-            receive_from(s, owner_of(layout, host, part), part_of(s, out, part, parts));
+        if (!carries(s, part))
+            receive_from(s, carrier_here(s, part), part_of(s, out, part, parts));
 }
 
-static struct load allreduce_load(struct scale scale)
+static void cross_by_ring(struct schedule *s, int part, struct span in, struct span out)
 {
-    double h = scale.hosts, m = scale.per_host, host_sent = 2 * (h - 1) / h;
-    double sent = 2 * (m - 1) / m + host_sent / m;
-    return (struct load){
-        .steps = 2 * (h - 1) + (m > 1 ? 2 : 0),
-        .network_steps = 2 * (h - 1),
-        .messages = 2 * (h - 1) + 2 * (m - 1),
-        .sent = sent,
-        .host_sent = host_sent,
-        .uplink_sent = host_sent,
-        .reduced = sent / 2,
-        /* The first stage moves a whole part at a time, and the ring must cut that further. */
-        .pieces = m > 1 ? m * fmin(h, 2) : h,
-        .fan = m - 1};
+    allreduce_round_ring(s, ring_of_carriers(s->layout, part), in, out);
 }
 
-const struct form hierarchical_allreduce = {OPERATION_ALLREDUCE, ALGORITHM_HIERARCHICAL, allreduce,
-                                            .load = allreduce_load};
+static void cross_by_trees(struct schedule *s, int part, struct span in, struct span out)
+{
+    allreduce_over_tree(s, family_of_carriers(s->layout, part, (int)(s->slice % 2)), in, out);
+}
+
+static void with_rings(struct schedule *s)
+{
+    allreduce(s, cross_by_ring);
+}
+
+static void with_trees(struct schedule *s)
+{
+    allreduce(s, cross_by_trees);
+}
+
+/* The load if the carriers run this form among themselves. One with several parts takes them in turn. */
+static struct load load_with(const struct form *between_hosts, struct scale scale)
+{
+    struct scale hosts = {
+        .ranks = scale.hosts, .hosts = scale.hosts, .per_host = 1, .slowness = scale.slowness};
+    hosts.tree_loads[1] = scale.tree_loads[1];
+    hosts.tree_loads[1].depth = scale.tree_loads[1].network_depth;
+    hosts.tree_loads[1].at_rank = scale.tree_loads[1].at_host;
+    struct load network = form_load(between_hosts, hosts);
+    double m = scale.per_host, turns = most_parts_carried(scale), within = (m - 1) / m;
+    return (struct load){.steps = turns * network.steps + (m > 1 ? 2 : 0),
+                         .network_steps = turns * network.steps,
+                         .messages = turns * network.messages + 2 * (m - 1),
+                         .mean_messages = network.mean_messages + 2 * (m - 1),
+                         .sent = 2 * within + turns * network.sent / m,
+                         .mean_sent = 2 * within + network.mean_sent / m,
+                         .host_sent = network.sent,
+                         .strain = network.strain,
+                         .fill = network.fill,
+                         .reduced = within + turns * network.reduced / m,
+                         .pieces = m > 1 ? m : network.pieces,
+                         .fan = m - 1};
+}
+
+static struct load rings_load(struct scale scale)
+{
+    struct load load = load_with(&ring_allreduce, scale);
+    load.uplink_sent = load.host_sent;
+    /* The first stage moves a whole part at a time, and the ring must cut that further. */
+    if (scale.per_host > 1)
+        load.pieces *= fmin(scale.hosts, 2);
+    return load;
+}
+
+static struct load trees_load(struct scale scale)
+{
+    struct load load = load_with(&double_tree_allreduce, scale);
+    load.uplink_sent = scale.tree_loads[1].at_uplink;
+    return load;
+}
+
+const struct form hierarchical_allreduce = {OPERATION_ALLREDUCE, ALGORITHM_HIERARCHICAL, with_rings,
+                                            .load = rings_load};
+const struct form hierarchical_tree_allreduce = {OPERATION_ALLREDUCE, ALGORITHM_HIERARCHICAL,
+                                                 with_trees,          trees_load,
+                                                 .slice_multiple = 2, .variant = "tree"};

@@ -18,6 +18,7 @@ xylem_status layout_create(struct layout *layout, int rank, int size, const int 
     }
     *layout = (struct layout){.rank = rank,
                               .size = size,
+                              .least_on_a_host = size,
                               .rank_at = arrays,
                               .position_of = arrays + size,
                               .host_of = arrays + 2 * (size_t)size,
@@ -39,6 +40,8 @@ xylem_status layout_create(struct layout *layout, int rank, int size, const int 
     for (int host = 0; host < layout->hosts; host++) {
         if (layout->host_start[host + 1] > layout->most_on_a_host)
             layout->most_on_a_host = layout->host_start[host + 1];
+        if (layout->host_start[host + 1] < layout->least_on_a_host)
+            layout->least_on_a_host = layout->host_start[host + 1];
         slowness[host] = 1;
         next_position[host] = layout->host_start[host];
         layout->host_start[host + 1] += layout->host_start[host];

@@ -28,7 +28,7 @@ struct tree_load {
 
 struct layout {
     int rank, size, hosts;
-    int most_on_a_host;
+    int most_on_a_host, least_on_a_host;
     int *rank_at;     /* by position */
     int *position_of; /* by rank */
     int *host_of;     /* by rank; hosts are numbered in the order of their positions */

@@ -95,6 +95,10 @@ struct span share_of(const struct schedule *s, enum buffer buffer, int rank);
 /* ...and of a buffer that holds this rank's share alone. */
 struct span own_share(const struct schedule *s, enum buffer buffer);
 
+/* As share_of, but NOBODY has a share too, which is empty. */
+struct span input_share(const struct schedule *s, int rank);
+struct span output_share(const struct schedule *s, int rank);
+
 /* False once a pairwise share has run out. Even an empty one is in the first slice, so that its count is
  * checked. */
 bool has_share(const struct schedule *s, enum buffer buffer, int rank);

@@ -52,6 +52,16 @@ struct span share_of(const struct schedule *s, enum buffer buffer, int rank)
     return slice_of(s, buffer, whole_share(s->call, buffer, rank));
 }
 
+struct span input_share(const struct schedule *s, int rank)
+{
+    return rank == NOBODY ? (struct span){.buffer = BUFFER_IN} : share_of(s, BUFFER_IN, rank);
+}
+
+struct span output_share(const struct schedule *s, int rank)
+{
+    return rank == NOBODY ? (struct span){.buffer = BUFFER_OUT} : share_of(s, BUFFER_OUT, rank);
+}
+
 struct span own_share(const struct schedule *s, enum buffer buffer)
 {
     enum buffer divided = buffer == BUFFER_IN ? BUFFER_OUT : BUFFER_IN;
@@ -66,7 +76,7 @@ bool has_share(const struct schedule *s, enum buffer buffer, int rank)
 uint32_t largest_slice(const struct schedule *s)
 {
     /* A smaller share may be cut in other units, so it can exceed the largest share's slice by one. */
-    return s->call->shares[BUFFER_IN] && s->plan->slices > 1
+    return operations[s->call->operation].uneven && s->plan->slices > 1
                ? (uint32_t)(s->call->count / s->plan->slices +
                             2 * CHUNK_ALIGNMENT / type_bytes(s->call->type))
                : message(s, BUFFER_IN).count;

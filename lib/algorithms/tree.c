@@ -1,14 +1,15 @@
 /* Tree all-reduce: reduce up a binary tree, and broadcast down it. An inner rank sends the message three
  * times and a leaf once, so the double tree sends alternate slices through two trees in which they swap
  * roles. */
+#include "algorithms/tree.h"
+
 #include "algorithms/algorithms.h"
-#include "algorithms/shapes.h"
 
 #include <math.h>
 
-static void up_and_down(struct schedule *s, struct family family)
+void allreduce_over_tree(struct schedule *s, struct family family, struct span in, struct span out)
 {
-    struct span partial = message(s, BUFFER_IN), out = message(s, BUFFER_OUT);
+    struct span partial = in;
     if (family.child_count) {
         operand(s, partial);
         for (int i = 0; i < family.child_count; i++)
@@ -26,12 +27,13 @@ static void up_and_down(struct schedule *s, struct family family)
 
 static void one_tree(struct schedule *s)
 {
-    up_and_down(s, binary_family(s->layout, 0));
+    allreduce_over_tree(s, binary_family(s->layout, 0), message(s, BUFFER_IN), message(s, BUFFER_OUT));
 }
 
 static void two_trees(struct schedule *s)
 {
-    up_and_down(s, binary_family(s->layout, (int)(s->slice % 2)));
+    allreduce_over_tree(s, binary_family(s->layout, (int)(s->slice % 2)), message(s, BUFFER_IN),
+                        message(s, BUFFER_OUT));
 }
 
 static struct load even_load(struct scale scale)

@@ -139,7 +139,9 @@ static double predict(const struct model *model, const struct load *load, const 
     double turn = model->crowding > 1 ? switch_seconds * model->crowding : 0;
     double path = (load->network_steps + cleared) * model->network.latency +
                   (load->steps - load->network_steps) * model->local.latency + load->steps * turn;
-    double handling = fmax(slices * load->messages - load->steps, 0) * overhead;
+    double staying = load->local_messages / fmax(load->messages, 1);
+    double handling = fmax(slices * load->messages - load->steps, 0) *
+                      ((1 - staying) * overhead + staying * model->local.overhead);
     double fill = load->fill / slices;
     /* An adapter moves what crosses the network; on a host, the receiver's processor reads it. */
     double touched = load->packed + (model->scale.per_host > 1 ? load->sent + fill : load->reduced);

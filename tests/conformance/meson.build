@@ -104,6 +104,25 @@ foreach setup : host_setups
   )
 endforeach
 
+# Hosts of three, two and two, with the ranks numbered across them.
+if 'libfabric' in modules and not get_option('shm').disabled()
+  test(
+    'conformance-three-hosts',
+    find_program('on-hosts'),
+    args: [files('../../tools/bench/cluster'), '0120120', conformance],
+    env: stall_limit + {
+      'XYLEM_TRANSPORT': 'shm,libfabric',
+      'XYLEM_PROVIDER': 'tcp',
+      'SPMD_LARGEST_BYTES': (1024 * 1024).to_string(),
+      'SPMD_CASES': '@(property/*/@(auto|hierarchical)|counts/*/hierarchical|with_peers/statistics_name*)',
+    },
+    depends: all_modules,
+    protocol: 'tap',
+    suite: 'host',
+    timeout: 600,
+  )
+endif
+
 # The suite `native` needs an RDMA device on this host, and so runs only when asked for by name.
 add_test_setup('portable', exclude_suites: 'native', is_default: true)
 

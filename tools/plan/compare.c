@@ -116,7 +116,7 @@ static void print_heading(const struct question *question)
         printf("%d hosts, %s, %s\n", question->hosts, phrase_seconds(network->latency).text,
                phrase_rate(network->bandwidth).text);
     print_unevenness(question);
-    printf("\n%-18s %8s %13s %13s%s %9s %10s\n", "algorithm", "steps", "busiest rank", "busiest link",
+    printf("\n%-20s %8s %13s %13s%s %9s %10s\n", "algorithm", "steps", "busiest rank", "busiest link",
            uplink_cell(question, "busiest uplink").text, "link use", "time");
 }
 
@@ -128,7 +128,7 @@ static struct phrase amount(double bytes)
 static void print_row(const struct question *question, const struct row *row)
 {
     bool networked = question->hosts > 1;
-    printf("%-18s %8.0f %13s %13s%s %9s %10s%s%s%s\n", form_name(row->estimate.form).text, row->steps,
+    printf("%-20s %8.0f %13s %13s%s %9s %10s%s%s%s\n", form_name(row->estimate.form).text, row->steps,
            amount(row->rank_bytes).text, networked ? amount(row->link_bytes).text : "-",
            uplink_cell(question, amount(row->uplink_bytes).text).text,
            networked ? phrase("%.0f%%", 100 * row->link_use).text : "-",

@@ -38,8 +38,8 @@ void generate_or_exit(struct schedule *s, const struct layout *layout, const str
 
 struct phrase form_name(const struct form *form)
 {
-    return phrase("%s%s", algorithm_names[form->algorithm],
-                  form == &direct_allreduce_whole ? " (whole)" : "");
+    const char *name = algorithm_names[form->algorithm];
+    return form->variant ? phrase("%s (%s)", name, form->variant) : phrase("%s", name);
 }
 
 uint64_t shares_in_buffer(const struct question *question)

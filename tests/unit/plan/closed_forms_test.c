@@ -56,8 +56,10 @@ static void expect(const struct comparison *c, const char *what, double counted,
 }
 
 /* Away from a power of two, these forms state their rounds, and one chain need not pass through them all. */
-static double slack_in_steps(const struct form *form, int ranks)
+static double slack_in_steps(const struct form *form, int ranks, int hosts)
 {
+    if (form == &hierarchical_bruck_allgather)
+        return (hosts & (hosts - 1)) != 0;
     bool states_rounds =
         form == &recursive_doubling_allreduce || form == &bruck_allgather || form == &bruck_alltoall;
     return states_rounds && ranks & (ranks - 1);
@@ -66,7 +68,7 @@ static double slack_in_steps(const struct form *form, int ranks)
 static void check_job(const struct form *form, int ranks, int hosts)
 {
     struct comparison c = compare(form, ranks, hosts);
-    expect(&c, "steps", c.counted.steps, c.stated.steps, slack_in_steps(form, ranks));
+    expect(&c, "steps", c.counted.steps, c.stated.steps, slack_in_steps(form, ranks, hosts));
     /* On one host a direct broadcast states what each reader takes, since the root does none of the work. */
     double readers = form == &direct_broadcast && hosts == 1 ? ranks - 1 : 1;
     expect(&c, "busiest rank", c.counted.busiest_rank, c.stated.sent * readers, 0);
@@ -103,7 +105,8 @@ static void check_racks(int hosts, int racks, int per_host)
     spread_over_racks(&layout, racks, &(struct slow_host){.host = 1, .rate = 1}, 1, 4);
     for (const struct form *const *form = forms; (*form)->operation == OPERATION_ALLREDUCE; form++) {
         struct comparison c = compare_on(*form, &layout);
-        bool tree = *form == &tree_allreduce || *form == &double_tree_allreduce;
+        bool tree = *form == &tree_allreduce || *form == &double_tree_allreduce ||
+                    *form == &hierarchical_tree_allreduce;
         bool butterfly = *form == &recursive_doubling_allreduce || *form == &halving_doubling_allreduce;
         if (!butterfly || (layout.size & (layout.size - 1)) == 0)
             expect(&c, "busiest uplink", c.counted.busiest_uplink, c.stated.uplink_sent, 0);
@@ -122,6 +125,39 @@ Test(closed_forms, give_what_an_all_reduce_puts_on_uplinks_and_a_slow_host)
         for (int hosts_a_rack = 2; hosts_a_rack <= 5; hosts_a_rack++)
             for (int per_host = 1; per_host <= 2; per_host++)
                 check_racks(racks * hosts_a_rack, racks, per_host);
+}
+
+Test(closed_forms, give_what_hierarchical_shares_put_on_uplinks)
+{
+    const struct form *const hierarchical[] = {&hierarchical_allgather, &hierarchical_bruck_allgather,
+                                               &hierarchical_reduce_scatter,
+                                               &hierarchical_bruck_reduce_scatter};
+    for (int racks = 2; racks <= 5; racks++)
+        for (int hosts = 2 * racks; hosts <= 5 * racks; hosts += racks) {
+            struct layout layout = spread_over_hosts(3 * hosts, hosts);
+            spread_over_racks(&layout, racks, NULL, 0, 1);
+            for (size_t i = 0; i < LENGTH_OF(hierarchical); i++) {
+                struct comparison c = compare_on(hierarchical[i], &layout);
+                expect(&c, "busiest uplink", c.counted.busiest_uplink, c.stated.uplink_sent, 0);
+            }
+            layout_destroy(&layout);
+        }
+}
+
+Test(closed_forms, never_understate_a_hierarchical_form_on_hosts_that_differ_by_a_rank)
+{
+    for (int hosts = 2; hosts <= 7; hosts++)
+        for (int ranks = hosts + 1; ranks < 4 * hosts; ranks++)
+            for (const struct form *const *form = forms; *form; form++) {
+                if ((*form)->algorithm != ALGORITHM_HIERARCHICAL)
+                    continue;
+                struct comparison c = compare(*form, ranks, hosts);
+                const double uneven_cuts = 1.02;
+                expect(&c, "steps", c.counted.steps, c.stated.steps, INFINITY);
+                expect(&c, "busiest rank", c.counted.busiest_rank, c.stated.sent * uneven_cuts, INFINITY);
+                expect(&c, "busiest link", c.counted.busiest_link, c.stated.host_sent * uneven_cuts,
+                       INFINITY);
+            }
 }
 
 static double busiest_by_every_slice(struct layout layout, const struct call *call, const struct plan *plan)

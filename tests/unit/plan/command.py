@@ -52,6 +52,21 @@ def test_counts_the_textbook_costs() -> None:
     assert found["hierarchical"]["busiest_link_bytes"] == 24 * KIB
 
 
+def test_hierarchical_shares_cross_each_link_once() -> None:
+    for collective in ("allgather", "reduce-scatter"):
+        found = rows(f"{collective} --ranks 64 --hosts 8 --bytes 64KiB")
+        for name, steps in (("hierarchical", 8), ("hierarchical (Bruck)", 4)):
+            assert (found[name]["steps"], found[name]["busiest_link_bytes"]) == (steps, 56 * KIB), name
+        assert found["hierarchical (Bruck)"]["auto"]
+        assert marked(f"{collective} --ranks 64 --hosts 8 --bytes 1GiB --rate 10Gbit", "auto") == ["hierarchical"]
+
+
+def test_hierarchical_takes_a_tree_between_many_hosts() -> None:
+    job = "--bytes 4MiB --rate 25Gbit"
+    assert marked(f"-n 32 --hosts 4 {job} --algorithm hierarchical", "runs") == ["hierarchical"]
+    assert marked(f"-n 12000 --hosts 1500 {job}", "auto") == ["hierarchical (tree)"]
+
+
 def test_counts_up_to_1024_ranks_and_uses_closed_forms_beyond() -> None:
     assert answer("broadcast -n 1024")["counted"]
     assert not answer("broadcast -n 1025")["counted"]

@@ -159,7 +159,7 @@ static struct verdict cost_of(const struct form *form, int ranks, enum placement
     struct verdict verdict = check_schedules(&(struct scenario){
         .collective = &as_documented,
         .generate = form->generate,
-        .call = {.type = XYLEM_UINT8, .count = slices * (uint64_t)ranks * CHUNK_ALIGNMENT},
+        .call = {form->operation, XYLEM_UINT8, .count = slices * (uint64_t)ranks * CHUNK_ALIGNMENT},
         .ranks = ranks,
         .slices = slices,
         .placement = placement,
@@ -235,4 +235,43 @@ Test(costs, hierarchical_sends_from_each_host_what_a_ring_of_hosts_would)
                              n);
             layout_destroy(&layout);
         }
+}
+
+static uint64_t sent_off_hosts(const struct verdict *cost, int ranks)
+{
+    uint64_t bytes = 0;
+    for (int rank = 0; rank < ranks; rank++)
+        bytes += cost->bytes_sent_off_host[rank];
+    return bytes;
+}
+
+Test(costs, hierarchical_takes_each_share_into_or_out_of_each_other_host_once)
+{
+    const struct form *const hierarchical[] = {&hierarchical_allgather, &hierarchical_bruck_allgather,
+                                               &hierarchical_reduce_scatter,
+                                               &hierarchical_bruck_reduce_scatter};
+    for (size_t i = 0; i < LENGTH_OF(hierarchical); i++)
+        for (int n = 2; n <= 40; n += 19)
+            for (enum placement placement = 0; placement < PLACEMENT_COUNT; placement++) {
+                struct layout layout = lay_out_ranks(placement, n);
+                struct verdict cost = cost_of(hierarchical[i], n, placement);
+                uint64_t share = (uint64_t)n * CHUNK_ALIGNMENT, hosts = (uint64_t)layout.hosts;
+                cr_assert_eq(sent_off_hosts(&cost, n), (hosts - 1) * (uint64_t)n * share, "%d ranks", n);
+                uint64_t crossings = hierarchical[i]->variant ? log2_up(hosts) : hosts - 1;
+                cr_assert_leq(cost.critical_steps, crossings + 1, "%u steps on %d ranks", cost.critical_steps,
+                              n);
+                layout_destroy(&layout);
+            }
+}
+
+Test(costs, hierarchical_trees_take_logarithmic_steps_and_send_twice_the_message_from_a_host)
+{
+    for (int n = 8; n <= MOST_RANKS; n += 20) {
+        struct verdict cost = cost_of(&hierarchical_tree_allreduce, n, HOSTS_OF_FOUR);
+        cr_assert_eq(cost.critical_steps, 2 * log2_up((uint64_t)n / 4) + 2, "on %d ranks", n);
+        uint64_t message_bytes = 2 * (uint64_t)n * CHUNK_ALIGNMENT, sent[MOST_RANKS] = {0};
+        for (int rank = 0; rank < n; rank++)
+            cr_assert_leq(sent[rank / 4] += cost.bytes_sent_off_host[rank], 2 * message_bytes, "on %d ranks",
+                          n);
+    }
 }

@@ -5,3 +5,20 @@ schedule_tests = executable(
   dependencies: [internal_dep, criterion],
 )
 test('schedules', schedule_tests, protocol: 'tap', args: ['--tap'], suite: 'unit', timeout: 400)
+
+if not get_option('shm').disabled()
+  test(
+    'forms-on-the-engine',
+    executable(
+      'test-forms',
+      files('engine_test.c', '../../support/lock_limit.c', '../../support/thread_job.c'),
+      c_args: '-DHOSTILE_MODULE="@0@"'.format(hostile_module.full_path()),
+      dependencies: [internal_dep, reference_dep, criterion],
+    ),
+    depends: hostile_module,
+    protocol: 'tap',
+    args: ['--tap', '--jobs=1'],
+    suite: 'host',
+    timeout: 400,
+  )
+endif
