@@ -13,16 +13,19 @@ const struct form *const forms[] = {&direct_allreduce_whole,
                                     &hierarchical_allreduce,
                                     &hierarchical_tree_allreduce,
                                     &naive_allreduce,
+                                    &relayed_allreduce,
 
                                     &naive_reduce,
                                     &direct_reduce,
                                     &binomial_reduce,
                                     &chain_reduce,
+                                    &relayed_reduce,
                                     &direct_reduce_scatter,
                                     &ring_reduce_scatter,
                                     &bruck_reduce_scatter,
                                     &hierarchical_reduce_scatter,
                                     &hierarchical_bruck_reduce_scatter,
+                                    &relayed_reduce_scatter,
                                     &direct_broadcast,
                                     &binomial_broadcast,
                                     &chain_broadcast,
@@ -86,6 +89,7 @@ struct load form_load(const struct form *form, struct scale scale)
 {
     struct load load = scale.ranks > 1 ? form->load(scale) : (struct load){0};
     load.network_steps = scale.hosts > 1 ? fmin(or_else(load.network_steps, load.steps), load.steps) : 0;
+    load.peers = fmin(or_else(load.peers, INFINITY), scale.ranks - 1);
     load.messages = or_else(load.messages, load.steps);
     load.mean_messages = or_else(load.mean_messages, load.messages);
     load.mean_sent = or_else(load.mean_sent, load.sent);

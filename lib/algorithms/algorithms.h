@@ -28,6 +28,7 @@ double most_parts_carried(struct scale scale);
 struct load {
     double steps;          /* messages that follow one another, on the longest path */
     double network_steps;  /* those of them between hosts; default: all */
+    double peers;          /* no rank talks to more others in a whole call; default: all of them */
     double messages;       /* that the busiest rank sends, or receives; default: steps */
     double local_messages; /* those of them that are known to stay on the host */
     double mean_messages;  /* that a rank sends on average; default: messages */
@@ -49,6 +50,7 @@ struct form {
     generator *generate;
     struct load (*load)(struct scale scale);
     bool in_rank_order; /* every element is one reduction over all ranks in order, so it is reproducible */
+    bool last_resort;   /* it runs only where the connections of the other forms do not fit */
     unsigned slice_multiple;
     const char *variant; /* tells it from the algorithm's main form; or null */
 };
@@ -75,6 +77,7 @@ extern const struct form recursive_doubling_allreduce, halving_doubling_allreduc
 extern const struct form bruck_allgather, bruck_reduce_scatter, bruck_alltoall;
 extern const struct form direct_allreduce_whole, direct_allreduce, direct_reduce, direct_reduce_scatter,
     direct_broadcast, direct_allgather;
+extern const struct form relayed_allreduce, relayed_reduce, relayed_reduce_scatter;
 extern const struct form pairwise_scatter, pairwise_gather, pairwise_alltoall, pairwise_scatterv,
     pairwise_gatherv, pairwise_alltoallv, pairwise_send, pairwise_recv;
 extern const struct form hierarchical_allreduce, hierarchical_tree_allreduce, hierarchical_allgather,

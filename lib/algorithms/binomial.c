@@ -35,6 +35,7 @@ static struct load whole_message_load(struct scale scale)
     double levels = ceil(log2(scale.ranks)), network_levels = ceil(log2(scale.hosts));
     return (struct load){.steps = floor(log2(scale.ranks)),
                          .network_steps = network_levels,
+                         .peers = levels,
                          .messages = levels,
                          .mean_messages = 1,
                          .sent = levels,

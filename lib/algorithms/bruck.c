@@ -152,13 +152,18 @@ double bruck_trips_leaving(double size, double group)
 
 double bruck_peers(double size)
 {
-    return fmin(2 * ceil(log2(size)), size - 1);
+    /* A step forwards meets one backwards where the two add up to the size. */
+    double peers = 0;
+    for (int distance = 1; distance < size; distance *= 2)
+        peers += __builtin_popcount((unsigned)((int)size - distance)) == 1 ? 1 : 2;
+    return peers;
 }
 
 static struct load shares_load(struct scale scale)
 {
     double n = scale.ranks;
-    return (struct load){.steps = ceil(log2(n)), .sent = n - 1, .packed = n, .pieces = 1 / n};
+    return (struct load){
+        .steps = ceil(log2(n)), .peers = bruck_peers(n), .sent = n - 1, .packed = n, .pieces = 1 / n};
 }
 
 const struct form bruck_allgather = {OPERATION_ALLGATHER, ALGORITHM_RECURSIVE_DOUBLING, allgather,
@@ -201,7 +206,11 @@ static void alltoall(struct schedule *s)
 static struct load alltoall_load(struct scale scale)
 {
     double n = scale.ranks, levels = ceil(log2(n)), sent = bruck_trips_leaving(n, 1);
-    return (struct load){.steps = levels, .sent = sent, .packed = sent + n, .pieces = 1 / (n * levels)};
+    return (struct load){.steps = levels,
+                         .peers = bruck_peers(n),
+                         .sent = sent,
+                         .packed = sent + n,
+                         .pieces = 1 / (n * levels)};
 }
 
 const struct form bruck_alltoall = {OPERATION_ALLTOALL, ALGORITHM_RECURSIVE_DOUBLING, alltoall,

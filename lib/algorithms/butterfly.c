@@ -96,6 +96,7 @@ static void halving_doubling(struct schedule *s)
 static struct load add_folding(struct load load, struct scale scale)
 {
     double nodes = exp2(floor(log2(scale.ranks))), folded = scale.ranks - nodes;
+    load.peers = ceil(log2(scale.ranks));
     if (folded == 0)
         return load;
     load.mean_messages = (nodes * load.steps + 2 * folded) / scale.ranks;

@@ -85,6 +85,7 @@ static struct load load_with(const struct form *between_hosts, struct scale scal
     double m = scale.per_host, turns = most_parts_carried(scale), within = (m - 1) / m;
     return (struct load){.steps = turns * network.steps + (m > 1 ? 2 : 0),
                          .network_steps = turns * network.steps,
+                         .peers = turns * network.peers + m - 1,
                          .messages = turns * network.messages + 2 * (m - 1),
                          .mean_messages = network.mean_messages + 2 * (m - 1),
                          .sent = 2 * within + turns * network.sent / m,

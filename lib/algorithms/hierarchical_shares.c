@@ -207,6 +207,7 @@ static struct load carriers_load(struct scale scale, double crossings, double ha
 static struct load rings_load(struct scale scale)
 {
     struct load load = carriers_load(scale, scale.hosts - 1, scale.hosts);
+    load.peers = most_parts_carried(scale) * fmin(scale.hosts - 1, 2) + scale.per_host - 1;
     load.network_steps = scale.hosts - 1;
     load.steps = load.network_steps + (scale.per_host > 1);
     load.host_sent = load.uplink_sent = scale.ranks - fewest_on_a_host(scale);
@@ -232,6 +233,7 @@ static struct load bruck_load(struct scale scale)
 {
     double m = scale.per_host, levels = ceil(log2(scale.hosts));
     struct load load = carriers_load(scale, levels, 1);
+    load.peers = most_parts_carried(scale) * bruck_peers(scale.hosts) + m - 1;
     load.network_steps = most_parts_carried(scale) * levels;
     load.steps = load.network_steps + (m > 1);
     load.host_sent = m * (scale.hosts - 1);

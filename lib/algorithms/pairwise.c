@@ -98,7 +98,7 @@ static void receive_body(struct schedule *s)
 static struct load body_load(struct scale scale)
 {
     (void)scale;
-    return (struct load){.steps = 1, .sent = 1, .host_sent = 1};
+    return (struct load){.steps = 1, .peers = 1, .sent = 1, .host_sent = 1};
 }
 
 const struct form pairwise_scatter = {OPERATION_SCATTER, ALGORITHM_DIRECT, scatter, .load = rooted_load};

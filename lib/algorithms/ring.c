@@ -35,6 +35,7 @@ static struct load allreduce_load(struct scale scale)
     double n = scale.ranks, sent = 2 * (n - 1) / n;
     return (struct load){.steps = 2 * (n - 1),
                          .network_steps = 2 * scale.hosts,
+                         .peers = 2,
                          .sent = sent,
                          .host_sent = sent,
                          .reduced = sent / 2,
@@ -76,7 +77,8 @@ static void allgather(struct schedule *s)
 static struct load one_round_load(struct scale scale)
 {
     double others = scale.ranks - 1;
-    return (struct load){.steps = others, .network_steps = scale.hosts, .sent = others, .host_sent = others};
+    return (struct load){
+        .steps = others, .network_steps = scale.hosts, .peers = 2, .sent = others, .host_sent = others};
 }
 
 const struct form ring_reduce_scatter = {OPERATION_REDUCE_SCATTER, ALGORITHM_RING, reduce_scatter,
@@ -112,6 +114,7 @@ static struct load chain_load(struct scale scale)
 {
     return (struct load){.steps = scale.ranks - 1,
                          .network_steps = scale.hosts,
+                         .peers = 2,
                          .messages = 1,
                          .sent = 1,
                          .host_sent = 1,

@@ -41,6 +41,7 @@ static struct load even_load(struct scale scale)
     double n = scale.ranks, steps = 2 * ceil(log2(n)), edges = fmin(n - 1, 3), mean = 2 * (n - 1) / n;
     return (struct load){.steps = steps,
                          .network_steps = 2 * ceil(log2(scale.hosts)) + 2,
+                         .peers = edges,
                          .messages = edges,
                          .mean_messages = mean,
                          .sent = edges,
@@ -55,7 +56,7 @@ static struct load counted_load(struct scale scale, const struct tree_load *tree
     struct load load = even_load(scale);
     load.steps = 2 * tree->depth;
     load.network_steps = 2 * tree->network_depth;
-    load.messages = load.sent = tree->at_rank;
+    load.peers = load.messages = load.sent = tree->at_rank;
     load.host_sent = tree->at_host;
     load.strain = tree->strain;
     load.uplink_sent = tree->at_uplink;
@@ -69,14 +70,20 @@ static struct load one_tree_load(struct scale scale)
     return scale.tree_loads[0].depth > 0 ? counted_load(scale, &scale.tree_loads[0]) : even_load(scale);
 }
 
-static struct load two_trees_load(struct scale scale)
+static struct load even_pair_load(struct scale scale)
 {
-    if (scale.tree_loads[1].depth > 0)
-        return counted_load(scale, &scale.tree_loads[1]);
     struct load load = even_load(scale);
     load.messages = load.sent = (load.sent + 1) / 2;
     load.host_sent = scale.per_host > 1 ? load.host_sent : load.sent;
     load.reduced /= 2;
+    return load;
+}
+
+static struct load two_trees_load(struct scale scale)
+{
+    struct load load =
+        scale.tree_loads[1].depth > 0 ? counted_load(scale, &scale.tree_loads[1]) : even_pair_load(scale);
+    load.peers = 2 * load.messages; /* which is the mean of a rank's edges in the two trees */
     return load;
 }
 

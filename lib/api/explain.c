@@ -4,6 +4,7 @@
 #include "algorithms/shapes.h"
 #include "util/log.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 static struct phrase own_number(const xylem_comm *comm)
@@ -97,6 +98,11 @@ void comm_explain(const xylem_comm *comm)
                phrase_seconds(model->network.latency).text, phrase_seconds(model->network.overhead).text,
                phrase_rate(model->network.bandwidth).text,
                phrase_rate(fmax(model->network.burst_bandwidth, model->network.bandwidth)).text);
+    if (comm->rank == 0 && model_fit(model, comm->size - 1) != FIT_BUDGET)
+        log_at(XYLEM_LOG_INFO,
+               "auto avoids algorithms that connect a rank to every other; to allow them, raise `ulimit -n` "
+               "from %" PRIu64 " to %.0f",
+               model->descriptor_limit, model_limit_for(model, comm->size - 1));
     if (comm->rank == 0)
         explain_unevenness(comm);
     explain_routes(comm);

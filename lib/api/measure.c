@@ -123,6 +123,10 @@ xylem_status network_find_cost(struct job *job, struct link_cost *cost)
         cost->overhead = fmax(cost->overhead, link.overhead);
         cost->rails = (unsigned)larger(cost->rails, link.rails);
         cost->bandwidth = fmin(cost->bandwidth, link.bandwidth);
+        /* An adapter's links share their device's descriptors, and each link through the kernel is a socket.
+         */
+        uint64_t sockets = link.pins ? 0 : larger(link.rails, 1) * larger(route->queue_pairs, 1);
+        cost->descriptors = (unsigned)larger(cost->descriptors, sockets);
     }
     if (trusted)
         believe_adapters(job, cost);

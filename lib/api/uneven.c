@@ -127,10 +127,27 @@ static xylem_status describe(const xylem_comm *comm, struct xylem_request *wante
     return check_apart(call, call->shares[divided], comm->size, table + 2 * (size_t)comm->size);
 }
 
+/* A pairwise call has no form in which ranks relay for others. All ranks hold the same model, so all refuse.
+ */
+static xylem_status check_connections(const xylem_comm *comm, const struct call *call)
+{
+    const struct model *model = &comm->engine->tuner.model;
+    int peers = comm->size - 1;
+    if (!operations[call->operation].pairwise || model_fit(model, peers) != FIT_NONE)
+        return XYLEM_OK;
+    return fail(
+        XYLEM_ERR_UNSUPPORTED,
+        "%s: %s needs connections to %d others, which take %.0f descriptors, and a rank of this job may "
+        "open only %" PRIu64 "; raise `ulimit -n` on every host before the job starts",
+        operations[call->operation].name, operations[call->operation].rooted ? "the root" : "each rank",
+        peers, model_descriptors(model, peers), model->descriptor_limit);
+}
+
 static xylem_status run(xylem_comm *comm, struct call call, struct side in, struct side out,
                         xylem_request **handle)
 {
     TRY(check_call(comm, &call, handle));
+    TRY(check_connections(comm, &call));
     struct xylem_request wanted;
     request_init(&wanted, call);
     TRY(engine_take_table(comm->engine, &wanted.table));

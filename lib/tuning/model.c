@@ -10,10 +10,15 @@
 enum {
     USUAL_LANES = 4,
     MOST_LANES = 16,
+    CONTACT_DESCRIPTORS = 2, /* for the control connections over which a peer's links are set up */
+    /* Links are never closed, and each communicator has its own. A call that keeps to one part in four leaves
+     * half of the limit to the program, and the rest to other communicators. */
+    PARTS_OF_LIMIT = 4,
     MOST_EXACT_HALVES = 8192 /* so many equal float16 values add up exactly in float32 */
 };
 
-const struct link_cost shared_memory_cost = {.latency = 0.15e-6, .overhead = 0.1e-6, .bandwidth = 10e9};
+const struct link_cost shared_memory_cost = {
+    .latency = 0.15e-6, .overhead = 0.1e-6, .bandwidth = 10e9, .descriptors = 1};
 
 static const double smallest_chunk = 4 * KIB;
 static const double longest_slice = 0x1p31; /* elements, which a span counts in 32 bits */
@@ -170,6 +175,26 @@ struct estimate model_estimate(const struct model *model, const struct form *for
     return estimate;
 }
 
+double model_descriptors(const struct model *model, double peers)
+{
+    double local = model->local.descriptors, remote = model->scale.hosts > 1 ? model->network.descriptors : 0;
+    return peers * (CONTACT_DESCRIPTORS + remote) +
+           fmin(peers, model->scale.per_host - 1) * fmax(local - remote, 0);
+}
+
+double model_limit_for(const struct model *model, double peers)
+{
+    return PARTS_OF_LIMIT * model_descriptors(model, peers);
+}
+
+enum fit model_fit(const struct model *model, double peers)
+{
+    double limit = model->descriptor_limit ? (double)model->descriptor_limit : INFINITY;
+    if (model_limit_for(model, peers) <= limit)
+        return FIT_BUDGET;
+    return model_descriptors(model, peers) <= limit ? FIT_LIMIT : FIT_NONE;
+}
+
 /* Minimum and maximum are exact, and integers wrap alike in any order. */
 static bool order_matters(const struct call *call)
 {
@@ -187,6 +212,24 @@ static bool is_allowed(const struct model *model, const struct form *form, const
     return !averages_float16(call) || model->scale.ranks <= MOST_EXACT_HALVES || form_keeps_partials(form);
 }
 
+static bool is_better(const struct model *model, const struct estimate *a, const struct estimate *b)
+{
+    if (!b->plan.generate)
+        return true;
+    bool both_fit = model_fit(model, fmax(a->load.peers, b->load.peers)) == FIT_BUDGET;
+    if (!both_fit && a->load.peers != b->load.peers)
+        return a->load.peers < b->load.peers;
+    if (a->form->last_resort != b->form->last_resort)
+        return b->form->last_resort;
+    return a->seconds < b->seconds;
+}
+
+static bool is_forced(const struct model *model, const struct estimate *estimate)
+{
+    return estimate->form->algorithm == model->forced && !estimate->form->last_resort &&
+           model_fit(model, estimate->load.peers) != FIT_NONE;
+}
+
 /* Never inlined, so that none of its arithmetic moves outside its caller's floating-point mode. */
 __attribute__((noinline)) struct estimate model_choose(const struct model *model, const struct call *call)
 {
@@ -195,9 +238,9 @@ __attribute__((noinline)) struct estimate model_choose(const struct model *model
         if (!is_allowed(model, *form, call))
             continue;
         struct estimate estimate = model_estimate(model, *form, call);
-        if (!best.plan.generate || estimate.seconds < best.seconds)
+        if (is_better(model, &estimate, &best))
             best = estimate;
-        if ((*form)->algorithm == model->forced && estimate.seconds < forced.seconds)
+        if (is_forced(model, &estimate) && is_better(model, &estimate, &forced))
             forced = estimate;
     }
     return forced.form ? forced : best;

@@ -12,6 +12,7 @@ struct link_cost {
     double uplink_bandwidth; /* of the thinnest uplink; 0 if it is unknown */
     bool pins;               /* scratch memory for it is locked */
     unsigned rails;          /* adapters that share the bandwidth; 0 stands for 1 */
+    unsigned descriptors;    /* that the links to one peer hold */
 };
 
 struct model {
@@ -20,6 +21,7 @@ struct model {
     uint64_t eager_limit; /* beyond it, a network transfer first waits to be cleared */
     double crowding;      /* ranks for each processor, and at least 1 */
     uint64_t core_cache_bytes;
+    uint64_t descriptor_limit; /* the smallest `ulimit -n` of any rank; 0 for none */
     enum algorithm forced;
     bool reproducible;
 };
@@ -42,7 +44,22 @@ struct estimate model_estimate(const struct model *model, const struct form *for
 /* Known or assumed; infinite if there is one rack. */
 double model_uplink_bandwidth(const struct model *model);
 
-/* The quickest form that the settings allow. */
+/* What a rank holds for its connections to this many peers. */
+double model_descriptors(const struct model *model, double peers);
+
+/* The least limit on descriptors whose budget for one call has room for those. */
+double model_limit_for(const struct model *model, double peers);
+
+enum fit {
+    FIT_BUDGET,
+    FIT_LIMIT, /* it can run, but leaves little for the program and for other communicators */
+    FIT_NONE
+};
+
+enum fit model_fit(const struct model *model, double peers);
+
+/* Of the forms that the settings allow, the quickest whose connections fit the budget, or else the one with
+ * the fewest. A forced algorithm may take the whole limit. */
 struct estimate model_choose(const struct model *model, const struct call *call);
 
 /* Remembers recent choices, since a training step makes the same calls again and again. Starts zeroed. */

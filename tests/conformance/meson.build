@@ -6,6 +6,7 @@ conformance = executable(
   'averages.c',
   'barrier.c',
   'concurrency.c',
+  'descriptors.c',
   'log.c',
   'memory.c',
   'messages.c',

@@ -10,8 +10,8 @@
 
 struct row {
     struct estimate estimate;
-    double steps, rank_bytes, link_bytes, uplink_bytes, link_use;
-    bool automatic, runs, allowed;
+    double steps, peers, rank_bytes, link_bytes, uplink_bytes, link_use;
+    bool automatic, runs, allowed, fits;
 };
 
 static bool is_counted(const struct question *question)
@@ -28,8 +28,11 @@ static struct cost cost_of(const struct question *question, const struct estimat
 {
     double count = (double)question->call.count;
     if (!is_counted(question))
-        return (struct cost){estimate->load.steps, estimate->load.sent * count,
-                             estimate->load.host_sent * count, estimate->load.uplink_sent * count,
+        return (struct cost){estimate->load.steps,
+                             estimate->load.peers,
+                             estimate->load.sent * count,
+                             estimate->load.host_sent * count,
+                             estimate->load.uplink_sent * count,
                              estimate->load.strain * count};
     return count_cost(&question->layout, &question->call, estimate);
 }
@@ -41,15 +44,25 @@ static const struct form *choice_with(const struct question *question, enum algo
     return model_choose(&model, &question->call).form;
 }
 
+static bool is_allowed(const struct question *question, enum algorithm algorithm)
+{
+    struct model model = question->model;
+    model.forced = algorithm;
+    model.descriptor_limit = 0;
+    return model_choose(&model, &question->call).form->algorithm == algorithm;
+}
+
 static struct row row_for(const struct question *question, const struct form *form)
 {
     struct row row = {.estimate = model_estimate(&question->model, form, &question->call),
                       .automatic = choice_with(question, ALGORITHM_AUTO) == form,
                       .runs = choice_with(question, question->model.forced) == form,
-                      .allowed = choice_with(question, form->algorithm)->algorithm == form->algorithm};
+                      .allowed = is_allowed(question, form->algorithm)};
+    row.fits = model_fit(&question->model, row.estimate.load.peers) == FIT_BUDGET;
     struct cost cost = cost_of(question, &row.estimate);
     double element = (double)type_bytes(question->call.type);
     row.steps = cost.steps;
+    row.peers = cost.peers;
     row.rank_bytes = round(cost.busiest_rank * element);
     row.link_bytes = round(cost.busiest_link * element);
     row.uplink_bytes = round(cost.busiest_uplink * element);
@@ -116,8 +129,8 @@ static void print_heading(const struct question *question)
         printf("%d hosts, %s, %s\n", question->hosts, phrase_seconds(network->latency).text,
                phrase_rate(network->bandwidth).text);
     print_unevenness(question);
-    printf("\n%-20s %8s %13s %13s%s %9s %10s\n", "algorithm", "steps", "busiest rank", "busiest link",
-           uplink_cell(question, "busiest uplink").text, "link use", "time");
+    printf("\n%-20s %8s %7s %13s %13s%s %9s %10s\n", "algorithm", "steps", "peers", "busiest rank",
+           "busiest link", uplink_cell(question, "busiest uplink").text, "link use", "time");
 }
 
 static struct phrase amount(double bytes)
@@ -128,13 +141,13 @@ static struct phrase amount(double bytes)
 static void print_row(const struct question *question, const struct row *row)
 {
     bool networked = question->hosts > 1;
-    printf("%-20s %8.0f %13s %13s%s %9s %10s%s%s%s\n", form_name(row->estimate.form).text, row->steps,
-           amount(row->rank_bytes).text, networked ? amount(row->link_bytes).text : "-",
+    printf("%-20s %8.0f %7.0f %13s %13s%s %9s %10s%s%s%s%s\n", form_name(row->estimate.form).text, row->steps,
+           row->peers, amount(row->rank_bytes).text, networked ? amount(row->link_bytes).text : "-",
            uplink_cell(question, amount(row->uplink_bytes).text).text,
            networked ? phrase("%.0f%%", 100 * row->link_use).text : "-",
            phrase_seconds(row->estimate.seconds).text, row->automatic ? "  <- auto" : "",
            row->runs && row->estimate.form->algorithm == question->model.forced ? "  <- forced" : "",
-           row->allowed ? "" : "  not in reproducible mode");
+           row->allowed ? "" : "  not in reproducible mode", row->fits ? "" : "  too many peers");
 }
 
 static void print_footing(const struct question *question)
@@ -144,6 +157,10 @@ static void print_footing(const struct question *question)
     enum algorithm forced = question->model.forced;
     if (forced != ALGORITHM_AUTO && choice_with(question, forced)->algorithm != forced)
         printf("This call cannot use %s, so it falls back to auto.\n", algorithm_names[forced]);
+    double peers = model_choose(&question->model, &question->call).load.peers;
+    if (model_fit(&question->model, peers) == FIT_NONE)
+        printf("This call cannot run: its connections take %.0f descriptors, so raise `ulimit -n`.\n",
+               model_descriptors(&question->model, peers));
     if (!has_crossover(question))
         return;
     double bytes = crossover(question);
@@ -178,6 +195,8 @@ static void print_json_heading(const struct question *question)
     double uplink = model_uplink_bandwidth(model);
     printf("  \"racks\": %d, \"uplink_bytes_per_second\": %s, \"slowest_bytes_per_second\": %.9g,\n",
            question->racks, isfinite(uplink) ? phrase("%.9g", uplink).text : "null", slowest_rate(question));
+    printf("  \"descriptors\": %s,\n",
+           model->descriptor_limit ? phrase("%" PRIu64, model->descriptor_limit).text : "null");
     double bytes = has_crossover(question) ? crossover(question) : INFINITY;
     printf("  \"ring_overtakes_tree_bytes\": %s,\n  \"algorithms\": [",
            isinf(bytes) ? "null" : phrase("%.0f", bytes).text);
@@ -189,10 +208,17 @@ static void print_json_row(const struct row *row, bool first)
     printf("%s\n    {\"name\": \"%s\", \"algorithm\": \"%s\", \"steps\": %.0f, \"slices\": %" PRIu64
            ", \"busiest_rank_bytes\": %.0f, \"busiest_link_bytes\": %.0f, "
            "\"busiest_uplink_bytes\": %.0f, \"link_use\": %.9g, \"seconds\": %.9g, "
-           "\"auto\": %s, \"runs\": %s, \"allowed\": %s}",
+           "\"auto\": %s, \"runs\": %s, \"allowed\": %s, \"peers\": %.0f, \"fits\": %s}",
            first ? "" : ",", form_name(estimate->form).text, algorithm_names[estimate->form->algorithm],
            row->steps, estimate->plan.slices, row->rank_bytes, row->link_bytes, row->uplink_bytes,
-           row->link_use, estimate->seconds, truth(row->automatic), truth(row->runs), truth(row->allowed));
+           row->link_use, estimate->seconds, truth(row->automatic), truth(row->runs), truth(row->allowed),
+           row->peers, truth(row->fits));
+}
+
+static bool is_listed(const struct question *question, const struct form *form)
+{
+    return form->operation == operations[question->call.operation].runs_as &&
+           (!form->last_resort || question->model.descriptor_limit);
 }
 
 void print_comparison(const struct question *question)
@@ -202,8 +228,7 @@ void print_comparison(const struct question *question)
     int printed = 0;
     for (enum algorithm algorithm = 0; algorithm < ALGORITHM_COUNT; algorithm++)
         for (const struct form *const *form = forms; *form; form++) {
-            if ((*form)->algorithm != algorithm ||
-                (*form)->operation != operations[question->call.operation].runs_as)
+            if ((*form)->algorithm != algorithm || !is_listed(question, *form))
                 continue;
             struct row row = row_for(question, *form);
             if (json)

@@ -15,6 +15,7 @@ struct tally {
     const struct plan *plan;
     struct layout layout;
     struct traffic *ranks, *links, *uplinks;
+    bool *talk; /* by rank, and then by peer */
 };
 
 static void add_traffic(struct traffic *traffic, int from, int to, double count)
@@ -35,6 +36,8 @@ static void add_slice(struct tally *tally, uint64_t slice, uint64_t times)
                 continue;
             double count = (double)step->span.count * (double)times;
             int from = layout->host_of[layout->rank], to = layout->host_of[step->peer];
+            tally->talk[layout->rank * layout->size + step->peer] = true;
+            tally->talk[step->peer * layout->size + layout->rank] = true;
             add_traffic(tally->ranks, layout->rank, step->peer, count);
             add_traffic(tally->links, from, to, count);
             add_traffic(tally->uplinks, layout->rack_of[from], layout->rack_of[to], count);
@@ -68,6 +71,18 @@ static double busiest(const struct traffic *traffic, int count)
     return most;
 }
 
+static double most_peers(const bool *talk, int ranks)
+{
+    double most = 0;
+    for (int rank = 0; rank < ranks; rank++) {
+        int peers = 0;
+        for (int peer = 0; peer < ranks; peer++)
+            peers += talk[rank * ranks + peer];
+        most = fmax(most, peers);
+    }
+    return most;
+}
+
 struct cost count_cost(const struct layout *layout, const struct call *call, const struct estimate *estimate)
 {
     const struct plan *plan = &estimate->plan;
@@ -76,7 +91,8 @@ struct cost count_cost(const struct layout *layout, const struct call *call, con
                           *layout,
                           allocate((size_t)layout->size, sizeof(struct traffic)),
                           allocate((size_t)layout->hosts, sizeof(struct traffic)),
-                          allocate((size_t)layout->racks, sizeof(struct traffic))};
+                          allocate((size_t)layout->racks, sizeof(struct traffic)),
+                          allocate((size_t)layout->size * (size_t)layout->size, sizeof(bool))};
     /* Slices have at most three lengths, and a form repeats itself with this period. */
     uint64_t period = larger(estimate->form->slice_multiple, 1);
     for (uint64_t first = 0, end; first < plan->slices; first = end) {
@@ -84,13 +100,15 @@ struct cost count_cost(const struct layout *layout, const struct call *call, con
         for (uint64_t slice = first; slice < smaller(first + period, end); slice++)
             add_slice(&tally, slice, divide_up(end - slice, period));
     }
-    struct cost cost = {.busiest_rank = busiest(tally.ranks, layout->size),
+    struct cost cost = {.peers = most_peers(tally.talk, layout->size),
+                        .busiest_rank = busiest(tally.ranks, layout->size),
                         .busiest_link = busiest(tally.links, layout->hosts),
                         .busiest_uplink = busiest(tally.uplinks, layout->racks)};
     for (int host = 0; host < layout->hosts; host++)
         cost.strain = fmax(cost.strain, busiest(&tally.links[host], 1) * layout->slowness[host]);
     for (uint64_t slice = 0; slice < period; slice++)
         cost.steps = fmax(cost.steps, count_steps(layout, call, plan->generate, period, slice));
+    free(tally.talk);
     free(tally.ranks);
     free(tally.links);
     free(tally.uplinks);

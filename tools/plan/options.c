@@ -7,6 +7,7 @@
 #include "util/types.h"
 
 #include <getopt.h>
+#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,6 +31,7 @@ enum option_code {
     OPTION_SLOW,
     OPTION_OVERHEAD,
     OPTION_RANKS_PER_CORE,
+    OPTION_DESCRIPTORS,
     OPTION_JSON,
     OPTION_STEPS,
     OPTION_DOT
@@ -52,6 +54,7 @@ static const struct option options[] = {{"help", no_argument, NULL, OPTION_HELP}
                                         {"slow", required_argument, NULL, OPTION_SLOW},
                                         {"overhead", required_argument, NULL, OPTION_OVERHEAD},
                                         {"ranks-per-core", required_argument, NULL, OPTION_RANKS_PER_CORE},
+                                        {"descriptors", required_argument, NULL, OPTION_DESCRIPTORS},
                                         {"json", no_argument, NULL, OPTION_JSON},
                                         {"steps", required_argument, NULL, OPTION_STEPS},
                                         {"dot", required_argument, NULL, OPTION_DOT},
@@ -185,6 +188,10 @@ static void read_machine_option(struct model *model, int code, const char *text)
     case OPTION_UPLINK:
         model->network.uplink_bandwidth = read_rate("--uplink", text);
         break;
+    case OPTION_DESCRIPTORS:
+        model->descriptor_limit =
+            names_match(text, "unlimited") ? 0 : (uint64_t)read_integer("--descriptors", text, 1, INT_MAX);
+        break;
     case OPTION_BURST_RATE:
         model->network.burst_bandwidth = read_rate("--burst-rate", text);
         break;
@@ -305,6 +312,7 @@ static void complete_model(struct question *question)
     struct route route = {.latency = model->network.latency,
                           .pins = model->network.overhead < model->network.latency,
                           .max_write = MIB};
+    model->network.descriptors = !route.pins;
     route_size_slots(&route);
     model->eager_limit = route.eager_limit;
 }

@@ -38,6 +38,7 @@ struct question {
 /* What one call costs, in elements. A rank or a link counts the larger of what it sends and receives. */
 struct cost {
     double steps; /* the longest chain of messages in which each waits for the one before */
+    double peers; /* the most ranks that any talks to */
     double busiest_rank, busiest_link, busiest_uplink;
     double strain; /* the most at any link, times its slowness */
 };

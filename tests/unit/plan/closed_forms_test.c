@@ -3,6 +3,7 @@
 #include "util/numbers.h"
 
 #include <criterion/criterion.h>
+#include <limits.h>
 #include <math.h>
 
 enum {
@@ -60,15 +61,23 @@ static double slack_in_steps(const struct form *form, int ranks, int hosts)
 {
     if (form == &hierarchical_bruck_allgather)
         return (hosts & (hosts - 1)) != 0;
-    bool states_rounds =
-        form == &recursive_doubling_allreduce || form == &bruck_allgather || form == &bruck_alltoall;
+    bool states_rounds = form == &recursive_doubling_allreduce || form == &bruck_allgather ||
+                         form == &bruck_alltoall || form == &relayed_allreduce || form == &relayed_reduce;
     return states_rounds && ranks & (ranks - 1);
+}
+
+/* A tree's peers are stated as if its busiest rank had both children, and different neighbours in the two
+ * trees. */
+static double slack_in_peers(const struct form *form)
+{
+    return form == &tree_allreduce || form == &double_tree_allreduce || form == &hierarchical_tree_allreduce;
 }
 
 static void check_job(const struct form *form, int ranks, int hosts)
 {
     struct comparison c = compare(form, ranks, hosts);
     expect(&c, "steps", c.counted.steps, c.stated.steps, slack_in_steps(form, ranks, hosts));
+    expect(&c, "peers", c.counted.peers, c.stated.peers, slack_in_peers(form));
     /* On one host a direct broadcast states what each reader takes, since the root does none of the work. */
     double readers = form == &direct_broadcast && hosts == 1 ? ranks - 1 : 1;
     expect(&c, "busiest rank", c.counted.busiest_rank, c.stated.sent * readers, 0);
@@ -108,6 +117,7 @@ static void check_racks(int hosts, int racks, int per_host)
         bool tree = *form == &tree_allreduce || *form == &double_tree_allreduce ||
                     *form == &hierarchical_tree_allreduce;
         bool butterfly = *form == &recursive_doubling_allreduce || *form == &halving_doubling_allreduce;
+        expect(&c, "peers", c.counted.peers, c.stated.peers, INFINITY);
         if (!butterfly || (layout.size & (layout.size - 1)) == 0)
             expect(&c, "busiest uplink", c.counted.busiest_uplink, c.stated.uplink_sent, 0);
         if (tree || *form == &ring_allreduce) {
@@ -158,6 +168,24 @@ Test(closed_forms, never_understate_a_hierarchical_form_on_hosts_that_differ_by_
                 expect(&c, "busiest link", c.counted.busiest_link, c.stated.host_sent * uneven_cuts,
                        INFINITY);
             }
+}
+
+Test(closed_forms, never_understate_the_peers_however_unequal_the_hosts)
+{
+    for (int ranks = 3; ranks <= 40; ranks++) {
+        int labels[40];
+        for (int rank = 0; rank < ranks; rank++)
+            labels[rank] = (int)log2_down(hash_number((uint64_t)ranks, (uint64_t)rank) % 251 + 1);
+        struct layout layout;
+        cr_assert_eq(layout_create(&layout, 0, ranks, labels, CHAR_BIT), XYLEM_OK);
+        if (ranks % 2 && layout.hosts > 2)
+            spread_over_racks(&layout, 2, &(struct slow_host){.host = 1, .rate = 1}, 1, 4);
+        for (const struct form *const *form = forms; (*form)->operation != OPERATION_SEND; form++) {
+            struct comparison c = compare_on(*form, &layout);
+            expect(&c, "peers", c.counted.peers, c.stated.peers, INFINITY);
+        }
+        layout_destroy(&layout);
+    }
 }
 
 static double busiest_by_every_slice(struct layout layout, const struct call *call, const struct plan *plan)

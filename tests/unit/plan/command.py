@@ -102,6 +102,17 @@ def test_reproducible_mode_limits_floats_only() -> None:
     assert "ring" in marked("--reproducible --datatype int32", "allowed")
 
 
+def test_a_limit_on_descriptors_keeps_auto_to_few_peers() -> None:
+    job = "gather -n 1024 --hosts 1"
+    assert marked(job, "auto") == ["direct"]
+    assert answer(f"{job} --descriptors unlimited")["descriptors"] is None
+    found = rows(f"{job} --descriptors 1024")
+    assert [(row["peers"], row["fits"], row["auto"]) for row in found.values()] == [(10, True, True), (1023, False, False)]
+    assert marked("-n 200 --reproducible --descriptors 1024", "auto") == ["direct (relayed)"]
+    assert "ulimit -n" in plan("gatherv -n 2000 --descriptors 1024")
+    assert "ulimit -n" not in plan("gatherv -n 200 --descriptors 1024")
+
+
 def test_ring_is_ahead_from_the_crossover_and_behind_just_below_it() -> None:
     size = answer("-n 64")["ring_overtakes_tree_bytes"]
     for scaled, ahead in ((size, True), (size * 3, True), (size - 4 * math.ceil(size / 4096), False)):
@@ -135,6 +146,7 @@ def test_bad_input_is_refused_with_the_remedy() -> None:
         "--ranks 0": "from 1 to",
         "--ranks 1,5": "whole number",
         "--ranks 4 --hosts 5": "whole job",
+        "--descriptors 0": "from 1 to",
         "--bytes -1": "4MiB",
         "--bytes 1e30": "up to",
         "--rate 200": "200Gbit",

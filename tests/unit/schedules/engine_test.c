@@ -99,7 +99,8 @@ static void check_forms(const struct rank *rank)
     uint64_t seed = 0;
     for (const struct form *const *form = forms; *form; form++)
         for (size_t i = 0; i < LENGTH_OF(calls); i++)
-            if ((*form)->algorithm == ALGORITHM_HIERARCHICAL)
+            if ((*form)->algorithm == ALGORITHM_HIERARCHICAL ||
+                ((*form)->last_resort && *form != &relayed_reduce))
                 check_form(rank, *form, calls[i], ++seed);
 }
 
