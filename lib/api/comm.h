@@ -3,10 +3,7 @@
 #define XYLEM_COMM_H
 
 #include "engine/waiting.h"
-
-enum {
-    MOST_TIMED_BYTES = 4 << 20
-};
+#include "tuning/survey.h"
 
 struct xylem_comm {
     struct engine *engine;

@@ -7,6 +7,7 @@
 #include "util/log.h"
 #include "util/numbers.h"
 
+#include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
 
@@ -68,9 +69,28 @@ static xylem_status measure_burst(xylem_comm *comm, uint8_t *memory, double hop,
     return XYLEM_OK;
 }
 
+/* The model has no figures yet, and the settings are meant for the caller's calls. In a tree a rank has three
+ * peers, and all ranks get the same bits. */
+static void share_over_tree(xylem_comm *comm)
+{
+    comm->engine->tuner.model.forced = ALGORITHM_TREE;
+    comm->engine->tuner.model.reproducible = false;
+}
+
+/* A peer that has left no longer counts, so none leaves until all have looked. */
+static xylem_status log_effort(xylem_comm *comm)
+{
+    xylem_stats stats = {.size = sizeof stats};
+    TRY(xylem_comm_stats(comm, &stats));
+    log_at(XYLEM_LOG_DEBUG, "rank %d sent %s to %" PRIu64 " peers to time the network", comm->rank,
+           phrase_bytes(stats.bytes_sent).text, stats.peers);
+    return xylem_barrier(comm, NULL);
+}
+
 static xylem_status measure(xylem_comm *comm, uint8_t *memory, double crowding, struct link_cost *cost)
 {
     double seconds, hop = INFINITY;
+    share_over_tree(comm);
     TRY(time_together(comm, shift_round_ring, memory, 1, &seconds)); /* opens the links */
     for (int i = 0; i <= TRIES; i++) {
         TRY(time_together(comm, hop_between_hosts, memory, 1, &seconds));
@@ -92,7 +112,8 @@ static xylem_status measure(xylem_comm *comm, uint8_t *memory, double crowding, 
     }
     double bytes = fmin(fmax(cost->bandwidth * survey_seconds, (double)first_bytes), (double)last_bytes);
     TRY(network_survey(comm, memory, (size_t)bytes, cost));
-    return measure_burst(comm, memory, hop, cost);
+    TRY(measure_burst(comm, memory, hop, cost));
+    return log_effort(comm);
 }
 
 /* A rate that an adapter reports has no noise in it, so each member is compared with the fastest as it is. */

@@ -22,3 +22,19 @@ if not get_option('shm').disabled()
     timeout: 400,
   )
 endif
+
+# Each basic block of these files calls the test, which so counts their work.
+counted_survey = static_library(
+  'counted-survey',
+  files('../../../lib/tuning/grades.c', '../../../lib/tuning/survey.c'),
+  c_args: '-fsanitize-coverage=trace-pc',
+  dependencies: internal_dep.partial_dependency(includes: true),
+)
+test(
+  'survey',
+  executable('test-survey', 'survey_test.c', link_whole: counted_survey, dependencies: [internal_dep, criterion]),
+  protocol: 'tap',
+  args: ['--tap'],
+  suite: 'unit',
+  timeout: 120,
+)
