@@ -55,7 +55,7 @@ static xylem_status survey_members(struct probe *probe, struct member *members, 
     const struct layout *layout = &probe->comm->engine->layout;
     for (int host = 0; host < layout->hosts; host++) {
         const struct member *member = &members[layout->rank_at[layout->host_start[host]]];
-        hosts[host] = (struct surveyed_host){digest_of(&member->address), .slowness = 1};
+        hosts[host] = (struct surveyed_host){digest_of(&member->host->addresses[0]), .slowness = 1};
     }
     TRY(survey_run(&(struct surveyor){probe, time_pass, share_longest}, layout, bytes, hosts, cost));
     for (int rank = 0; rank < layout->size; rank++)

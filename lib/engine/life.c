@@ -84,6 +84,7 @@ static void complete_model(struct engine *engine)
     model->local = shared_memory_cost;
     model->crowding = job->crowding;
     model->core_cache_bytes = job->core_cache_bytes;
+    model->descriptor_limit = job->descriptor_limit;
     model->forced = (enum algorithm)job->settings.algorithm;
     model->reproducible = job->settings.reproducible;
     for (size_t i = 0; i < job->route_count; i++)

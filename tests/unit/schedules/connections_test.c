@@ -26,7 +26,7 @@ static void check_every_call(const struct model *model)
             for (xylem_type type = XYLEM_FLOAT16; type <= XYLEM_FLOAT64; type++) {
                 struct estimate chosen =
                     model_choose(model, &(struct call){operation, type, XYLEM_AVG, .count = count});
-                cr_assert_leq(3 * chosen.load.peers, USUAL_LIMIT / 4, "%s on %g ranks has %g peers",
+                cr_assert_leq(3 * chosen.load.peers, USUAL_LIMIT / 4.0, "%s on %g ranks has %g peers",
                               operations[operation].name, model->scale.ranks, chosen.load.peers);
                 cr_assert(chosen.form->in_rank_order || !model->reproducible ||
                           !operations[operation].reduces);

@@ -57,6 +57,7 @@ static void store(struct model *model, const struct transfer *user, uint64_t add
 
 static void copy(struct model *model, const struct transfer *user, uint64_t address, struct source source)
 {
+    memory_join_runs(&user->rank->memory, address, user->step->span.count);
     for (uint64_t done = 0, total = user->step->span.count; done < total;) {
         uint64_t count = total - done;
         struct value value = load(model, user, source, done, &count);

@@ -45,6 +45,22 @@ struct run *memory_run(struct memory *memory, uint64_t address, uint64_t *count)
     return &memory->runs[at];
 }
 
+void memory_join_runs(struct memory *memory, uint64_t address, uint64_t count)
+{
+    if (memory->count == 0)
+        return;
+    struct run *runs = memory->runs;
+    size_t kept = find(memory, address), next = kept + 1;
+    for (; next + 1 < memory->count && runs[next + 1].start <= address + count; next++)
+        if (runs[kept].start < address || runs[next].used_by != runs[kept].used_by ||
+            runs[next].written_by != runs[kept].written_by)
+            runs[++kept] = runs[next];
+    if (next == kept + 1)
+        return;
+    memmove(&runs[kept + 1], &runs[next], (memory->count - next) * sizeof *runs);
+    memory->count -= next - kept - 1;
+}
+
 uint64_t memory_digest(struct memory *memory, uint64_t address, uint64_t count)
 {
     uint64_t digest = 0;

@@ -49,4 +49,8 @@ static inline uint64_t scramble(uint64_t bits)
     return bits ^ bits >> 31;
 }
 
+/* For a range that is about to be overwritten, since it spoils the values. Memory that is reused for pieces
+ * of other lengths would otherwise crumble into single elements. */
+void memory_join_runs(struct memory *memory, uint64_t address, uint64_t count);
+
 #endif
