@@ -10,7 +10,9 @@
 #include <stdlib.h>
 
 enum {
-    EVENT_BATCH = 32
+    EVENT_BATCH = 32,
+    PASSES_BETWEEN_RESTS = 64, /* so that a peer in steady use is seldom moved */
+    GLANCES = 4                /* the resting peers that a pass looks at */
 };
 
 /* Staged offers end at once, so this is what bounds a sender that runs ahead. */
@@ -27,6 +29,11 @@ xylem_status channel_create(const struct channel_owner *owner, struct channel **
     channel->failure = owner->failure;
     channel->stats = owner->stats;
     channel->pool.buffer_bytes = &owner->stats->buffer_bytes;
+    list_init(&channel->active);
+    list_init(&channel->resting);
+    list_init(&channel->ended);
+    keyed_init(&channel->unseen_p2p);
+    keyed_init(&channel->next_p2p);
     *out = channel;
     return XYLEM_OK;
 }
@@ -44,6 +51,7 @@ void channel_destroy(struct channel *channel)
 
     for (struct peer *peer; (peer = channel->peers); peer_destroy(peer))
         channel->peers = peer->next;
+    keyed_clear(&channel->next_p2p);
     pool_destroy(&channel->pool);
     for (size_t i = 0; i < channel->open_endpoint_count; i++)
         device_release(channel->open_endpoints[i]->device);
@@ -102,23 +110,76 @@ static void close_severed_peers(struct channel *channel)
     for (unsigned i = 0; i < MAX_SLOTS && poll_endpoints(channel); i++)
         continue;
     channel->has_severed = false;
-    for (struct peer *peer = channel->peers; peer; peer = peer->next)
+    list_each(struct peer, peer, &channel->active)
         if (peer->severed && !peer->gone) {
             inbox_drain(channel, peer);
             peer_close(channel, peer);
         }
 }
 
+static bool may_rest(const struct channel *channel, const struct peer *peer)
+{
+    if (peer->settling || (peer->leaving && !peer->gone) || peer->may_overtake || !inbox_is_empty(peer))
+        return false;
+    /* The searches of these lists look only at active peers. */
+    if (!list_empty(&peer->offers) || !keyed_empty(&peer->unexpected) || !keyed_empty(&peer->early_cts))
+        return false;
+    return !peer->maps || (keyed_empty(&peer->receives) && list_empty(&peer->queue) &&
+                           (keyed_empty(&peer->receives_p2p) || !channel->owner.demand->p2p_awaited));
+}
+
+static void let_peers_rest(struct channel *channel)
+{
+    list_each_safe(struct peer, peer, &channel->active)
+        if (may_rest(channel, peer)) {
+            peer->active = false;
+            list_remove(&peer->node);
+            list_init(&peer->node);
+            if (peer->maps)
+                list_append(&channel->resting, &peer->node);
+        }
+}
+
+/* Looks at the peers that have rested longest unseen, and activates those that have sent something. */
+static void glance_at_resting(struct channel *channel, size_t most)
+{
+    const struct list *last = channel->resting.previous;
+    for (bool more = !list_empty(&channel->resting); more;) {
+        struct peer *peer = list_first(&channel->resting, struct peer);
+        more = &peer->node != last && --most > 0;
+        list_remove(&peer->node);
+        list_append(&channel->resting, &peer->node);
+        if (!inbox_is_empty(peer))
+            peer_activate(channel, peer);
+    }
+}
+
+void channel_heed(struct channel *channel, int rank)
+{
+    if (channel->peer_at[rank])
+        peer_heed(channel, channel->peer_at[rank]);
+}
+
+void channel_heed_all(struct channel *channel)
+{
+    glance_at_resting(channel, SIZE_MAX);
+}
+
 bool channel_progress(struct channel *channel)
 {
+    const struct channel_demand *demand = channel->owner.demand;
     bool moved = poll_endpoints(channel);
-    for (struct peer *peer = channel->peers; peer; peer = peer->next) {
+    if (!list_empty(&channel->resting))
+        glance_at_resting(channel, demand->p2p_from_any && demand->p2p_awaited ? SIZE_MAX : GLANCES);
+    list_each(struct peer, peer, &channel->active) {
         moved |= inbox_drain(channel, peer);
         if (peer->leaving)
             peer_check_leaving(channel, peer);
         else if (peer->settling && peer->pairing)
             pairing_advance(channel, peer);
     }
+    if (++channel->passes % PASSES_BETWEEN_RESTS == 0)
+        let_peers_rest(channel);
     if (!channel->has_severed)
         return moved;
     close_severed_peers(channel);
@@ -225,7 +286,7 @@ int channel_backlogged_peer(const struct channel *channel)
 {
     const struct peer *slowest = NULL;
     size_t most = 0;
-    for (const struct peer *peer = channel->peers; peer; peer = peer->next) {
+    list_each(struct peer, peer, &channel->active) {
         size_t held = 0;
         list_each(struct parcel, offer, &peer->offers)
             held += offer->header.bytes;
@@ -239,9 +300,11 @@ int channel_backlogged_peer(const struct channel *channel)
 
 static void signal_nap(struct channel *channel, uint64_t nap)
 {
-    for (struct peer *peer = channel->peers; peer; peer = peer->next)
-        if (peer->maps && peer->slots.base)
-            atomic_store_explicit(&own_signals(peer)->nap, nap, memory_order_relaxed);
+    const struct list *lists[] = {&channel->active, &channel->resting};
+    for (size_t i = 0; i < LENGTH_OF(lists); i++)
+        list_each(struct peer, peer, lists[i])
+            if (peer->maps && peer->slots.base)
+                atomic_store_explicit(&own_signals(peer)->nap, nap, memory_order_relaxed);
     channel->armed = nap != 0;
 }
 
@@ -251,7 +314,8 @@ bool channel_arm(struct channel *channel, struct nap *nap)
     channel->naps += 2;
     signal_nap(channel, channel->naps | 1);
     atomic_thread_fence(memory_order_seq_cst);
-    for (struct peer *peer = channel->peers; peer; peer = peer->next) {
+    channel_heed_all(channel);
+    list_each(struct peer, peer, &channel->active) {
         if (inbox_has_message(channel, peer) || channel->has_severed)
             return false;
         nap->brief |= peer->settling && peer->pairing; /* it has a deadline */

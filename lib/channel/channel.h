@@ -12,6 +12,7 @@
 #include "channel/route.h"
 #include "memory/region.h"
 #include "util/error.h"
+#include "util/keyed.h"
 
 #include <poll.h>
 
@@ -35,7 +36,8 @@ enum transfer_flag {
     /* The head of a point-to-point call, whose receive may be long in coming. The receive is a loan, and
      * learns its length and signature from the message. */
     TRANSFER_P2P = 32,
-    TRANSFER_EXPECTED = 64, /* this small send's receive is posted, so it ends once it is in its slot */
+    TRANSFER_EXPECTED = 64,  /* this small send's receive is posted, so it ends once it is in its slot */
+    TRANSFER_REPORTED = 128, /* once done, it stays the channel's until channel_take_ended gives it back */
 };
 
 /* A transfer belongs to the channel from its start until `done`. Transfers match by peer and tag, and those
@@ -54,7 +56,7 @@ struct transfer {
     /* The rest is the channel's own. */
     uint8_t offer; /* how a loan's memory was offered, if it is the peer's */
     uint32_t remaining;
-    struct list node;
+    struct keyed entry;
     struct block *block;
     struct parcel *parcel;
 };
@@ -142,6 +144,12 @@ struct position channel_position(const struct channel *channel, int rank);
 /* Starts to open the links to a peer, as the first transfer would. */
 void channel_connect(struct channel *channel, int rank);
 
+/* Memory that a peer on this host shares has to be polled, and channel_progress takes the peers that the
+ * owner needs nothing from a few at a time. The next pass after these looks at this peer, or at all, in any
+ * case. */
+void channel_heed(struct channel *channel, int rank);
+void channel_heed_all(struct channel *channel);
+
 /* Connects to the peer. If its budget for unexpected P2P messages is used up, this polls once, since the peer
  * may have returned some. */
 void channel_make_room_for_p2p(struct channel *channel, int rank, size_t bytes);
@@ -152,6 +160,9 @@ bool channel_has_room_for_p2p(const struct channel *channel, int rank, size_t by
 void channel_send(struct channel *channel, struct transfer *transfer);
 void channel_receive(struct channel *channel, struct transfer *transfer);
 void channel_release(struct channel *channel, struct transfer *loan);
+
+/* The next REPORTED transfer that is done, or null. */
+struct transfer *channel_take_ended(struct channel *channel);
 
 /* The express path: small messages to and from open peers on this host, with no transfer and no matching. The
  * owner must have no transfer under way. */
@@ -192,9 +203,13 @@ bool channel_find_unexpected(const struct channel *channel,
                                             struct signature signature),
                              void *context);
 
-/* A peer with an unexpected P2P message of this tag, or -1. Peers take turns. Once all of them are gone
+/* Gives the tag of the next unexpected P2P message that it has not given yet. False if there is none. */
+bool channel_next_p2p_tag(struct channel *channel, uint64_t *tag);
+
+/* A peer with such a message whose tag has been given, or -1. Peers take turns. Once the channel is deserted
  * it names one anyway, so that the receive fails. */
 int channel_pick_sender(struct channel *channel, uint64_t tag);
+bool channel_is_deserted(const struct channel *channel); /* all of its peers are gone */
 
 struct nap {
     struct pollfd descriptors[MAX_ENDPOINTS];
@@ -211,7 +226,11 @@ void channel_disarm(struct channel *channel);
 void channel_stop_matching(struct channel *channel);
 void channel_say_goodbye(struct channel *channel);
 bool channel_goodbye_is_heard(const struct channel *channel);
-int channel_peer_that_delays_leaving(const struct channel *channel); /* or -1 */
+
+/* A peer that keeps the output from getting out or, once the goodbye is said, has not heard it; or -1. Peers
+ * for which `is_spared` holds do not count. */
+int channel_peer_that_delays_leaving(const struct channel *channel,
+                                     bool (*is_spared)(void *context, int rank), void *context);
 
 /* Scratch memory that any link can use in place. */
 struct block {

@@ -7,6 +7,14 @@
 
 #include <stdlib.h>
 
+static void for_each_keyed_list(struct peer *peer, void (*apply)(struct keyed_list *list))
+{
+    struct keyed_list *lists[] = {&peer->receives,   &peer->receives_p2p,   &peer->sends,
+                                  &peer->unexpected, &peer->unexpected_p2p, &peer->early_cts};
+    for (size_t i = 0; i < LENGTH_OF(lists); i++)
+        apply(lists[i]);
+}
+
 struct peer *peer_add(struct channel *channel, int rank)
 {
     struct peer *peer = malloc(sizeof *peer);
@@ -32,10 +40,11 @@ struct peer *peer_add(struct channel *channel, int rank)
                           .p2p_reported = FIRST_P2P_TOTAL,
                           .max_write = route->max_write,
                           .route = route};
-    struct list *lists[] = {&peer->queue,          &peer->receives,  &peer->sends, &peer->unexpected,
-                            &peer->unexpected_p2p, &peer->early_cts, &peer->offers};
-    for (size_t i = 0; i < LENGTH_OF(lists); i++)
-        list_init(lists[i]);
+    list_init(&peer->node);
+    list_init(&peer->queue);
+    list_init(&peer->offers);
+    for_each_keyed_list(peer, keyed_init);
+    peer_activate(channel, peer);
     return channel->peers = channel->peer_at[rank] = peer;
 }
 
@@ -88,9 +97,10 @@ void peer_close(struct channel *channel, struct peer *peer)
     stop_sending(channel, peer);
     peer_set_settling(channel, peer, false);
     channel->peers_leaving--;
+    channel->peers_gone++;
     peer->gone = true;
     outbox_discard(channel, peer);
-    if (!list_empty(&peer->receives) || !list_empty(&peer->sends))
+    if (!keyed_empty(&peer->receives) || !keyed_empty(&peer->receives_p2p) || !keyed_empty(&peer->sends))
         peer_fail_gone(channel, peer);
 }
 
@@ -113,6 +123,7 @@ static bool can_receive(const struct peer *peer)
 
 void channel_say_goodbye(struct channel *channel)
 {
+    channel->said_goodbye = true;
     for (struct peer *peer = channel->peers; peer; peer = peer->next) {
         if (!peer->gone)
             peer_send_note(channel, peer, (struct link_note){.kind = NOTE_GOODBYE});
@@ -130,13 +141,23 @@ bool channel_goodbye_is_heard(const struct channel *channel)
     return true;
 }
 
-int channel_peer_that_delays_leaving(const struct channel *channel)
+static bool holds_up_output(const struct peer *peer)
+{
+    for (uint32_t i = 0; i < peer->link_count; i++)
+        if (peer->links[i]->batch_count || peer->links[i]->probing)
+            return true;
+    return peer->settling || peer->flying || !list_empty(&peer->queue) || (peer->leaving && !peer->gone);
+}
+
+int channel_peer_that_delays_leaving(const struct channel *channel,
+                                     bool (*is_spared)(void *context, int rank), void *context)
 {
     int unheard = -1;
     for (const struct peer *peer = channel->peers; peer; peer = peer->next) {
-        if (peer->settling || peer->flying || !list_empty(&peer->queue) || (peer->leaving && !peer->gone))
+        bool is_unheard = channel->said_goodbye && !peer->heard && !peer->leaving;
+        if (holds_up_output(peer) && !is_spared(context, peer->rank))
             return peer->rank;
-        if (!peer->heard && !peer->leaving)
+        if (is_unheard && !is_spared(context, peer->rank))
             unheard = peer->rank;
     }
     return unheard;
@@ -144,6 +165,7 @@ int channel_peer_that_delays_leaving(const struct channel *channel)
 
 void peer_destroy(struct peer *peer)
 {
+    for_each_keyed_list(peer, keyed_clear);
     region_unpin_all(&peer->slots_region);
     segment_destroy(&peer->slots);
     for (uint32_t i = 0; i < peer->link_count; i++)

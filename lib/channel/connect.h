@@ -24,7 +24,10 @@ struct peer *peer_open(struct channel *channel, int rank);
 static inline struct peer *peer_for(struct channel *channel, int rank)
 {
     struct peer *peer = channel->peer_at[rank];
-    return peer ? peer : peer_open(channel, rank);
+    if (!peer)
+        return peer_open(channel, rank);
+    peer_heed(channel, peer);
+    return peer;
 }
 
 /* Closes a leaving peer once its last message has been taken. */

@@ -13,13 +13,11 @@ static bool may_take_more(const struct channel *channel, const struct peer *peer
     if (peer->unexpected_bytes < UNEXPECTED_BUDGET)
         return true;
     /* Whatever this rank waits for could lie behind them. */
-    if (channel->owner.demand->p2p_from_any && channel->owner.demand->p2p_awaited)
+    const struct channel_demand *demand = channel->owner.demand;
+    if (demand->p2p_awaited && (demand->p2p_from_any || !keyed_empty(&peer->receives_p2p)))
         return true;
-    list_each(struct transfer, receive, &peer->receives)
-        if (!(receive->flags & TRANSFER_P2P) || channel->owner.demand->p2p_awaited)
-            return true;
-    return peer->leaving || !list_empty(&peer->sends) || !list_empty(&peer->offers) ||
-           !list_empty(&peer->queue);
+    return peer->leaving || !keyed_empty(&peer->receives) || !keyed_empty(&peer->sends) ||
+           !list_empty(&peer->offers) || !list_empty(&peer->queue);
 }
 
 static enum arrival next_arrival(const struct peer *peer)
@@ -31,9 +29,14 @@ static enum arrival next_arrival(const struct peer *peer)
                                                                                 : ARRIVED_NOTHING;
 }
 
+bool inbox_is_empty(const struct peer *peer)
+{
+    return !peer->inbox || next_arrival(peer) == ARRIVED_NOTHING;
+}
+
 bool inbox_has_message(const struct channel *channel, const struct peer *peer)
 {
-    return peer->inbox && next_arrival(peer) != ARRIVED_NOTHING && may_take_more(channel, peer);
+    return !inbox_is_empty(peer) && may_take_more(channel, peer);
 }
 
 static bool is_well_formed(const struct peer *peer, uint32_t sequence, const struct header *header)
@@ -141,8 +144,8 @@ enum sight channel_peek(struct channel *channel, int rank, const struct label *l
     struct peer *peer = channel->peer_at[rank];
     if (!peer || !peer->maps || !peer->open || label->bytes > peer->eager_limit)
         return SIGHT_OTHER;
-    if (!list_empty(&peer->unexpected)) {
-        const struct parcel *kept = list_first(&peer->unexpected, struct parcel);
+    if (!keyed_empty(&peer->unexpected)) {
+        const struct parcel *kept = list_first(&peer->unexpected.entries, struct parcel);
         *payload = kept->payload;
         return bears(&kept->header, label) ? SIGHT_EXPECTED : SIGHT_OTHER;
     }
@@ -161,7 +164,7 @@ enum sight channel_peek(struct channel *channel, int rank, const struct label *l
 void channel_pass(struct channel *channel, int rank)
 {
     struct peer *peer = channel->peer_at[rank];
-    if (!list_empty(&peer->unexpected)) {
+    if (!keyed_empty(&peer->unexpected)) {
         receive_drop_unexpected(channel, peer);
     } else if (++peer->taken - peer->ack_sent > peer->slot_mask / 2) {
         outbox_pump(channel, peer);
@@ -190,4 +193,5 @@ void inbox_notified(struct channel *channel, const struct endpoint *endpoint, ui
     }
     peer->arrived[notification & peer->slot_mask] = is_data ? ARRIVED_SPENT : ARRIVED_MESSAGE;
     peer->may_overtake |= !is_data && peer->pairing;
+    peer_heed(channel, peer);
 }

@@ -4,6 +4,8 @@
 
 #include "channel/peer.h"
 
+bool inbox_is_empty(const struct peer *peer);
+/* Not while too many of the peer's messages are unexpected. */
 bool inbox_has_message(const struct channel *channel, const struct peer *peer);
 
 /* Returns true if it took anything. */

@@ -1,34 +1,46 @@
 /* Pairs transfers with messages, and checks that both ends mean the same transfer. */
 #include "channel/match.h"
 
-struct transfer *match_transfer(struct list *transfers, uint64_t tag)
+static void set_turn(struct parcel *parcel, struct keyed_list *turns)
 {
-    list_each(struct transfer, transfer, transfers)
-        if (transfer->tag == tag) {
-            list_remove(&transfer->node);
-            return transfer;
-        }
-    return NULL;
+    if (parcel->turns)
+        keyed_remove(parcel->turns, &parcel->turn);
+    parcel->turns = turns;
+    if (turns)
+        keyed_append(turns, &parcel->turn, parcel->header.tag);
 }
 
-struct parcel *match_parcel(struct list *parcels, uint64_t tag)
+void match_keep_p2p(struct channel *channel, struct peer *peer, struct parcel *parcel)
 {
-    list_each(struct parcel, parcel, parcels)
-        if (parcel->header.tag == tag) {
-            list_remove(&parcel->node);
-            return parcel;
-        }
-    return NULL;
+    keyed_append(&peer->unexpected_p2p, &parcel->entry, parcel->header.tag);
+    parcel->sender = peer->rank;
+    parcel->turns = NULL;
+    set_turn(parcel, &channel->unseen_p2p);
 }
 
-bool match_check_signature(struct channel *channel, const struct peer *peer, const struct transfer *transfer,
-                           const struct header *header)
+static struct parcel *oldest_p2p(struct peer *peer, uint64_t tag)
 {
-    if (header->bytes == transfer->bytes && header->count == transfer->signature.count &&
-        header->shape == transfer->signature.shape)
-        return true;
+    return keyed_item(keyed_find(&peer->unexpected_p2p, tag), struct parcel, entry);
+}
+
+struct parcel *match_p2p(struct channel *channel, struct peer *peer, uint64_t tag)
+{
+    struct parcel *parcel = match_parcel(&peer->unexpected_p2p, tag);
+    if (!parcel)
+        return NULL;
+    /* The peer's next message with this tag goes behind those of the other peers. */
+    struct parcel *next = parcel->turns == &channel->next_p2p ? oldest_p2p(peer, tag) : NULL;
+    if (next && !next->turns)
+        set_turn(next, &channel->next_p2p);
+    set_turn(parcel, NULL);
+    return parcel;
+}
+
+void match_fail(struct channel *channel, const struct peer *peer, const struct transfer *transfer,
+                const struct header *header)
+{
     if (channel_failed(channel))
-        return false;
+        return;
     channel_fail(
         channel, peer,
         fail(XYLEM_ERR_MISMATCH, "its transfer of %u bytes met one of %u", header->bytes, transfer->bytes));
@@ -37,7 +49,6 @@ bool match_check_signature(struct channel *channel, const struct peer *peer, con
     channel->failure->tag = header->tag;
     channel->failure->ours = transfer->signature;
     channel->failure->theirs = (struct signature){header->count, header->shape};
-    return false;
 }
 
 bool channel_find_unexpected(const struct channel *channel,
@@ -45,8 +56,8 @@ bool channel_find_unexpected(const struct channel *channel,
                                             struct signature signature),
                              void *context)
 {
-    for (const struct peer *peer = channel->peers; peer; peer = peer->next) {
-        const struct list *lists[] = {&peer->unexpected, &peer->early_cts};
+    list_each(struct peer, peer, &channel->active) {
+        const struct list *lists[] = {&peer->unexpected.entries, &peer->early_cts.entries};
         for (size_t i = 0; i < LENGTH_OF(lists); i++) {
             const struct header *oldest =
                 list_empty(lists[i]) ? NULL : &list_first(lists[i], struct parcel)->header;
@@ -58,24 +69,26 @@ bool channel_find_unexpected(const struct channel *channel,
     return false;
 }
 
-static bool has_p2p(const struct peer *peer, uint64_t tag)
+bool channel_next_p2p_tag(struct channel *channel, uint64_t *tag)
 {
-    list_each(struct parcel, parcel, &peer->unexpected_p2p)
-        if (parcel->header.tag == tag)
-            return true;
-    return false;
+    struct parcel *parcel = keyed_item(keyed_oldest(&channel->unseen_p2p), struct parcel, turn);
+    if (!parcel)
+        return false;
+    *tag = parcel->header.tag;
+    set_turn(parcel,
+             oldest_p2p(channel->peer_at[parcel->sender], *tag) == parcel ? &channel->next_p2p : NULL);
+    return true;
+}
+
+bool channel_is_deserted(const struct channel *channel)
+{
+    return channel->peers && channel->peers_gone == channel->owner.peer_count - 1;
 }
 
 int channel_pick_sender(struct channel *channel, uint64_t tag)
 {
-    int count = channel->owner.peer_count, soonest = count, gone = 0;
-    for (const struct peer *peer = channel->peers; peer; peer = peer->next) {
-        int turn = (peer->rank - channel->last_sender - 1 + count) % count;
-        if (turn < soonest && has_p2p(peer, tag))
-            soonest = turn;
-        gone += peer->gone;
-    }
-    if (soonest < count)
-        return channel->last_sender = (channel->last_sender + 1 + soonest) % count;
-    return channel->peers && gone == count - 1 ? channel->peers->rank : -1;
+    const struct parcel *parcel = keyed_item(keyed_find(&channel->next_p2p, tag), struct parcel, turn);
+    if (parcel)
+        return parcel->sender;
+    return channel_is_deserted(channel) && keyed_empty(&channel->unseen_p2p) ? channel->peers->rank : -1;
 }

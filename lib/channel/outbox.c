@@ -136,7 +136,7 @@ static void put_eager(struct channel *channel, struct peer *peer, struct transfe
     put(channel, peer, header_for(transfer->flags & TRANSFER_P2P ? MESSAGE_P2P : MESSAGE_EAGER, transfer),
         transfer->data, transfer->bytes);
     channel->stats->bytes_copied += transfer->bytes;
-    transfer->done = true;
+    transfer_end(channel, transfer);
 }
 
 static void put_paced(struct channel *channel, struct peer *peer, struct parcel *parcel)
@@ -170,7 +170,7 @@ static void put_offer(struct channel *channel, struct peer *peer, struct parcel 
     put(channel, peer, parcel->header, &parcel->place, sizeof parcel->place);
     if (parcel->block && !(parcel->transfer->flags & TRANSFER_PACED)) {
         channel->staged_bytes += parcel->header.bytes;
-        parcel->transfer->done = true;
+        transfer_end(channel, parcel->transfer);
         parcel->transfer = NULL;
     }
 }
@@ -320,7 +320,7 @@ void outbox_written(struct channel *channel, struct flight *flight)
     if (transfer && (transfer->remaining -= flight->bytes) == 0) {
         if (transfer->block)
             channel_return_block(channel, transfer->block);
-        transfer->done = true;
+        transfer_end(channel, transfer);
     }
     flight->bytes = 0;
     peer->flying--;
@@ -331,7 +331,7 @@ void outbox_written(struct channel *channel, struct flight *flight)
 void outbox_end_offer(struct channel *channel, struct parcel *offer)
 {
     if (offer->transfer)
-        offer->transfer->done = true;
+        transfer_end(channel, offer->transfer);
     else
         channel->staged_bytes -= offer->header.bytes;
     if (offer->block)

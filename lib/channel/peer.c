@@ -51,10 +51,27 @@ void peer_send_note(struct channel *channel, const struct peer *peer, struct lin
     channel->owner.carry(channel->owner.context, peer->rank, &note);
 }
 
+void peer_activate(struct channel *channel, struct peer *peer)
+{
+    peer->active = true;
+    list_remove(&peer->node);
+    list_append(&channel->active, &peer->node);
+}
+
+struct transfer *channel_take_ended(struct channel *channel)
+{
+    if (list_empty(&channel->ended))
+        return NULL;
+    struct keyed *entry = list_first(&channel->ended, struct keyed);
+    list_remove(&entry->node);
+    return container_of(entry, struct transfer, entry);
+}
+
 void peer_set_settling(struct channel *channel, struct peer *peer, bool settling)
 {
     channel->peers_settling += (unsigned)(settling - peer->settling);
     peer->settling = settling;
+    peer_heed(channel, peer);
 }
 
 void peer_extend_round(struct channel *channel, struct peer *peer)
@@ -80,6 +97,7 @@ void peer_mark_leaving(struct channel *channel, struct peer *peer, uint32_t last
     peer->leaving = true;
     peer->last = last;
     channel->peers_leaving++;
+    peer_heed(channel, peer);
 }
 
 void peer_mark_vanishing(struct channel *channel, struct peer *peer)

@@ -87,18 +87,21 @@ struct peer {
     bool open;       /* messages can be sent */
     bool unhindered; /* it is open and not full, as one test for a small send */
     bool unflushed;  /* it is on the channel's list of peers to flush */
+    bool active;     /* each pass looks at it */
     struct peer *next, *next_unflushed;
+    struct list node;     /* among the channel's active peers or, if it maps, its resting ones */
     struct link *primary; /* carries messages unless it is busy; null until one is usable */
     struct link **links;
     uint32_t link_count;
 
-    struct list queue;          /* parcels that wait for a slot */
-    struct list receives;       /* transfers that wait for the peer */
-    struct list sends;          /* transfers that wait for a CTS */
-    struct list unexpected;     /* EAGER, PACED and OFFER parcels that wait for a receive */
-    struct list unexpected_p2p; /* P2P parcels that wait for a receive */
-    struct list early_cts;      /* CTS parcels that wait for a send */
-    struct list offers;         /* OFFER and PACED parcels that wait for a RELEASE */
+    struct list queue;                /* parcels that wait for a slot */
+    struct keyed_list receives;       /* transfers that wait for the peer, other than... */
+    struct keyed_list receives_p2p;   /* ...those that wait for a P2P message */
+    struct keyed_list sends;          /* transfers that wait for a CTS */
+    struct keyed_list unexpected;     /* EAGER, PACED and OFFER parcels that wait for a receive */
+    struct keyed_list unexpected_p2p; /* P2P parcels that wait for a receive */
+    struct keyed_list early_cts;      /* CTS parcels that wait for a send */
+    struct list offers;               /* OFFER and PACED parcels that wait for a RELEASE */
     size_t unexpected_bytes;
     bool is_full;   /* it holds too many of this end's messages unmatched, and has said so */
     bool said_full; /* this end has said the same to it */
@@ -150,6 +153,17 @@ struct channel {
     struct channel_stats *stats;
     struct peer **peer_at; /* by rank */
     struct peer *peers, *unflushed;
+
+    /* A peer that writes is made active by its notifications, and so is on no list while it rests. */
+    struct list active, resting;
+    unsigned passes;
+
+    struct list ended; /* REPORTED transfers */
+
+    /* Unexpected P2P messages by tag: those that channel_next_p2p_tag has not given yet, and of the others
+     * each peer's oldest with each tag. */
+    struct keyed_list unseen_p2p, next_p2p;
+
     struct endpoint endpoints[MAX_TRANSPORTS][MAX_RAILS];
     struct endpoint *open_endpoints[MAX_ENDPOINTS];
     size_t open_endpoint_count;
@@ -162,8 +176,8 @@ struct channel {
     uint64_t naps;
     unsigned peers_leaving; /* that are not gone yet */
     unsigned peers_settling;
-    int last_sender; /* the rank that channel_pick_sender last named */
-    bool armed, closing, has_severed;
+    int peers_gone;
+    bool armed, closing, said_goodbye, has_severed;
     struct pool pool;
 };
 
@@ -195,6 +209,21 @@ void peer_sever(struct channel *channel, struct peer *peer);
 
 /* Fails the channel, since a transfer needs a peer that is gone. */
 void peer_fail_gone(struct channel *channel, const struct peer *peer);
+
+void peer_activate(struct channel *channel, struct peer *peer);
+
+static inline void peer_heed(struct channel *channel, struct peer *peer)
+{
+    if (!peer->active)
+        peer_activate(channel, peer);
+}
+
+static inline void transfer_end(struct channel *channel, struct transfer *transfer)
+{
+    transfer->done = true;
+    if (transfer->flags & TRANSFER_REPORTED)
+        list_append(&channel->ended, &transfer->entry.node);
+}
 
 static inline void peer_set_open(struct peer *peer, bool open)
 {

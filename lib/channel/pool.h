@@ -12,18 +12,33 @@ enum {
 
 /* A message that waits: to be sent, to be matched, or to be answered. */
 struct parcel {
-    struct list node;
+    union {
+        struct list node;   /* in a plain list... */
+        struct keyed entry; /* ...or in one that matches by tag */
+    };
     struct header header;
     struct place place;
-    struct transfer *transfer;
-    struct block *block;           /* OFFER: the staged copy */
-    const struct segment *segment; /* OFFER: what the peer must have mapped */
-    struct pinned source;          /* DATA */
-    struct link *link;             /* DATA */
+    union {
+        struct {
+            struct transfer *transfer;
+            struct block *block;           /* OFFER: the staged copy */
+            const struct segment *segment; /* OFFER: what the peer must have mapped */
+            struct pinned source;          /* DATA */
+            struct link *link;             /* DATA */
+        };
+        /* An unexpected P2P message, which a receive from any rank may want. */
+        struct {
+            struct keyed turn;
+            struct keyed_list *turns; /* the channel's list that holds `turn`, or null */
+            int sender;
+        };
+    };
     struct parcel *next_free, *next_made;
     unsigned size_class;
     _Alignas(CACHE_LINE) uint8_t payload[];
 };
+
+_Static_assert(sizeof(struct parcel) == 3 * (size_t)CACHE_LINE, "both ends weigh a P2P message by this size");
 
 struct pool {
     struct arena *arenas;

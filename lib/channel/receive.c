@@ -52,8 +52,8 @@ static void uncount(struct channel *channel, struct peer *peer, const struct par
 
 void receive_drop_unexpected(struct channel *channel, struct peer *peer)
 {
-    struct parcel *oldest = list_first(&peer->unexpected, struct parcel);
-    list_remove(&oldest->node);
+    struct parcel *oldest = list_first(&peer->unexpected.entries, struct parcel);
+    keyed_remove(&peer->unexpected, &oldest->entry);
     uncount(channel, peer, oldest);
     pool_return_parcel(&channel->pool, oldest);
 }
@@ -106,7 +106,7 @@ static void read_offer(struct channel *channel, struct peer *peer, struct transf
         copy_in(channel, transfer, source);
         release_offer(channel, peer, transfer);
     }
-    transfer->done = true;
+    transfer_end(channel, transfer);
 }
 
 /* Uses up the parcel. */
@@ -124,11 +124,11 @@ static void deliver(struct channel *channel, struct peer *peer, struct transfer 
     } else if (transfer->flags & TRANSFER_LOAN) {
         transfer->parcel = parcel;
         transfer->data = parcel->payload;
-        transfer->done = true;
+        transfer_end(channel, transfer);
         return;
     } else {
         copy_in(channel, transfer, parcel->payload);
-        transfer->done = true;
+        transfer_end(channel, transfer);
     }
     pool_return_parcel(&channel->pool, parcel);
 }
@@ -136,11 +136,12 @@ static void deliver(struct channel *channel, struct peer *peer, struct transfer 
 void receive_take_message(struct channel *channel, struct peer *peer, const struct header *header,
                           const uint8_t *body)
 {
-    struct transfer *transfer = match_transfer(&peer->receives, header->tag);
+    struct transfer *transfer =
+        match_transfer(header->kind == MESSAGE_P2P ? &peer->receives_p2p : &peer->receives, header->tag);
     if (transfer && header->kind == MESSAGE_EAGER && !(transfer->flags & TRANSFER_LOAN)) {
         if (match_check_signature(channel, peer, transfer, header)) {
             copy_in(channel, transfer, body);
-            transfer->done = true;
+            transfer_end(channel, transfer);
         }
         return;
     }
@@ -148,7 +149,10 @@ void receive_take_message(struct channel *channel, struct peer *peer, const stru
     if (parcel && transfer) {
         deliver(channel, peer, transfer, parcel);
     } else if (parcel) {
-        list_append(header->kind == MESSAGE_P2P ? &peer->unexpected_p2p : &peer->unexpected, &parcel->node);
+        if (header->kind == MESSAGE_P2P)
+            match_keep_p2p(channel, peer, parcel);
+        else
+            keyed_append(&peer->unexpected, &parcel->entry, header->tag);
         peer->unexpected_bytes += weight(parcel);
         if (peer->unexpected_bytes > UNEXPECTED_LIMIT && !peer->said_full)
             outbox_say_full(channel, peer, true);
@@ -182,14 +186,14 @@ struct peer *receive_take_piece(struct channel *channel, uint32_t notification)
     *grant = (struct grant){.generation = (grant->generation + 1) & NOTIFY_GENERATION_MASK,
                             .next_free = channel->free_grant};
     channel->free_grant = index;
-    list_remove(&transfer->node);
+    keyed_remove(&peer->receives, &transfer->entry);
     if (transfer->flags & TRANSFER_LOAN) {
         transfer->data = transfer->block->data;
     } else if (transfer->block) {
         copy_in(channel, transfer, transfer->block->data);
         channel_return_block(channel, transfer->block);
     }
-    transfer->done = true;
+    transfer_end(channel, transfer);
     return peer;
 }
 
@@ -204,15 +208,17 @@ void channel_receive(struct channel *channel, struct transfer *transfer)
     struct peer *peer = peer_for(channel, transfer->peer);
     if (!peer)
         return;
-    struct parcel *arrived = match_parcel(
-        transfer->flags & TRANSFER_P2P ? &peer->unexpected_p2p : &peer->unexpected, transfer->tag);
+    struct parcel *arrived = transfer->flags & TRANSFER_P2P ? match_p2p(channel, peer, transfer->tag)
+                                                            : match_parcel(&peer->unexpected, transfer->tag);
     if (arrived) {
         uncount(channel, peer, arrived);
         deliver(channel, peer, transfer, arrived);
     } else if (peer->gone) {
         peer_fail_gone(channel, peer);
+    } else if (transfer->flags & TRANSFER_P2P) {
+        keyed_append(&peer->receives_p2p, &transfer->entry, transfer->tag);
     } else {
-        list_append(&peer->receives, &transfer->node);
+        keyed_append(&peer->receives, &transfer->entry, transfer->tag);
         if (!peer->maps && transfer->bytes > peer->eager_limit)
             send_cts(channel, peer, transfer);
     }

@@ -105,7 +105,7 @@ void send_take_cts(struct channel *channel, struct peer *peer, const struct head
     if (transfer)
         write_on_cts(channel, peer, transfer, cts);
     else
-        list_append(&peer->early_cts, &cts->node);
+        keyed_append(&peer->early_cts, &cts->entry, header->tag);
 }
 
 void channel_send(struct channel *channel, struct transfer *transfer)
@@ -134,6 +134,6 @@ void channel_send(struct channel *channel, struct transfer *transfer)
         if (cts)
             write_on_cts(channel, peer, transfer, cts);
         else
-            list_append(&peer->sends, &transfer->node);
+            keyed_append(&peer->sends, &transfer->entry, transfer->tag);
     }
 }

@@ -7,10 +7,30 @@
 #include <stdlib.h>
 #include <string.h>
 
+static int by_member(const void *a, const void *b, void *context)
+{
+    const int *member_of_rank = context;
+    return member_of_rank[*(const int *)a] - member_of_rank[*(const int *)b];
+}
+
+int group_rank_of(const struct group *group, int member)
+{
+    int low = 0, high = group->size - 1;
+    while (low < high) {
+        int middle = (low + high) / 2;
+        if (group->member_of_rank[group->ranks_by_member[middle]] < member)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    int rank = group->ranks_by_member[low];
+    return group->member_of_rank[rank] == member ? rank : -1;
+}
+
 xylem_status group_open(struct group *group, struct job *job, const struct charter *charter)
 {
-    int job_size = job->settings.size, size = charter->size;
-    int *tables = calloc((size_t)size + (size_t)job_size, sizeof *tables);
+    int size = charter->size;
+    int *tables = calloc(2 * (size_t)size, sizeof *tables);
     if (!tables)
         return fail_no_memory("a communicator");
     *group = (struct group){.job = job,
@@ -18,15 +38,15 @@ xylem_status group_open(struct group *group, struct job *job, const struct chart
                             .origin = charter->origin,
                             .size = size,
                             .member_of_rank = tables,
-                            .rank_of_member = tables + size};
+                            .ranks_by_member = tables + size};
     memcpy(group->name, charter->name, sizeof group->name);
-    for (int member = 0; member < job_size; member++)
-        group->rank_of_member[member] = -1;
     for (int rank = 0; rank < size; rank++) {
         group->member_of_rank[rank] = charter->members ? charter->members[rank] : rank;
-        group->rank_of_member[group->member_of_rank[rank]] = rank;
+        group->ranks_by_member[rank] = rank;
     }
-    group->rank = group->rank_of_member[job->settings.rank];
+    if (charter->members)
+        qsort_r(group->ranks_by_member, (size_t)size, sizeof *tables, by_member, group->member_of_rank);
+    group->rank = group_rank_of(group, job->settings.rank);
     list_init(&group->node);
     list_init(&group->mailbox);
     job_retain(job);
@@ -100,12 +120,9 @@ bool group_is_in_touch(const struct group *group, int rank)
                                    mesh_is_contact(group->job->mesh, group->member_of_rank[rank]));
 }
 
-struct group *group_find(const struct job *job, uint64_t id)
+struct group *group_find(struct job *job, uint64_t id)
 {
-    list_each(struct group, group, &job->groups)
-        if (group->id == id)
-            return group;
-    return NULL;
+    return keyed_item(keyed_find(&job->groups_by_id, id), struct group, by_id);
 }
 
 static struct phrase place_in(const char *group_name, int rank)

@@ -70,7 +70,8 @@ struct failure {
 };
 
 struct mail {
-    struct list node;
+    struct list node;   /* in a mailbox */
+    struct keyed early; /* or else in the job's early mail */
     uint64_t group;
     struct origin origin;
     int from; /* a rank; while the mail is early, a member */
@@ -80,13 +81,14 @@ struct mail {
 
 struct group {
     struct list node;
+    struct keyed by_id;
     struct job *job;
     uint64_t id;
     struct origin origin;
     char name[GROUP_NAME_BYTES];
     int rank, size;
     int *member_of_rank;
-    int *rank_of_member; /* -1 for those outside */
+    int *ranks_by_member; /* its ranks, in the order of their members */
 
     /* The job's lock guards the mailbox. `alert` is called under it, and must not block. */
     struct list mailbox;
@@ -116,6 +118,9 @@ xylem_status group_open(struct group *group, struct job *job, const struct chart
 void group_close(struct group *group);
 void group_free(struct group *group);
 
+/* -1 for a member outside the group. */
+int group_rank_of(const struct group *group, int member);
+
 /* The id that all of a child's ranks work out alike. */
 uint64_t origin_id(struct origin origin);
 
@@ -134,7 +139,7 @@ static inline bool group_is_neighbour(const struct group *group, int rank)
 bool group_is_in_touch(const struct group *group, int rank);
 
 /* Null if this member has no such group now. The job's lock must be held. */
-struct group *group_find(const struct job *job, uint64_t id);
+struct group *group_find(struct job *job, uint64_t id);
 
 /* False, with nothing copied, unless the body has exactly this length. */
 bool mail_read(const struct mail *mail, void *body, size_t bytes);

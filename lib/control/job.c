@@ -140,7 +140,8 @@ void job_init(struct job *job)
     pthread_mutex_init(&job->lock, NULL);
     job->users = 1;
     list_init(&job->groups);
-    list_init(&job->early_mail);
+    keyed_init(&job->groups_by_id);
+    keyed_init(&job->early_mail);
     list_init(&job->waits);
     list_init(&job->askers);
     list_init(&job->causes);

@@ -4,6 +4,7 @@
 
 #include "channel/route.h"
 #include "control/mesh.h"
+#include "util/keyed.h"
 
 #include <pthread.h>
 
@@ -61,7 +62,8 @@ struct job {
     pthread_mutex_t lock;
 
     struct list groups;
-    struct list early_mail; /* for groups that this member has not made yet */
+    struct keyed_list groups_by_id;
+    struct keyed_list early_mail; /* by group, for those that this member has not made yet */
     bool lost_early_mail;
     struct closed_group closed[REMEMBERED_GROUPS]; /* the latest, in a ring */
     uint64_t closed_count;

@@ -33,7 +33,7 @@ static bool has_had_its_turn(const struct group *parent, struct origin origin)
     return origin.birth >= BIRTH_SUBGROUP && origin.occasion <= series_calls(parent, origin.which);
 }
 
-static struct prospect prospect_of(const struct job *job, uint64_t id, struct origin origin)
+static struct prospect prospect_of(struct job *job, uint64_t id, struct origin origin)
 {
     const struct closed_group *closed = find_closed(job, id);
     const struct group *parent = origin.birth == BIRTH_START_UP ? NULL : group_find(job, origin.parent);
@@ -100,18 +100,20 @@ static bool answer_without_group(struct job *job, const struct mail *mail)
 /* For when the prospects of groups have changed. */
 static void review_early_mail(struct job *job)
 {
-    list_each_safe(struct mail, mail, &job->early_mail)
+    list_each_safe(struct keyed, entry, &job->early_mail.entries) {
+        struct mail *mail = container_of(entry, struct mail, early);
         if (!answer_without_group(job, mail)) {
-            list_remove(&mail->node);
+            keyed_remove(&job->early_mail, entry);
             free(mail);
         }
+    }
 }
 
 /* Null stands for mail that memory ran out for. */
 static void put_in_mailbox(struct group *group, struct mail *mail)
 {
     if (mail) {
-        mail->from = group->rank_of_member[mail->from];
+        mail->from = group_rank_of(group, mail->from);
         list_append(&group->mailbox, &mail->node);
     } else {
         group->lost_mail = true;
@@ -123,7 +125,7 @@ static void put_in_mailbox(struct group *group, struct mail *mail)
 /* Returns true if the group's engine has to see the mail. */
 static bool answer_for_group(struct group *group, const struct mail *mail)
 {
-    if (group->rank_of_member[mail->from] < 0)
+    if (group_rank_of(group, mail->from) < 0)
         return false;
     if (mail->kind == MAIL_QUESTION) {
         blame_take_question(group->job, mail);
@@ -145,7 +147,7 @@ static void sort(struct job *job, struct mail *mail)
     if (group && answer_for_group(group, mail))
         put_in_mailbox(group, mail);
     else if (!group && answer_without_group(job, mail))
-        list_append(&job->early_mail, &mail->node);
+        keyed_append(&job->early_mail, &mail->early, mail->group);
     else
         free(mail);
 }
@@ -180,7 +182,7 @@ static void take_group_mail(struct job *job, int member, struct frame frame, con
 static void tell_of_parting(struct group *group, int member)
 {
     const uint8_t *parting = &group->job->partings[member];
-    if (*parting != PARTING_NONE && *parting != PARTING_ABSENT && group->rank_of_member[member] >= 0)
+    if (*parting != PARTING_NONE && *parting != PARTING_ABSENT && group_rank_of(group, member) >= 0)
         put_in_mailbox(group, make_mail(member, MAIL_PARTED, parting, sizeof *parting));
 }
 
@@ -238,14 +240,12 @@ void post_open(struct group *group, void (*alert)(void *context), void *context)
     group->alert = alert;
     group->context = context;
     list_append(&job->groups, &group->node);
+    keyed_append(&job->groups_by_id, &group->by_id, group->id);
     if (job->lost_early_mail)
         put_in_mailbox(group, NULL);
     job->lost_early_mail = false;
-    list_each_safe(struct mail, mail, &job->early_mail)
-        if (mail->group == group->id) {
-            list_remove(&mail->node);
-            sort(job, mail);
-        }
+    for (struct keyed *entry; (entry = keyed_take(&job->early_mail, group->id));)
+        sort(job, container_of(entry, struct mail, early));
     for (int rank = 0; rank < group->size; rank++)
         tell_of_parting(group, group->member_of_rank[rank]);
     /* A neighbour that cannot build the group says so in its reply. */
@@ -273,11 +273,12 @@ void post_close(struct group *group)
     struct job *job = group->job;
     pthread_mutex_lock(&job->lock);
     list_remove(&group->node);
+    keyed_remove(&job->groups_by_id, &group->by_id);
     /* Unread mail is answered like any other for a group that has closed. */
     list_each_safe(struct mail, mail, &group->mailbox) {
         mail->from = group->member_of_rank[mail->from];
         mail->group = group->id;
-        list_append(&job->early_mail, &mail->node);
+        keyed_append(&job->early_mail, &mail->early, mail->group);
     }
     list_init(&group->mailbox);
     group->has_mail = false;
@@ -337,8 +338,9 @@ void post_end_shrink(struct group *parent, xylem_status status)
 
 void post_clear(struct job *job)
 {
-    list_each_safe(struct mail, mail, &job->early_mail)
-        free(mail);
+    list_each_safe(struct keyed, entry, &job->early_mail.entries)
+        free(container_of(entry, struct mail, early));
+    keyed_clear(&job->early_mail);
     list_each_safe(struct asker, asker, &job->askers)
         free(asker);
     for (size_t i = 0; i < REMEMBERED_GROUPS; i++)

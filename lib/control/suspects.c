@@ -75,7 +75,7 @@ void suspects_note_shrink(const struct group *group)
 {
     pthread_mutex_lock(&group->job->lock);
     list_each(struct suspect, suspect, &group->job->suspects)
-        suspect->was_retried |= group->rank_of_member[suspect->member] >= 0;
+        suspect->was_retried |= group_rank_of(group, suspect->member) >= 0;
     pthread_mutex_unlock(&group->job->lock);
 }
 

@@ -69,6 +69,15 @@ static void log_timing(const struct engine *engine, const struct xylem_request *
            (double)bytes / seconds * 1e-9);
 }
 
+static void forget_p2p(struct engine *engine, struct xylem_request *request)
+{
+    request_dequeue(request);
+    list_remove(&request->timing_node);
+    engine->trouble.p2p_ended = true;
+    if (request->call.operation == OPERATION_RECV && request->phase == PHASE_BODY)
+        engine->group.bodies--;
+}
+
 void engine_end_request(struct engine *engine, struct xylem_request *request, xylem_status status)
 {
     list_remove(&request->node);
@@ -76,8 +85,8 @@ void engine_end_request(struct engine *engine, struct xylem_request *request, xy
         if (request->leases[buffer].region)
             lease_end(&request->leases[buffer]);
     engine_return_table(engine, request->table);
-    if (request->call.operation == OPERATION_RECV && request->phase == PHASE_BODY)
-        engine->group.bodies--;
+    if (request_is_p2p(request))
+        forget_p2p(engine, request);
     if (engine->track)
         track_record(engine->track, request, status);
     if (request->started > 0 && status == XYLEM_OK && log_shows(XYLEM_LOG_DEBUG))
@@ -88,7 +97,6 @@ void engine_end_request(struct engine *engine, struct xylem_request *request, xy
         inquiry->request = NULL;
         wait_close(&inquiry->wait);
     }
-    engine->trouble.p2p_ended |= request_is_p2p(request);
     request->status = status;
     request->done = true;
     if (request->ended) {

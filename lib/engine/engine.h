@@ -11,6 +11,22 @@
 #include "util/fork.h"
 #include "util/log.h"
 
+/* What the progress thread keeps for an engine that it attends. */
+struct attendance {
+    _Atomic bool summoned; /* since the thread last looked */
+
+    /* The thread's lock guards these. */
+    bool is_parked;
+    struct keyed entry;
+    double due;
+
+    /* Only the thread touches these. */
+    double stirred_at; /* when it was last summoned, or moved */
+    uint64_t stay;
+    int descriptors[MAX_ENDPOINTS]; /* that parking watches */
+    size_t descriptor_count;
+};
+
 /* The lock guards everything that is not atomic or constant. The structure outlives engine_close for as long
  * as requests or the progress thread refer to it. */
 struct engine {
@@ -41,7 +57,10 @@ struct engine {
     struct xylem_request *unstarted; /* the first of them with slices to start */
     struct list lanes, spare_lanes, spare_requests;
     unsigned lane_count; /* running slices of collectives */
-    struct list p2p, own_sends;
+    struct list p2p;     /* unfinished; those that wait for a transfer are on none of the lists below */
+    struct keyed_list own_sends, own_receives, any_receives; /* by tag */
+    struct keyed_list announced; /* receives that wait for room to run their body */
+    struct keyed_list bodies;
     uint64_t serial; /* of the latest send that was announced */
     struct share *_Atomic spare_table;
     struct stopwatch waiting; /* of whichever caller drives */
@@ -57,6 +76,7 @@ struct engine {
 
     struct list node; /* the progress thread's, under its own lock, as is `attended` */
     bool attended, has_progress_thread;
+    struct attendance attendance;
 };
 
 static inline bool engine_is_inherited(const struct engine *engine)

@@ -9,9 +9,9 @@
 
 static void forget_own_sends(struct engine *engine)
 {
-    list_each_safe(struct own_send, kept, &engine->own_sends)
-        free(kept);
-    list_init(&engine->own_sends);
+    list_each_safe(struct keyed, entry, &engine->own_sends.entries)
+        free(container_of(entry, struct own_send, entry));
+    keyed_clear(&engine->own_sends);
 }
 
 void engine_fail_locally(struct engine *engine, xylem_status status, const char *text)

@@ -4,6 +4,7 @@
 #include "control/account.h"
 #include "engine/failure.h"
 #include "engine/lane.h"
+#include "engine/timing.h"
 #include "util/log.h"
 
 /* Each is cut to a share of a short timeout. */
@@ -90,13 +91,6 @@ static void send_claim(struct engine *engine, const struct xylem_request *reques
     group_send(&engine->group, peer, MAIL_CLAIM, &call, sizeof call);
 }
 
-/* A receiver that is busy with other large receives will get to an announced send in its turn. */
-static void excuse_sends_to(struct engine *engine, int peer)
-{
-    list_each(struct xylem_request, request, &engine->p2p)
-        request->moved |= request->phase == PHASE_ANNOUNCED && request_peer(request) == peer;
-}
-
 static void describe(const struct engine *engine, const struct inquiry *inquiry, double seconds)
 {
     pthread_mutex_lock(&engine->group.job->lock);
@@ -127,7 +121,7 @@ static double look_into(struct engine *engine, enum subject subject, const struc
         group_send(&engine->group, stall.rank, MAIL_TAKEN,
                    &(uint32_t){channel_position(engine->channel, stall.rank).taken}, sizeof(uint32_t));
     if (news.peer_is_busy)
-        excuse_sends_to(engine, stall.rank);
+        timing_excuse_sends_to(engine, stall.rank);
 
     if (news.peer_is_absent) {
         engine_fail(engine, fail(XYLEM_ERR_PEER_LOST,
@@ -146,40 +140,12 @@ static double look_into(struct engine *engine, enum subject subject, const struc
     return fmin(news.look_again, stall.since + timeout);
 }
 
-static struct xylem_request *note_movement(struct xylem_request *request, double now)
-{
-    if (request->moved)
-        request->still_since = now;
-    request->moved = false;
-    return request;
-}
-
-/* A receive may be posted long before its send, or the other way round, while the job goes on. */
-static bool may_stand_still(const struct xylem_request *p2p, bool job_goes_on)
-{
-    if (p2p->phase == PHASE_ANNOUNCED && p2p->call.operation == OPERATION_RECV)
-        return true; /* it waits its turn behind other messages */
-    return p2p->phase != PHASE_BODY &&
-           (p2p->attention == ATTENTION_NONE || (p2p->attention == ATTENTION_WATCHING && job_goes_on));
-}
-
 double inquiry_check_deadlines(struct engine *engine, double now)
 {
     /* Later collectives may only be waiting for their turn. */
-    const struct xylem_request *collective = NULL, *p2p = NULL;
+    const struct xylem_request *collective = NULL;
     if (!list_empty(&engine->collectives))
-        collective = note_movement(list_first(&engine->collectives, struct xylem_request), now);
+        collective = timing_note_movement(list_first(&engine->collectives, struct xylem_request), now);
     double next = look_into(engine, SUBJECT_COLLECTIVE, collective, now);
-
-    struct trouble *trouble = &engine->trouble;
-    bool job_goes_on = trouble->p2p_ended || trouble->sequence_seen != engine->sequence;
-    trouble->p2p_ended = false;
-    trouble->sequence_seen = engine->sequence;
-    list_each(struct xylem_request, request, &engine->p2p) {
-        request->moved |= may_stand_still(request, job_goes_on);
-        note_movement(request, now);
-        if (!p2p || request->still_since < p2p->still_since)
-            p2p = request;
-    }
-    return fmin(next, look_into(engine, SUBJECT_P2P, p2p, now));
+    return fmin(next, look_into(engine, SUBJECT_P2P, timing_longest_still(engine, now), now));
 }

@@ -100,7 +100,9 @@ xylem_status lane_begin(struct lane *lane, struct xylem_request *request, const 
 {
     lane->tag = request->base_tag | (slice & TAG_SLICE_MASK) << TAG_SLICE_SHIFT;
     lane->next_step = request->steps_taken;
-    lane->early_step = lane->sends.count = lane->receives.count = 0;
+    lane->early_step = 0;
+    in_flight_clear(&lane->sends);
+    in_flight_clear(&lane->receives);
     lane->awaited = NULL;
     lane->scratch = NULL;
     if (!lane_load(lane, request, layout, slice))
@@ -130,23 +132,12 @@ static uint8_t *step_address(const struct lane *lane, struct span span)
     return lane->bases[span.buffer] + span.offset * lane->widths[span.buffer];
 }
 
-/* Returns a transfer that still uses the span's memory, or null. On the way it forgets those that have ended.
- */
-static const struct transfer *find_collision(const struct lane *lane, struct in_flight *in_flight,
-                                             struct span span)
+static inline const struct transfer *find_collision(const struct lane *lane, struct in_flight *in_flight,
+                                                    struct span span)
 {
-    for (uint32_t i = 0; i < in_flight->count;) {
-        const struct transfer *transfer = in_flight->transfers[i];
-        if (transfer->done) {
-            in_flight->transfers[i] = in_flight->transfers[--in_flight->count];
-            continue;
-        }
-        uintptr_t start = (uintptr_t)step_address(lane, span), other = (uintptr_t)transfer->data;
-        if (larger(start, other) < smaller(start + step_bytes(lane, span), other + transfer->bytes))
-            return transfer;
-        i++;
-    }
-    return NULL;
+    if (in_flight->count == 0)
+        return NULL;
+    return in_flight_find(in_flight, extent_of(step_address(lane, span), step_bytes(lane, span)));
 }
 
 /* An obstacle is the transfer that a step has to wait for, or null if the step may go ahead. */
@@ -189,15 +180,14 @@ static bool same_span(struct span a, struct span b)
 }
 
 /* A paced send that is too far ahead of its receiver waits for the earliest unfinished send to that peer. */
-static const struct transfer *find_obstacle_to_pace(const struct lane *lane, const struct step *step)
+static const struct transfer *find_obstacle_to_pace(struct lane *lane, const struct step *step)
 {
     if (!(step->flags & STEP_PACED))
         return NULL;
-    const struct transfer *earliest = NULL;
+    const struct transfer *earliest = NULL, *transfer;
     int unended = 0;
-    for (uint32_t i = 0; i < lane->sends.count; i++) {
-        const struct transfer *transfer = lane->sends.transfers[i];
-        if (transfer->done || transfer->peer != step->peer)
+    for (uint32_t i = 0; (transfer = in_flight_at(&lane->sends, i)); i++) {
+        if (transfer->peer != step->peer)
             continue;
         if (unended++ == 0 || transfer < earliest)
             earliest = transfer;
@@ -215,7 +205,7 @@ static void start_send(struct lane *lane, uint32_t index)
                     (request_is_p2p(lane->request) || step->flags & STEP_PACED ? TRANSFER_PACED : 0));
     channel_send(lane->channel, transfer);
     if (!transfer->done)
-        lane->sends.transfers[lane->sends.count++] = transfer;
+        in_flight_add(&lane->sends, transfer);
 }
 
 /* Whether the step writes output that no later step sends on. */
@@ -233,7 +223,7 @@ static void start_receive(struct lane *lane, uint32_t index)
         prepare(lane, index, may_stream(lane, &lane->schedule.steps[index]) ? TRANSFER_STREAMING : 0);
     channel_receive(lane->channel, transfer);
     if (!transfer->done)
-        lane->receives.transfers[lane->receives.count++] = transfer;
+        in_flight_add(&lane->receives, transfer);
 }
 
 static void start_borrow(struct lane *lane, uint32_t index)

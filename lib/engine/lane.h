@@ -2,13 +2,8 @@
 #ifndef XYLEM_LANE_H
 #define XYLEM_LANE_H
 
+#include "engine/in_flight.h"
 #include "engine/request.h"
-
-/* Started transfers that may not have ended. */
-struct in_flight {
-    struct transfer **transfers;
-    uint32_t count;
-};
 
 /* All that decides an even call's steps. A loop that repeats a call does not generate them again. */
 struct recipe {

@@ -1,25 +1,19 @@
 /* Builds an engine, and takes it down. */
 #include "engine/life.h"
 
-#include "control/account.h"
 #include "control/causes.h"
 #include "control/post.h"
 #include "engine/failure.h"
-#include "engine/inquiry.h"
 #include "engine/lane.h"
+#include "engine/leaving.h"
 #include "engine/mail.h"
 #include "engine/mismatch.h"
 #include "engine/progress.h"
 #include "engine/step.h"
 #include "engine/verdict.h"
-#include "engine/waiting.h"
-#include "util/clock.h"
 #include "util/system.h"
 
 #include <stdlib.h>
-
-/* How long leaving waits for peers to take what was sent. Only a stopped or cut-off peer uses it up. */
-static const double delivery_seconds = 2;
 
 static void carry_note(void *context, int peer, const struct link_note *note)
 {
@@ -55,22 +49,41 @@ static xylem_status fit_to_sites(struct layout *layout, const struct group *grou
     return status;
 }
 
+static int host_of_rank(const struct group *group, int rank)
+{
+    return group->job->host_of_member[group->member_of_rank[rank]];
+}
+
+static int by_host(const void *a, const void *b, void *group)
+{
+    return host_of_rank(group, *(const int *)a) - host_of_rank(group, *(const int *)b);
+}
+
+/* The labels stay below the group's size, so that the layout needs no table of the job's. */
+static void label_hosts(struct group *group, int *labels, int *ranks)
+{
+    for (int rank = 0; rank < group->size; rank++)
+        ranks[rank] = rank;
+    qsort_r(ranks, (size_t)group->size, sizeof *ranks, by_host, group);
+    for (int i = 0; i < group->size; i++)
+        labels[ranks[i]] = i > 0 && by_host(&ranks[i - 1], &ranks[i], group) == 0 ? labels[ranks[i - 1]] : i;
+}
+
 static xylem_status lay_out(struct engine *engine)
 {
-    const struct group *group = &engine->group;
+    struct group *group = &engine->group;
     const struct job *job = group->job;
-    int *hosts = calloc((size_t)group->size, sizeof *hosts);
+    int *hosts = calloc(2 * (size_t)group->size, sizeof *hosts);
     engine->route_of_rank = calloc((size_t)group->size, sizeof *engine->route_of_rank);
     engine->trouble.ranks = calloc((size_t)group->size, sizeof *engine->trouble.ranks);
     if (!hosts || !engine->route_of_rank || !engine->trouble.ranks) {
         free(hosts);
         return fail_no_memory("a communicator");
     }
-    for (int rank = 0; rank < group->size; rank++) {
-        hosts[rank] = job->host_of_member[group->member_of_rank[rank]];
+    for (int rank = 0; rank < group->size; rank++)
         engine->route_of_rank[rank] = job->route_of_member[group->member_of_rank[rank]];
-    }
-    xylem_status status = layout_create(&engine->layout, group->rank, group->size, hosts, job->settings.size);
+    label_hosts(group, hosts, hosts + group->size);
+    xylem_status status = layout_create(&engine->layout, group->rank, group->size, hosts, group->size);
     free(hosts);
     return status == XYLEM_OK ? fit_to_sites(&engine->layout, group) : status;
 }
@@ -161,7 +174,13 @@ xylem_status engine_create(struct job *job, const struct charter *charter, struc
                               .latest_algorithm = "none",
                               .tuner.model.network = network};
     list_init(&engine->p2p);
-    list_init(&engine->own_sends);
+    keyed_init(&engine->own_sends);
+    keyed_init(&engine->own_receives);
+    keyed_init(&engine->any_receives);
+    keyed_init(&engine->announced);
+    keyed_init(&engine->bodies);
+    list_init(&engine->trouble.timed);
+    list_init(&engine->trouble.watched);
     list_init(&engine->collectives);
     list_init(&engine->lanes);
     list_init(&engine->spare_lanes);
@@ -176,77 +195,20 @@ xylem_status engine_create(struct job *job, const struct charter *charter, struc
     return status;
 }
 
-static bool output_is_out(const void *subject)
-{
-    const struct engine *engine = subject;
-    return !engine_is_running(engine) || !channel_has_output(engine->channel);
-}
-
-static bool goodbye_is_heard(const void *subject)
-{
-    const struct engine *engine = subject;
-    return !engine_is_running(engine) || channel_goodbye_is_heard(engine->channel);
-}
-
-/* Others may still blame this rank for the time that it has just lost, so the cause outlasts the wait. */
-static void note_delay(struct job *job, const struct wait *wait)
-{
-    pthread_mutex_lock(&job->lock);
-    wait_describe(wait, delivery_seconds);
-    pthread_mutex_unlock(&job->lock);
-    causes_note_delay(job, error_latest());
-}
-
-/* The wait is published, or the ranks that wait for this one in other groups would blame it for the delay. */
-static void await_peers(struct engine *engine, bool (*reached)(const void *), double since)
-{
-    struct wait wait = {0};
-    double deadline = since + delivery_seconds, look_again = since + inquiry_delay(engine);
-    for (;;) {
-        engine_drive(engine, reached, engine, fmin(look_again, deadline));
-        double now = clock_awake();
-        if (reached(engine) || now >= deadline)
-            break;
-        int peer = channel_peer_that_delays_leaving(engine->channel);
-        struct stall stall = {.subject = SUBJECT_P2P,
-                              .call = "comm_destroy",
-                              .rank = peer,
-                              .route = peer < 0 ? 0 : engine->route_of_rank[peer],
-                              .link_is_suspect = true,
-                              .hold = HOLD_BLOCKED,
-                              .since = since,
-                              .timeout = engine->timeout};
-        look_again = wait_review(&wait, &engine->group, &stall, now).look_again;
-    }
-    if (wait.group && !reached(engine))
-        note_delay(engine->group.job, &wait);
-    wait_close(&wait);
-}
-
-static void deliver_what_was_sent(struct engine *engine)
-{
-    double since = clock_awake();
-    engine->closing = true;
-    channel_stop_matching(engine->channel);
-    engine_announce_leaving(engine);
-    await_peers(engine, output_is_out, since);
-    if (engine_is_running(engine))
-        channel_say_goodbye(engine->channel);
-    await_peers(engine, goodbye_is_heard, since);
-}
-
 xylem_status engine_close(struct engine *engine)
 {
     if (engine_is_inherited(engine))
         return XYLEM_OK;
     engine_lock(engine);
+    if (engine_is_running(engine))
+        channel_heed_all(engine->channel);
     engine_step(engine);
     mismatch_check_unexpected(engine);
     /* Leaving in silence would hide the failure that is about to be declared. */
     if (engine->channel_failure.status != XYLEM_OK)
         verdict_check(engine, INFINITY);
     if (engine->channel)
-        deliver_what_was_sent(engine);
+        engine_deliver_what_was_sent(engine);
     else
         engine_announce_leaving(engine);
     if (engine->failure != XYLEM_OK)

@@ -1,11 +1,14 @@
 /* Runs point-to-point calls. A small send goes out at once, in its head. A large one sends only an
  * announcement, waits for its receiver to say go, and then runs in slices like a collective. So unmatched
- * sends take bounded memory and hold nothing up. */
+ * sends take bounded memory and hold nothing up.
+ *
+ * A call that waits is looked at only when the channel reports its transfer, or a message with its tag. */
 #include "engine/p2p.h"
 
 #include "engine/failure.h"
 #include "engine/signature.h"
 #include "engine/slices.h"
+#include "engine/timing.h"
 #include "reduce/reduce.h"
 #include "util/types.h"
 
@@ -15,6 +18,23 @@
 enum {
     MOST_BODIES = 8 /* large receives that run at once */
 };
+
+/* The queue may be null. */
+static void enter_phase(struct engine *engine, struct xylem_request *request, enum phase phase,
+                        struct keyed_list *queue)
+{
+    request_dequeue(request);
+    request->phase = phase;
+    request->queue = queue;
+    if (queue)
+        keyed_append(queue, &request->entry, (uint64_t)request->tag);
+    timing_restart(engine, request);
+}
+
+static struct xylem_request *request_of(struct keyed *entry)
+{
+    return keyed_item(entry, struct xylem_request, entry);
+}
 
 static struct transfer *prepare(struct xylem_request *request, struct transfer *transfer, uint64_t tag,
                                 void *data, size_t bytes)
@@ -31,6 +51,13 @@ static struct transfer *prepare(struct xylem_request *request, struct transfer *
 static struct transfer *prepare_go(struct xylem_request *request)
 {
     return prepare(request, &request->go, p2p_tag(TAG_GO, request->serial), NULL, 0);
+}
+
+/* For the one transfer whose end moves the request on. */
+static struct transfer *with_report(struct transfer *transfer)
+{
+    transfer->flags |= TRANSFER_REPORTED;
+    return transfer;
 }
 
 static bool check_amount(struct engine *engine, const struct xylem_request *receive, struct signature sent)
@@ -55,51 +82,36 @@ static void receive_whole(struct engine *engine, struct xylem_request *receive, 
     engine_end_request(engine, receive, XYLEM_OK);
 }
 
-static bool hand_to_waiting_receive(struct engine *engine, const struct xylem_request *send)
-{
-    list_each(struct xylem_request, receive, &engine->p2p)
-        if (receive->phase == PHASE_OWN && receive->tag == send->tag) {
-            receive_whole(engine, receive, send->signature, send->buffers[BUFFER_IN]);
-            return true;
-        }
-    return false;
-}
-
 static void send_to_self(struct engine *engine, struct xylem_request *send)
 {
     size_t bytes = send->buffer_bytes[BUFFER_IN];
-    if (!hand_to_waiting_receive(engine, send)) {
+    struct xylem_request *receive = request_of(keyed_find(&engine->own_receives, (uint64_t)send->tag));
+    if (receive) {
+        receive_whole(engine, receive, send->signature, send->buffers[BUFFER_IN]);
+    } else {
         struct own_send *kept = malloc(sizeof *kept + bytes);
         if (!kept) {
             engine_fail_as_cause(engine, fail_no_memory("a message to oneself"));
             return;
         }
-        *kept = (struct own_send){.signature = send->signature, .tag = send->tag};
+        *kept = (struct own_send){.signature = send->signature};
         copy_payload(kept->data, send->buffers[BUFFER_IN], bytes);
         engine->stats.bytes_copied += bytes;
-        list_append(&engine->own_sends, &kept->node);
+        keyed_append(&engine->own_sends, &kept->entry, (uint64_t)send->tag);
     }
     if (!send->done)
         engine_end_request(engine, send, XYLEM_OK);
 }
 
-static struct own_send *find_kept(const struct engine *engine, int tag)
-{
-    list_each(struct own_send, kept, &engine->own_sends)
-        if (kept->tag == tag)
-            return kept;
-    return NULL;
-}
-
 static void receive_from_self(struct engine *engine, struct xylem_request *receive)
 {
-    receive->phase = PHASE_OWN;
-    struct own_send *kept = find_kept(engine, receive->tag);
-    if (kept) {
-        list_remove(&kept->node);
+    struct own_send *kept =
+        keyed_item(keyed_take(&engine->own_sends, (uint64_t)receive->tag), struct own_send, entry);
+    if (kept)
         receive_whole(engine, receive, kept->signature, kept->data);
-        free(kept);
-    }
+    else
+        enter_phase(engine, receive, PHASE_OWN, &engine->own_receives);
+    free(kept);
 }
 
 static void send_head(struct engine *engine, struct xylem_request *send)
@@ -108,54 +120,78 @@ static void send_head(struct engine *engine, struct xylem_request *send)
     size_t bytes = send->buffer_bytes[BUFFER_IN];
     channel_make_room_for_p2p(engine->channel, request_peer(send), bytes);
     if (channel_has_room_for_p2p(engine->channel, request_peer(send), bytes)) {
-        channel_send(engine->channel, prepare(send, &send->head, tag, send->buffers[BUFFER_IN], bytes));
+        channel_send(engine->channel,
+                     with_report(prepare(send, &send->head, tag, send->buffers[BUFFER_IN], bytes)));
         return;
     }
-    send->phase = PHASE_ANNOUNCED;
+    enter_phase(engine, send, PHASE_ANNOUNCED, NULL);
     send->serial = ++engine->serial;
     prepare(send, &send->head, tag, &send->serial, sizeof send->serial)->signature.shape |= SHAPE_ANNOUNCED;
     channel_send(engine->channel, &send->head);
-    channel_receive(engine->channel, prepare_go(send));
+    channel_receive(engine->channel, with_report(prepare_go(send)));
 }
 
 static void post(struct engine *engine, struct xylem_request *request)
 {
     bool sends = request->call.operation == OPERATION_SEND;
-    request->phase = PHASE_HEAD;
+    enter_phase(engine, request, PHASE_HEAD, NULL);
     if (request_peer(request) == engine->group.rank)
         (sends ? send_to_self : receive_from_self)(engine, request);
     else if (sends)
         send_head(engine, request);
     else
         channel_receive(engine->channel,
-                        prepare(request, &request->head, p2p_tag(TAG_HEAD, (uint64_t)request->tag), NULL, 0));
+                        with_report(prepare(request, &request->head,
+                                            p2p_tag(TAG_HEAD, (uint64_t)request->tag), NULL, 0)));
+}
+
+/* Once somebody's message has arrived unmatched, a receive from any rank becomes an ordinary one from that
+ * rank. True if any did. */
+static bool claim_senders(struct engine *engine, uint64_t tag)
+{
+    bool claimed = false;
+    for (struct xylem_request *receive;
+         engine_is_running(engine) && (receive = request_of(keyed_find(&engine->any_receives, tag)));
+         claimed = true) {
+        int sender = keyed_find(&engine->own_sends, tag)
+                         ? engine->group.rank
+                         : channel_pick_sender(engine->channel, p2p_tag(TAG_HEAD, tag));
+        if (sender < 0)
+            break;
+        engine->demand.p2p_from_any--;
+        *receive->source = receive->call.root = sender;
+        post(engine, receive);
+    }
+    return claimed;
+}
+
+static bool claim_new_senders(struct engine *engine)
+{
+    bool claimed = false;
+    for (uint64_t tag; engine_is_running(engine) && channel_next_p2p_tag(engine->channel, &tag);)
+        claimed |= claim_senders(engine, tag - p2p_tag(TAG_HEAD, 0));
+    const struct keyed *oldest = keyed_oldest(&engine->any_receives);
+    if (oldest && engine_is_running(engine) && channel_is_deserted(engine->channel))
+        claimed |= claim_senders(engine, oldest->key);
+    return claimed;
 }
 
 void p2p_start(struct engine *engine, struct xylem_request *request)
 {
     request->signature = signature_of(&(struct call){
         .operation = OPERATION_SEND, .type = request->call.type, .count = request->call.count});
+    request->queue = NULL;
+    list_init(&request->timing_node);
     list_append(&engine->p2p, &request->node);
+    bool is_own = request_peer(request) == engine->group.rank;
     if (request->source) {
-        request->phase = PHASE_ANY;
+        enter_phase(engine, request, PHASE_ANY, &engine->any_receives);
         engine->demand.p2p_from_any++;
     } else {
         post(engine, request);
     }
-}
-
-/* Once somebody's message has arrived unmatched, the receive becomes an ordinary one from that rank. */
-static bool claim_sender(struct engine *engine, struct xylem_request *receive)
-{
-    int sender = find_kept(engine, receive->tag)
-                     ? engine->group.rank
-                     : channel_pick_sender(engine->channel, p2p_tag(TAG_HEAD, (uint64_t)receive->tag));
-    if (sender < 0)
-        return false;
-    engine->demand.p2p_from_any--;
-    *receive->source = receive->call.root = sender;
-    post(engine, receive);
-    return true;
+    if (is_own) /* as a receive from any rank is at first */
+        claim_senders(engine, (uint64_t)request->tag);
 }
 
 static void read_head(struct engine *engine, struct xylem_request *receive)
@@ -173,73 +209,86 @@ static void read_head(struct engine *engine, struct xylem_request *receive)
     copy_payload(announced ? (void *)&receive->serial : receive->buffers[BUFFER_OUT], head->data,
                  head->bytes);
     channel_release(engine->channel, head);
-    receive->phase = PHASE_ANNOUNCED;
-    if (!announced)
+    if (announced)
+        enter_phase(engine, receive, PHASE_ANNOUNCED, &engine->announced);
+    else
         engine_end_request(engine, receive, XYLEM_OK);
 }
 
-static bool has_room_for_body(const struct engine *engine, const struct xylem_request *receive)
+static void begin_body(struct engine *engine, struct xylem_request *request)
 {
-    if (engine->group.bodies == MOST_BODIES)
-        return false;
-    list_each(struct xylem_request, other, &engine->p2p)
-        if (other->phase == PHASE_BODY && other->call.operation == OPERATION_RECV &&
-            request_peer(other) == request_peer(receive) &&
+    request->base_tag = p2p_tag(TAG_BODY, request->serial);
+    enter_phase(engine, request, PHASE_BODY, &engine->bodies);
+}
+
+static void take_ended(struct engine *engine, struct transfer *transfer)
+{
+    if (!(transfer->flags & TRANSFER_P2P)) {
+        begin_body(engine, container_of(transfer, struct xylem_request, go));
+        return;
+    }
+    struct xylem_request *request = container_of(transfer, struct xylem_request, head);
+    if (request->call.operation == OPERATION_SEND)
+        engine_end_request(engine, request, XYLEM_OK);
+    else
+        read_head(engine, request);
+}
+
+static bool body_tag_is_free(const struct engine *engine, const struct xylem_request *receive)
+{
+    list_each(struct keyed, entry, &engine->bodies.entries) {
+        const struct xylem_request *other = request_of(entry);
+        if (other->call.operation == OPERATION_RECV && request_peer(other) == request_peer(receive) &&
             other->base_tag == p2p_tag(TAG_BODY, receive->serial))
             return false;
+    }
     return true;
 }
 
 /* The receiver limits how many bodies run at once, and the sender does not. If both had limits, each could
  * fill its own with bodies that the other is holding back. */
-static bool begin_body(struct engine *engine, struct xylem_request *request)
+static bool admit_bodies(struct engine *engine)
 {
-    if (request->call.operation == OPERATION_SEND ? !request->go.done : !has_room_for_body(engine, request))
-        return false;
-    if (request->call.operation == OPERATION_RECV) {
-        engine->group.bodies++;
-        channel_send(engine->channel, prepare_go(request));
+    bool admitted = false;
+    list_each_safe(struct keyed, entry, &engine->announced.entries) {
+        struct xylem_request *receive = request_of(entry);
+        if (engine->group.bodies == MOST_BODIES || !engine_is_running(engine))
+            break;
+        if (body_tag_is_free(engine, receive)) {
+            engine->group.bodies++;
+            channel_send(engine->channel, prepare_go(receive));
+            begin_body(engine, receive);
+            admitted = true;
+        }
     }
-    request->base_tag = p2p_tag(TAG_BODY, request->serial);
-    request->phase = PHASE_BODY;
-    return true;
+    return admitted;
 }
 
-/* One step of one send or receive. True if it took it. */
-static bool advance(struct engine *engine, struct xylem_request *request)
+static bool may_start_slice(const struct engine *engine, const struct xylem_request *request)
 {
-    switch (request->phase) {
-    case PHASE_ANY:
-        return claim_sender(engine, request);
-    case PHASE_HEAD:
-        if (!request->head.done)
-            return false;
-        if (request->call.operation == OPERATION_SEND)
-            engine_end_request(engine, request, XYLEM_OK);
-        else
-            read_head(engine, request);
-        return true;
-    case PHASE_ANNOUNCED:
-        return begin_body(engine, request);
-    case PHASE_BODY:
-        if (request->next_slice == request->plan.slices || request->lanes >= request->plan.lanes ||
-            !slice_may_start(engine, request))
-            return false;
-        slice_start(engine, request);
-        return true;
-    default:
-        return false;
-    }
+    return !request->done && engine_is_running(engine) && request->next_slice < request->plan.slices &&
+           request->lanes < request->plan.lanes && slice_may_start(engine, request);
 }
 
-bool p2p_advance(struct engine *engine)
+static bool run_bodies(struct engine *engine)
 {
     bool moved = false;
-    list_each_safe(struct xylem_request, request, &engine->p2p) {
-        while (!request->done && engine_is_running(engine) && advance(engine, request))
-            moved = request->moved = true;
+    list_each_safe(struct keyed, entry, &engine->bodies.entries) {
+        for (struct xylem_request *request = request_of(entry); may_start_slice(engine, request);
+             moved = true)
+            slice_start(engine, request);
         if (!engine->channel)
             return true;
     }
     return moved;
+}
+
+bool p2p_advance(struct engine *engine)
+{
+    bool moved = !keyed_empty(&engine->any_receives) && claim_new_senders(engine);
+    for (struct transfer *ended; engine_is_running(engine) && (ended = channel_take_ended(engine->channel));
+         moved = true)
+        take_ended(engine, ended);
+    moved |= admit_bodies(engine);
+    return run_bodies(engine) || moved;
 }

@@ -62,13 +62,15 @@ struct xylem_request {
     enum attention attention;
     uint64_t serial;
     struct transfer head, go;
+    struct keyed entry;
+    struct keyed_list *queue; /* the engine's list for its phase, which holds `entry`; or null */
+    struct list timing_node;
 };
 
 /* What a rank has sent to itself and not yet received. */
 struct own_send {
-    struct list node;
+    struct keyed entry;
     struct signature signature;
-    int tag;
     uint8_t data[];
 };
 
@@ -98,6 +100,13 @@ static inline bool request_is_p2p(const struct xylem_request *request)
 static inline int request_peer(const struct xylem_request *request)
 {
     return request->call.root;
+}
+
+static inline void request_dequeue(struct xylem_request *p2p)
+{
+    if (p2p->queue)
+        keyed_remove(p2p->queue, &p2p->entry);
+    p2p->queue = NULL;
 }
 
 static inline bool request_awaits_anyone(const struct xylem_request *request)

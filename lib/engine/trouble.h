@@ -66,9 +66,11 @@ struct trouble {
     struct rank_news *ranks;
     struct verdict verdict;
     struct inquiry inquiries[SUBJECT_COUNT];
-    uint64_t sequence_seen; /* at the last look at the deadlines... */
-    bool p2p_ended;         /* ...and since then */
-    struct claim ahead;     /* about a call that this rank has yet to make */
+    uint64_t sequence_seen;     /* at the last look at the deadlines... */
+    bool p2p_ended;             /* ...and since then */
+    double went_on_at;          /* the latest look that found that a call had started or ended */
+    struct list timed, watched; /* sends and receives that have a deadline; see timing.c */
+    struct claim ahead;         /* about a call that this rank has yet to make */
     struct signature history[REMEMBERED_CALLS];
 };
 

@@ -6,6 +6,7 @@
 #include "engine/patience.h"
 #include "engine/progress.h"
 #include "engine/step.h"
+#include "engine/timing.h"
 #include "util/numbers.h"
 
 #include <stdlib.h>
@@ -29,10 +30,13 @@ static void let_contenders_in(struct engine *engine)
 /* For a thread that has used the channel, and so may have taken the very event that a sleeper waits for. */
 static void wake_sleeper(struct engine *engine)
 {
-    if (engine->sleeper) {
-        bell_ring(*engine->sleeper);
-        engine_disarm(engine);
-    }
+    if (!engine->sleeper)
+        return;
+    if (engine->sleeper == &engine->bell)
+        bell_ring(engine->bell);
+    else
+        progress_summon(engine, true); /* it may have parked the engine */
+    engine_disarm(engine);
 }
 
 static void sleep_until(struct engine *engine, double deadline)
@@ -107,10 +111,21 @@ static bool request_is_done(const void *request)
 }
 
 /* A point-to-point call's deadline counts from when the caller first needs it this much. */
-static void attend_to(struct xylem_request *request, enum attention attention)
+static void attend_to_p2p(struct xylem_request *request, enum attention attention)
 {
-    request->moved |= request_is_p2p(request) && attention > request->attention;
-    request->attention = attention;
+    if (attention != request->attention) {
+        request->attention = attention;
+        timing_restart(request->engine, request);
+    }
+    channel_heed(request->engine->channel, request_peer(request));
+}
+
+static inline void attend_to(struct xylem_request *request, enum attention attention)
+{
+    if (request_is_p2p(request) && !request->done)
+        attend_to_p2p(request, attention);
+    else
+        request->attention = attention;
 }
 
 static void drive_to_end(struct engine *engine, struct xylem_request *request)

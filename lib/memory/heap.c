@@ -1,4 +1,4 @@
-/* The pages behind xylem_mem_alloc: first fit in segments that double in size. */
+/* The pages behind xylem_mem_alloc: segments that double in size, with their gaps listed by size. */
 #include "memory/heap.h"
 
 #include "util/numbers.h"
@@ -8,7 +8,9 @@
 #include <sys/sysinfo.h>
 
 enum {
-    MAX_ARENAS = 64
+    MAX_ARENAS = 64,
+    GAP_SIZES = 64,
+    GAPS_TRIED = 8 /* of each size, while another arena can be had */
 };
 
 static const size_t first_arena_bytes = 64 * MIB;
@@ -17,29 +19,46 @@ static const size_t huge_page_bytes = 2 * MIB;
 /* Arenas stay for the life of the process: peers hold views of them, and an empty one holds no pages. */
 static struct arena {
     struct segment segment;
-    struct list allocations;
+    struct allocation start; /* has no bytes, and holds the first gap */
 } arenas[MAX_ARENAS];
 static size_t arena_count;
 static size_t first_own_arena; /* those before it belong to the process that forked this one */
 
-static bool place(struct arena *arena, struct allocation *allocation, size_t bytes)
+/* The gaps of this process's own arenas, by the logarithm of their size, the latest first. */
+static struct list gaps[GAP_SIZES];
+
+static void set_gap(struct allocation *before, size_t bytes)
 {
-    size_t alignment = bytes >= huge_page_bytes ? huge_page_bytes : 1, offset = 0;
-    struct list *before = &arena->allocations;
-    list_each(struct allocation, taken, &arena->allocations) {
-        size_t start = (size_t)(taken->base - arena->segment.base);
-        if (offset + bytes <= start) {
-            before = &taken->node;
-            break;
-        }
-        offset = round_up(start + taken->bytes, alignment);
-    }
-    if (offset + bytes > arena->segment.bytes)
+    if (before->gap)
+        list_remove(&before->gap_node);
+    before->gap = bytes;
+    if (bytes)
+        list_append(gaps[log2_down(bytes)].next, &before->gap_node);
+}
+
+static bool place_after(struct allocation *before, struct allocation *allocation, size_t bytes)
+{
+    const struct segment *segment = before->segment;
+    size_t start = (size_t)(before->base - segment->base) + before->bytes, end = start + before->gap;
+    size_t offset = bytes >= huge_page_bytes ? round_up(start, huge_page_bytes) : start;
+    if (offset + bytes > end)
         return false;
-    *allocation =
-        (struct allocation){.segment = &arena->segment, .base = arena->segment.base + offset, .bytes = bytes};
-    list_append(before, &allocation->node);
+    *allocation = (struct allocation){.segment = segment, .base = segment->base + offset, .bytes = bytes};
+    list_append(before->node.next, &allocation->node);
+    set_gap(before, offset - start);
+    set_gap(allocation, end - offset - bytes);
     return true;
+}
+
+static bool place(struct allocation *allocation, size_t bytes, size_t tries)
+{
+    for (unsigned size = log2_down(bytes); arena_count > first_own_arena && size < GAP_SIZES; size++) {
+        struct list *node = gaps[size].next;
+        for (size_t tried = 0; node != &gaps[size] && tried < tries; node = node->next, tried++)
+            if (place_after(container_of(node, struct allocation, gap_node), allocation, bytes))
+                return true;
+    }
+    return false;
 }
 
 static xylem_status add_arena(size_t least)
@@ -52,7 +71,11 @@ static xylem_status add_arena(size_t least)
         TRY(segment_create(&arena->segment, least));
     madvise(arena->segment.base, arena->segment.bytes, MADV_HUGEPAGE);
     madvise(arena->segment.base, arena->segment.bytes, MADV_DONTDUMP);
-    list_init(&arena->allocations);
+    for (size_t size = 0; arena_count == first_own_arena && size < GAP_SIZES; size++)
+        list_init(&gaps[size]);
+    arena->start = (struct allocation){.segment = &arena->segment, .base = arena->segment.base};
+    list_init(&arena->start.node);
+    set_gap(&arena->start, arena->segment.bytes);
     arena_count++;
     return XYLEM_OK;
 }
@@ -68,20 +91,24 @@ xylem_status heap_allocate(struct allocation *allocation, size_t bytes)
                     phrase_bytes(bytes).text, phrase_bytes(host_bytes).text);
 
     bytes = round_up(larger(bytes, 1), page_bytes());
-    for (size_t i = first_own_arena;; i++) {
-        if (i == arena_count)
-            TRY(add_arena(bytes));
-        if (place(&arenas[i], allocation, bytes))
-            return XYLEM_OK;
-    }
+    if (place(allocation, bytes, GAPS_TRIED))
+        return XYLEM_OK;
+    xylem_status status = add_arena(bytes);
+    bool placed = status == XYLEM_OK ? place_after(&arenas[arena_count - 1].start, allocation, bytes)
+                                     : place(allocation, bytes, SIZE_MAX);
+    return placed ? XYLEM_OK : status;
 }
 
 void heap_free(struct allocation *allocation)
 {
     const struct segment *segment = allocation->segment;
-    if (container_of(segment, const struct arena, segment) >= &arenas[first_own_arena])
-        segment_discard(segment, (size_t)(allocation->base - segment->base), allocation->bytes);
+    struct allocation *before = container_of(allocation->node.previous, struct allocation, node);
     list_remove(&allocation->node);
+    if (container_of(segment, const struct arena, segment) < &arenas[first_own_arena])
+        return;
+    segment_discard(segment, (size_t)(allocation->base - segment->base), allocation->bytes);
+    set_gap(before, before->gap + allocation->bytes + allocation->gap);
+    set_gap(allocation, 0);
 }
 
 void heap_disown(void)

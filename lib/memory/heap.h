@@ -13,9 +13,12 @@ struct allocation {
     const struct segment *segment;
     uint8_t *base;
     size_t bytes;
+    size_t gap;           /* the free bytes that follow it */
+    struct list gap_node; /* among the gaps of its size, if it has one */
 };
 
 xylem_status heap_allocate(struct allocation *allocation, size_t bytes);
+/* Needs no memory, and so cannot fail. */
 void heap_free(struct allocation *allocation);
 
 /* In a forked child: leaves the parent's segments to the parent. */

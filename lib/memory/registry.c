@@ -2,96 +2,52 @@
 #include "memory/registry.h"
 
 #include "memory/heap.h"
+#include "memory/ranges.h"
 #include "util/error.h"
-#include "util/numbers.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 
 struct entry {
+    struct range range;
     struct region region;
     struct allocation allocation; /* if region.segment */
     unsigned registrations;
 };
 
-/* Sorted by address; of those that start together, the latest comes last. */
-struct table {
-    struct entry **entries;
-    size_t count, capacity;
-    size_t longest; /* bounds how far back a search must look */
-};
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct table allocated, registered;
+static struct ranges allocated, registered;
 
-/* The number of entries that start at or before the address. */
-static size_t count_through(const struct table *table, const void *address)
+static struct entry *entry_of(struct range *range)
 {
-    size_t low = 0, high = table->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if ((uintptr_t)table->entries[middle]->region.base <= (uintptr_t)address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return range ? container_of(range, struct entry, range) : NULL;
 }
 
-static struct entry *find_covering(const struct table *table, const void *memory, size_t bytes)
+static void discard(struct entry *entry)
 {
-    for (size_t i = count_through(table, memory); i-- > 0;) {
-        struct entry *entry = table->entries[i];
-        size_t offset = (uintptr_t)memory - (uintptr_t)entry->region.base;
-        if (offset + bytes <= entry->region.bytes)
-            return entry;
-        if (offset >= table->longest)
-            break;
-    }
-    return NULL;
-}
-
-static struct entry *find_starting_at(const struct table *table, const void *memory)
-{
-    size_t count = count_through(table, memory);
-    return count && table->entries[count - 1]->region.base == memory ? table->entries[count - 1] : NULL;
-}
-
-/* Returns a blank entry, and makes room for it. */
-static struct entry *reserve_entry(struct table *table)
-{
-    if (table->count == table->capacity) {
-        size_t capacity = 2 * table->capacity + 16;
-        struct entry **entries = reallocarray(table->entries, capacity, sizeof(struct entry *));
-        if (!entries)
-            return NULL;
-        table->entries = entries;
-        table->capacity = capacity;
-    }
-    return calloc(1, sizeof(struct entry));
-}
-
-static void insert(struct table *table, struct entry *entry)
-{
-    size_t at = count_through(table, entry->region.base);
-    memmove(&table->entries[at + 1], &table->entries[at], (table->count++ - at) * sizeof(struct entry *));
-    table->entries[at] = entry;
-    table->longest = larger(table->longest, entry->region.bytes);
-}
-
-/* The entry is the latest of those at its address. */
-static void erase(struct table *table, struct entry *entry)
-{
-    size_t at = count_through(table, entry->region.base) - 1;
-    memmove(&table->entries[at], &table->entries[at + 1], (--table->count - at) * sizeof(struct entry *));
-    region_unpin_all(&entry->region);
     if (entry->region.segment)
         heap_free(&entry->allocation);
     free(entry);
+}
+
+/* If memory runs out, this discards the entry and returns false. */
+static bool insert(struct ranges *set, struct entry *entry)
+{
+    entry->range = (struct range){.start = (uintptr_t)entry->region.base, .bytes = entry->region.bytes};
+    if (ranges_add(set, &entry->range))
+        return true;
+    discard(entry);
+    return false;
+}
+
+static void erase(struct ranges *set, struct entry *entry)
+{
+    ranges_remove(set, &entry->range);
+    region_unpin_all(&entry->region);
+    discard(entry);
 }
 
 static void lock_registry(void)
@@ -131,14 +87,16 @@ __attribute__((constructor)) static void prepare_for_forks(void)
 xylem_status registry_allocate(size_t bytes, void **memory)
 {
     lock_registry();
-    struct entry *entry = reserve_entry(&allocated);
+    struct entry *entry = calloc(1, sizeof *entry);
     xylem_status status = entry ? heap_allocate(&entry->allocation, bytes) : fail_no_memory("an allocation");
     if (status == XYLEM_OK) {
         const struct allocation *pages = &entry->allocation;
         entry->region = (struct region){
             .base = pages->base, .bytes = pages->bytes, .segment = pages->segment, .kind = REGION_USER};
-        insert(&allocated, entry);
-        *memory = pages->base;
+        if (insert(&allocated, entry))
+            *memory = pages->base;
+        else
+            status = fail_no_memory("an allocation");
     } else {
         free(entry);
     }
@@ -156,7 +114,7 @@ xylem_status registry_free(void *memory)
 {
     xylem_status status = XYLEM_OK;
     lock_registry();
-    struct entry *entry = find_starting_at(&allocated, memory);
+    struct entry *entry = entry_of(ranges_starting_at(&allocated, memory));
     if (!entry)
         status = fail(XYLEM_ERR_ARGUMENT, "cannot free %p: xylem_mem_alloc did not return it, or it is freed",
                       memory);
@@ -180,10 +138,10 @@ xylem_status registry_register(void *memory, size_t bytes)
         return fail(XYLEM_ERR_ARGUMENT, "cannot register %zu bytes at %p: not all of them are mapped", bytes,
                     memory);
     lock_registry();
-    struct entry *entry = find_starting_at(&registered, memory);
-    if ((!entry || entry->region.bytes != bytes) && (entry = reserve_entry(&registered))) {
+    struct entry *entry = entry_of(ranges_starting_at(&registered, memory));
+    if ((!entry || entry->region.bytes != bytes) && (entry = calloc(1, sizeof *entry))) {
         entry->region = (struct region){.base = memory, .bytes = bytes, .kind = REGION_USER};
-        insert(&registered, entry);
+        entry = insert(&registered, entry) ? entry : NULL;
     }
     if (entry)
         entry->registrations++;
@@ -195,7 +153,7 @@ xylem_status registry_deregister(void *memory)
 {
     xylem_status status = XYLEM_OK;
     lock_registry();
-    struct entry *entry = find_starting_at(&registered, memory);
+    struct entry *entry = entry_of(ranges_starting_at(&registered, memory));
     if (!entry)
         status = fail(XYLEM_ERR_ARGUMENT, "cannot deregister %p: it is not registered", memory);
     else if (entry->registrations == 1 && entry->region.leases)
@@ -209,9 +167,9 @@ xylem_status registry_deregister(void *memory)
 void lease_begin(struct lease *lease, const void *memory, size_t bytes, bool source_only)
 {
     lock_registry();
-    struct entry *entry = find_covering(&allocated, memory, bytes);
+    struct entry *entry = entry_of(ranges_covering(&allocated, memory, bytes));
     if (!entry)
-        entry = find_covering(&registered, memory, bytes);
+        entry = entry_of(ranges_covering(&registered, memory, bytes));
     if (entry)
         entry->region.leases++;
     unlock_registry();

@@ -260,10 +260,12 @@ static struct header make_header(const struct peer *peer, struct script *script,
                                  uint64_t (*tag)(struct script *script))
 {
     enum message_kind kind = script_below(script, MESSAGE_DATA + 2);
-    const struct list *waiting = kind == MESSAGE_CTS ? &peer->sends : &peer->receives;
+    const struct keyed_list *waiting = kind == MESSAGE_CTS   ? &peer->sends
+                                       : kind == MESSAGE_P2P ? &peer->receives_p2p
+                                                             : &peer->receives;
     struct header header = {.kind = kind};
-    if (!list_empty(waiting))
-        header = header_for(kind, list_first(waiting, struct transfer));
+    if (!keyed_empty(waiting))
+        header = header_for(kind, keyed_item(keyed_oldest(waiting), struct transfer, entry));
     unsigned changed = script_below(script, UINT8_MAX + 1);
     header.tag = changed & 1 ? tag(script) : header.tag;
     header.bytes = changed & 2 ? (uint32_t)script_number(script) : header.bytes;

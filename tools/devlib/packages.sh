@@ -29,6 +29,7 @@ test   libopenmpi-dev     library:ompi-c
 test   openmpi-bin        command:ompi_info
 test   perftest           command:ib_write_bw
 test   procps             command:ps
+test   valgrind           command:valgrind
 test   mandoc             command:mandoc
 test   spin               command:spin
 test   gcc-aarch64-linux-gnu  command:aarch64-linux-gnu-gcc

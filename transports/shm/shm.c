@@ -57,6 +57,7 @@ struct xylem_endpoint {
     const xylem_services *services;
     int epoll;
     xylem_link *links;
+    bool has_news; /* a link may have a socket that poll has not announced */
 };
 
 static const char *remedy_for(int cause)
@@ -204,6 +205,7 @@ static xylem_status connect_link(xylem_link *link, const uint8_t *address)
     struct link_address peer;
     memcpy(&peer, address, sizeof peer);
     link->socket = unix_connect(SOCK_SEQPACKET, peer.name);
+    link->endpoint->has_news = true;
     if (!watch(link, link->socket) || !unix_send(link->socket, &peer.secret, sizeof peer.secret, -1))
         return fail_system(link->endpoint->services, "connect to the peer's Unix socket");
     return XYLEM_OK;
@@ -215,6 +217,7 @@ static void check_caller(xylem_link *link, int *caller)
     ssize_t received = recv(*caller, &secret, sizeof secret, 0);
     if (received == sizeof secret && secret == link->own.secret) {
         link->socket = *caller;
+        link->endpoint->has_news = true;
         *caller = -1;
         stop_listening(link);
     } else if (received >= 0 || errno != EAGAIN) {
@@ -301,21 +304,21 @@ static size_t poll_endpoint(xylem_endpoint *endpoint, xylem_event *events, size_
             return 1;
         }
     }
+    if (!endpoint->has_news)
+        return 0;
     for (xylem_link *link = endpoint->links; link && count < capacity; link = link->next)
         if (link->socket >= 0 && !link->announced) {
             link->announced = true;
             events[count++] = (xylem_event){.kind = XYLEM_EVENT_CONNECTED, .context = link->context};
         }
+    endpoint->has_news = count == capacity;
     return count;
 }
 
 static bool arm(xylem_endpoint *endpoint, int *descriptor)
 {
     *descriptor = endpoint->epoll;
-    for (xylem_link *link = endpoint->links; link; link = link->next)
-        if (link->socket >= 0 && !link->announced)
-            return false;
-    return true;
+    return !endpoint->has_news;
 }
 
 static xylem_status share(xylem_link *link, uint64_t id, int memfd)

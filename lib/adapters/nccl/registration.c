@@ -5,28 +5,34 @@
 #include "util/error.h"
 
 #include <pthread.h>
+#include <search.h>
 #include <stdlib.h>
 
-/* Each of NCCL's registrations is one of the region's leases, which also keep it pinned. */
-struct registration {
-    struct list node;
-    struct region region;
-};
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct list registrations = {&registrations, &registrations};
+/* A tree of regions. Each of NCCL's registrations is one of a region's leases, which also keep it pinned. */
+static void *regions;
+
+static int by_extent(const void *a, const void *b)
+{
+    const struct region *left = a, *right = b;
+    if (left->base != right->base)
+        return (uintptr_t)left->base < (uintptr_t)right->base ? -1 : 1;
+    return (left->bytes > right->bytes) - (left->bytes < right->bytes);
+}
 
 static struct region *find_or_add(void *data, size_t bytes)
 {
-    list_each(struct registration, known, &registrations)
-        if (known->region.base == data && known->region.bytes == bytes)
-            return &known->region;
-    struct registration *added = malloc(sizeof *added);
+    struct region *const *known = tfind(&(struct region){.base = data, .bytes = bytes}, &regions, by_extent);
+    if (known)
+        return *known;
+    struct region *added = malloc(sizeof *added);
     if (!added)
         return NULL;
-    *added = (struct registration){.region = {.base = data, .bytes = bytes, .kind = REGION_USER}};
-    list_append(&registrations, &added->node);
-    return &added->region;
+    *added = (struct region){.base = data, .bytes = bytes, .kind = REGION_USER};
+    if (tsearch(added, &regions, by_extent))
+        return added;
+    free(added);
+    return NULL;
 }
 
 xylem_status registration_acquire(void *data, size_t bytes, struct region **region)
@@ -42,10 +48,9 @@ void registration_release(struct region *region)
 {
     pthread_mutex_lock(&lock);
     if (--region->leases == 0) {
-        struct registration *registration = container_of(region, struct registration, region);
         region_unpin_all(region);
-        list_remove(&registration->node);
-        free(registration);
+        tdelete(region, &regions, by_extent);
+        free(region);
     }
     pthread_mutex_unlock(&lock);
 }
