@@ -28,9 +28,9 @@ void agreement_destroy(struct agreement *a)
 {
     if (!a)
         return;
-    for (int i = 0; i < a->peer_count; i++)
-        tally_free(&a->peers[i].tally);
-    free(a->peers);
+    for (int i = 0; i < a->voter_count; i++)
+        tally_free(&a->voters[i].tally);
+    free(a->voters);
     tally_free(&a->whole);
     roll_free(&a->value);
     roll_free(&a->dead);
@@ -46,11 +46,11 @@ static void recover(struct agreement *a, double now)
     a->is_starved = false;
     a->bulletin.count = 0;
     a->bulletin_digest = 0;
-    for (int i = 0; i < a->peer_count; i++) {
-        a->peers[i].asked_at = a->peers[i].called_at = INFINITY;
-        a->peers[i].owes_root = false;
-        a->peers[i].motion = 0;
-        peer_tell(a, a->peers[i].rank, AGREEMENT_REPORT, now);
+    for (int i = 0; i < a->voter_count; i++) {
+        a->voters[i].asked_at = a->voters[i].called_at = INFINITY;
+        a->voters[i].owes_root = false;
+        a->voters[i].motion = 0;
+        voter_tell(a, a->voters[i].rank, AGREEMENT_REPORT, now);
     }
 }
 
@@ -58,7 +58,7 @@ static void recover(struct agreement *a, double now)
 static void tell_askers(struct agreement *a, double now)
 {
     if (a->guardian >= 0)
-        peer_tell(a, a->guardian, AGREEMENT_REPORT, now);
+        voter_tell(a, a->guardian, AGREEMENT_REPORT, now);
     relay_report(a, now);
 }
 
@@ -99,7 +99,7 @@ void agreement_set_cuts(struct agreement *a, bool is_checking, struct cuts cuts,
     if (a->has_relays)
         tell_askers(a, now);
     else
-        peer_tell(a, a->leader, AGREEMENT_REPORT, now);
+        voter_tell(a, a->leader, AGREEMENT_REPORT, now);
 }
 
 static void promise(struct agreement *a, uint64_t ballot)
@@ -136,7 +136,7 @@ static void decide(struct agreement *a, uint64_t ballot, double now)
 static void spread_outcome(struct agreement *a, double now)
 {
     for (int distance = 1; distance < a->setup.size; distance = tree_next_distance(distance))
-        peer_tell(a, (a->setup.rank + distance) % a->setup.size, AGREEMENT_REPORT, now);
+        voter_tell(a, (a->setup.rank + distance) % a->setup.size, AGREEMENT_REPORT, now);
 }
 
 /* Returns whether the letter's value was taken. */
@@ -162,18 +162,18 @@ static bool take_news(struct agreement *a, int from, const struct letter *letter
 {
     const struct agreement_message *message = letter->head;
     agreement_note_answer(a, from, now);
-    struct peer *peer = peer_for(a, from);
-    if (!peer ||
+    struct voter *voter = voter_for(a, from);
+    if (!voter ||
         !has_memory(a, !letter->dead.count || roll_equals(&a->dead, &letter->dead) ||
                            (set_unite(&a->gone, &letter->dead) && set_unite(&a->dead, &letter->dead))))
         return false;
     if (letter->dead.count)
         a->deaths = set_count(&a->dead);
-    peer->stage = (uint8_t)message->stage;
-    peer->checking = message->flags & FLAG_CHECKING;
-    peer->cuts = message->cuts;
-    peer->was_held_up |= message->stage == STAGE_OUTSIDE && message->flags & FLAG_HELD_UP;
-    if (peer->was_held_up || message->flags & FLAG_EXTENDED)
+    voter->stage = (uint8_t)message->stage;
+    voter->checking = message->flags & FLAG_CHECKING;
+    voter->cuts = message->cuts;
+    voter->was_held_up |= message->stage == STAGE_OUTSIDE && message->flags & FLAG_HELD_UP;
+    if (voter->was_held_up || message->flags & FLAG_EXTENDED)
         a->own->flags |= FLAG_EXTENDED;
     a->own->flags |= message->flags & (FLAG_QUORATE | (a->has_relays ? FLAG_DESERTED : 0));
     if (message->promised > a->highest)
@@ -205,16 +205,16 @@ static void take_ballot(struct agreement *a, int from, struct letter *letter, bo
         else
             a->own->accepted = message->accepted;
     }
-    struct peer *peer = peer_for(a, from);
-    if (peer && message->stage != STAGE_OUTSIDE && motion_of(message) == motion_of(a->own))
-        peer->vote = motion_of(message);
+    struct voter *voter = voter_for(a, from);
+    if (voter && message->stage != STAGE_OUTSIDE && motion_of(message) == motion_of(a->own))
+        voter->vote = motion_of(message);
 }
 
 static void take_letter(struct agreement *a, int from, struct letter *letter, double now)
 {
     const struct agreement_message *message = letter->head;
     bool is_echo = a->own->decided && message->decided && message->request == AGREEMENT_REPORT;
-    if (a->is_starved || (is_echo && peer_of(a, from)->rank < 0) || !take_news(a, from, letter, now))
+    if (a->is_starved || (is_echo && voter_of(a, from)->rank < 0) || !take_news(a, from, letter, now))
         return;
     bool has_value = !(message->decided && !a->own->decided && take_decision(a, letter, now));
     take_ballot(a, from, letter, has_value);
@@ -223,8 +223,8 @@ static void take_letter(struct agreement *a, int from, struct letter *letter, do
     } else if (message->request != AGREEMENT_REPORT) {
         /* A rank that has only just joined need not wait for the next poll. */
         bool wants_vote = message->request == AGREEMENT_ASK && a->phase != AGREEMENT_ASK &&
-                          !(peer_mark(a, from, now) & MARK_VOTE);
-        peer_tell(a, from, wants_vote ? a->phase : AGREEMENT_REPORT, now);
+                          !(voter_mark(a, from, now) & MARK_VOTE);
+        voter_tell(a, from, wants_vote ? a->phase : AGREEMENT_REPORT, now);
     }
 }
 
@@ -242,7 +242,7 @@ static void begin_phase(struct agreement *a, enum agreement_request phase, doubl
 {
     a->phase = phase;
     for (int rank = 0; !a->has_relays && rank < a->setup.size; rank++)
-        peer_tell(a, rank, phase, now);
+        voter_tell(a, rank, phase, now);
     if (a->has_relays)
         relay_ask(a, false, now);
     tally_whole(a, now);

@@ -18,20 +18,20 @@ static void ask(struct agreement *a, int rank, bool is_call, bool polling, doubl
 {
     if (rank == a->setup.rank || set_has(&a->gone, rank))
         return;
-    struct peer *peer = peer_for(a, rank);
-    if (!peer)
+    struct voter *voter = voter_for(a, rank);
+    if (!voter)
         return;
-    bool is_busy = peer->owes_root && (!is_call || peer->called_at < INFINITY);
-    if (is_busy || (!polling && peer->edition == a->edition))
+    bool is_busy = voter->owes_root && (!is_call || voter->called_at < INFINITY);
+    if (is_busy || (!polling && voter->edition == a->edition))
         return;
-    peer->asked_at = fmin(peer->asked_at, now);
-    peer->owes_root = true;
-    peer->called_at = is_call ? fmin(peer->called_at, now) : peer->called_at;
-    peer->tally.is_settled &= peer->edition == a->edition;
-    peer->edition = a->edition;
+    voter->asked_at = fmin(voter->asked_at, now);
+    voter->owes_root = true;
+    voter->called_at = is_call ? fmin(voter->called_at, now) : voter->called_at;
+    voter->tally.is_settled &= voter->edition == a->edition;
+    voter->edition = a->edition;
     struct enclosure enclosure = {is_call ? FLAG_CALL : 0, .is_for_root = true,
-                                  .roll_digest = peer->roll_digest};
-    peer_send(a, rank, AGREEMENT_ASK, enclosure, now);
+                                  .roll_digest = voter->roll_digest};
+    voter_send(a, rank, AGREEMENT_ASK, enclosure, now);
 }
 
 static void call_branches(struct agreement *a, struct span span, bool polling, double now)
@@ -44,9 +44,9 @@ static void call_branches(struct agreement *a, struct span span, bool polling, d
 static void ask_below(struct agreement *a, bool polling, double now)
 {
     call_branches(a, a->below, polling, now);
-    for (int i = 0; a->wards && i < a->peer_count; i++)
-        if (a->peers[i].is_ward)
-            ask(a, a->peers[i].rank, false, polling, now);
+    for (int i = 0; a->wards && i < a->voter_count; i++)
+        if (a->voters[i].is_ward)
+            ask(a, a->voters[i].rank, false, polling, now);
 }
 
 /* Asks those who have not had the latest, and with `polling` all who owe no answer. */
@@ -79,8 +79,8 @@ static void send_roll(struct agreement *a, int rank, const struct tally *tally, 
     uint64_t digest = hash_bytes(roll_digest(&tally->roll), tally->cuts.data, tally->cuts.count);
     uint32_t flags = FLAG_ROLL | (tally->is_settled ? FLAG_SETTLED : 0) |
                      (call && call->postscript.roll == digest ? FLAG_UNCHANGED : 0);
-    peer_send(a, rank, AGREEMENT_REPORT, (struct enclosure){flags, .tally = tally, .roll_digest = digest},
-              now);
+    voter_send(a, rank, AGREEMENT_REPORT, (struct enclosure){flags, .tally = tally, .roll_digest = digest},
+               now);
 }
 
 /* `call` is null unless this answers one. */
@@ -103,20 +103,20 @@ void relay_report(struct agreement *a, double now)
         report(a, a->caller, NULL, now);
 }
 
-static void take_roll(struct agreement *a, struct peer *peer, struct letter *letter, double now)
+static void take_roll(struct agreement *a, struct voter *voter, struct letter *letter, double now)
 {
-    peer->called_at = INFINITY;
-    peer->motion = motion_of(letter->head) == motion_of(a->own) ? motion_of(a->own) : 0;
-    peer->tally.is_settled = letter->head->flags & FLAG_SETTLED;
-    peer->tally.mending_until = now + fmin(letter->postscript.mending, a->setup.silence);
+    voter->called_at = INFINITY;
+    voter->motion = motion_of(letter->head) == motion_of(a->own) ? motion_of(a->own) : 0;
+    voter->tally.is_settled = letter->head->flags & FLAG_SETTLED;
+    voter->tally.mending_until = now + fmin(letter->postscript.mending, a->setup.silence);
     bool is_left_out = letter->head->flags & FLAG_UNCHANGED;
-    if (is_left_out && letter->postscript.roll && letter->postscript.roll == peer->roll_digest)
+    if (is_left_out && letter->postscript.roll && letter->postscript.roll == voter->roll_digest)
         return;
     /* Another roll may have crossed the call. Then the next call draws out the right one. */
-    peer->tally.cuts.count = 0;
-    roll_swap(&peer->tally.roll, &letter->roll);
-    bool is_whole = has_memory(a, bytes_append(&peer->tally.cuts, letter->cuts, letter->cut_bytes));
-    peer->roll_digest = is_whole && !is_left_out ? letter->postscript.roll : 0;
+    voter->tally.cuts.count = 0;
+    roll_swap(&voter->tally.roll, &letter->roll);
+    bool is_whole = has_memory(a, bytes_append(&voter->tally.cuts, letter->cuts, letter->cut_bytes));
+    voter->roll_digest = is_whole && !is_left_out ? letter->postscript.roll : 0;
 }
 
 static void take_call(struct agreement *a, int from, struct letter *letter, double now)
@@ -134,12 +134,12 @@ static void take_call(struct agreement *a, int from, struct letter *letter, doub
 /* Answers the letter, after the ballots in it have been taken. */
 void relay_take(struct agreement *a, int from, struct letter *letter, double now)
 {
-    struct peer *peer = peer_for(a, from);
+    struct voter *voter = voter_for(a, from);
     int root = letter->postscript.root;
-    if (!peer)
+    if (!voter)
         return;
-    peer->deaths = (int)letter->postscript.deaths;
-    peer->bulletin = letter->postscript.bulletin;
+    voter->deaths = (int)letter->postscript.deaths;
+    voter->bulletin = letter->postscript.bulletin;
     if (root >= 0 && root < a->setup.rank) {
         a->lower_root = root;
         a->lower_root_at = now;
@@ -148,12 +148,12 @@ void relay_take(struct agreement *a, int from, struct letter *letter, double now
         take_call(a, from, letter, now);
         return;
     }
-    bool is_below = peer->is_ward || letter->head->flags & FLAG_ROLL;
+    bool is_below = voter->is_ward || letter->head->flags & FLAG_ROLL;
     if (letter->head->flags & FLAG_ROLL)
-        take_roll(a, peer, letter, now);
+        take_roll(a, voter, letter, now);
     if (letter->head->request != AGREEMENT_REPORT) {
         a->guardian = root >= 0 ? from : a->guardian;
-        peer_tell(a, from, AGREEMENT_REPORT, now);
+        voter_tell(a, from, AGREEMENT_REPORT, now);
     }
     if (is_below || a->edition_motion != motion_of(a->own)) {
         relay_ask(a, false, now);
@@ -165,18 +165,18 @@ static void tell_branches(struct agreement *a, struct span span, double now)
 {
     int count = tree_branch_count(span, a->setup.fan_out);
     for (int index = 0; index < count; index++)
-        peer_tell(a, tree_head(tree_branch(span, count, index)), AGREEMENT_REPORT, now);
+        voter_tell(a, tree_head(tree_branch(span, count, index)), AGREEMENT_REPORT, now);
 }
 
 /* Passes the outcome on to those that this rank asks. */
 void relay_announce(struct agreement *a, double now)
 {
     if (a->is_root) {
-        peer_tell(a, 0, AGREEMENT_REPORT, now);
+        voter_tell(a, 0, AGREEMENT_REPORT, now);
         tell_branches(a, (struct span){1, a->setup.size}, now);
     }
     tell_branches(a, a->below, now);
-    for (int i = 0; a->wards && i < a->peer_count; i++)
-        if (a->peers[i].is_ward)
-            peer_tell(a, a->peers[i].rank, AGREEMENT_REPORT, now);
+    for (int i = 0; a->wards && i < a->voter_count; i++)
+        if (a->voters[i].is_ward)
+            voter_tell(a, a->voters[i].rank, AGREEMENT_REPORT, now);
 }

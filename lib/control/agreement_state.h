@@ -42,7 +42,7 @@ struct tally {
 };
 
 /* A rank that this one has asked or heard from. */
-struct peer {
+struct voter {
     int rank;
     uint8_t stage;
     uint8_t returns; /* after a gap; the first message counts, since nothing is known of the time before it */
@@ -92,8 +92,8 @@ struct agreement {
     uint64_t edition_motion;
     uint64_t reported; /* the gist of what the caller last got */
 
-    struct peer *peers; /* in order of rank; adding one moves the others */
-    int peer_count, peer_capacity;
+    struct voter *voters; /* in order of rank; adding one moves the others */
+    int voter_count, voter_capacity;
     struct bytes outgoing;
 };
 
@@ -172,14 +172,14 @@ void letter_free(struct letter *letter);
 void letter_send(struct agreement *a, int rank, enum agreement_request request, struct enclosure enclosure,
                  double now);
 
-/* agreement_peers.c */
-const struct peer *peer_of(const struct agreement *a, int rank); /* a blank one if there is none */
-struct peer *peer_for(struct agreement *a, int rank);            /* null if memory runs out */
-unsigned peer_mark(const struct agreement *a, int rank, double now);
+/* agreement_voters.c */
+const struct voter *voter_of(const struct agreement *a, int rank); /* a blank one if there is none */
+struct voter *voter_for(struct agreement *a, int rank);            /* null if memory runs out */
+unsigned voter_mark(const struct agreement *a, int rank, double now);
 bool mark_is_given_up(const struct agreement *a, unsigned mark, double now);
-void peer_send(struct agreement *a, int rank, enum agreement_request request, struct enclosure enclosure,
-               double now);
-void peer_tell(struct agreement *a, int rank, enum agreement_request request, double now);
+void voter_send(struct agreement *a, int rank, enum agreement_request request, struct enclosure enclosure,
+                double now);
+void voter_tell(struct agreement *a, int rank, enum agreement_request request, double now);
 
 /* agreement_tally.c */
 void tally_below(struct agreement *a, struct tally *tally, double now);

@@ -55,10 +55,10 @@ static int guardian_of(const struct agreement *a, const struct offsets *offsets,
 /* It stays a ward, so that its silence is timed once, however the bulletins change. */
 static void take_ward(struct agreement *a, int rank)
 {
-    struct peer *peer = peer_for(a, rank);
-    if (peer && !peer->is_ward) {
-        peer->is_ward = true;
-        peer->edition = a->edition - 1;
+    struct voter *voter = voter_for(a, rank);
+    if (voter && !voter->is_ward) {
+        voter->is_ward = true;
+        voter->edition = a->edition - 1;
         a->wards++;
     }
 }
@@ -103,12 +103,12 @@ static void take_the_unguarded(struct agreement *a)
     struct offsets offsets = list_offsets(size);
     for (uint64_t turn = 0; turn < (uint64_t)size && tries > 0; turn++) {
         int rank = (int)(turn * scatter % (uint64_t)size);
-        if (set_has(&a->gone, rank) && peer_of(a, rank)->is_ward)
+        if (set_has(&a->gone, rank) && voter_of(a, rank)->is_ward)
             tries += TRIES_FOR_AN_ANSWER - 1;
         if (!needs_guardian(a, rank) || guardian_of(a, &offsets, rank) >= 0)
             continue;
         take_ward(a, rank);
-        tries += (peer_of(a, rank)->heard ? TRIES_FOR_AN_ANSWER : 0) - 1;
+        tries += (voter_of(a, rank)->heard ? TRIES_FOR_AN_ANSWER : 0) - 1;
     }
 }
 

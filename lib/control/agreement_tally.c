@@ -38,7 +38,7 @@ static void add_branch(struct agreement *a, struct tally *tally, struct span bra
     int rank = tree_head(branch);
     if (rank == a->setup.rank)
         return;
-    const struct peer *head = peer_of(a, rank);
+    const struct voter *head = voter_of(a, rank);
     /* Another rank may reach a head that this one cannot, so its silence here does not count. */
     if (a->has_relays && (set_has(&a->gone, rank) || is_overdue(a, head->called_at, now))) {
         add_run(a, tally, (struct run){branch.first, rank, MARK_STRAY});
@@ -49,7 +49,7 @@ static void add_branch(struct agreement *a, struct tally *tally, struct span bra
     if (head->tally.roll.count)
         has_memory(a, roll_blend(&tally->roll, &head->tally.roll,
                                  head->motion == motion_of(a->own) ? merge_marks : merge_without_votes));
-    add_run(a, tally, (struct run){rank, branch.end, peer_mark(a, rank, now)});
+    add_run(a, tally, (struct run){rank, branch.end, voter_mark(a, rank, now)});
     add_cuts(a, tally, rank, &head->cuts);
     has_memory(a, bytes_append(&tally->cuts, head->tally.cuts.data, head->tally.cuts.count));
     tally->mending_until = fmax(tally->mending_until, fmax(head->mending_until, head->tally.mending_until));
@@ -68,11 +68,11 @@ void tally_below(struct agreement *a, struct tally *tally, double now)
 {
     tally->mending_until = -INFINITY;
     tally->is_settled = true;
-    for (int i = 0; a->wards && i < a->peer_count; i++) {
-        const struct peer *ward = &a->peers[i];
+    for (int i = 0; a->wards && i < a->voter_count; i++) {
+        const struct voter *ward = &a->voters[i];
         if (!ward->is_ward)
             continue;
-        add_run(a, tally, (struct run){ward->rank, ward->rank + 1, peer_mark(a, ward->rank, now)});
+        add_run(a, tally, (struct run){ward->rank, ward->rank + 1, voter_mark(a, ward->rank, now)});
         add_cuts(a, tally, ward->rank, &ward->cuts);
         tally->mending_until = fmax(tally->mending_until, ward->mending_until);
         tally->is_settled &= set_has(&a->gone, ward->rank) || is_overdue(a, ward->asked_at, now) ||
@@ -90,7 +90,7 @@ void tally_whole(struct agreement *a, double now)
     tally_below(a, whole, now);
     add_branch(a, whole, (struct span){0, 1}, now);
     add_branches(a, whole, (struct span){1, a->setup.size}, now);
-    add_run(a, whole, (struct run){self, self + 1, peer_mark(a, self, now)});
+    add_run(a, whole, (struct run){self, self + 1, voter_mark(a, self, now)});
     add_cuts(a, whole, self, &a->own->cuts);
     has_memory(a, roll_blend(&whole->roll, &a->gone, mark_gone));
 }

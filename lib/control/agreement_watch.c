@@ -34,14 +34,14 @@ static int next_watched(const struct agreement *a, int previous)
 static bool is_likely_lost(const struct agreement *a, int rank, double now)
 {
     double soon = now + fmin(a->setup.silence, a->setup.patience / 2);
-    unsigned mark = peer_mark(a, rank, now);
-    return is_overdue(a, peer_of(a, rank)->asked_at, now) || mark_is_given_up(a, mark, soon);
+    unsigned mark = voter_mark(a, rank, now);
+    return is_overdue(a, voter_of(a, rank)->asked_at, now) || mark_is_given_up(a, mark, soon);
 }
 
 void watch_choose_leader(struct agreement *a, double now)
 {
     int self = a->setup.rank, leader = next_watched(a, -1);
-    while (leader < self && mark_is_given_up(a, peer_mark(a, leader, now), now))
+    while (leader < self && mark_is_given_up(a, voter_mark(a, leader, now), now))
         leader = next_watched(a, leader);
     int hope = leader;
     while (a->has_relays && hope < self && is_likely_lost(a, hope, now))
@@ -58,22 +58,22 @@ void watch_poll(struct agreement *a, double now)
 {
     int fresh = 1;
     for (int rank = next_watched(a, -1); rank < a->setup.rank && fresh > 0; rank = next_watched(a, rank)) {
-        if (peer_of(a, rank)->asked_at < INFINITY) {
+        if (voter_of(a, rank)->asked_at < INFINITY) {
             fresh += a->has_relays ? LEADER_BITS : 1;
             continue;
         }
-        peer_tell(a, rank, AGREEMENT_ASK, now);
-        if (peer_of(a, rank)->stage == STAGE_JOINED)
+        voter_tell(a, rank, AGREEMENT_ASK, now);
+        if (voter_of(a, rank)->stage == STAGE_JOINED)
             return;
-        fresh -= !peer_of(a, rank)->heard;
+        fresh -= !voter_of(a, rank)->heard;
     }
 }
 
 static void check_on(struct agreement *a, int rank, double now)
 {
-    const struct peer *peer = peer_of(a, rank);
-    if (peer->asked_at == INFINITY && !(peer->heard && is_near_the_end(a, peer->heard_at)))
-        peer_tell(a, rank, AGREEMENT_ASK, now);
+    const struct voter *voter = voter_of(a, rank);
+    if (voter->asked_at == INFINITY && !(voter->heard && is_near_the_end(a, voter->heard_at)))
+        voter_tell(a, rank, AGREEMENT_ASK, now);
 }
 
 /* Asks everyone, or in a group with relays the neighbours. */
@@ -81,8 +81,8 @@ void watch_call_roll(struct agreement *a, double now)
 {
     int self = a->setup.rank, size = a->setup.size;
     for (int rank = 0; !a->has_relays && rank < size; rank++)
-        if (peer_of(a, rank)->asked_at == INFINITY)
-            peer_tell(a, rank, a->phase, now);
+        if (voter_of(a, rank)->asked_at == INFINITY)
+            voter_tell(a, rank, a->phase, now);
     for (int distance = 1; a->has_relays && distance < size; distance = tree_next_distance(distance)) {
         check_on(a, (self + distance) % size, now);
         check_on(a, (self + size - distance) % size, now);

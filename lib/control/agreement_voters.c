@@ -11,15 +11,15 @@ enum {
 /* In silences: the gap between a rank's messages that may have been an outage. */
 static const double outage_share = 0.25;
 
-static const struct peer stranger = {
+static const struct voter stranger = {
     .rank = -1, .mending_until = -INFINITY, .asked_at = INFINITY, .called_at = INFINITY};
 
 static int place_of(const struct agreement *a, int rank)
 {
     int low = 0;
-    for (int high = a->peer_count; low < high;) {
+    for (int high = a->voter_count; low < high;) {
         int middle = (low + high) / 2;
-        if (a->peers[middle].rank < rank)
+        if (a->voters[middle].rank < rank)
             low = middle + 1;
         else
             high = middle;
@@ -27,51 +27,51 @@ static int place_of(const struct agreement *a, int rank)
     return low;
 }
 
-const struct peer *peer_of(const struct agreement *a, int rank)
+const struct voter *voter_of(const struct agreement *a, int rank)
 {
     int place = place_of(a, rank);
-    return place < a->peer_count && a->peers[place].rank == rank ? &a->peers[place] : &stranger;
+    return place < a->voter_count && a->voters[place].rank == rank ? &a->voters[place] : &stranger;
 }
 
-struct peer *peer_for(struct agreement *a, int rank)
+struct voter *voter_for(struct agreement *a, int rank)
 {
     int place = place_of(a, rank);
-    if (place < a->peer_count && a->peers[place].rank == rank)
-        return &a->peers[place];
-    if (a->peer_count == a->peer_capacity) {
-        int capacity = 2 * a->peer_capacity + 4;
-        struct peer *peers = realloc(a->peers, (size_t)capacity * sizeof *peers);
-        if (!peers) {
+    if (place < a->voter_count && a->voters[place].rank == rank)
+        return &a->voters[place];
+    if (a->voter_count == a->voter_capacity) {
+        int capacity = 2 * a->voter_capacity + 4;
+        struct voter *voters = realloc(a->voters, (size_t)capacity * sizeof *voters);
+        if (!voters) {
             a->is_starved = true;
             return NULL;
         }
-        a->peers = peers;
-        a->peer_capacity = capacity;
+        a->voters = voters;
+        a->voter_capacity = capacity;
     }
-    memmove(&a->peers[place + 1], &a->peers[place], (size_t)(a->peer_count++ - place) * sizeof *a->peers);
-    a->peers[place] = stranger;
-    a->peers[place].rank = rank;
-    return &a->peers[place];
+    memmove(&a->voters[place + 1], &a->voters[place], (size_t)(a->voter_count++ - place) * sizeof *a->voters);
+    a->voters[place] = stranger;
+    a->voters[place].rank = rank;
+    return &a->voters[place];
 }
 
-static enum mark state_of(const struct agreement *a, const struct peer *peer, double now)
+static enum mark state_of(const struct agreement *a, const struct voter *voter, double now)
 {
-    if (now >= peer->asked_at + a->setup.silence)
+    if (now >= voter->asked_at + a->setup.silence)
         return MARK_SILENT;
-    if (!peer->heard)
+    if (!voter->heard)
         return MARK_UNHEARD;
-    if (peer->stage == STAGE_OUTSIDE)
-        return peer->was_held_up ? MARK_HELD_UP : MARK_LATE;
-    return peer->stage == STAGE_DONE ? MARK_DONE : peer->checking ? MARK_CHECKING : MARK_JOINED;
+    if (voter->stage == STAGE_OUTSIDE)
+        return voter->was_held_up ? MARK_HELD_UP : MARK_LATE;
+    return voter->stage == STAGE_DONE ? MARK_DONE : voter->checking ? MARK_CHECKING : MARK_JOINED;
 }
 
-unsigned peer_mark(const struct agreement *a, int rank, double now)
+unsigned voter_mark(const struct agreement *a, int rank, double now)
 {
     if (rank == a->setup.rank)
         return (a->own->flags & FLAG_CHECKING ? MARK_CHECKING : MARK_JOINED) | MARK_VOTE;
-    const struct peer *peer = peer_of(a, rank);
-    return (set_has(&a->gone, rank) ? MARK_GONE : state_of(a, peer, now)) |
-           (peer->vote && peer->vote == motion_of(a->own) ? MARK_VOTE : 0);
+    const struct voter *voter = voter_of(a, rank);
+    return (set_has(&a->gone, rank) ? MARK_GONE : state_of(a, voter, now)) |
+           (voter->vote && voter->vote == motion_of(a->own) ? MARK_VOTE : 0);
 }
 
 bool mark_is_given_up(const struct agreement *a, unsigned mark, double now)
@@ -83,40 +83,40 @@ bool mark_is_given_up(const struct agreement *a, unsigned mark, double now)
 }
 
 /* Leaves out what the rank has shown that it knows, so a poll is short however much has gone wrong. */
-void peer_send(struct agreement *a, int rank, enum agreement_request request, struct enclosure enclosure,
-               double now)
+void voter_send(struct agreement *a, int rank, enum agreement_request request, struct enclosure enclosure,
+                double now)
 {
-    const struct peer *peer = peer_of(a, rank);
-    enclosure.omits_dead = a->has_relays && peer->deaths == a->deaths;
-    if (enclosure.flags & FLAG_CALL && peer->bulletin != a->bulletin_digest)
+    const struct voter *voter = voter_of(a, rank);
+    enclosure.omits_dead = a->has_relays && voter->deaths == a->deaths;
+    if (enclosure.flags & FLAG_CALL && voter->bulletin != a->bulletin_digest)
         enclosure.flags |= FLAG_BULLETIN;
     letter_send(a, rank, request, enclosure, now);
 }
 
-void peer_tell(struct agreement *a, int rank, enum agreement_request request, double now)
+void voter_tell(struct agreement *a, int rank, enum agreement_request request, double now)
 {
     if (rank == a->setup.rank || set_has(&a->gone, rank))
         return;
-    struct peer *peer = request == AGREEMENT_REPORT ? NULL : peer_for(a, rank);
-    if (peer)
-        peer->asked_at = fmin(peer->asked_at, now);
-    peer_send(a, rank, request, (struct enclosure){0}, now);
+    struct voter *voter = request == AGREEMENT_REPORT ? NULL : voter_for(a, rank);
+    if (voter)
+        voter->asked_at = fmin(voter->asked_at, now);
+    voter_send(a, rank, request, (struct enclosure){0}, now);
 }
 
 void agreement_note_answer(struct agreement *a, int rank, double now)
 {
-    struct peer *peer = peer_for(a, rank);
-    if (!peer)
+    struct voter *voter = voter_for(a, rank);
+    if (!voter)
         return;
-    bool ends_gap = !peer->heard || now >= peer->heard_at + outage_share * a->setup.silence;
-    if (ends_gap && peer->returns < MOST_RETURNS) {
-        peer->returns++;
-        peer->mending_until = now + a->setup.silence;
+    bool ends_gap = !voter->heard || now >= voter->heard_at + outage_share * a->setup.silence;
+    if (ends_gap && voter->returns < MOST_RETURNS) {
+        voter->returns++;
+        voter->mending_until = now + a->setup.silence;
     }
-    peer->heard = true;
-    peer->heard_at = now;
-    peer->asked_at = INFINITY;
-    peer->owes_root = false;
+    voter->heard = true;
+    voter->heard_at = now;
+    voter->asked_at = INFINITY;
+    voter->owes_root = false;
 }
 
 void agreement_note_death(struct agreement *a, int rank)
@@ -143,10 +143,10 @@ enum standing agreement_standing(const struct agreement *a, int rank, double now
 {
     if (set_has(&a->gone, rank))
         return set_has(&a->dead, rank) ? STANDING_DEAD : STANDING_LEFT;
-    const struct peer *peer = peer_of(a, rank);
-    bool is_in_touch = peer->asked_at < INFINITY || (peer->heard && is_near_the_end(a, peer->heard_at));
+    const struct voter *voter = voter_of(a, rank);
+    bool is_in_touch = voter->asked_at < INFINITY || (voter->heard && is_near_the_end(a, voter->heard_at));
     if (!a->has_relays || is_in_touch || rank == a->setup.rank)
-        return standing_of(peer_mark(a, rank, now));
+        return standing_of(voter_mark(a, rank, now));
     return standing_of(roll_mark(&a->bulletin, rank));
 }
 
