@@ -38,7 +38,7 @@ enum agreement_flag {
     FLAG_BULLETIN = 128,   /* that call has the root's bulletin */
     FLAG_ROLL = 256,       /* has the sender's roll, and then the cuts of the ranks on it */
     FLAG_SETTLED = 512,    /* that roll waits for no answer that is likely to come soon */
-    FLAG_UNCHANGED = 1024, /* it is left out, since the call showed that the receiver has it */
+    FLAG_UNCHANGED = 1024, /* it is left out, since the receiver has it */
     FLAG_DESERTED = 2048   /* some rank knows of so many that have left that there can be no quorum */
 };
 

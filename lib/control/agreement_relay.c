@@ -77,8 +77,13 @@ static void send_roll(struct agreement *a, int rank, const struct tally *tally, 
                       double now)
 {
     uint64_t digest = hash_bytes(roll_digest(&tally->roll), tally->cuts.data, tally->cuts.count);
-    uint32_t flags = FLAG_ROLL | (tally->is_settled ? FLAG_SETTLED : 0) |
-                     (call && call->postscript.roll == digest ? FLAG_UNCHANGED : 0);
+    struct voter *asker = voter_for(a, rank);
+    if (!asker)
+        return;
+    uint64_t held = call ? call->postscript.roll : asker->roll_held;
+    asker->roll_held = digest;
+    uint32_t flags =
+        FLAG_ROLL | (tally->is_settled ? FLAG_SETTLED : 0) | (held == digest ? FLAG_UNCHANGED : 0);
     voter_send(a, rank, AGREEMENT_REPORT, (struct enclosure){flags, .tally = tally, .roll_digest = digest},
                now);
 }

@@ -62,6 +62,7 @@ struct voter {
     uint64_t motion;  /* that the votes in its tally are on */
     struct tally tally;
     uint64_t roll_digest;
+    uint64_t roll_held; /* the digest of this rank's roll that it was last sent */
 };
 
 struct agreement {
