@@ -32,13 +32,19 @@ static size_t find(const struct memory *memory, uint64_t address)
     return low;
 }
 
+static size_t start_run_at(struct memory *memory, uint64_t address)
+{
+    size_t at = find(memory, address);
+    if (memory->runs[at].start < address)
+        split(memory, at++, address);
+    return at;
+}
+
 struct run *memory_run(struct memory *memory, uint64_t address, uint64_t *count)
 {
     if (memory->count == 0)
         insert(memory, 0, (struct run){.used_by = NO_SLICE, .written_by = NO_SLICE});
-    size_t at = find(memory, address);
-    if (memory->runs[at].start < address)
-        split(memory, at++, address);
+    size_t at = start_run_at(memory, address);
     if (at + 1 == memory->count || memory->runs[at + 1].start > address + *count)
         split(memory, at, address + *count);
     *count = memory->runs[at + 1].start - address;
@@ -47,16 +53,14 @@ struct run *memory_run(struct memory *memory, uint64_t address, uint64_t *count)
 
 void memory_join_runs(struct memory *memory, uint64_t address, uint64_t count)
 {
-    if (memory->count == 0)
+    if (count == 0 || memory->count == 0 || find(memory, address) == find(memory, address + count - 1))
         return;
+    size_t kept = start_run_at(memory, address), next = kept + 1;
+    start_run_at(memory, address + count);
     struct run *runs = memory->runs;
-    size_t kept = find(memory, address), next = kept + 1;
-    for (; next + 1 < memory->count && runs[next + 1].start <= address + count; next++)
-        if (runs[kept].start < address || runs[next].used_by != runs[kept].used_by ||
-            runs[next].written_by != runs[kept].written_by)
+    for (; runs[next].start < address + count; next++)
+        if (runs[next].used_by != runs[kept].used_by || runs[next].written_by != runs[kept].written_by)
             runs[++kept] = runs[next];
-    if (next == kept + 1)
-        return;
     memmove(&runs[kept + 1], &runs[next], (memory->count - next) * sizeof *runs);
     memory->count -= next - kept - 1;
 }
