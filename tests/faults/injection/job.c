@@ -161,8 +161,7 @@ void job_run(struct injection *injection, struct outcome *outcome)
 {
     static struct rank rank;
     struct holdings before = holdings_now();
-    /* The heap's arena and its table of allocations stay for the life of the process. */
-    before.allocations++;
+    /* The heap's arena stays for the life of the process. */
     before.mappings++;
     before.descriptors++;
     injection_set(injection);
