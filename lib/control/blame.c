@@ -2,6 +2,7 @@
 #include "control/blame.h"
 
 #include "control/causes.h"
+#include "util/bytes.h"
 #include "util/clock.h"
 #include "util/numbers.h"
 
@@ -15,7 +16,8 @@ struct question {
     uint64_t wait, subject, sequence;
 };
 
-/* The frame's subject is the asker's wait. */
+/* The frame's subject is the asker's wait. Most of it is usually empty, so it travels without its final
+ * zeros. */
 struct answer {
     uint32_t kind; /* how the sender stands to the call: UNBUILT, LATE, UNMATCHED or BLOCKED */
     uint16_t is_busy;
@@ -70,9 +72,10 @@ static void answer(struct job *job, struct asker *asker, bool even_if_unchanged)
         answer.blame = holder->blame;
     else
         text_copy(answer.blame.cause, sizeof answer.blame.cause, cause_of(job, job->settings.rank));
-    uint64_t digest = hash_bytes(HASH_START, &answer, sizeof answer);
+    uint32_t bytes = (uint32_t)length_before_final_zeros(&answer, sizeof answer);
+    uint64_t digest = hash_bytes(HASH_START, &answer, bytes);
     if (even_if_unchanged || digest != asker->digest)
-        mesh_send(job->mesh, asker->member, (struct frame){sizeof answer, MAIL_ANSWER, asker->wait}, NULL, 0,
+        mesh_send(job->mesh, asker->member, (struct frame){bytes, MAIL_ANSWER, asker->wait}, NULL, 0,
                   &answer);
     asker->digest = digest;
 }
@@ -231,10 +234,10 @@ static void apply(struct wait *wait, const struct answer *answer)
 
 void blame_take_answer(struct job *job, int member, struct frame frame, const uint8_t *body)
 {
-    struct answer answer;
-    if (frame.bytes != sizeof answer)
+    struct answer answer = {0};
+    if (frame.bytes == 0 || frame.bytes > sizeof answer)
         return;
-    memcpy(&answer, body, sizeof answer);
+    memcpy(&answer, body, frame.bytes);
     list_each(struct wait, wait, &job->waits)
         if (wait->id == frame.subject && wait->edge.member == member && is_sound(job, &answer)) {
             apply(wait, &answer);

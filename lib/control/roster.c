@@ -49,8 +49,7 @@ xylem_status roster_pack_row(int rank, const struct roster_row *row, struct byte
     bool packed = true;
     for (size_t i = 0; i < row->column_count; i++) {
         struct roster_value value = row->values[i];
-        while (value.bytes && !((const uint8_t *)value.data)[value.bytes - 1])
-            value.bytes--;
+        value.bytes = length_before_final_zeros(value.data, value.bytes);
         packed = packed && add_number(out, 1) && add_value(out, value);
     }
     packed = packed && add_number(out, (size_t)rank);

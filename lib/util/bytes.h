@@ -20,4 +20,12 @@ bool bytes_append(struct bytes *bytes, const void *data, size_t count);
 void bytes_consume(struct bytes *bytes, size_t count);
 void bytes_free(struct bytes *bytes);
 
+/* What is left of a record without the zeros at its end, which a receiver can put back. */
+static inline size_t length_before_final_zeros(const void *record, size_t bytes)
+{
+    while (bytes && !((const uint8_t *)record)[bytes - 1])
+        bytes--;
+    return bytes;
+}
+
 #endif
