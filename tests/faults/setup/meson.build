@@ -19,6 +19,19 @@ foreach topic : ['start_up', 'strangers', 'hosts', 'networks', 'clusters']
   )
 endforeach
 
+# Sanitizers would multiply the 2 GB that this takes.
+if not sanitized
+  test(
+    'setup-large-job',
+    find_program('python3'),
+    args: ['-B', files('test_large_job.py'), scripted_rank, xylem_run],
+    protocol: 'tap',
+    suite: ['host', 'large'],
+    is_parallel: false,
+    timeout: 300,
+  )
+endif
+
 if 'verbs' in modules
   test(
     'setup-awkward-networks',

@@ -1,6 +1,7 @@
 /* What a shrink costs a process in a large job, in bytes and connections.
  *
- * Scenes that last for silences have fewer ranks, unless CROWD_RANKS gives a size for all. */
+ * Scenes that last for silences have fewer ranks, unless CROWD_RANKS gives a size for all. At 100,000 ranks
+ * they need many gigabytes, so choose one with --filter. */
 #include "crowd.h"
 
 #include "control/agreement_tree.h"

@@ -1,6 +1,6 @@
 /* Runs the real start-up of thousands of ranks over a simulated network, and counts what it costs.
  *
- * Each rank ends with a table of all, so one machine's memory bounds the job: 8,192 ranks take about 10 GB.
+ * Each rank ends with a table of all, so memory grows as the square of the job: 4,096 ranks take 3.4 GB.
  * START_UP_RANKS sets the largest job. */
 #include "hosts.h"
 
@@ -125,7 +125,7 @@ Test(start_up, costs_each_process_bytes_in_proportion_to_the_job_and_few_connect
 {
     const char *wanted = getenv("START_UP_RANKS");
     int size = wanted ? (int)strtol(wanted, NULL, 10) / 128 * 128 : USUAL_RANKS;
-    cr_assert(size >= 256 && size <= 16384, "START_UP_RANKS must be from 256 to 16384");
+    cr_assert(size >= 256 && size <= 8192, "START_UP_RANKS must be from 256 to 8192");
     struct cost small = simulate(size / 16), medium = simulate(size / 4), large = simulate(size);
     cr_expect_leq(medium.most_bytes, 5 * small.most_bytes);
     cr_expect_leq(large.most_bytes, 5 * medium.most_bytes);
