@@ -25,9 +25,9 @@ static inline int tree_branch_count(struct span span, int fan_out)
 
 static inline struct span tree_branch(struct span span, int count, int index)
 {
-    long ranks = span.end - span.first;
-    return (struct span){span.first + (int)(ranks * index / count),
-                         span.first + (int)(ranks * (index + 1) / count)};
+    long ranks = span.end - span.first, branches = count > 0 ? count : 1;
+    return (struct span){span.first + (int)(ranks * index / branches),
+                         span.first + (int)(ranks * (index + 1) / branches)};
 }
 
 /* The ranks that `rank` answers for. */

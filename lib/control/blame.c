@@ -63,9 +63,11 @@ static const struct wait *find_holder(const struct job *job, const struct asker 
 static void answer(struct job *job, struct asker *asker, bool even_if_unchanged)
 {
     const struct group *group = group_find(job, asker->group);
-    struct answer answer = {.kind = standing(group, asker),
-                            .is_busy = group && group->bodies > 0,
-                            .latest = group ? group->latest_call : 0};
+    struct answer answer;
+    memset(&answer, 0, sizeof answer); /* it is trimmed and hashed as bytes */
+    answer.kind = standing(group, asker);
+    answer.is_busy = group && group->bodies > 0;
+    answer.latest = group ? group->latest_call : 0;
     const struct wait *holder = find_holder(job, asker, answer.kind);
     answer.is_held_up = holder != NULL;
     if (holder)

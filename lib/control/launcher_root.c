@@ -114,7 +114,8 @@ xylem_status launcher_find_root(struct settings *settings)
 {
     if (variable_is_set("MASTER_ADDR") && variable_is_set("MASTER_PORT"))
         return root_beside_master(settings);
-    if (is_own_step(settings->size) && variable_is_set("SLURM_STEP_NODELIST"))
-        root_of_slurm_step(settings, getenv("SLURM_STEP_NODELIST"));
+    const char *nodes = getenv("SLURM_STEP_NODELIST");
+    if (nodes && *nodes && is_own_step(settings->size))
+        root_of_slurm_step(settings, nodes);
     return XYLEM_OK;
 }

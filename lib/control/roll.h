@@ -19,8 +19,10 @@ struct roll {
     int count, capacity;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name being declared */
 #define roll_each(run, roll)                                                                                 \
-    for (const struct run *run = (roll)->runs; run && run < (roll)->runs + (roll)->count; (run)++)
+    for (const struct run *run = (roll)->runs; run && run < (roll)->runs + (roll)->count; run++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* What is left of a message. */
 struct reader {

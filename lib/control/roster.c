@@ -144,13 +144,14 @@ static bool merge_column(const struct roster *parts, size_t count, size_t column
     return merged;
 }
 
-static bool add_rows(const struct roster *part, uint32_t *const indices[MAX_COLUMNS], struct bytes *out)
+static bool add_rows(const struct roster *part, uint32_t *const indices[MAX_COLUMNS], size_t columns,
+                     struct bytes *out)
 {
     size_t stride = row_bytes(part->column_count, part->own_bytes), start = out->count;
     if (!bytes_append(out, part->rows, part->row_count * stride))
         return false;
     for (uint8_t *row = out->data + start; row < out->data + out->count; row += stride)
-        for (size_t i = 0; i < part->column_count; i++)
+        for (size_t i = 0; i < columns; i++)
             memcpy(row + (1 + i) * sizeof(uint32_t), &indices[i][number_at(row, 1 + i)], sizeof(uint32_t));
     return true;
 }
@@ -158,14 +159,15 @@ static bool add_rows(const struct roster *part, uint32_t *const indices[MAX_COLU
 xylem_status roster_merge(const struct roster *parts, size_t count, struct bytes *out)
 {
     uint32_t *indices[MAX_COLUMNS] = {0}, *of_part[MAX_COLUMNS] = {0};
+    size_t columns = parts->column_count;
     bool merged = true;
-    for (size_t i = 0; merged && i < parts->column_count; i++) {
+    for (size_t i = 0; merged && i < columns; i++) {
         merged = merge_column(parts, count, i, &indices[i], out);
         of_part[i] = indices[i];
     }
     for (size_t part = 0; merged && part < count; part++) {
-        merged = add_rows(&parts[part], of_part, out);
-        for (size_t i = 0; i < parts->column_count; i++)
+        merged = add_rows(&parts[part], of_part, columns, out);
+        for (size_t i = 0; i < columns; i++)
             of_part[i] += parts[part].columns[i].count;
     }
     for (size_t i = 0; i < MAX_COLUMNS; i++)

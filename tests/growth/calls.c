@@ -190,7 +190,7 @@ static void test_often(xylem_request *request)
 static void peers_used_once(int n)
 {
     xylem_comm *comm = twin();
-    struct receive receive;
+    struct receive receive = {0};
     if (rank > 0 && rank <= n)
         send_tag(comm, 0, rank);
     for (int peer = 1; peer <= n && rank == 0; peer++) {

@@ -1,7 +1,7 @@
 """Checks that a call costs about as many instructions among 8N other things as among N.
 
-The arguments are xylem-run, the costless transport and the folder of the programs, and then parts of the names
-of the tests to run."""
+The arguments are xylem-run, the costless transport and the folder of the programs, and then parts of the
+names of the tests to run."""
 
 import os
 import re

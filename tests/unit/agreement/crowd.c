@@ -219,7 +219,8 @@ static void count_contacts(void)
             for (int other = run->first; other < run->end; other++)
                 connections += can_reach(rank, other) && !set_has(&people[other].dialled, rank);
         bill.connections = (int)larger((size_t)bill.connections, (size_t)connections);
-        bill.further_contacts = (int)larger((size_t)bill.further_contacts, (size_t)(dialled + one_way[rank]));
+        bill.further_contacts =
+            (int)larger((size_t)bill.further_contacts, (size_t)dialled + (size_t)one_way[rank]);
     }
     free(callers);
 }

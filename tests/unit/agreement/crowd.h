@@ -36,6 +36,6 @@ struct bill {
 };
 
 /* Fails the test if decisions differ, or one holds a rank that is not sound. */
-struct bill crowd_run(struct scene scene);
+struct bill crowd_run(struct scene wanted);
 
 #endif

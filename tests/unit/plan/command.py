@@ -58,7 +58,9 @@ def test_hierarchical_shares_cross_each_link_once() -> None:
         for name, steps in (("hierarchical", 8), ("hierarchical (Bruck)", 4)):
             assert (found[name]["steps"], found[name]["busiest_link_bytes"]) == (steps, 56 * KIB), name
         assert found["hierarchical (Bruck)"]["auto"]
-        assert marked(f"{collective} --ranks 64 --hosts 8 --bytes 1GiB --rate 10Gbit", "auto") == ["hierarchical"]
+        assert marked(f"{collective} --ranks 64 --hosts 8 --bytes 1GiB --rate 10Gbit", "auto") == [
+            "hierarchical"
+        ]
 
 
 def test_hierarchical_takes_a_tree_between_many_hosts() -> None:
@@ -107,7 +109,10 @@ def test_a_limit_on_descriptors_keeps_auto_to_few_peers() -> None:
     assert marked(job, "auto") == ["direct"]
     assert answer(f"{job} --descriptors unlimited")["descriptors"] is None
     found = rows(f"{job} --descriptors 1024")
-    assert [(row["peers"], row["fits"], row["auto"]) for row in found.values()] == [(10, True, True), (1023, False, False)]
+    assert [(row["peers"], row["fits"], row["auto"]) for row in found.values()] == [
+        (10, True, True),
+        (1023, False, False),
+    ]
     assert marked("-n 200 --reproducible --descriptors 1024", "auto") == ["direct (relayed)"]
     assert "ulimit -n" in plan("gatherv -n 2000 --descriptors 1024")
     assert "ulimit -n" not in plan("gatherv -n 200 --descriptors 1024")
