@@ -189,28 +189,54 @@ static xylem_status take_place_and_root(struct settings *settings, const struct 
                 launcher->name, pmix_trouble[0] ? ", since " : "", pmix_trouble);
 }
 
+/* A variable which says that this process was started beside others, or null. A size says most. */
+static const char *find_sign_of_others(void)
+{
+    for (const struct launcher *row = launchers; row < end; row++)
+        if (row->size && variable_number(row->size) > 1)
+            return row->size;
+    if (variable_number("MV2_COMM_WORLD_SIZE") > 1)
+        return "MV2_COMM_WORLD_SIZE";
+    for (const struct launcher *row = launchers; row < end; row++)
+        if (variable_number(row->rank) > 0)
+            return row->rank;
+    return variable_number("MV2_COMM_WORLD_RANK") > 0 ? "MV2_COMM_WORLD_RANK" : NULL;
+}
+
+static void warn_of_job_of_one(const char *reason, const char *if_meant, const char *otherwise)
+{
+    const char *sign = find_sign_of_others();
+    if (sign)
+        log_at(XYLEM_LOG_WARN,
+               "this process is a job of one rank, since %s, although %s is %lld; if that is meant, %s%s",
+               reason, sign, variable_number(sign), if_meant, otherwise);
+}
+
 /* Such a job has no start-up that could fail, so a wrong guess would show only in what it learns. */
 static xylem_status check_job_of_one(const struct launcher *launcher)
 {
     const struct launcher *row = launchers;
     while (row < end && !(row->size && variable_number(row->size) > 1))
         row++;
-    if (row == end)
-        return XYLEM_OK;
     struct phrase own = !launcher        ? phrase("no launcher's variables are complete")
                         : launcher->size ? phrase("%s is 1", launcher->size)
                                          : phrase("PMIx counts one process");
-    if (launcher && launcher->nesting != NESTING_INNER && launcher->nesting >= row->nesting &&
+    if (row < end && launcher && launcher->nesting != NESTING_INNER && launcher->nesting >= row->nesting &&
         is_present(row))
         return fail(XYLEM_ERR_ARGUMENT,
                     "the launchers' variables disagree: %s, but %s is %lld; unset the one that is left over, "
                     "or set XYLEM_SIZE=1 to run alone",
                     own.text, row->size, variable_number(row->size));
-    log_at(XYLEM_LOG_WARN,
-           "this process is a job of one rank, since %s, although %s is %lld; if that is meant, set "
-           "XYLEM_SIZE=1",
-           own.text, row->size, variable_number(row->size));
+    warn_of_job_of_one(own.text, "set XYLEM_SIZE=1",
+                       launcher ? "" : ", and otherwise XYLEM_RANK, XYLEM_SIZE and XYLEM_ROOT");
     return XYLEM_OK;
+}
+
+/* Whoever asks to run alone has no use for a root or a token, but xylem-run always gives both. */
+static bool is_alone_by_xylem_run(const struct settings *settings)
+{
+    return settings->size == 1 && variable_number("XYLEM_SIZE") == 1 && variable_is_set("XYLEM_ROOT") &&
+           variable_is_set("XYLEM_TOKEN");
 }
 
 static void add_hints(struct settings *settings, const struct launcher *launcher)
@@ -259,6 +285,9 @@ xylem_status launcher_consult(struct settings *settings)
     }
     if (gives_size && settings->size <= 1)
         return check_job_of_one(launcher);
+    if (is_alone_by_xylem_run(settings))
+        warn_of_job_of_one("XYLEM_SIZE is 1, with a root and a token as from `xylem-run -n 1`",
+                           "unset XYLEM_ROOT", ", and otherwise start it without xylem-run");
     /* Settings may join the processes of several launches into one job, which is then none of theirs. */
     if (innermost && !is_all_given && !settings->store.set &&
         (gives_size || gives_same_place(innermost, settings)))

@@ -104,12 +104,28 @@ def test_a_job_of_one_inside_a_larger_launch_is_never_quiet():
         f"{torchrun} {OPEN_MPI}": "OMPI_COMM_WORLD_SIZE is 3",
         f"OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1 {SRUN}": "SLURM_STEP_NUM_TASKS is 3",
         "RANK=1 WORLD_SIZE=4": "WORLD_SIZE is 4",
+        f"RANK=1 {MASTER}": "although RANK is 1",
+        f"PMI_RANK=1 {MASTER}": "PMI_RANK is 1",
+        "SLURM_PROCID=1 SLURM_NTASKS=2 SLURM_JOB_ID=5": "SLURM_PROCID is 1",
+        "MV2_COMM_WORLD_RANK=0 MV2_COMM_WORLD_SIZE=2": "MV2_COMM_WORLD_SIZE is 2",
+        "MV2_COMM_WORLD_RANK=1": "MV2_COMM_WORLD_RANK is 1",
     }
     for variables, words in cases.items():
         result, meant = alone(variables), alone(f"{variables} XYLEM_SIZE=1")
         ports_of_job(result, 1)
         ports_of_job(meant, 1)
         assert "a job of one rank" in result.stderr and words in result.stderr, result
+        assert not meant.stderr, meant
+
+
+def test_a_launcher_inside_xylem_runs_job_of_one_is_never_quiet():
+    outer = XYLEM_RUN, "-n", "1", "--", "env"
+    inner = "OMPI_COMM_WORLD_RANK=0", "OMPI_COMM_WORLD_SIZE=2", MEMBER
+    result = alone("", *outer, *inner)
+    ports_of_job(result, 1)
+    assert "xylem-run -n 1" in result.stderr and "OMPI_COMM_WORLD_SIZE is 2" in result.stderr, result
+    for meant in alone("", *outer, "-uXYLEM_ROOT", *inner), alone("", *outer, MEMBER):
+        ports_of_job(meant, 1)
         assert not meant.stderr, meant
 
 
