@@ -2,6 +2,7 @@
  */
 #include "control/joining.h"
 
+#include "control/launcher_root.h"
 #include "control/store.h"
 #include "control/tree.h"
 #include "util/clock.h"
@@ -166,7 +167,7 @@ static xylem_status find_root(struct joining *joining, bool was_listening)
     struct rendezvous *rendezvous = joining->rendezvous;
     const struct settings *settings = rendezvous->settings;
     const char *root = rendezvous_root_name(settings),
-               *remedy = settings->store.set ? "any firewall" : "XYLEM_ROOT";
+               *remedy = settings->store.set ? "any firewall" : launcher_root_variables(settings).both;
     struct addresses *addresses = &rendezvous->root_addresses;
     do {
         if (!settings->store.set)

@@ -8,6 +8,8 @@
 #include "util/numbers.h"
 #include "util/text.h"
 
+#include <string.h>
+
 /* Where a set of variables usually stands when launchers are nested. */
 enum nesting {
     NESTING_INNER,
@@ -154,6 +156,29 @@ static const struct launcher *find_numberer(const struct launcher *launcher)
     return next && next->size ? next : launcher;
 }
 
+/* If PMIx is of no use, this succeeds with the way still unknown, and `trouble` says why. */
+static xylem_status try_pmix(struct settings *settings, char trouble[ERROR_TEXT_BYTES])
+{
+    xylem_status status = consult_pmix(settings);
+    if (status != XYLEM_ERR_UNSUPPORTED)
+        return status;
+    text_copy(trouble, ERROR_TEXT_BYTES, error_latest());
+    log_at(XYLEM_LOG_INFO, "going by the launcher's variables, since %s", trouble);
+    return XYLEM_OK;
+}
+
+static xylem_status fail_without_root(const struct launcher *launcher, const char *pmix_trouble)
+{
+    bool has_address = variable_is_set("MASTER_ADDR"), has_port = variable_is_set("MASTER_PORT");
+    return fail(
+        XYLEM_ERR_ARGUMENT,
+        "the launcher (%s) does not say where rank 0 is%s%s; set XYLEM_ROOT to rank 0's host:port, or %s",
+        launcher->name, pmix_trouble[0] ? ", since " : "", pmix_trouble,
+        has_address ? "MASTER_PORT to go with MASTER_ADDR"
+        : has_port  ? "MASTER_ADDR to go with MASTER_PORT"
+                    : "MASTER_ADDR and MASTER_PORT");
+}
+
 static xylem_status take_place_and_root(struct settings *settings, const struct launcher *launcher)
 {
     struct place place;
@@ -165,11 +190,9 @@ static xylem_status take_place_and_root(struct settings *settings, const struct 
             return XYLEM_OK;
     }
     if (launcher->may_serve_pmix && variable_is_set("PMIX_RANK")) {
-        xylem_status status = consult_pmix(settings);
-        if (status != XYLEM_ERR_UNSUPPORTED)
-            return status;
-        text_copy(pmix_trouble, sizeof pmix_trouble, error_latest());
-        log_at(XYLEM_LOG_INFO, "going by the launcher's variables, since %s", pmix_trouble);
+        TRY(try_pmix(settings, pmix_trouble));
+        if (!pmix_trouble[0])
+            return XYLEM_OK;
     }
     if (settings->rank == UNSET || settings->size == UNSET) {
         const struct launcher *outer = find_from(launcher + 1);
@@ -182,11 +205,11 @@ static xylem_status take_place_and_root(struct settings *settings, const struct 
         adopt(settings, place);
     }
     TRY(knows_the_way(settings) ? XYLEM_OK : launcher_find_root(settings));
-    if (knows_the_way(settings))
-        return XYLEM_OK;
-    return fail(XYLEM_ERR_ARGUMENT,
-                "the launcher (%s) does not say where rank 0 is%s%s; set XYLEM_ROOT to rank 0's host:port",
-                launcher->name, pmix_trouble[0] ? ", since " : "", pmix_trouble);
+    /* A script may have copied the numbers of a launcher that serves PMIx. */
+    if (!knows_the_way(settings) && !launcher->may_serve_pmix &&
+        variable_number("PMIX_RANK") == settings->rank)
+        TRY(try_pmix(settings, pmix_trouble));
+    return knows_the_way(settings) ? XYLEM_OK : fail_without_root(launcher, pmix_trouble);
 }
 
 /* A variable which says that this process was started beside others, or null. A size says most. */
@@ -239,6 +262,29 @@ static bool is_alone_by_xylem_run(const struct settings *settings)
            variable_is_set("XYLEM_TOKEN");
 }
 
+static bool gives_same_place(const struct launcher *launcher, const struct settings *settings)
+{
+    return launcher->size && variable_number(launcher->size) == settings->size &&
+           variable_number(launcher->rank) == settings->rank;
+}
+
+/* A RANK that is left over gives every process one number. It may be right for this one, which may still be
+ * the one that finds another root in its way. */
+static void hint_at_hidden_rank(struct settings *settings, const struct launcher *launcher)
+{
+    if (launcher->nesting == NESTING_INNER || !gives_same_place(launcher, settings))
+        return;
+    for (const struct launcher *row = find_from(launcher + 1); row; row = find_from(row + 1)) {
+        bool differs = variable_number(row->rank) != settings->rank;
+        if (strcmp(row->rank, launcher->rank) != 0 && (differs || (settings->rank == 0 && row != slurm))) {
+            text_append(settings->launcher_hint, sizeof settings->launcher_hint,
+                        "; this rank went by %s, which may be left over, and not by %s, which is %.20s",
+                        launcher->rank, row->rank, variable(row->rank).text);
+            return;
+        }
+    }
+}
+
 static void add_hints(struct settings *settings, const struct launcher *launcher)
 {
     const struct launcher *rival = find_rival(launcher);
@@ -247,6 +293,8 @@ static void add_hints(struct settings *settings, const struct launcher *launcher
         text_append(settings->launcher_hint, sizeof settings->launcher_hint,
                     "; this rank went by %s and %s, but %s is %.20s", launcher->rank, launcher->size,
                     rival->size, variable(rival->size).text);
+    if (!rival)
+        hint_at_hidden_rank(settings, launcher);
     if (launcher == slurm && variable_is_set("SLURM_PTY_PORT"))
         text_append(settings->launcher_hint, sizeof settings->launcher_hint,
                     "; to run alone in the shell of `srun --pty`, set XYLEM_SIZE=1");
@@ -267,12 +315,6 @@ static void take_identity(struct settings *settings, const struct launcher *laun
     if (launcher != slurm && launcher->nesting != NESTING_INNER && !launcher_is_under_mpirun() &&
         variable_number(slurm->size) == settings->size)
         add_identity(settings, slurm);
-}
-
-static bool gives_same_place(const struct launcher *launcher, const struct settings *settings)
-{
-    return launcher->size && variable_number(launcher->size) == settings->size &&
-           variable_number(launcher->rank) == settings->rank;
 }
 
 xylem_status launcher_consult(struct settings *settings)

@@ -110,9 +110,22 @@ static bool is_own_step(int size)
            variable_number("SLURM_STEP_NUM_TASKS") == size;
 }
 
+static bool has_master(void)
+{
+    return variable_is_set("MASTER_ADDR") && variable_is_set("MASTER_PORT");
+}
+
+/* Only a root that a launcher gave has spare ports. */
+struct root_variables launcher_root_variables(const struct settings *settings)
+{
+    if (settings->spare_root_ports[0] && has_master())
+        return (struct root_variables){"MASTER_ADDR", "MASTER_PORT", "MASTER_ADDR and MASTER_PORT"};
+    return (struct root_variables){"XYLEM_ROOT", "XYLEM_ROOT", "XYLEM_ROOT"};
+}
+
 xylem_status launcher_find_root(struct settings *settings)
 {
-    if (variable_is_set("MASTER_ADDR") && variable_is_set("MASTER_PORT"))
+    if (has_master())
         return root_beside_master(settings);
     const char *nodes = getenv("SLURM_STEP_NODELIST");
     if (nodes && *nodes && is_own_step(settings->size))

@@ -8,6 +8,13 @@
  */
 xylem_status launcher_find_root(struct settings *settings);
 
+/* The variables that gave the root, for errors to name. */
+struct root_variables {
+    const char *host, *port, *both;
+};
+
+struct root_variables launcher_root_variables(const struct settings *settings);
+
 /* If so, the tasks of any Slurm step are mpirun's daemons or its caller, and not the ranks. */
 bool launcher_is_under_mpirun(void);
 

@@ -2,6 +2,7 @@
 #include "control/root_listener.h"
 
 #include "control/joining.h"
+#include "control/launcher_root.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/numbers.h"
@@ -68,7 +69,8 @@ static xylem_status await_own_name(struct rendezvous *rendezvous, struct address
     for (double started = clock_awake();
          !(own->count = rendezvous_resolve_root(rendezvous, own->items, LENGTH_OF(own->items)));) {
         if (clock_awake() >= rendezvous->deadline)
-            return fail(XYLEM_ERR_ARGUMENT, "start-up: %s; check XYLEM_ROOT", error_latest());
+            return fail(XYLEM_ERR_ARGUMENT, "start-up: %s; check %s", error_latest(),
+                        launcher_root_variables(rendezvous->settings).host);
         if (rendezvous_claim_warning(rendezvous))
             log_at(XYLEM_LOG_WARN, "start-up: rank %d waits for its own name: %s%s",
                    rendezvous->settings->rank, error_latest(), rendezvous->settings->launcher_hint);
@@ -88,7 +90,9 @@ xylem_status root_listen(struct rendezvous *rendezvous, int *listener, char reme
     bool spares_first = settings->prefers_spare_ports;
     int error =
         is_disguised ? 0 : listen_on_a_root_port(rendezvous, listener, spares_first, own.items, own.count);
-    text_copy(remedy, REMEDY_BYTES, "check that every rank runs, with the same XYLEM_ROOT");
+    struct root_variables variables = launcher_root_variables(settings);
+    text_copy(remedy, REMEDY_BYTES,
+              phrase("check that every rank runs, with the same %s", variables.both).text);
     /* A service's or a NAT's address leads here without being this host's, and may forward just the one port.
      */
     if (error == EADDRNOTAVAIL)
@@ -115,5 +119,7 @@ xylem_status root_listen(struct rendezvous *rendezvous, int *listener, char reme
     error_set_errno("start-up: %s cannot listen at %s:%u", rendezvous_root_name(settings), root->host,
                     root->port);
     return fail(XYLEM_ERR_RESOURCE, "%s%s", error_latest(),
-                error == EADDRINUSE || error == EACCES ? "; choose another port in XYLEM_ROOT" : "");
+                error == EADDRINUSE || error == EACCES
+                    ? phrase("; choose another port in %s", variables.port).text
+                    : "");
 }

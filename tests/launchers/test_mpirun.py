@@ -119,6 +119,11 @@ def test_a_server_out_of_reach_is_named_and_a_root_makes_up_for_it():
     ports_of_job(mpirun([2], "env", "XYLEM_ROOT=127.0.0.1:29400", "sh", "-c", script, MEMBER), 2)
 
 
+def test_a_scripts_copy_of_mpiruns_numbers_still_meets_through_pmix():
+    script = 'RANK=$OMPI_COMM_WORLD_RANK WORLD_SIZE=2 LOCAL_RANK=0 exec "$0" 2'
+    ports_of_job(mpirun([1, 1], "sh", "-c", script, MEMBER), 2)
+
+
 def test_xylem_run_inside_mpirun_makes_a_job_of_its_own():
     ports_of_job(mpirun([1], XYLEM_RUN, "-n", "3", "--", MEMBER), 3)
 

@@ -134,6 +134,28 @@ def test_a_failed_start_names_the_variables_that_disagree():
     assert_fails(result, "went by RANK and WORLD_SIZE, but OMPI_COMM_WORLD_SIZE is 8")
 
 
+def test_a_rank_that_is_left_over_is_named_whichever_process_fails():
+    for rank in 0, 1:
+        variables = f"{TORCHRUN} RANK=0 {OPEN_MPI} OMPI_COMM_WORLD_RANK={rank} XYLEM_TIMEOUT=50ms"
+        assert_fails(alone(variables), "went by RANK", f"OMPI_COMM_WORLD_RANK, which is {rank}")
+    result = three(f"{TORCHRUN} RANK=0 {OPEN_MPI} XYLEM_TIMEOUT=2")
+    assert_fails(result, "another root is waiting", "only one process is rank 0; this rank went by RANK")
+
+
+def test_errors_name_the_variable_that_gave_the_root():
+    for rank, address in (0, "name.invalid"), (1, "name.invalid"), (0, "127.0.0.1"), (1, "127.0.0.1"):
+        variables = f"{TORCHRUN} RANK={rank} MASTER_ADDR={address} XYLEM_TIMEOUT=50ms"
+        from_master, from_setting = alone(variables), alone(f"{variables} XYLEM_ROOT={address}:29400")
+        assert_fails(from_master, "MASTER_ADDR")
+        assert_fails(from_setting, "XYLEM_ROOT")
+        assert "XYLEM_ROOT" not in from_master.stderr and "MASTER_" not in from_setting.stderr
+
+
+def test_the_missing_half_of_the_master_is_named():
+    assert_fails(alone(f"{TORCHRUN} MASTER_PORT="), "MASTER_PORT to go with MASTER_ADDR")
+    assert_fails(alone(f"{TORCHRUN} MASTER_ADDR="), "MASTER_ADDR to go with MASTER_PORT")
+
+
 def test_slurms_pitfalls_are_named():
     step = f"{SRUN} SLURM_STEP_NODELIST=name.invalid XYLEM_TIMEOUT=50ms"
     assert_fails(alone(step), "name.invalid", "if Slurm's names for nodes are not host names")
