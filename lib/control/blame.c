@@ -26,6 +26,47 @@ struct answer {
     struct blame blame;
 };
 
+void blame_init(struct job *job)
+{
+    list_init(&job->waits);
+    list_init(&job->blocked_waits);
+    list_init(&job->polled_waits);
+    keyed_init(&job->waits_by_id);
+    keyed_init(&job->waits_by_queue);
+    keyed_init(&job->askers);
+    keyed_init(&job->askers_by_queue);
+}
+
+static uint64_t queue_key(uint64_t group, enum subject subject)
+{
+    return hash_number(hash_number(HASH_START, group), subject);
+}
+
+static struct queued *queue_first(struct keyed_list *queues, uint64_t key)
+{
+    return keyed_item(keyed_find(queues, key), struct queued, entry);
+}
+
+static struct queued *queue_next(const struct queued *first, const struct queued *place)
+{
+    return place->ring.next == &first->ring ? NULL : container_of(place->ring.next, struct queued, ring);
+}
+
+static void queue_join(struct keyed_list *queues, struct queued *place, uint64_t key)
+{
+    struct queued *first = queue_first(queues, key);
+    list_init(&place->ring);
+    if (first)
+        list_append(&first->ring, &place->ring);
+    keyed_append(queues, &place->entry, key);
+}
+
+static void queue_leave(struct keyed_list *queues, struct queued *place)
+{
+    list_remove(&place->ring);
+    keyed_remove(queues, &place->entry);
+}
+
 static enum blame_kind standing(const struct group *group, const struct asker *asker)
 {
     if (!group)
@@ -37,27 +78,24 @@ static enum blame_kind standing(const struct group *group, const struct asker *a
     return made ? BLAME_BLOCKED : BLAME_LATE;
 }
 
-/* How well a wait explains why this process has not given the asker what it needs. 0 is not at all. */
-static int merit(const struct wait *wait, const struct asker *asker, enum blame_kind kind)
+static const struct wait *process_holder(const struct job *job)
 {
-    bool same_queue = wait->group->id == asker->group && wait->edge.subject == asker->subject &&
-                      asker->subject != SUBJECT_P2P && wait->edge.sequence <= asker->sequence;
-    /* A call that has been made goes on whatever the caller does, so only its own group can hold it up. */
-    if (kind == BLAME_BLOCKED)
-        return same_queue;
-    return wait->hold == HOLD_BLOCKED ? 3 : same_queue ? 2 : wait->hold == HOLD_POLLED;
+    const struct list *waits = list_empty(&job->blocked_waits) ? &job->polled_waits : &job->blocked_waits;
+    return list_empty(waits) ? NULL : container_of(waits->next, struct wait, by_hold);
 }
 
-static const struct wait *find_holder(const struct job *job, const struct asker *asker, enum blame_kind kind)
+/* The wait that best explains why this process has not given the asker what it needs, or null. */
+static const struct wait *find_holder(struct job *job, const struct asker *asker, enum blame_kind kind)
 {
-    const struct wait *holder = NULL;
-    int best = 0;
-    list_each(struct wait, wait, &job->waits)
-        if (merit(wait, asker, kind) > best) {
-            best = merit(wait, asker, kind);
-            holder = wait;
-        }
-    return holder;
+    /* A call that has been made goes on whatever the caller does, so only its own group can hold it up. */
+    const struct wait *elsewhere = kind == BLAME_BLOCKED ? NULL : process_holder(job);
+    if (asker->subject == SUBJECT_P2P || (elsewhere && elsewhere->hold == HOLD_BLOCKED))
+        return elsewhere;
+    struct queued *first = queue_first(&job->waits_by_queue, queue_key(asker->group, asker->subject));
+    for (struct queued *place = first; place; place = queue_next(first, place))
+        if (container_of(place, struct wait, queued)->edge.sequence <= asker->sequence)
+            return container_of(place, struct wait, queued);
+    return elsewhere;
 }
 
 static void answer(struct job *job, struct asker *asker, bool even_if_unchanged)
@@ -82,43 +120,78 @@ static void answer(struct job *job, struct asker *asker, bool even_if_unchanged)
     asker->digest = digest;
 }
 
-/* The plain clock ages them, since nobody may have read the other in the meantime. */
-static bool forget_if_old(struct asker *asker)
+static void unlist_asker(struct job *job, struct asker *asker)
 {
-    if (clock_now() <= asker->asked_at + asker_seconds)
-        return false;
-    list_remove(&asker->node);
+    keyed_remove(&job->askers, &asker->entry);
+    queue_leave(&job->askers_by_queue, &asker->queued);
+}
+
+static void forget(struct job *job, struct asker *asker)
+{
+    unlist_asker(job, asker);
     free(asker);
-    return true;
 }
 
-static void tell_askers(struct job *job)
+/* The plain clock ages them, since nobody may have read the other in the meantime. */
+static bool is_old(const struct asker *asker, double now)
 {
-    list_each_safe(struct asker, asker, &job->askers)
-        if (!forget_if_old(asker))
-            answer(job, asker, false);
+    return now > asker->asked_at + asker_seconds;
 }
 
-static struct asker *find_asker(const struct job *job, const struct asker *like)
+static void forget_old_askers(struct job *job, double now)
 {
-    list_each(struct asker, asker, &job->askers)
-        if (asker->member == like->member && asker->group == like->group && asker->subject == like->subject)
-            return asker;
-    return NULL;
+    list_each_safe(struct keyed, entry, &job->askers.entries) {
+        struct asker *asker = container_of(entry, struct asker, entry);
+        if (!is_old(asker, now))
+            return;
+        forget(job, asker);
+    }
+}
+
+void blame_clear(struct job *job)
+{
+    forget_old_askers(job, INFINITY);
+}
+
+static void tell(struct job *job, struct asker *asker, double now)
+{
+    if (is_old(asker, now))
+        forget(job, asker);
+    else
+        answer(job, asker, false);
+}
+
+/* Tells those whose answer the wait may have changed. */
+static void tell_askers(struct job *job, const struct wait *wait)
+{
+    const struct wait *holder = process_holder(job);
+    uint64_t told_before = job->told_holder;
+    job->told_holder = holder ? holder->id : 0;
+    double now = clock_now();
+    if (wait == holder || job->told_holder != told_before) {
+        list_each_safe(struct keyed, entry, &job->askers.entries)
+            tell(job, container_of(entry, struct asker, entry), now);
+        return;
+    }
+    forget_old_askers(job, now);
+    struct queued *first = queue_first(&job->askers_by_queue, wait->queued.entry.key);
+    for (struct queued *place = first; place; place = queue_next(first, place))
+        answer(job, container_of(place, struct asker, queued), false);
 }
 
 /* Out of memory, the asker hears of changes only when it asks again. */
 static void remember(struct job *job, struct asker asker)
 {
-    struct asker *kept = find_asker(job, &asker);
+    uint64_t queue = queue_key(asker.group, asker.subject), key = hash_number(queue, (uint64_t)asker.member);
+    struct asker *kept = keyed_item(keyed_find(&job->askers, key), struct asker, entry);
     if (kept)
-        list_remove(&kept->node);
+        unlist_asker(job, kept);
     else if (!(kept = malloc(sizeof *kept)))
         return;
     *kept = asker;
-    list_append(&job->askers, &kept->node);
-    list_each_safe(struct asker, other, &job->askers)
-        forget_if_old(other);
+    keyed_append(&job->askers, &kept->entry, key);
+    queue_join(&job->askers_by_queue, &kept->queued, queue);
+    forget_old_askers(job, asker.asked_at);
 }
 
 void blame_take_question(struct job *job, const struct mail *mail)
@@ -240,19 +313,35 @@ void blame_take_answer(struct job *job, int member, struct frame frame, const ui
     if (frame.bytes == 0 || frame.bytes > sizeof answer)
         return;
     memcpy(&answer, body, frame.bytes);
-    list_each(struct wait, wait, &job->waits)
-        if (wait->id == frame.subject && wait->edge.member == member && is_sound(job, &answer)) {
-            apply(wait, &answer);
-            tell_askers(job);
-            return;
-        }
+    struct wait *wait = keyed_item(keyed_find(&job->waits_by_id, frame.subject), struct wait, by_id);
+    if (wait && wait->edge.member == member && is_sound(job, &answer)) {
+        apply(wait, &answer);
+        tell_askers(job, wait);
+    }
+}
+
+static void unlist_wait(struct job *job, struct wait *wait)
+{
+    list_remove(&wait->node);
+    list_remove(&wait->by_hold);
+    keyed_remove(&job->waits_by_id, &wait->by_id);
+    queue_leave(&job->waits_by_queue, &wait->queued);
+}
+
+static void set_hold(struct job *job, struct wait *wait, enum hold hold)
+{
+    wait->hold = hold;
+    list_remove(&wait->by_hold);
+    list_init(&wait->by_hold);
+    if (hold >= HOLD_POLLED)
+        list_append(hold == HOLD_BLOCKED ? &job->blocked_waits : &job->polled_waits, &wait->by_hold);
 }
 
 static void open_wait(struct wait *wait, struct group *group, const struct stall *stall)
 {
     struct job *job = group->job;
     if (wait->group)
-        list_remove(&wait->node);
+        unlist_wait(job, wait);
     *wait = (struct wait){
         .group = group,
         /* Ids in no order keep the election to a few messages for each wait. */
@@ -270,6 +359,9 @@ static void open_wait(struct wait *wait, struct group *group, const struct stall
     memcpy(wait->edge.group, group->name, sizeof wait->edge.group);
     text_copy(wait->edge.call, sizeof wait->edge.call, stall->call);
     list_append(&job->waits, &wait->node);
+    list_init(&wait->by_hold);
+    keyed_append(&job->waits_by_id, &wait->by_id, wait->id);
+    queue_join(&job->waits_by_queue, &wait->queued, queue_key(group->id, stall->subject));
 }
 
 /* No second question piles up behind one that is unanswered. */
@@ -301,7 +393,8 @@ struct wait_news wait_review(struct wait *wait, struct group *group, const struc
     if (news.is_new)
         open_wait(wait, group, stall);
     bool changed = news.is_new || wait->hold != stall->hold;
-    wait->hold = stall->hold;
+    if (changed)
+        set_hold(job, wait, stall->hold);
     wait->edge.link_is_suspect = stall->link_is_suspect;
     news.asked = ask_if_due(wait, period, now);
     if (wait->edge.kind != BLAME_SILENT &&
@@ -314,7 +407,7 @@ struct wait_news wait_review(struct wait *wait, struct group *group, const struc
     news.peer_is_busy = wait->peer_is_busy;
     wait->peer_is_busy = false;
     if (changed)
-        tell_askers(job);
+        tell_askers(job, wait);
     pthread_mutex_unlock(&job->lock);
     return news;
 }
@@ -325,7 +418,7 @@ void wait_close(struct wait *wait)
         return;
     struct job *job = wait->group->job;
     pthread_mutex_lock(&job->lock);
-    list_remove(&wait->node);
+    unlist_wait(job, wait);
     wait->group = NULL;
     pthread_mutex_unlock(&job->lock);
 }
@@ -343,12 +436,19 @@ bool wait_blames_own_link(const struct wait *wait)
     return own;
 }
 
+static bool has_wait_outside(const struct list *waits, const struct group *group)
+{
+    for (struct list *node = waits->next; node != waits; node = node->next)
+        if (container_of(node, struct wait, by_hold)->group != group)
+            return true;
+    return false;
+}
+
 bool group_is_held_up_elsewhere(struct group *group)
 {
-    bool is_held_up = false;
     pthread_mutex_lock(&group->job->lock);
-    list_each(struct wait, wait, &group->job->waits)
-        is_held_up |= wait->group != group && wait->hold >= HOLD_POLLED;
+    bool is_held_up = has_wait_outside(&group->job->blocked_waits, group) ||
+                      has_wait_outside(&group->job->polled_waits, group);
     pthread_mutex_unlock(&group->job->lock);
     return is_held_up;
 }

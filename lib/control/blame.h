@@ -3,7 +3,9 @@
  * A call that stands still is a wait, and asks the member that it waits for. That member's control thread
  * answers for the whole process: it says how it stands to the call, and passes on the blame of the wait that
  * holds it up in turn. An answer that changes is sent again at once, so news crosses a long chain at the
- * network's speed.
+ * network's speed. A wait can explain the askers of its own queue, which is one subject in one group. Only
+ * the process's holder, the first blocked wait or else the first polled one, can explain any others. So news
+ * of any other wait costs the same however many there are.
  *
  * A chain with no known end carries the lowest id of its waits. A wait that gets its own id back is on a
  * circle, as in Chang and Roberts' election. A healthy job sends none of this. */
@@ -76,9 +78,18 @@ struct blamed {
     double seconds;
 };
 
+/* A place among the waits, or the askers, of one queue. */
+struct queued {
+    struct keyed entry;
+    struct list ring; /* of them all, oldest first */
+};
+
 /* Its engine owns it, and the job's lock guards it. It starts zeroed. */
 struct wait {
     struct list node;
+    struct list by_hold; /* among the blocked or the polled waits, or else alone */
+    struct keyed by_id;
+    struct queued queued;
     struct group *group; /* null unless it is open; only the engine changes this */
     uint64_t id;
     double since, asked_at, unanswered_since;
@@ -128,13 +139,17 @@ bool group_is_held_up_elsewhere(struct group *group);
 
 /* A member that has asked about a wait of its own lately. The job's lock guards it. */
 struct asker {
-    struct list node;
+    struct keyed entry; /* in the order of their latest questions */
+    struct queued queued;
     int member;
     uint64_t group, wait, sequence;
     enum subject subject;
     double asked_at;
     uint64_t digest; /* of the latest answer */
 };
+
+void blame_init(struct job *job);
+void blame_clear(struct job *job);
 
 /* These need the job's lock. The question's sender is a member. */
 void blame_take_question(struct job *job, const struct mail *mail);

@@ -1,6 +1,7 @@
 /* Starts and ends a job. */
 #include "control/job.h"
 
+#include "control/blame.h"
 #include "control/census.h"
 #include "control/launcher.h"
 #include "control/post.h"
@@ -142,8 +143,7 @@ void job_init(struct job *job)
     list_init(&job->groups);
     keyed_init(&job->groups_by_id);
     keyed_init(&job->early_mail);
-    list_init(&job->waits);
-    list_init(&job->askers);
+    blame_init(job);
     list_init(&job->causes);
     list_init(&job->suspects);
 }

@@ -69,8 +69,9 @@ struct job {
     uint64_t closed_count;
     uint8_t *partings; /* by member */
 
-    struct list waits, askers; /* see blame.h */
-    uint64_t waits_opened;
+    struct list waits, blocked_waits, polled_waits; /* see blame.h */
+    struct keyed_list waits_by_id, waits_by_queue, askers, askers_by_queue;
+    uint64_t waits_opened, told_holder; /* the id of the process's holder, as the askers last heard */
     struct list causes, suspects;
     struct census *census;
 };

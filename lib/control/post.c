@@ -341,8 +341,7 @@ void post_clear(struct job *job)
     list_each_safe(struct keyed, entry, &job->early_mail.entries)
         free(container_of(entry, struct mail, early));
     keyed_clear(&job->early_mail);
-    list_each_safe(struct asker, asker, &job->askers)
-        free(asker);
+    blame_clear(job);
     for (size_t i = 0; i < REMEMBERED_GROUPS; i++)
         free(job->closed[i].failure);
     causes_clear(job);

@@ -218,17 +218,17 @@ static void peers_used_once(int n)
 
 int main(int argc, char **argv)
 {
-    static const struct subject subjects[] = {{"posted-receives", posted_receives},
-                                              {"tested-receives", tested_receives},
-                                              {"receives-from-any", receives_from_any},
-                                              {"receives-from-self", receives_from_self},
-                                              {"unexpected-messages", unexpected_messages},
-                                              {"unexpected-for-any", unexpected_for_any},
-                                              {"sends-to-self", sends_to_self},
-                                              {"posted-sends", posted_sends},
-                                              {"idle-groups", idle_groups},
-                                              {"peers-used-once", peers_used_once},
-                                              {0}};
+    static const struct test_subject subjects[] = {{"posted-receives", posted_receives},
+                                                   {"tested-receives", tested_receives},
+                                                   {"receives-from-any", receives_from_any},
+                                                   {"receives-from-self", receives_from_self},
+                                                   {"unexpected-messages", unexpected_messages},
+                                                   {"unexpected-for-any", unexpected_for_any},
+                                                   {"sends-to-self", sends_to_self},
+                                                   {"posted-sends", posted_sends},
+                                                   {"idle-groups", idle_groups},
+                                                   {"peers-used-once", peers_used_once},
+                                                   {0}};
     require_ok(xylem_comm_create(NULL, &world));
     rank = xylem_comm_rank(world);
     run_subject(subjects, argc, argv);

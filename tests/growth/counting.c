@@ -22,7 +22,7 @@ __attribute__((noinline)) void end_count(int items)
         printf("%d\n", items);
 }
 
-void run_subject(const struct subject *subjects, int argc, char **argv)
+void run_subject(const struct test_subject *subjects, int argc, char **argv)
 {
     require(argc > 2);
     while (subjects->name && strcmp(subjects->name, argv[1]) != 0)

@@ -14,13 +14,13 @@ void begin_count(void);
 void end_count(int items);
 
 /* A subject counts once, with n things in existence. */
-struct subject {
+struct test_subject {
     const char *name;
     void (*run)(int n);
 };
 
 /* The command line is NAME N..., and the list ends with a null name. */
-void run_subject(const struct subject *subjects, int argc, char **argv);
+void run_subject(const struct test_subject *subjects, int argc, char **argv);
 
 void *zeroed(int count, size_t bytes);
 

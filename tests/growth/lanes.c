@@ -93,7 +93,7 @@ static void allreduce(int n)
 
 int main(int argc, char **argv)
 {
-    static const struct subject subjects[] = {
+    static const struct test_subject subjects[] = {
         {"alltoall", alltoall}, {"allgather", allgather}, {"allreduce", allreduce}, {0}};
     run_subject(subjects, argc, argv);
     return EXIT_SUCCESS;

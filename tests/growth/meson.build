@@ -20,6 +20,13 @@ growth_programs = [
   executable('calls', 'calls.c', 'counting.c', dependencies: xylem_dep),
   executable('stopped_peer', 'stopped_peer.c', 'counting.c', dependencies: xylem_dep, export_dynamic: true),
   executable('tables', 'tables.c', 'counting.c', '../../lib/adapters/nccl/registration.c', dependencies: internal_dep),
+  executable(
+    'waits',
+    'waits.c',
+    'counting.c',
+    dependencies: internal_dep,
+    link_args: ['-Wl,--wrap=mesh_send', '-Wl,--wrap=mesh_unanswered_since', '-Wl,--wrap=clock_gettime'],
+  ),
   executable('lanes', 'lanes.c', 'counting.c', dependencies: internal_dep),
 ]
 

@@ -139,13 +139,13 @@ static void group_in_a_large_job(int n)
 
 int main(int argc, char **argv)
 {
-    static const struct subject subjects[] = {{"allocations", allocations},
-                                              {"frees", frees},
-                                              {"registrations", registrations},
-                                              {"nccl-registrations", nccl_registrations},
-                                              {"mail-for-groups", mail_for_groups},
-                                              {"group-in-a-large-job", group_in_a_large_job},
-                                              {0}};
+    static const struct test_subject subjects[] = {{"allocations", allocations},
+                                                   {"frees", frees},
+                                                   {"registrations", registrations},
+                                                   {"nccl-registrations", nccl_registrations},
+                                                   {"mail-for-groups", mail_for_groups},
+                                                   {"group-in-a-large-job", group_in_a_large_job},
+                                                   {0}};
     run_subject(subjects, argc, argv);
     return EXIT_SUCCESS;
 }

@@ -121,6 +121,14 @@ def test_groups_that_get_mail() -> None:
     check("tables", "mail-for-groups", 500)
 
 
+def test_waits_for_receives_that_are_watched() -> None:
+    check("waits", "watched-receives", 100)
+
+
+def test_waits_for_collectives_that_are_polled() -> None:
+    check("waits", "polled-collectives", 100)
+
+
 def test_members_outside_a_group() -> None:
     check("tables", "group-in-a-large-job", 10000)
 
