@@ -61,6 +61,9 @@ static void take_hello(struct caller *caller, struct frame frame, const uint8_t 
         close_caller(caller);
         return;
     }
+    union address source;
+    if (contact->caller && getpeername(caller->tcp.socket, &source.any, &(socklen_t){sizeof source}) == 0)
+        contact_follow(contact, &source);
     if (contact->caller)
         close_caller(contact->caller);
     caller->mesh->strangers--;

@@ -89,7 +89,8 @@ static void dial_later(struct contact *contact, int error)
     if (contact->address == 0)
         contact->refused_since = error == ECONNREFUSED ? fmin(contact->refused_since, now) : INFINITY;
     contact->failing_since = fmin(contact->failing_since, now);
-    contact->failures += !contact->confirmed;
+    /* A reset says nothing against the address, and silence does. */
+    contact->failures += !contact->confirmed || error == ETIMEDOUT || error == EHOSTUNREACH;
     contact->redial_at =
         now + fmin(shortest_pause_seconds + pause_share * (now - contact->failing_since),
                    contact->unacked.count ? longest_urgent_pause_seconds : longest_pause_seconds);
@@ -104,6 +105,23 @@ void contact_hurry(struct contact *contact)
         return;
     hang_up(contact);
     contact->failures += contact->failures % 2; /* so that it goes to the good address */
+    contact->redial_at = -INFINITY;
+    bell_ring(contact->mesh->bell);
+}
+
+void contact_follow(struct contact *contact, const union address *source)
+{
+    const struct mesh_owner *owner = &contact->mesh->owner;
+    union address address;
+    unsigned index = 0;
+    while (owner->address(owner->context, contact->member, index, &address) &&
+           !addresses_share_host(&address, source))
+        index++;
+    if (contact->given_up || index == contact->address || !addresses_share_host(&address, source))
+        return;
+    hang_up(contact);
+    contact->good_address = index;
+    contact->failures = 0;
     contact->redial_at = -INFINITY;
     bell_ring(contact->mesh->bell);
 }

@@ -87,6 +87,10 @@ void contact_give_up(struct contact *contact);
 /* If dials have been failing, makes the next one now. */
 void contact_hurry(struct contact *contact);
 
+/* The member has given up a connection that went silent, and calls from this address now. So the way back is
+ * probably dead too, and this spares the wait to find that out. */
+void contact_follow(struct contact *contact, const union address *source);
+
 /* Dials or acknowledges, if either is due. Returns when to call it again. */
 double contact_attend(struct contact *contact, double now);
 
