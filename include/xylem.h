@@ -157,6 +157,10 @@ typedef struct {
     const char *algorithm;  /* of the latest operation */
     const char *transports; /* those that reach this rank's peers, as "shm,verbs"; "none" for a lone rank */
     double waiting_seconds; /* in blocking calls and waits while nothing moved, but for pauses of a few us */
+    uint64_t links_down;    /* that have worked, and do not now */
+    uint64_t link_failures; /* how often a link has gone down... */
+    uint64_t link_returns;  /* ...and come back */
+    uint64_t writes_resent; /* because a link had lost them */
 } xylem_stats;
 
 /* The strings last as long as the communicator. */

@@ -59,7 +59,17 @@ typedef struct {
     int pkey;
     uint16_t first_port, last_port; /* the only TCP and UDP ports to listen on; both 0 for any */
     uint32_t index;                 /* which of the host's usable devices, best first; below their `count` */
+    /* Unless it is "", open the device that had this name, whatever its index is by now. */
+    const char *name;
 } xylem_device_request;
+
+/* What a device lets the library do. */
+typedef enum {
+    XYLEM_DEVICE_CLOSES_LINKS = 1, /* close_link works, so a link that fails can be replaced */
+    /* The peer is notified of every write that was WRITTEN, even if the link then fails or closes. Without
+     * this, the library keeps the data until the peer has acknowledged it. */
+    XYLEM_DEVICE_WRITTEN_IS_DELIVERED = 2
+} xylem_device_ability;
 
 /* The library zeroes this and sets its size; open_device fills in the rest. */
 typedef struct {
@@ -77,6 +87,8 @@ typedef struct {
     uint32_t count;   /* of usable devices on this host, this one included; 0 stands for 1 */
     uint64_t network; /* equal for devices on one subnet, which are paired first; 0 if unknown */
     char sysfs_path[XYLEM_DEVICE_PATH_BYTES]; /* of its PCI function, which tells its NUMA node; or "" */
+    uint64_t abilities;                       /* of xylem_device_ability */
+    double retransmit_seconds; /* for which one lost packet may hold a write up; 0 if that is brief */
 } xylem_device_info;
 
 /* How a peer names registered memory. */
@@ -87,10 +99,12 @@ typedef struct {
 
 typedef struct {
     size_t size;
-    void *context; /* comes back in this link's CONNECTED and FAILED events */
+    void *context; /* comes back in this link's CONNECTED, FAILED and CLOSED events */
     /* The peer never has more writes on their way than this, counted until poll reports them. */
     uint32_t depth;
     bool active; /* true on exactly one of the link's two ends */
+    /* How many links this one replaces. The library has then told the user, so a setback needs no warning. */
+    uint64_t epoch;
 } xylem_link_request;
 
 /* The library zeroes this and sets its size; open_link fills in the rest. */
@@ -116,7 +130,8 @@ typedef enum {
     XYLEM_EVENT_WRITTEN,   /* the source of the write with this context is free again */
     XYLEM_EVENT_NOTIFIED,  /* a peer's write has landed, which proves nothing of others; it has no context */
     XYLEM_EVENT_CONNECTED, /* this end of the link can receive, and can send once the other end can receive */
-    XYLEM_EVENT_FAILED     /* the link is dead, or with a null context the endpoint; see `poll` */
+    XYLEM_EVENT_FAILED,    /* the link is dead, or with a null context the endpoint; see `poll` */
+    XYLEM_EVENT_CLOSED     /* see `close_link` */
 } xylem_event_kind;
 
 typedef struct {
@@ -151,7 +166,7 @@ typedef struct {
 
     /* Makes progress and returns the number of events. A FAILED event is the last of its batch, follows a
      * call of `fail` with its cause, comes once for a link, and follows every notification that the link
-     * brought. It need not end the link's use of memory: only close_endpoint does. */
+     * brought. It need not end the link's use of memory: only closing does. */
     size_t (*poll)(xylem_endpoint *endpoint, xylem_event *events, size_t capacity);
     /* False if poll has work now. Otherwise *descriptor turns readable when it has; -1 asks for polling. */
     bool (*arm)(xylem_endpoint *endpoint, int *descriptor);
@@ -170,6 +185,11 @@ typedef struct {
     xylem_status (*share)(xylem_link *link, uint64_t id, int memfd);
     xylem_status (*map)(xylem_link *link, uint64_t id, const void **memory, size_t *bytes);
     void (*wake)(xylem_link *link);
+
+    /* For a device that CLOSES_LINKS. Closes a link in any state, without waiting for the peer. Poll soon
+     * reports CLOSED, after every other event and notification of the link. From then on nothing reads or
+     * writes memory on the link's behalf, and the link is gone. */
+    void (*close_link)(xylem_link *link);
 } xylem_transport;
 
 extern const xylem_transport xylem_transport_module __attribute__((visibility("default")));

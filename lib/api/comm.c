@@ -190,7 +190,11 @@ xylem_status xylem_comm_stats(xylem_comm *comm, xylem_stats *stats)
                        .links = counts->links,
                        .algorithm = engine->latest_algorithm,
                        .transports = comm->transports,
-                       .waiting_seconds = engine->waiting.seconds};
+                       .waiting_seconds = engine->waiting.seconds,
+                       .links_down = counts->links_down,
+                       .link_failures = counts->link_failures,
+                       .link_returns = counts->link_returns,
+                       .writes_resent = counts->writes_resent};
     engine_unlock(engine);
     memcpy(stats, &all, all.size);
     return XYLEM_OK;

@@ -1,11 +1,14 @@
-/* The top of the channel: creates and destroys it, and polls, arms and passes notes to all its peers. */
+/* The top of the channel: creates and destroys it, and polls and arms all its peers. */
 #include "channel/channel.h"
 
+#include "channel/breakdown.h"
 #include "channel/connect.h"
+#include "channel/flush.h"
 #include "channel/inbox.h"
 #include "channel/link.h"
 #include "channel/outbox.h"
 #include "channel/pairing.h"
+#include "util/clock.h"
 
 #include <stdlib.h>
 
@@ -54,8 +57,9 @@ void channel_destroy(struct channel *channel)
     keyed_clear(&channel->next_p2p);
     pool_destroy(&channel->pool);
     for (size_t i = 0; i < channel->open_endpoint_count; i++)
-        device_release(channel->open_endpoints[i]->device);
-    channel->stats->peers = channel->stats->links = channel->stats->buffer_bytes = 0;
+        device_detach(channel->open_endpoints[i]->device, false);
+    channel->stats->peers = channel->stats->links = channel->stats->links_down = 0;
+    channel->stats->buffer_bytes = 0;
     free(channel->grants);
     free(channel->peer_at);
     free(channel);
@@ -78,6 +82,9 @@ static void take_event(struct channel *channel, struct endpoint *endpoint, const
             link_failed(channel, event->context);
         else
             endpoint_failed(channel, endpoint);
+        break;
+    case XYLEM_EVENT_CLOSED:
+        link_closed(channel, event->context);
         break;
     }
 }
@@ -105,11 +112,12 @@ static bool poll_endpoints(struct channel *channel)
 
 /* A link also breaks when its peer leaves in good order, so first take what has landed on any of its links.
  */
-static void close_severed_peers(struct channel *channel)
+static void clear_wreckage(struct channel *channel)
 {
     for (unsigned i = 0; i < MAX_SLOTS && poll_endpoints(channel); i++)
         continue;
-    channel->has_severed = false;
+    endpoints_close_failed(channel);
+    channel->has_wreckage = false;
     list_each(struct peer, peer, &channel->active)
         if (peer->severed && !peer->gone) {
             inbox_drain(channel, peer);
@@ -119,7 +127,8 @@ static void close_severed_peers(struct channel *channel)
 
 static bool may_rest(const struct channel *channel, const struct peer *peer)
 {
-    if (peer->settling || (peer->leaving && !peer->gone) || peer->may_overtake || !inbox_is_empty(peer))
+    if (peer->settling || (peer->leaving && !peer->gone) || peer->may_overtake || peer->owes_ack ||
+        !inbox_is_empty(peer))
         return false;
     /* The searches of these lists look only at active peers. */
     if (!list_empty(&peer->offers) || !keyed_empty(&peer->unexpected) || !keyed_empty(&peer->early_cts))
@@ -138,6 +147,16 @@ static void let_peers_rest(struct channel *channel)
             if (peer->maps)
                 list_append(&channel->resting, &peer->node);
         }
+}
+
+/* An owner that never waits for long would not get round to what it does before it sleeps. */
+__attribute__((noinline)) static void keep_house(struct channel *channel)
+{
+    let_peers_rest(channel);
+    if (channel->has_chores)
+        channel_watch_links(channel, clock_awake());
+    if (channel->acks_due > 0 && clock_awake() >= channel->acks_due)
+        flush_owed_acks(channel);
 }
 
 /* Looks at the peers that have rested longest unseen, and activates those that have sent something. */
@@ -179,10 +198,10 @@ bool channel_progress(struct channel *channel)
             pairing_advance(channel, peer);
     }
     if (++channel->passes % PASSES_BETWEEN_RESTS == 0)
-        let_peers_rest(channel);
-    if (!channel->has_severed)
+        keep_house(channel);
+    if (!channel->has_wreckage)
         return moved;
-    close_severed_peers(channel);
+    clear_wreckage(channel);
     return true;
 }
 
@@ -196,40 +215,6 @@ void channel_peer_gone(struct channel *channel, int rank)
         continue;
     if (!peer->gone)
         peer_close(channel, peer);
-}
-
-/* Returns false if the note is out of turn. */
-static bool take_note(struct channel *channel, struct peer *peer, const struct link_note *note)
-{
-    struct link *link = note->link < peer->link_count ? peer->links[note->link] : NULL;
-    if (note->kind == NOTE_ADDRESS && link) {
-        link_take_address(channel, link, note);
-    } else if (note->kind == NOTE_READY && link && link->has_address) {
-        link_take_ready(channel, link);
-    } else if (note->kind == NOTE_GOODBYE) {
-        peer_mark_leaving(channel, peer, note->sent);
-        peer_check_leaving(channel, peer);
-    } else if (note->kind == NOTE_HEARD) {
-        peer->heard = true;
-    } else {
-        return peer->pairing && pairing_take_note(channel, peer, note);
-    }
-    return true;
-}
-
-void channel_take_note(struct channel *channel, int rank, const struct link_note *note)
-{
-    bool introduces = note->kind == NOTE_ADDRESS || note->kind == NOTE_RAIL;
-    struct peer *peer = introduces ? peer_for(channel, rank) : channel->peer_at[rank];
-    if (peer && peer->gone)
-        return;
-    if (peer)
-        peer->introduced |= introduces;
-    bool introduced = peer && peer->introduced;
-    if (note->kind == NOTE_GOODBYE && !introduced)
-        channel_peer_gone(channel, rank);
-    else if (!channel_failed(channel) && !(introduced && take_note(channel, peer, note)))
-        channel_fail_protocol(channel, peer, "sent a note out of turn");
 }
 
 static bool within_budget(const struct peer *peer, size_t bytes)
@@ -277,6 +262,12 @@ bool channel_has_output(const struct channel *channel)
     return channel->output || channel->peers_settling || channel->peers_leaving;
 }
 
+bool channel_has_work(const struct channel *channel)
+{
+    return channel_has_output(channel) || channel->has_chores || channel->last_pieces ||
+           channel->acks_due > 0;
+}
+
 bool channel_is_backlogged(const struct channel *channel)
 {
     return channel->staged_bytes >= staged_budget;
@@ -310,13 +301,17 @@ static void signal_nap(struct channel *channel, uint64_t nap)
 
 bool channel_arm(struct channel *channel, struct nap *nap)
 {
+    if (channel->acks_due > 0)
+        flush_owed_acks(channel);
     *nap = (struct nap){.brief = channel->unflushed != NULL};
+    if (channel->has_wreckage || channel_failed(channel))
+        return false;
     channel->naps += 2;
     signal_nap(channel, channel->naps | 1);
     atomic_thread_fence(memory_order_seq_cst);
     channel_heed_all(channel);
     list_each(struct peer, peer, &channel->active) {
-        if (inbox_has_message(channel, peer) || channel->has_severed)
+        if (inbox_has_message(channel, peer))
             return false;
         nap->brief |= peer->settling && peer->pairing; /* it has a deadline */
     }
@@ -343,5 +338,7 @@ void channel_disarm(struct channel *channel)
 
 void channel_stop_matching(struct channel *channel)
 {
+    if (!channel->closing)
+        channel->next_look = 0; /* so that trials end at once */
     channel->closing = true;
 }

@@ -4,6 +4,8 @@
  * sends a clear-to-send (CTS), and the sender then writes straight to the receiver's memory. Over a transport
  * that maps, the sender offers its memory and the receiver reads it in place.
  *
+ * Where the route recovers, a link that fails is replaced, and what it lost is sent again: see recovery.h.
+ *
  * One thread at a time uses a channel. No call blocks, and the first failure stays in the owner's
  * channel_failure. */
 #ifndef XYLEM_CHANNEL_H
@@ -18,7 +20,8 @@
 
 enum {
     MAX_TRANSFER_BYTES = 1 << 24,
-    MAX_ENDPOINTS = MAX_TRANSPORTS * MAX_RAILS
+    MAX_ENDPOINTS = MAX_TRANSPORTS * MAX_RAILS,
+    LINK_CAUSE_BYTES = 320
 };
 
 /* What both ends of a transfer must agree on. The channel only compares it. */
@@ -38,6 +41,8 @@ enum transfer_flag {
     TRANSFER_P2P = 32,
     TRANSFER_EXPECTED = 64,  /* this small send's receive is posted, so it ends once it is in its slot */
     TRANSFER_REPORTED = 128, /* once done, it stays the channel's until channel_take_ended gives it back */
+    TRANSFER_WRITTEN = 256,  /* the channel sets this on a send that only waits to be acknowledged */
+    TRANSFER_FOLLOWS = 512,  /* this receive overwrites sends for which transfer_may_follow holds */
 };
 
 /* A transfer belongs to the channel from its start until `done`. Transfers match by peer and tag, and those
@@ -50,7 +55,7 @@ struct transfer {
     struct signature signature;
     uint32_t bytes;
     int peer;
-    uint8_t flags;
+    uint16_t flags;
     bool done;
 
     /* The rest is the channel's own. */
@@ -61,6 +66,13 @@ struct transfer {
     struct parcel *parcel;
 };
 
+/* Whether a receive may already overwrite the data of a send that has not ended. Its CTS comes later in the
+ * sequence, so the peer writes nothing until it has all of the send. */
+static inline bool transfer_may_follow(const struct transfer *send, int peer, size_t bytes)
+{
+    return send->flags & TRANSFER_WRITTEN && send->peer == peer && bytes >= send->bytes;
+}
+
 struct rail_info {
     uint32_t count; /* of its owner's devices */
     uint64_t network;
@@ -69,17 +81,60 @@ struct rail_info {
     uint8_t address[XYLEM_DEVICE_ADDRESS_BYTES];
 };
 
-/* Link set-up and leave-taking, which the owner carries to the peer's channel: in order, and in private. */
+/* Which of the peer's writes have landed here. */
+struct receipt {
+    uint32_t taken;     /* all before this one... */
+    uint32_t arrived;   /* ...and, from the lowest bit up, these from it on */
+    uint8_t is_waiting; /* this end has long needed something more */
+};
+
+/* The set-up and recovery of links, and leave-taking, which the owner carries to the peer's channel: in
+ * order, and in private. */
 struct link_note {
     uint32_t kind;
     uint32_t sent;
     uint32_t link;
     uint16_t senders_rail, receivers_rail;
-    xylem_remote slots;
+    xylem_remote memory; /* ADDRESS: the slots; MOVED: the grant's */
+    uint32_t ticket;     /* MOVE and MOVED: the grant's notification */
+    struct receipt receipt;
+    uint8_t has_worked, is_hearsay, device_failed; /* BROKEN: as in struct link */
     union {
-        uint8_t address[XYLEM_LINK_ADDRESS_BYTES];
+        struct {
+            uint8_t address[XYLEM_LINK_ADDRESS_BYTES];
+            char device[XYLEM_DEVICE_NAME_BYTES];
+        };
         struct rail_info rail;
+        char cause[LINK_CAUSE_BYTES];
     };
+};
+
+/* A device of this rank's and one of a peer's, which may have several links between them. */
+struct device_pair {
+    int peer;
+    uint16_t own_rail, their_rail;
+};
+
+enum link_news_kind {
+    NEWS_WORKS,
+    NEWS_DOWN,
+    NEWS_GIVEN_UP
+};
+
+struct link_news {
+    enum link_news_kind kind;
+    struct device_pair pair;
+    const char *own_device, *their_device; /* the second may be "" */
+    const char *cause;                     /* DOWN */
+    bool peer_knows, has_sibling;          /* DOWN */
+};
+
+/* What a process's channels have learnt of their links, which the owner keeps for them all. */
+struct link_keeper {
+    void (*tell)(void *context, const struct link_news *news);
+    bool (*has_worked)(void *context, struct device_pair pair);
+    /* Since when no note could be carried to the peer's host, or INFINITY. */
+    double (*cut_off_since)(void *context, int peer);
 };
 
 /* The channel's first failure. */
@@ -95,6 +150,8 @@ struct channel_failure {
 
 struct channel_stats {
     uint64_t bytes_sent, bytes_copied, writes, inline_writes, registrations, buffer_bytes, peers, links;
+    uint64_t links_down, link_failures, link_returns, writes_resent;
+    uint64_t endpoints_closed; /* each took a descriptor that channel_arm may have given out */
 };
 
 /* What the owner is waiting for. The channel reads this to decide whether it must look past the unexpected
@@ -115,6 +172,11 @@ struct channel_owner {
     void (*carry)(void *context, int peer, const struct link_note *note);
     void *context;
     struct phrase (*name)(void *context, int rank); /* for the log; null gives "rank N" */
+
+    /* These are needed only if a route recovers. */
+    const struct link_keeper *keeper;
+    double link_timeout;
+    double latency; /* of the network, as measured */
 };
 
 struct channel;
@@ -130,7 +192,21 @@ void channel_take_note(struct channel *channel, int rank, const struct link_note
 /* The peer will send nothing more. That becomes a failure only if a transfer needs it. */
 void channel_peer_gone(struct channel *channel, int rank);
 
-/* Whether a link to the peer has come up, and whether any message has come from it. */
+/* Another channel has lost its link between these devices, so this one does without its own if it can, and
+ * tests its other links. The peer is -1 if it is none of this channel's. */
+void channel_take_hearsay(struct channel *channel, struct device_pair pair);
+
+/* Looks for silent links, and tries dead ones again. Call it while a transfer waits or the channel has
+ * work. Returns when to call it again. */
+double channel_watch_links(struct channel *channel, double now);
+
+/* When the latest fault of the network began that seems to hold up what was sent to a peer, or -INFINITY. */
+double channel_latest_hindrance(const struct channel *channel);
+
+/* If no link to the peer works, this stops waiting for one, fails the channel, and returns true. */
+bool channel_give_up_outage(struct channel *channel, int rank);
+
+/* Whether a link to the peer is up, and whether any message has come from it. */
 bool channel_is_connected(const struct channel *channel, int rank);
 bool channel_has_heard_from(const struct channel *channel, int rank);
 
@@ -191,6 +267,9 @@ bool channel_progress(struct channel *channel);
 
 /* Whether something accepted earlier still needs channel_progress to get out. */
 bool channel_has_output(const struct channel *channel);
+
+/* Whether it has output, or links to watch. */
+bool channel_has_work(const struct channel *channel);
 
 /* Whether peers are so far behind with staged data that the owner should start nothing new. */
 bool channel_is_backlogged(const struct channel *channel);

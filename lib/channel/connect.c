@@ -5,6 +5,7 @@
 #include "channel/outbox.h"
 #include "channel/pairing.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 static void for_each_keyed_list(struct peer *peer, void (*apply)(struct keyed_list *list))
@@ -39,11 +40,14 @@ struct peer *peer_add(struct channel *channel, int rank)
                           .p2p_matched = FIRST_P2P_TOTAL,
                           .p2p_reported = FIRST_P2P_TOTAL,
                           .max_write = route->max_write,
+                          .vigil.outage_since = INFINITY,
                           .route = route};
     list_init(&peer->node);
     list_init(&peer->queue);
     list_init(&peer->offers);
+    list_init(&peer->shipments);
     for_each_keyed_list(peer, keyed_init);
+    channel->recovers |= route->recovers;
     peer_activate(channel, peer);
     return channel->peers = channel->peer_at[rank] = peer;
 }
@@ -54,7 +58,7 @@ static xylem_status make_slots(struct channel *channel, struct peer *peer)
 {
     size_t before_outbox = peer->maps ? sizeof(struct signals) : ring_bytes(peer);
     TRY(segment_create(&peer->slots,
-                       before_outbox + ring_bytes(peer) + (peer->route->multi_link ? CACHE_LINE : 0)));
+                       before_outbox + ring_bytes(peer) + (peer_is_probed(peer) ? CACHE_LINE : 0)));
     channel->stats->buffer_bytes += peer->slots.bytes;
     peer->outbox = peer->slots.base + before_outbox;
     if (peer->maps)
@@ -88,7 +92,7 @@ static void stop_sending(struct channel *channel, struct peer *peer)
 {
     channel->stats->peers -= peer->open;
     for (uint32_t i = 0; peer->open && i < peer->link_count; i++)
-        channel->stats->links -= peer->links[i]->usable;
+        channel->stats->links -= peer->links[i]->state == LINK_UP;
     peer_set_open(peer, false);
 }
 
@@ -99,6 +103,9 @@ void peer_close(struct channel *channel, struct peer *peer)
     channel->peers_leaving--;
     channel->peers_gone++;
     peer->gone = true;
+    channel->last_pieces -= peer->last_pieces;
+    for (uint32_t i = 0; i < peer->link_count; i++)
+        channel->stats->links_down -= peer->links[i]->counts_down;
     outbox_discard(channel, peer);
     if (!keyed_empty(&peer->receives) || !keyed_empty(&peer->receives_p2p) || !keyed_empty(&peer->sends))
         peer_fail_gone(channel, peer);
@@ -113,14 +120,6 @@ void peer_check_leaving(struct channel *channel, struct peer *peer)
         peer_send_note(channel, peer, (struct link_note){.kind = NOTE_HEARD});
 }
 
-static bool can_receive(const struct peer *peer)
-{
-    for (uint32_t i = 0; i < peer->link_count; i++)
-        if (peer->links[i]->connected)
-            return true;
-    return false;
-}
-
 void channel_say_goodbye(struct channel *channel)
 {
     channel->said_goodbye = true;
@@ -128,7 +127,7 @@ void channel_say_goodbye(struct channel *channel)
         if (!peer->gone)
             peer_send_note(channel, peer, (struct link_note){.kind = NOTE_GOODBYE});
         /* What lies in mapped memory outlasts its sender. */
-        peer->heard |= peer->maps || !can_receive(peer);
+        peer->heard |= peer->maps || !peer->was_connected;
         stop_sending(channel, peer);
     }
 }

@@ -11,7 +11,8 @@
  *   has sent all      -- GOODBYE -->    takes messages up to the number in the note
  *   may close         <--- HEARD ---    (only over a transport that writes)
  *
- * Where a peer may have several links, RAIL notes come first and a probe follows READY: see pairing.c. */
+ * Where a peer may have several links, RAIL notes come first and a probe follows READY: see pairing.c. A link
+ * that replaces a dead one is probed too, and each end confirms the other's probe with PROBED. */
 #ifndef XYLEM_CONNECT_H
 #define XYLEM_CONNECT_H
 

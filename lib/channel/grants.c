@@ -3,6 +3,11 @@
 #include "channel/grants.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+/* Where a written piece may still be lost, its sender either waits for an acknowledgement or keeps a copy,
+ * whichever is quicker. A copy is written once and spoils the cache. */
+static const double copy_bytes_per_second = 5e9;
 
 static bool add_grants(struct channel *channel)
 {
@@ -25,10 +30,12 @@ static bool pin_target(struct channel *channel, struct device *device, struct tr
                        struct pinned *target)
 {
     uint64_t *registrations = &channel->stats->registrations;
-    if (!(transfer->flags & TRANSFER_LOAN) && transfer->region &&
+    if (!transfer->block && !(transfer->flags & TRANSFER_LOAN) && transfer->region &&
         region_pin(transfer->region, device, transfer->data, true, target, registrations))
         return true;
-    struct block *block = transfer->block = channel_take_block(channel, transfer->bytes);
+    if (!transfer->block)
+        transfer->block = channel_take_block(channel, transfer->bytes);
+    struct block *block = transfer->block;
     if (block && region_pin(block->region, device, block->data, true, target, registrations))
         return true;
     channel_fail(channel, NULL, XYLEM_ERR_RESOURCE);
@@ -52,33 +59,81 @@ static struct link *least_loaded_link(const struct peer *peer, uint32_t bytes)
     struct link *best = peer->primary;
     for (uint32_t i = 0; i < peer->link_count; i++) {
         struct link *link = peer->links[i];
-        if (link != best && link->usable && ends_sooner(link, best, bytes))
+        if (link != best && link->state == LINK_UP && ends_sooner(link, best, bytes))
             best = link;
     }
     return best;
 }
 
-/* Fills in the place that a CTS names. That fixes the link, so it is done only when the CTS has a slot. */
+static void assign(struct grant *grant, struct link *link)
+{
+    uint32_t bytes = grant->transfer->bytes;
+    if (grant->link) {
+        grant->link->expected_bytes -= bytes;
+        grant->link->endpoint->expected_bytes -= bytes;
+    }
+    grant->link = link;
+    if (link) {
+        link->expected_bytes += bytes;
+        link->endpoint->expected_bytes += bytes;
+    }
+}
+
 bool grant_open(struct channel *channel, struct peer *peer, struct parcel *cts)
 {
     struct transfer *transfer = cts->transfer;
     struct link *link = least_loaded_link(peer, transfer->bytes);
+    struct device *device = link->endpoint->device;
     struct pinned target;
-    if (!pin_target(channel, link->endpoint->device, transfer, &target) ||
+    if (!pin_target(channel, device, transfer, &target) ||
         (channel->free_grant == channel->grant_count && !add_grants(channel)))
         return false;
     uint32_t index = channel->free_grant;
     struct grant *grant = &channel->grants[index];
     channel->free_grant = grant->next_free;
     grant->transfer = transfer;
-    grant->link = link;
-    link->expected_bytes += transfer->bytes;
-    link->endpoint->expected_bytes += transfer->bytes;
+    grant->promises_ack = peer->route->recovers && !device_can(device, XYLEM_DEVICE_WRITTEN_IS_DELIVERED) &&
+                          transfer->bytes > channel->owner.latency * copy_bytes_per_second;
+    assign(grant, link);
+    peer->grant_count++;
     transfer->remaining = (uint32_t)divide_up(transfer->bytes, peer->max_write);
-    cts->place =
-        (struct place){.address = target.remote.address,
-                       .key = target.remote.key,
-                       .ticket = (uint64_t)link->number << TICKET_LINK_SHIFT | NOTIFY_DATA |
-                                 grant->generation << NOTIFY_GENERATION_SHIFT | index << NOTIFY_INDEX_SHIFT};
+    cts->place = (struct place){
+        .address = target.remote.address,
+        .key = target.remote.key,
+        .ticket = link->epoch << TICKET_EPOCH_SHIFT | (grant->promises_ack ? TICKET_PROMISES_ACK : 0) |
+                  (uint64_t)link->number << TICKET_LINK_SHIFT | NOTIFY_DATA |
+                  grant->generation << NOTIFY_GENERATION_SHIFT | index << NOTIFY_INDEX_SHIFT};
     return true;
+}
+
+struct grant *grant_find(const struct channel *channel, uint32_t notification)
+{
+    uint32_t index = notification >> NOTIFY_INDEX_SHIFT & (MAX_GRANTS - 1);
+    struct grant *grant = index < channel->grant_count ? &channel->grants[index] : NULL;
+    bool is_open = grant && grant->transfer &&
+                   grant->generation == (notification >> NOTIFY_GENERATION_SHIFT & NOTIFY_GENERATION_MASK);
+    return is_open ? grant : NULL;
+}
+
+bool grant_move(struct channel *channel, struct grant *grant, struct link *link, xylem_remote *target)
+{
+    struct transfer *transfer = grant->transfer;
+    bool was_in_place = !transfer->block;
+    struct pinned pinned;
+    if (!pin_target(channel, link->endpoint->device, transfer, &pinned))
+        return false;
+    if (was_in_place && transfer->block)
+        memcpy(transfer->block->data, transfer->data, transfer->bytes);
+    assign(grant, link);
+    *target = pinned.remote;
+    return true;
+}
+
+void grant_close(struct channel *channel, struct grant *grant)
+{
+    grant->link->peer->grant_count--;
+    assign(grant, NULL);
+    *grant = (struct grant){.generation = (grant->generation + 1) & NOTIFY_GENERATION_MASK,
+                            .next_free = channel->free_grant};
+    channel->free_grant = (uint32_t)(grant - channel->grants);
 }

@@ -1,10 +1,12 @@
 /* Takes messages from a peer's slots in order, whatever order they landed in, and checks each before use. */
 #include "channel/inbox.h"
 
+#include "channel/link.h"
 #include "channel/outbox.h"
 #include "channel/pairing.h"
 #include "channel/receive.h"
 #include "channel/send.h"
+#include "channel/shipments.h"
 
 #include <string.h>
 
@@ -17,7 +19,8 @@ static bool may_take_more(const struct channel *channel, const struct peer *peer
     if (demand->p2p_awaited && (demand->p2p_from_any || !keyed_empty(&peer->receives_p2p)))
         return true;
     return peer->leaving || !keyed_empty(&peer->receives) || !keyed_empty(&peer->sends) ||
-           !list_empty(&peer->offers) || !list_empty(&peer->queue);
+           !list_empty(&peer->offers) || !list_empty(&peer->queue) || peer_awaits_ack(peer) ||
+           peer->last_pieces;
 }
 
 static enum arrival next_arrival(const struct peer *peer)
@@ -69,7 +72,10 @@ static void take_message(struct channel *channel, struct peer *peer, uint32_t se
         channel_fail_protocol(channel, peer, "sent a malformed message");
         return;
     }
-    peer->acked += (uint16_t)(header.ack - peer->acked);
+    uint32_t acked = peer->acked;
+    peer->acked += (uint16_t)(header.ack - acked);
+    for (; !list_empty(&peer->shipments) && acked != peer->acked; acked++)
+        flight_land(channel, flight_at(peer, acked));
     switch (header.kind) {
     case MESSAGE_RELEASE:
         send_take_release(channel, peer, &header);
@@ -105,8 +111,8 @@ static bool take_overtaking_messages(struct channel *channel, struct peer *peer)
             continue;
         uint8_t pieces = peer->inbox[slot_offset(peer, sequence) + offsetof(struct header, pieces_before)];
         bool is_next =
-            pieces >= ahead || peer->arrived[(sequence - pieces - 1) & peer->slot_mask] == ARRIVED_SPENT;
-        if (!is_next || !may_take_more(channel, peer))
+            pieces >= ahead || peer->arrived[(sequence - pieces - 1) & peer->slot_mask] >= ARRIVED_SPENT;
+        if (!is_next || pieces == NEVER_OVERTAKES || !may_take_more(channel, peer))
             break;
         take_message(channel, peer, sequence);
         peer->arrived[sequence & peer->slot_mask] = ARRIVED_SPENT;
@@ -115,20 +121,32 @@ static bool take_overtaking_messages(struct channel *channel, struct peer *peer)
     return took;
 }
 
+static void owe_ack(struct channel *channel, struct peer *peer)
+{
+    peer->last_pieces--;
+    channel->last_pieces -= !peer->gone;
+    peer->owes_ack = true;
+    peer_mark_unflushed(channel, peer);
+}
+
 bool inbox_drain(struct channel *channel, struct peer *peer)
 {
     uint32_t first = peer->taken;
     while (inbox_has_message(channel, peer) && !channel_failed(channel) &&
            peer->taken - first <= peer->slot_mask) {
         uint8_t *arrived = &peer->arrived[peer->taken & peer->slot_mask];
-        if (*arrived != ARRIVED_SPENT)
+        if (*arrived < ARRIVED_SPENT)
             take_message(channel, peer, peer->taken);
+        else if (*arrived == ARRIVED_LAST_PIECE)
+            owe_ack(channel, peer);
         *arrived = ARRIVED_NOTHING;
         peer->taken++;
     }
     bool overtook = peer->may_overtake && take_overtaking_messages(channel, peer);
     if (peer->taken == first && !overtook)
         return false;
+    if (first == FIRST_SEQUENCE && !peer->pairing && peer->link_count)
+        link_has_delivered(channel, peer->links[0]);
     outbox_pump(channel, peer);
     return true;
 }
@@ -176,8 +194,9 @@ void inbox_notified(struct channel *channel, const struct endpoint *endpoint, ui
     bool is_data = notification & NOTIFY_DATA;
     uint32_t rank = (notification & ~NOTIFY_PROBE) >> NOTIFY_INDEX_SHIFT;
     struct peer *peer = NULL;
+    enum arrival arrival = ARRIVED_MESSAGE;
     if (is_data)
-        peer = receive_take_piece(channel, notification);
+        peer = receive_take_piece(channel, notification, &arrival);
     else if (rank < (uint32_t)channel->owner.peer_count)
         peer = channel->peer_at[rank];
 
@@ -191,7 +210,11 @@ void inbox_notified(struct channel *channel, const struct endpoint *endpoint, ui
         channel_fail_protocol(channel, peer, "sent a notification that was never issued");
         return;
     }
-    peer->arrived[notification & peer->slot_mask] = is_data ? ARRIVED_SPENT : ARRIVED_MESSAGE;
+    peer->arrived[notification & peer->slot_mask] = (uint8_t)arrival;
+    if (arrival == ARRIVED_LAST_PIECE) {
+        peer->last_pieces++;
+        channel->last_pieces += !peer->gone;
+    }
     peer->may_overtake |= !is_data && peer->pairing;
     peer_heed(channel, peer);
 }

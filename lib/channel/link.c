@@ -1,10 +1,16 @@
-/* Sets up one link to a peer, in the steps that connect.h draws, and handles its failure. */
+/* Sets up one link to a peer, in the steps that connect.h draws. */
 #include "channel/link.h"
 
+#include "channel/breakdown.h"
 #include "channel/outbox.h"
+#include "channel/recovery.h"
+#include "util/clock.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+/* Looking for a device is slow, and each of its links would have it done. */
+static const double device_trial_seconds = 1;
 
 static xylem_status open_endpoint(struct channel *channel, struct endpoint *endpoint,
                                   const struct route *route, uint16_t rail)
@@ -15,10 +21,10 @@ static xylem_status open_endpoint(struct channel *channel, struct endpoint *endp
         return XYLEM_OK;
     struct device *device;
     xylem_endpoint *handle;
-    TRY(device_acquire(&route->devices[rail]->choice, &device));
+    TRY(device_attach(route->devices[rail], &device));
     xylem_status status = device->transport->open_endpoint(device->handle, &handle);
     if (status != XYLEM_OK) {
-        device_release(device);
+        device_detach(device, route->recovers && status != XYLEM_ERR_RESOURCE);
         return status;
     }
     *endpoint = (struct endpoint){.route = route,
@@ -26,7 +32,8 @@ static xylem_status open_endpoint(struct channel *channel, struct endpoint *endp
                                   .device = device,
                                   .handle = handle,
                                   .maps = route->maps,
-                                  .near = route->near_devices >> rail & 1};
+                                  .near = route->near_devices >> rail & 1,
+                                  .expected_bytes = endpoint->expected_bytes};
     channel->open_endpoints[channel->open_endpoint_count++] = endpoint;
     return XYLEM_OK;
 }
@@ -35,20 +42,29 @@ static xylem_status open_handle(struct channel *channel, struct link *link, stru
 {
     struct peer *peer = link->peer;
     struct endpoint *endpoint = link->endpoint;
+    if (link->epoch > 0 && !endpoint->handle) {
+        if (clock_awake() < endpoint->next_trial)
+            return fail(XYLEM_ERR_TRANSPORT, "the device is not back yet");
+        endpoint->next_trial = clock_awake() + device_trial_seconds;
+    }
     TRY(open_endpoint(channel, endpoint, peer->route, link->own_rail));
     if (!peer->maps && !region_pin(&peer->slots_region, endpoint->device, peer->slots.base, true,
                                    &link->outbox, &channel->stats->registrations))
         return XYLEM_ERR_RESOURCE;
-    note->slots = peer->maps ? (xylem_remote){.key = peer->slots.id} : link->outbox.remote;
+    note->memory = peer->maps ? (xylem_remote){.key = peer->slots.id} : link->outbox.remote;
 
     xylem_link_request request = {.size = sizeof request,
                                   .context = link,
-                                  .depth = peer->slot_mask + 1 + peer->route->multi_link,
-                                  .active = channel->owner.self < peer->rank};
+                                  .depth = peer->slot_mask + 1 + peer_is_probed(peer),
+                                  .active = peer_is_led_from_here(channel, peer),
+                                  .epoch = link->epoch};
     xylem_link_info info = {.size = sizeof info};
-    TRY(endpoint->transport->open_link(endpoint->handle, &request, &link->handle, &info));
+    xylem_link *handle;
+    TRY(endpoint->transport->open_link(endpoint->handle, &request, &handle, &info));
+    link->handle = handle;
     link->max_inline = info.max_inline;
     memcpy(note->address, info.address, sizeof note->address);
+    memcpy(note->device, endpoint->device->info.name, sizeof note->device);
     return XYLEM_OK;
 }
 
@@ -65,14 +81,28 @@ static struct link *add_link(struct channel *channel, struct peer *peer)
     return peer->links[peer->link_count++] = link;
 }
 
-/* Another link can stand in for a bad device, but not for a want of memory or descriptors. */
+/* Another link or a later trial can stand in for a bad device, but hardly for a want of memory or
+ * descriptors. */
 static void fail_set_up(struct channel *channel, struct link *link, const struct peer *blamed,
                         xylem_status status)
 {
-    if (link->peer->pairing && status != XYLEM_ERR_RESOURCE)
+    if (link->epoch > 0 || ((link->peer->pairing || link->has_worked) && status != XYLEM_ERR_RESOURCE))
         link_failed(channel, link);
     else
         channel_fail(channel, blamed, status);
+}
+
+static void begin_epoch(struct channel *channel, struct link *link)
+{
+    struct link_note note = {.kind = NOTE_ADDRESS,
+                             .link = link->number,
+                             .senders_rail = link->own_rail,
+                             .receivers_rail = link->their_rail};
+    xylem_status status = open_handle(channel, link, &note);
+    if (status == XYLEM_OK)
+        peer_send_note(channel, link->peer, note);
+    else
+        fail_set_up(channel, link, NULL, status);
 }
 
 void link_open(struct channel *channel, struct peer *peer, uint16_t own_rail, uint16_t their_rail)
@@ -86,23 +116,37 @@ void link_open(struct channel *channel, struct peer *peer, uint16_t own_rail, ui
                           .own_rail = own_rail,
                           .their_rail = their_rail,
                           .bandwidth = 1};
-    struct link_note note = {
-        .kind = NOTE_ADDRESS, .link = link->number, .senders_rail = own_rail, .receivers_rail = their_rail};
-    xylem_status status = open_handle(channel, link, &note);
-    if (status == XYLEM_OK)
-        peer_send_note(channel, peer, note);
-    else
-        fail_set_up(channel, link, NULL, status);
+    if (peer->pairing) {
+        const struct rail_info *theirs = &peer->pairing->theirs[their_rail];
+        link->bandwidth = fmin(own_info(peer, own_rail)->bandwidth, theirs->bandwidth);
+        memcpy(link->their_device, theirs->name, sizeof link->their_device);
+    }
+    link->has_worked =
+        peer->route->recovers && channel->owner.keeper->has_worked(channel->owner.context, link_pair(link));
+    begin_epoch(channel, link);
+}
+
+void link_reopen(struct channel *channel, struct link *link)
+{
+    link->state = LINK_OPENING;
+    link->steps = (struct link_steps){0};
+    link->epoch++;
+    link->trials++;
+    begin_epoch(channel, link);
 }
 
 void link_take_address(struct channel *channel, struct link *link, const struct link_note *note)
 {
-    if (link->has_address)
+    if (link->steps.has_address)
         return;
-    link->has_address = true;
-    link->their_inbox = note->slots;
-    xylem_status status =
-        link->failed ? XYLEM_OK : link->endpoint->transport->connect(link->handle, note->address);
+    link->steps.has_address = true;
+    link->their_inbox = note->memory;
+    memcpy(link->their_device, note->device, sizeof link->their_device - 1);
+    if (link_has_failed(link))
+        return;
+    link->since = clock_awake();
+    channel->has_chores |= link->has_worked;
+    xylem_status status = link->endpoint->transport->connect(link->handle, note->address);
     if (status != XYLEM_OK)
         fail_set_up(channel, link, link->peer, status);
 }
@@ -119,16 +163,18 @@ static xylem_status map_inbox(struct peer *peer, const struct link *link)
     return XYLEM_OK;
 }
 
-static bool suits_messages_better(const struct link *link, const struct link *other)
+void link_has_delivered(struct channel *channel, struct link *link)
 {
-    if (link->bandwidth != other->bandwidth)
-        return link->bandwidth > other->bandwidth;
-    if (link->endpoint->near != other->endpoint->near)
-        return link->endpoint->near;
-    return link->number < other->number;
+    if (!link->peer->route->recovers || link_has_failed(link) || link->peer->gone)
+        return;
+    link->has_worked = true;
+    channel->stats->link_returns += link->counts_down;
+    channel->stats->links_down -= link->counts_down;
+    link->counts_down = false;
+    link_tell_keeper(channel, link, NEWS_WORKS);
 }
 
-void link_use(struct channel *channel, struct link *link)
+static void use(struct channel *channel, struct link *link)
 {
     struct peer *peer = link->peer;
     xylem_status status = peer->maps ? map_inbox(peer, link) : XYLEM_OK;
@@ -136,44 +182,76 @@ void link_use(struct channel *channel, struct link *link)
         channel_fail(channel, peer, status);
         return;
     }
-    link->usable = true;
-    if (!peer->primary) {
+    link->false_alarms += link->was_silent && link->trials == 1;
+    link->state = LINK_UP;
+    link->since = clock_awake();
+    link->trials = link->misses = 0;
+    link->was_silent = false;
+    if (!peer->primary && !channel->said_goodbye) {
         peer_set_open(peer, true);
         channel->stats->peers++;
     }
+    if (!peer->primary)
+        peer->vigil.first_missing = recovery_first_missing(peer);
+    peer->was_open = true;
     channel->stats->links += peer->open;
-    if (!peer->primary || suits_messages_better(link, peer->primary))
-        peer->primary = link;
-    outbox_pump(channel, peer);
+    peer_choose_primary(peer);
+    recovery_resend(channel, peer);
+}
+
+/* A link that has been dead must show that it works both ways, or it would flap for as long as one is cut. */
+static void use_if_probed(struct channel *channel, struct link *link)
+{
+    if (link->state != LINK_OPENING || !link->steps.probe_came ||
+        (link->epoch > 0 && !link->steps.probe_went))
+        return;
+    use(channel, link);
+    link_has_delivered(channel, link);
+}
+
+void link_take_probe(struct channel *channel, struct link *link)
+{
+    link->steps.probe_came = true;
+    if (link->epoch > 0)
+        peer_send_note(channel, link->peer, (struct link_note){.kind = NOTE_PROBED, .link = link->number});
+    use_if_probed(channel, link);
+}
+
+void link_take_probed(struct channel *channel, struct link *link)
+{
+    link->steps.probe_went = true;
+    use_if_probed(channel, link);
 }
 
 static void start_if_both_ready(struct channel *channel, struct link *link)
 {
-    if (!link->connected || !link->ready || link->failed)
+    if (!link->steps.connected || !link->steps.ready || link_has_failed(link))
         return;
-    if (!link->peer->pairing) {
-        link_use(channel, link);
+    if (link->epoch == 0 && !link->peer->pairing) {
+        use(channel, link);
         return;
     }
     /* The peer's probe starts about now, however long the notes took. */
-    peer_extend_round(channel, link->peer);
+    if (link->epoch == 0)
+        peer_extend_round(channel, link->peer);
+    link->since = clock_awake();
     outbox_send_probe(channel, link);
 }
 
 void link_take_ready(struct channel *channel, struct link *link)
 {
-    if (link->ready)
+    if (link->steps.ready)
         return;
-    link->ready = true;
+    link->steps.ready = true;
     start_if_both_ready(channel, link);
 }
 
 void link_connected(struct channel *channel, struct link *link)
 {
     struct peer *peer = link->peer;
-    if (link->connected || link->failed || peer->gone)
+    if (link->steps.connected || link_has_failed(link) || peer->gone)
         return;
-    link->connected = true;
+    link->steps.connected = peer->was_connected = true;
     if (!peer->pairing)
         peer_set_settling(channel, peer, false);
     if (peer->maps) {
@@ -187,55 +265,4 @@ void link_connected(struct channel *channel, struct link *link)
     }
     peer_send_note(channel, peer, (struct link_note){.kind = NOTE_READY, .link = link->number});
     start_if_both_ready(channel, link);
-}
-
-struct phrase link_name(const struct link *link)
-{
-    return phrase("%s to its %s", own_info(link->peer, link->own_rail)->name,
-                  link->peer->pairing->theirs[link->their_rail].name);
-}
-
-static void pairing_link_failed(struct channel *channel, struct link *link)
-{
-    struct peer *peer = link->peer;
-    error_set("from %s: %s", link_name(link).text, error_latest());
-    if (link->usable) {
-        peer_sever(channel, peer);
-        return;
-    }
-    char *causes = peer->pairing->causes;
-    text_append(causes, sizeof peer->pairing->causes, "%s%s", causes[0] ? "; " : "", error_latest());
-    outbox_drop_batch(channel, link);
-    peer_send_note(channel, peer,
-                   (struct link_note){.kind = NOTE_BROKEN,
-                                      .link = link->number,
-                                      .senders_rail = link->own_rail,
-                                      .receivers_rail = link->their_rail});
-}
-
-void link_failed(struct channel *channel, struct link *link)
-{
-    if (link->failed || link->peer->gone)
-        return;
-    link->failed = true;
-    if (link->peer->pairing)
-        pairing_link_failed(channel, link);
-    else
-        peer_sever(channel, link->peer);
-}
-
-void endpoint_failed(struct channel *channel, struct endpoint *endpoint)
-{
-    if (!endpoint->route->multi_link) {
-        channel_fail(channel, NULL, XYLEM_ERR_TRANSPORT);
-        return;
-    }
-    endpoint->failed = true;
-    struct error_text cause = error_copy();
-    for (struct peer *peer = channel->peers; peer; peer = peer->next)
-        for (uint32_t i = 0; i < peer->link_count; i++)
-            if (peer->links[i]->endpoint == endpoint) {
-                error_set("%s", cause.text);
-                link_failed(channel, peer->links[i]);
-            }
 }

@@ -1,20 +1,23 @@
-/* Sets up one link to a peer, and handles its failure. */
+/* Sets up one link to a peer, for the first time or in place of one that has failed. */
 #ifndef XYLEM_LINK_H
 #define XYLEM_LINK_H
 
 #include "channel/peer.h"
 
 void link_open(struct channel *channel, struct peer *peer, uint16_t own_rail, uint16_t their_rail);
+
+/* Begins the next epoch of a link that is down. The lower rank does so first, and the higher one follows. */
+void link_reopen(struct channel *channel, struct link *link);
+
 void link_take_address(struct channel *channel, struct link *link, const struct link_note *note);
 void link_take_ready(struct channel *channel, struct link *link);
 void link_connected(struct channel *channel, struct link *link);
-void link_use(struct channel *channel, struct link *link);
 
-/* For both, the cause is the thread's last error. */
-void link_failed(struct channel *channel, struct link *link);
-void endpoint_failed(struct channel *channel, struct endpoint *endpoint);
+/* The peer's probe has come through; and it says that this end's has. */
+void link_take_probe(struct channel *channel, struct link *link);
+void link_take_probed(struct channel *channel, struct link *link);
 
-/* "mlx5_0:1 to its mlx5_1:1", for a peer that has a pairing. */
-struct phrase link_name(const struct link *link);
+/* Something has come through the link. */
+void link_has_delivered(struct channel *channel, struct link *link);
 
 #endif

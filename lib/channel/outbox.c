@@ -1,7 +1,8 @@
-/* Puts messages into a peer's slots, in order and under credit, and hands them to the transport. */
+/* Puts messages into a peer's slots, in order and under credit. */
 #include "channel/outbox.h"
 
 #include "channel/grants.h"
+#include "channel/shipments.h"
 #include "reduce/reduce.h"
 
 #include <stdlib.h>
@@ -10,21 +11,12 @@
 static bool has_credit(const struct peer *peer, uint32_t reserved)
 {
     return peer->sent - peer->acked + reserved <= peer->slot_mask &&
-           (peer->maps || !peer->flights[peer->sent & peer->slot_mask].bytes);
+           (peer->maps || !peer->flights[peer->sent & peer->slot_mask].flying);
 }
 
 static bool has_slot(const struct peer *peer, uint32_t reserved)
 {
     return peer->open && has_credit(peer, reserved);
-}
-
-static void mark_unflushed(struct channel *channel, struct peer *peer)
-{
-    if (peer->unflushed)
-        return;
-    peer->unflushed = true;
-    peer->next_unflushed = channel->unflushed;
-    channel->unflushed = peer;
 }
 
 static inline void add_to_batch(struct channel *channel, struct link *link, xylem_write write)
@@ -37,25 +29,48 @@ static inline void add_to_batch(struct channel *channel, struct link *link, xyle
     channel->output++;
     channel->stats->writes++;
     channel->stats->inline_writes += !write.region;
-    mark_unflushed(channel, link->peer);
+    peer_mark_unflushed(channel, link->peer);
 }
 
-/* Takes the next sequence number. A write with a region is a flight, and holds its slot until it ends. */
-static void add_write(struct channel *channel, struct link *link, xylem_write write,
-                      struct transfer *piece_of)
+/* A write with a region is flying, and holds its slot until it ends. */
+static inline void launch(struct channel *channel, struct flight *flight, xylem_write write)
 {
-    struct peer *peer = link->peer;
-    write.notification |= peer->sent & NOTIFY_SEQUENCE_MASK;
     if (write.region) {
-        struct flight *flight = write.context = &peer->flights[peer->sent & peer->slot_mask];
-        *flight = (struct flight){link, piece_of, (uint32_t)write.bytes};
-        link->flying_bytes += piece_of ? write.bytes : 0;
-        peer->flying++;
+        write.context = flight;
+        flight->flying = true;
+        flight->link->peer->flying++;
         channel->output++;
     }
-    peer->pieces_since_message = piece_of ? (uint8_t)smaller(peer->pieces_since_message + 1U, MAX_SLOTS) : 0;
-    peer->sent++;
-    add_to_batch(channel, link, write);
+    add_to_batch(channel, flight->link, write);
+}
+
+static inline void launch_message(struct channel *channel, struct flight *flight, uint32_t sequence)
+{
+    const struct link *link = flight->link;
+    size_t offset = slot_offset(link->peer, sequence);
+    launch(channel, flight,
+           (xylem_write){.source = link->peer->outbox + offset,
+                         .region = flight->bytes <= link->max_inline ? NULL : link->outbox.handle,
+                         .bytes = flight->bytes,
+                         .target = {link->their_inbox.address + offset, link->their_inbox.key},
+                         .notification = (uint32_t)channel->owner.self << NOTIFY_INDEX_SHIFT |
+                                         (sequence & NOTIFY_SEQUENCE_MASK)});
+}
+
+static void launch_piece(struct channel *channel, struct flight *flight, uint32_t sequence)
+{
+    struct shipment *shipment = flight->shipment;
+    flight->link = shipment->link;
+    flight->link->flying_bytes += flight->bytes;
+    shipment->flying++;
+    launch(
+        channel, flight,
+        (xylem_write){.source = shipment_data(shipment) + flight->offset,
+                      .region = shipment->source.handle,
+                      .bytes = flight->bytes,
+                      .target = {shipment->place.address + flight->offset, shipment->place.key},
+                      .notification = ((uint32_t)shipment->place.ticket & ~(uint32_t)NOTIFY_SEQUENCE_MASK) |
+                                      (sequence & NOTIFY_SEQUENCE_MASK)});
 }
 
 /* A transport may move a write only while it is polled, and the peer cannot use the link without this one. */
@@ -89,46 +104,80 @@ static double seconds_to_deliver(const struct link *link, size_t bytes)
 
 /* A message takes the link with the least data ahead of it. A CTS that waited behind one link's data would
  * leave the other links idle. */
-static struct link *quickest_link(const struct peer *peer, size_t bytes)
+static inline struct link *quickest_link(const struct peer *peer, size_t bytes)
 {
     struct link *best = peer->primary;
     for (uint32_t i = 0; i < peer->link_count && best->flying_bytes; i++) {
         struct link *link = peer->links[i];
-        if (link != best && link->usable && seconds_to_deliver(link, bytes) < seconds_to_deliver(best, bytes))
+        if (link != best && link->state == LINK_UP &&
+            seconds_to_deliver(link, bytes) < seconds_to_deliver(best, bytes))
             best = link;
     }
     return best;
 }
 
+/* Fills the next slot, but for its header. */
+static inline uint8_t *fill_slot(struct peer *peer, struct header *header, const void *body, size_t bytes)
+{
+    uint8_t *slot = peer->outbox + slot_offset(peer, peer->sent);
+    header->stamp = peer->sent + 1;
+    header->ack = (uint16_t)peer->taken;
+    peer->ack_sent = peer->taken;
+    if (bytes)
+        copy_payload(slot + sizeof *header, body, bytes);
+    return slot;
+}
+
+static inline void put_mapped(struct channel *channel, struct peer *peer, struct header header,
+                              const void *body, size_t bytes)
+{
+    uint8_t *slot = fill_slot(peer, &header, body, bytes);
+    memcpy(slot + sizeof header.stamp, &header.kind, sizeof header - sizeof header.stamp);
+    atomic_store_explicit((_Atomic uint32_t *)(void *)slot, header.stamp, memory_order_release);
+    peer->sent++;
+    peer_mark_unflushed(channel, peer);
+}
+
+static inline void put_on_link(struct channel *channel, struct link *link, struct header header,
+                               const void *body, size_t bytes)
+{
+    struct peer *peer = link->peer;
+    uint8_t *slot = fill_slot(peer, &header, body, bytes);
+    header.pieces_before = peer->pieces_since_message;
+    memcpy(slot, &header, sizeof header);
+    peer->pieces_since_message = 0;
+    peer->owes_ack = false;
+    struct flight *flight = flight_at(peer, peer->sent);
+    *flight = (struct flight){.link = link, .bytes = (uint32_t)(sizeof header + bytes)};
+    launch_message(channel, flight, peer->sent++);
+}
+
 static inline void put(struct channel *channel, struct peer *peer, struct header header, const void *body,
                        size_t bytes)
 {
-    size_t offset = slot_offset(peer, peer->sent);
-    uint8_t *slot = peer->outbox + offset;
-    header.stamp = peer->sent + 1;
-    header.ack = (uint16_t)peer->taken;
-    peer->ack_sent = peer->taken;
-    if (bytes)
-        copy_payload(slot + sizeof header, body, bytes);
+    if (peer->maps)
+        put_mapped(channel, peer, header, body, bytes);
+    else
+        put_on_link(channel, quickest_link(peer, sizeof header + bytes), header, body, bytes);
+}
 
-    if (peer->maps) {
-        memcpy(slot + sizeof header.stamp, &header.kind, sizeof header - sizeof header.stamp);
-        atomic_store_explicit((_Atomic uint32_t *)(void *)slot, header.stamp, memory_order_release);
-        peer->sent++;
-        mark_unflushed(channel, peer);
-        return;
+void outbox_test_link(struct channel *channel, struct link *link)
+{
+    if (has_slot(link->peer, ACK_SLOTS))
+        put_on_link(channel, link, (struct header){.kind = MESSAGE_ACK}, NULL, 0);
+}
+
+void outbox_resend(struct channel *channel, struct peer *peer, uint32_t sequence)
+{
+    struct flight *flight = flight_at(peer, sequence);
+    flight->lost = false;
+    channel->stats->writes_resent++;
+    if (flight->is_piece) {
+        launch_piece(channel, flight, sequence);
+    } else {
+        flight->link = quickest_link(peer, flight->bytes);
+        launch_message(channel, flight, sequence);
     }
-    header.pieces_before = peer->pieces_since_message;
-    memcpy(slot, &header, sizeof header);
-    bytes += sizeof header;
-    struct link *link = quickest_link(peer, bytes);
-    add_write(channel, link,
-              (xylem_write){.source = slot,
-                            .region = bytes <= link->max_inline ? NULL : link->outbox.handle,
-                            .bytes = bytes,
-                            .target = {link->their_inbox.address + offset, link->their_inbox.key},
-                            .notification = (uint32_t)channel->owner.self << NOTIFY_INDEX_SHIFT},
-              NULL);
 }
 
 static void put_eager(struct channel *channel, struct peer *peer, struct transfer *transfer)
@@ -175,39 +224,43 @@ static void put_offer(struct channel *channel, struct peer *peer, struct parcel 
     }
 }
 
-/* Posts the next piece of a granted transfer. The parcel's header counts the bytes that are left. */
-static void put_piece(struct channel *channel, struct peer *peer, struct parcel *parcel)
+static void put_piece(struct channel *channel, struct peer *peer, struct shipment *shipment)
 {
-    struct transfer *transfer = parcel->transfer;
-    uint32_t offset = transfer->bytes - parcel->header.bytes;
-    uint64_t bytes = smaller(parcel->header.bytes, peer->max_write);
-    parcel->header.bytes -= (uint32_t)bytes;
-    add_write(channel, parcel->link,
-              (xylem_write){.source = (transfer->block ? transfer->block->data : transfer->data) + offset,
-                            .region = parcel->source.handle,
-                            .bytes = bytes,
-                            .target = {parcel->place.address + offset, parcel->place.key},
-                            .notification = (uint32_t)parcel->place.ticket & ~(uint32_t)NOTIFY_SEQUENCE_MASK},
-              transfer);
+    struct flight *flight = flight_at(peer, peer->sent);
+    *flight =
+        (struct flight){.shipment = shipment,
+                        .offset = shipment->numbered,
+                        .bytes = (uint32_t)smaller(shipment->bytes - shipment->numbered, peer->max_write),
+                        .is_piece = true};
+    shipment->numbered += flight->bytes;
+    shipment->held++;
+    peer->pieces_since_message = (uint8_t)smaller(peer->pieces_since_message + 1U, MAX_SLOTS);
+    launch_piece(channel, flight, peer->sent++);
 }
 
-static void put_first_queued(struct channel *channel, struct peer *peer)
+/* Returns false if it has to wait for a link. */
+static bool put_first_queued(struct channel *channel, struct peer *peer)
 {
     struct parcel *parcel = list_first(&peer->queue, struct parcel);
     if (parcel->header.kind == MESSAGE_DATA) {
-        put_piece(channel, peer, parcel);
-        if (parcel->header.bytes > 0)
-            return;
+        struct shipment *shipment = shipment_of(parcel);
+        if (!shipment_can_go(shipment))
+            return false;
+        put_piece(channel, peer, shipment);
+        if (shipment->numbered < shipment->bytes)
+            return true;
     }
     list_remove(&parcel->node);
     channel->output--;
     switch (parcel->header.kind) {
+    case MESSAGE_DATA:
+        return true;
     case MESSAGE_OFFER:
         put_offer(channel, peer, parcel);
-        return;
+        return true;
     case MESSAGE_PACED:
         put_paced(channel, peer, parcel);
-        return;
+        return true;
     case MESSAGE_FULL:
         /* These pass each other in the queue, so each says what holds now. */
         put(channel, peer, (struct header){.kind = MESSAGE_FULL, .count = peer->said_full}, NULL, 0);
@@ -216,23 +269,22 @@ static void put_first_queued(struct channel *channel, struct peer *peer)
         put_eager(channel, peer, parcel->transfer);
         break;
     case MESSAGE_CTS:
+        if (parcel->transfer->flags & TRANSFER_FOLLOWS)
+            peer->pieces_since_message = NEVER_OVERTAKES;
         if (grant_open(channel, peer, parcel))
             put(channel, peer, parcel->header, &parcel->place, sizeof parcel->place);
         break;
-    case MESSAGE_RELEASE:
-    case MESSAGE_MATCHED:
-        put(channel, peer, parcel->header, NULL, 0);
-        break;
     default:
-        break;
+        put(channel, peer, parcel->header, NULL, 0);
     }
     pool_return_parcel(&channel->pool, parcel);
+    return true;
 }
 
 void outbox_pump(struct channel *channel, struct peer *peer)
 {
-    while (!list_empty(&peer->queue) && has_slot(peer, ACK_SLOTS))
-        put_first_queued(channel, peer);
+    while (!list_empty(&peer->queue) && has_slot(peer, ACK_SLOTS) && put_first_queued(channel, peer))
+        continue;
     if (peer->taken - peer->ack_sent > peer->slot_mask / 2 && has_slot(peer, 0))
         put(channel, peer, (struct header){.kind = MESSAGE_ACK}, NULL, 0);
 }
@@ -295,13 +347,13 @@ bool channel_send_now(struct channel *channel, int rank, const struct label *lab
     if (!peer || !peer->maps || label->bytes > peer->eager_limit || !peer->unhindered ||
         !has_credit(peer, ACK_SLOTS))
         return false;
-    put(channel, peer,
-        (struct header){.kind = MESSAGE_EAGER,
-                        .bytes = label->bytes,
-                        .shape = label->signature.shape,
-                        .count = label->signature.count,
-                        .tag = label->tag},
-        data, label->bytes);
+    put_mapped(channel, peer,
+               (struct header){.kind = MESSAGE_EAGER,
+                               .bytes = label->bytes,
+                               .shape = label->signature.shape,
+                               .count = label->signature.count,
+                               .tag = label->tag},
+               data, label->bytes);
     channel->stats->bytes_sent += label->bytes;
     channel->stats->bytes_copied += label->bytes;
     return true;
@@ -309,23 +361,13 @@ bool channel_send_now(struct channel *channel, int rank, const struct label *lab
 
 void outbox_written(struct channel *channel, struct flight *flight)
 {
-    if (!flight->bytes) { /* it is a probe, or was discarded */
-        if (flight == &flight->link->probe)
-            set_probing(channel, flight->link, false);
-        return;
-    }
     struct peer *peer = flight->link->peer;
-    struct transfer *transfer = flight->transfer;
-    flight->link->flying_bytes -= transfer ? flight->bytes : 0;
-    if (transfer && (transfer->remaining -= flight->bytes) == 0) {
-        if (transfer->block)
-            channel_return_block(channel, transfer->block);
-        transfer_end(channel, transfer);
+    if (flight == &flight->link->probe) {
+        set_probing(channel, flight->link, false);
+    } else if (flight->flying) { /* or else it was discarded */
+        flight_end(channel, peer, flight, true);
+        outbox_pump(channel, peer);
     }
-    flight->bytes = 0;
-    peer->flying--;
-    channel->output--;
-    outbox_pump(channel, peer);
 }
 
 void outbox_end_offer(struct channel *channel, struct parcel *offer)
@@ -363,7 +405,8 @@ void outbox_discard(struct channel *channel, struct peer *peer)
     list_each_safe(struct parcel, parcel, &peer->queue) {
         needed |= parcel->transfer != NULL;
         list_remove(&parcel->node);
-        pool_return_parcel(&channel->pool, parcel);
+        if (parcel->header.kind != MESSAGE_DATA)
+            pool_return_parcel(&channel->pool, parcel);
         channel->output--;
     }
     list_each_safe(struct parcel, parcel, &peer->offers) {
@@ -372,52 +415,9 @@ void outbox_discard(struct channel *channel, struct peer *peer)
         else
             outbox_end_offer(channel, parcel);
     }
-    for (size_t i = 0; i < MAX_SLOTS; i++) {
-        needed |= peer->flights[i].bytes && peer->flights[i].transfer;
-        peer->flights[i].bytes = 0;
-    }
-    channel->output -= peer->flying;
-    peer->flying = 0;
+    needed |= shipments_discard(channel, peer);
     for (uint32_t i = 0; i < peer->link_count; i++)
         outbox_drop_batch(channel, peer->links[i]);
     if (needed)
         peer_fail_gone(channel, peer);
-}
-
-static void post_batch(struct channel *channel, struct link *link)
-{
-    size_t accepted = link->endpoint->transport->write(link->handle, link->batch, link->batch_count);
-    link->batch_count -= (uint32_t)accepted;
-    channel->output -= accepted;
-    if (link->batch_count) {
-        memmove(link->batch, link->batch + accepted, link->batch_count * sizeof *link->batch);
-        mark_unflushed(channel, link->peer);
-    }
-}
-
-static void wake_if_asleep(struct peer *peer)
-{
-    /* Pairs with the fence in channel_arm: either the sleeper sees the stamp, or this sees its nap. */
-    atomic_thread_fence(memory_order_seq_cst);
-    uint64_t nap = atomic_load_explicit(&peer->their_signals->nap, memory_order_relaxed);
-    if (nap && nap != peer->nap_rung) {
-        peer->nap_rung = nap;
-        peer->primary->endpoint->transport->wake(peer->primary->handle);
-    }
-}
-
-void channel_flush(struct channel *channel)
-{
-    struct peer *next = channel->unflushed;
-    channel->unflushed = NULL;
-    for (struct peer *peer; (peer = next);) {
-        next = peer->next_unflushed;
-        peer->unflushed = false;
-        if (peer->maps)
-            wake_if_asleep(peer);
-        else
-            for (uint32_t i = 0; i < peer->link_count && !channel_failed(channel); i++)
-                if (peer->links[i]->batch_count)
-                    post_batch(channel, peer->links[i]);
-    }
 }

@@ -1,4 +1,4 @@
-/* Puts messages into a peer's slots, in order and under credit, and hands them to the transport. */
+/* Puts messages into a peer's slots, in order and under credit. */
 #ifndef XYLEM_OUTBOX_H
 #define XYLEM_OUTBOX_H
 
@@ -11,10 +11,16 @@ void outbox_answer(struct channel *channel, struct peer *peer, struct header hea
 /* Puts a FULL at the head of the queue, for the next outbox_pump. */
 void outbox_say_full(struct channel *channel, struct peer *peer, bool full);
 
+/* Sends an empty message over this very link, if there is credit for one. */
+void outbox_test_link(struct channel *channel, struct link *link);
+
 void outbox_send_probe(struct channel *channel, struct link *link);
 
 /* Sends as much of the queue as the credit allows, and an acknowledgement if one is due. */
 void outbox_pump(struct channel *channel, struct peer *peer);
+
+/* Writes a lost flight again, under its old number. A piece's shipment must be able to go. */
+void outbox_resend(struct channel *channel, struct peer *peer, uint32_t sequence);
 
 void outbox_written(struct channel *channel, struct flight *flight);
 void outbox_end_offer(struct channel *channel, struct parcel *offer);

@@ -5,20 +5,15 @@
  * try each other, so neither their order nor their addresses need tell how they are cabled. */
 #include "channel/pairing.h"
 
+#include "channel/breakdown.h"
 #include "channel/link.h"
 #include "channel/outbox.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/text.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-static bool leads(const struct channel *channel, const struct peer *peer)
-{
-    return channel->owner.self < peer->rank;
-}
 
 static struct phrase name_rank(const struct channel *channel, int rank)
 {
@@ -65,17 +60,17 @@ static unsigned links_between(const struct peer *peer, uint16_t own, uint16_t th
 
 static bool may_pair(const struct peer *peer, uint16_t own, uint16_t their)
 {
-    const struct device *device = peer->route->devices[own];
     return !links_between(peer, own, their) &&
-           device->transport->reaches(device->handle, peer->pairing->theirs[their].address);
+           device_might_reach(peer->route->devices[own], peer->pairing->theirs[their].address);
 }
 
-/* Whether a link uses either device. */
+/* Whether a link uses either device. One that is tried again counts as usable. */
 static bool is_taken(const struct peer *peer, uint16_t own, uint16_t their, bool usable_only)
 {
     for (uint32_t i = 0; i < peer->link_count; i++) {
         const struct link *link = peer->links[i];
-        if ((link->own_rail == own || link->their_rail == their) && (link->usable || !usable_only))
+        if ((link->own_rail == own || link->their_rail == their) &&
+            (link->state == LINK_UP || link_is_wanted(link) || !usable_only))
             return true;
     }
     return false;
@@ -105,7 +100,7 @@ static bool take_rail(struct channel *channel, struct peer *peer, const struct r
         return false;
     pairing->theirs[pairing->listed] = *rail;
     pairing->theirs[pairing->listed++].name[sizeof rail->name - 1] = '\0';
-    if (has_list(pairing) && leads(channel, peer)) {
+    if (has_list(pairing) && peer_is_led_from_here(channel, peer)) {
         pair_devices(channel, peer, BY_SUBNET);
         pair_devices(channel, peer, IN_ORDER);
         pairing->first_pairs = peer->link_count;
@@ -116,7 +111,7 @@ static bool take_rail(struct channel *channel, struct peer *peer, const struct r
 /* The higher rank learns of a link from the first note about it: its ADDRESS, or that it failed to open. */
 static bool follow(struct channel *channel, struct peer *peer, const struct link_note *note)
 {
-    if (leads(channel, peer) || !has_list(peer->pairing) || note->link != peer->link_count ||
+    if (peer_is_led_from_here(channel, peer) || !has_list(peer->pairing) || note->link != peer->link_count ||
         note->link == MAX_LINKS || note->receivers_rail >= peer->route->device_count ||
         note->senders_rail >= peer->pairing->listed)
         return false;
@@ -141,36 +136,27 @@ bool pairing_take_note(struct channel *channel, struct peer *peer, const struct 
         give_up(channel, peer);
         return true;
     }
-    if ((note->kind != NOTE_ADDRESS && note->kind != NOTE_BROKEN) ||
-        (note->link >= peer->link_count && !follow(channel, peer, note)))
-        return false;
-    struct link *link = peer->links[note->link];
-    if (note->kind == NOTE_ADDRESS) {
-        peer_extend_round(channel, peer); /* until now, the peer may only have been busy */
-        link_take_address(channel, link, note);
-    } else {
-        error_set("it failed at the other end");
-        link_failed(channel, link);
-    }
-    return true;
+    return (note->kind == NOTE_ADDRESS || note->kind == NOTE_BROKEN) && follow(channel, peer, note);
 }
 
 void pairing_take_probe(struct channel *channel, struct peer *peer, const struct endpoint *endpoint,
                         uint32_t number)
 {
-    struct link *link = peer->pairing && number < peer->link_count ? peer->links[number] : NULL;
-    if (peer->gone || (link && link->failed))
+    struct link *link = number < peer->link_count ? peer->links[number] : NULL;
+    if (peer->gone || (link && link_has_failed(link)))
         return;
-    if (!link || link->endpoint != endpoint || !link->connected || link->usable) {
+    if (!link || link->endpoint != endpoint || !link->steps.connected || link->steps.probe_came ||
+        (!peer->pairing && link->epoch == 0)) {
         channel_fail_protocol(channel, peer, "sent a probe out of turn");
         return;
     }
+    link_take_probe(channel, link);
+    if (!peer->pairing)
+        return;
     uint16_t own = link->own_rail, their = link->their_rail;
-    link->bandwidth = fmin(own_info(peer, own)->bandwidth, peer->pairing->theirs[their].bandwidth);
-    link_use(channel, link);
     log_at(XYLEM_LOG_DEBUG, "%s reaches %s from %s", name_rank(channel, channel->owner.self).text,
            name_rank(channel, peer->rank).text, link_name(link).text);
-    if (leads(channel, peer) && !channel->closing && !peer->leaving)
+    if (peer_is_led_from_here(channel, peer) && !channel->closing && !peer->leaving)
         for (unsigned made = links_between(peer, own, their); made < peer->route->queue_pairs; made++)
             open_link(channel, peer, own, their);
 }
@@ -179,7 +165,7 @@ static bool has_untried_link(const struct peer *peer, bool unanswered_only)
 {
     for (uint32_t i = 0; i < peer->link_count; i++) {
         const struct link *link = peer->links[i];
-        if (!link->usable && !link->failed && !(unanswered_only && link->has_address))
+        if (link->state == LINK_OPENING && link->epoch == 0 && !(unanswered_only && link->steps.has_address))
             return true;
     }
     return false;
@@ -196,7 +182,7 @@ static void warn_of_idle_devices(const struct channel *channel, const struct pee
                "%s reaches %s without the link from %s, which %s; check its cable and switch port, or "
                "leave it out of XYLEM_DEVICES",
                name_rank(channel, channel->owner.self).text, name_rank(channel, peer->rank).text,
-               link_name(link).text, link->failed ? "failed" : "is silent");
+               link_name(link).text, link_has_failed(link) ? "failed" : "is silent");
     }
 }
 
@@ -204,7 +190,7 @@ static void settle(struct channel *channel, struct peer *peer)
 {
     /* A transport may refuse a probe for as long as it cannot connect. */
     for (uint32_t i = 0; i < peer->link_count; i++)
-        if (!peer->links[i]->usable)
+        if (peer->links[i]->state != LINK_UP && !link_is_wanted(peer->links[i]))
             outbox_drop_probe(channel, peer->links[i]);
     peer_set_settling(channel, peer, false);
 }
@@ -219,16 +205,16 @@ void pairing_advance(struct channel *channel, struct peer *peer)
     bool untried = has_untried_link(peer, false);
     if (!has_list(pairing) || has_untried_link(peer, true) || (untried && clock_awake() < pairing->deadline))
         return;
-    if (leads(channel, peer) && !pairing->crossed) {
+    if (peer_is_led_from_here(channel, peer) && !pairing->crossed) {
         pairing->crossed = true;
         pair_devices(channel, peer, CROSSWISE);
-    } else if (peer->primary) {
+    } else if (peer->primary || peer_has_wanted_link(peer)) {
         warn_of_idle_devices(channel, peer);
         settle(channel, peer);
-    } else if (leads(channel, peer) && !untried) {
+    } else if (peer_is_led_from_here(channel, peer) && !untried) {
         peer_send_note(channel, peer, (struct link_note){.kind = NOTE_UNREACHABLE});
         give_up(channel, peer);
-    } else if (leads(channel, peer) && route_claim_warning(peer->route, MAX_RAILS)) {
+    } else if (peer_is_led_from_here(channel, peer) && route_claim_warning(peer->route, MAX_RAILS)) {
         log_at(XYLEM_LOG_WARN,
                "%s has no answer yet from %s on %s; check the cables, the addresses and any firewall "
                "(RoCE needs UDP port 4791)",

@@ -6,7 +6,8 @@
 
 xylem_status pairing_begin(struct channel *channel, struct peer *peer);
 
-/* Returns false if the note is out of turn. */
+/* For a RAIL, an UNREACHABLE, or the first note about a link, which this opens. Returns false if the note is
+ * out of turn. */
 bool pairing_take_note(struct channel *channel, struct peer *peer, const struct link_note *note);
 void pairing_take_probe(struct channel *channel, struct peer *peer, const struct endpoint *endpoint,
                         uint32_t number);

@@ -51,6 +51,31 @@ void peer_send_note(struct channel *channel, const struct peer *peer, struct lin
     channel->owner.carry(channel->owner.context, peer->rank, &note);
 }
 
+static bool suits_messages_better(const struct link *link, const struct link *other)
+{
+    if (link->bandwidth != other->bandwidth)
+        return link->bandwidth > other->bandwidth;
+    return link->endpoint->near && !other->endpoint->near;
+}
+
+void peer_choose_primary(struct peer *peer)
+{
+    peer->primary = NULL;
+    for (uint32_t i = 0; i < peer->link_count; i++) {
+        struct link *link = peer->links[i];
+        if (link->state == LINK_UP && (!peer->primary || suits_messages_better(link, peer->primary)))
+            peer->primary = link;
+    }
+}
+
+bool peer_has_wanted_link(const struct peer *peer)
+{
+    for (uint32_t i = 0; i < peer->link_count; i++)
+        if (link_is_wanted(peer->links[i]))
+            return true;
+    return false;
+}
+
 void peer_activate(struct channel *channel, struct peer *peer)
 {
     peer->active = true;
@@ -113,5 +138,5 @@ void peer_sever(struct channel *channel, struct peer *peer)
     if (!peer->leaving)
         text_copy(peer->link_failure, sizeof peer->link_failure, error_latest());
     peer_mark_vanishing(channel, peer);
-    peer->severed = channel->has_severed = true;
+    peer->severed = channel->has_wreckage = true;
 }

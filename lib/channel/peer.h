@@ -2,7 +2,7 @@
 #ifndef XYLEM_PEER_H
 #define XYLEM_PEER_H
 
-#include "channel/pool.h"
+#include "channel/link_state.h"
 #include "channel/stager.h"
 
 enum {
@@ -17,51 +17,28 @@ enum {
     UNEXPECTED_LIMIT = 2 * UNEXPECTED_BUDGET
 };
 
-/* A device's endpoint, opened for the first peer that needs it. */
-struct endpoint {
-    const struct route *route;
-    const xylem_transport *transport;
-    struct device *device;
-    xylem_endpoint *handle;
-    bool maps;
-    bool near;               /* on this rank's NUMA node */
-    bool woken;              /* it was armed, so its descriptor may have something */
-    bool failed;             /* the endpoint is dead */
-    uint64_t expected_bytes; /* of the grants that use it */
-};
-
-/* A write that was posted, and that the transport has not reported as written yet. */
-struct flight {
-    struct link *link;
-    struct transfer *transfer; /* null unless it is a piece of one */
-    uint32_t bytes;            /* 0 while there is none */
-};
-
 enum arrival {
     ARRIVED_NOTHING,
     ARRIVED_MESSAGE,
-    ARRIVED_SPENT /* nothing is left to take: it was a piece of data, or a message that was taken early */
+    ARRIVED_SPENT, /* nothing is left to take: it was a piece of data, or a message that was taken early */
+    ARRIVED_LAST_PIECE /* the same, and its sender waits for the acknowledgement */
 };
 
-/* One link to a peer. Its number is the same at both ends. All of a peer's links share one sequence. */
-struct link {
-    struct peer *peer;
-    struct endpoint *endpoint;
-    xylem_link *handle;
-    uint32_t max_inline, batch_count;
-    uint64_t flying_bytes; /* of the data writes in flight */
-    struct pinned outbox;
-    xylem_remote their_inbox;
-    xylem_write batch[MAX_SLOTS + 1]; /* and a probe */
-    struct flight probe;              /* has no bytes, since it holds no slot */
-    bool probing;                     /* the probe has yet to leave, and counts as output */
+/* What the watch on a peer's links remembers from one look to the next. */
+struct vigil {
+    uint32_t taken;  /* at the last look... */
+    bool was_needed; /* ...and whether this end needed the peer then */
+    bool is_waiting; /* it has told the peer that it waits, with `taken` where it stands */
+    bool is_awaited; /* the peer has said the same */
+    bool is_testing; /* it has written to the links just to see whether they work */
+    bool has_asked;  /* a QUERY is unanswered */
+    uint32_t sent_when_asked;
+    double asked_at;
 
-    uint32_t number;
-    uint16_t own_rail, their_rail;
-    double bandwidth;        /* of its slower end */
-    uint64_t expected_bytes; /* of the grants that use this link */
-    bool has_address, connected, ready;
-    bool usable, failed;
+    /* An outage begins when the last link fails, and ends when the sequence moves again. */
+    double outage_since;
+    uint32_t first_missing;
+    const struct link *last_lost;
 };
 
 /* The search for pairs of devices that reach each other. */
@@ -90,7 +67,7 @@ struct peer {
     bool active;     /* each pass looks at it */
     struct peer *next, *next_unflushed;
     struct list node;     /* among the channel's active peers or, if it maps, its resting ones */
-    struct link *primary; /* carries messages unless it is busy; null until one is usable */
+    struct link *primary; /* carries messages unless it is busy; null while none is up */
     struct link **links;
     uint32_t link_count;
 
@@ -120,10 +97,15 @@ struct peer {
     /* Only over a transport that writes. */
     uint64_t max_write;
     uint32_t flying;
+    struct list shipments;
+    uint32_t grant_count; /* of those that are open */
     uint8_t pieces_since_message;
-    bool may_overtake; /* a message has landed on one of several links */
+    uint8_t last_pieces; /* that have landed, and are not taken yet */
+    bool owes_ack;       /* for one that is */
+    bool may_overtake;   /* a message has landed on one of several links */
     uint8_t arrived[MAX_SLOTS];
     struct flight flights[MAX_SLOTS];
+    struct vigil vigil;
 
     /* Set-up and leave-taking. connect.h draws their order. */
     const struct route *route;
@@ -131,6 +113,7 @@ struct peer {
     struct segment slots;
     struct region slots_region;
     bool introduced;                         /* it has begun to set up its end */
+    bool was_connected, was_open;            /* at any time */
     bool settling;                           /* set-up needs channel_progress */
     bool severed;                            /* a link in use has failed */
     bool leaving;                            /* it has named its last message */
@@ -145,6 +128,7 @@ struct grant {
     struct transfer *transfer; /* null while it is free */
     struct link *link;
     uint32_t generation, next_free;
+    bool promises_ack;
 };
 
 struct channel {
@@ -167,8 +151,10 @@ struct channel {
     struct endpoint endpoints[MAX_TRANSPORTS][MAX_RAILS];
     struct endpoint *open_endpoints[MAX_ENDPOINTS];
     size_t open_endpoint_count;
-    size_t output;       /* queued parcels, unposted writes and flights, over all peers */
-    size_t staged_bytes; /* offered copies that are not released yet */
+    size_t output;        /* queued parcels, unposted writes and flights, over all peers */
+    unsigned last_pieces; /* of all peers that are not gone */
+    double acks_due;      /* when those that were put off go out; 0 if there are none */
+    size_t staged_bytes;  /* offered copies that are not released yet */
     struct stager stager;
     struct block *last_staged;
     struct grant *grants;
@@ -177,7 +163,11 @@ struct channel {
     unsigned peers_leaving; /* that are not gone yet */
     unsigned peers_settling;
     int peers_gone;
-    bool armed, closing, said_goodbye, has_severed;
+    bool armed, closing, said_goodbye;
+    bool has_wreckage; /* a peer is severed, or an endpoint has failed */
+    bool recovers;     /* the route of some peer does */
+    bool has_chores;   /* a link or a peer needs watching, whether or not a transfer waits */
+    double next_look, next_test_of_all;
     struct pool pool;
 };
 
@@ -210,12 +200,26 @@ void peer_sever(struct channel *channel, struct peer *peer);
 /* Fails the channel, since a transfer needs a peer that is gone. */
 void peer_fail_gone(struct channel *channel, const struct peer *peer);
 
+/* Makes the best of the links that are up the primary one. */
+void peer_choose_primary(struct peer *peer);
+
+bool peer_has_wanted_link(const struct peer *peer);
+
 void peer_activate(struct channel *channel, struct peer *peer);
 
 static inline void peer_heed(struct channel *channel, struct peer *peer)
 {
     if (!peer->active)
         peer_activate(channel, peer);
+}
+
+static inline void peer_mark_unflushed(struct channel *channel, struct peer *peer)
+{
+    if (peer->unflushed)
+        return;
+    peer->unflushed = true;
+    peer->next_unflushed = channel->unflushed;
+    channel->unflushed = peer;
 }
 
 static inline void transfer_end(struct channel *channel, struct transfer *transfer)
@@ -240,6 +244,27 @@ static inline void peer_set_full(struct peer *peer, bool full)
 static inline const xylem_device_info *own_info(const struct peer *peer, uint16_t rail)
 {
     return &peer->route->devices[rail]->info;
+}
+
+static inline bool peer_is_led_from_here(const struct channel *channel, const struct peer *peer)
+{
+    return channel->owner.self < peer->rank;
+}
+
+static inline struct flight *flight_at(struct peer *peer, uint32_t sequence)
+{
+    return &peer->flights[sequence & peer->slot_mask];
+}
+
+static inline struct device_pair link_pair(const struct link *link)
+{
+    return (struct device_pair){link->peer->rank, link->own_rail, link->their_rail};
+}
+
+/* Whether links to the peer may have a probe on their way, besides a ring of other writes. */
+static inline bool peer_is_probed(const struct peer *peer)
+{
+    return peer->route->multi_link || peer->route->recovers;
 }
 
 static inline struct header header_for(enum message_kind kind, const struct transfer *transfer)

@@ -23,8 +23,6 @@ struct parcel {
             struct transfer *transfer;
             struct block *block;           /* OFFER: the staged copy */
             const struct segment *segment; /* OFFER: what the peer must have mapped */
-            struct pinned source;          /* DATA */
-            struct link *link;             /* DATA */
         };
         /* An unexpected P2P message, which a receive from any rank may want. */
         struct {

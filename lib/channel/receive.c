@@ -2,6 +2,7 @@
 #include "channel/receive.h"
 
 #include "channel/connect.h"
+#include "channel/grants.h"
 #include "channel/match.h"
 #include "channel/outbox.h"
 #include "reduce/reduce.h"
@@ -169,23 +170,20 @@ static void send_cts(struct channel *channel, struct peer *peer, struct transfer
     outbox_submit(channel, peer, cts);
 }
 
-struct peer *receive_take_piece(struct channel *channel, uint32_t notification)
+struct peer *receive_take_piece(struct channel *channel, uint32_t notification, enum arrival *arrival)
 {
-    uint32_t index = notification >> NOTIFY_INDEX_SHIFT & (MAX_GRANTS - 1);
-    struct grant *grant = index < channel->grant_count ? &channel->grants[index] : NULL;
-    if (!grant || !grant->transfer ||
-        grant->generation != (notification >> NOTIFY_GENERATION_SHIFT & NOTIFY_GENERATION_MASK))
+    struct grant *grant = grant_find(channel, notification);
+    if (!grant)
         return NULL;
     struct transfer *transfer = grant->transfer;
     struct peer *peer = channel->peer_at[transfer->peer];
+    *arrival = ARRIVED_SPENT;
     if (--transfer->remaining > 0)
         return peer;
 
-    grant->link->expected_bytes -= transfer->bytes;
-    grant->link->endpoint->expected_bytes -= transfer->bytes;
-    *grant = (struct grant){.generation = (grant->generation + 1) & NOTIFY_GENERATION_MASK,
-                            .next_free = channel->free_grant};
-    channel->free_grant = index;
+    if (grant->promises_ack)
+        *arrival = ARRIVED_LAST_PIECE;
+    grant_close(channel, grant);
     keyed_remove(&peer->receives, &transfer->entry);
     if (transfer->flags & TRANSFER_LOAN) {
         transfer->data = transfer->block->data;

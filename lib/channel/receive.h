@@ -9,6 +9,6 @@ void receive_take_message(struct channel *channel, struct peer *peer, const stru
 void receive_drop_unexpected(struct channel *channel, struct peer *peer); /* the oldest */
 
 /* Returns the piece's sender, or null if no such grant stands. */
-struct peer *receive_take_piece(struct channel *channel, uint32_t notification);
+struct peer *receive_take_piece(struct channel *channel, uint32_t notification, enum arrival *arrival);
 
 #endif

@@ -43,9 +43,11 @@ static void read_limits(struct route *route)
     unsigned node = 0;
     syscall(SYS_getcpu, NULL, &node, NULL);
     route->max_write = UINT64_MAX;
+    route->recovers = !route->maps;
     for (uint32_t i = 0; i < route->device_count; i++) {
         const xylem_device_info *info = &route->devices[i]->info;
         route->pins |= info->pins;
+        route->recovers &= device_can(route->devices[i], XYLEM_DEVICE_CLOSES_LINKS);
         route->max_write = smaller(route->max_write, info->max_write);
         route->near_devices |= (uint32_t)(device_numa_node(route->devices[i]) == (int)node) << i;
         if (i == 0 || info->bandwidth > route->bandwidth) {
@@ -100,8 +102,9 @@ xylem_status route_open_all(struct route *route, const struct device_choice *fir
 
 struct route_limits route_limits_of(const struct route *route)
 {
-    return (struct route_limits){route->max_write,   route->latency, route->bandwidth, route->rails,
-                                 route->queue_pairs, route->maps,    route->pins,      route->multi_link};
+    return (struct route_limits){route->max_write, route->latency,     route->bandwidth,
+                                 route->rails,     route->queue_pairs, route->maps,
+                                 route->pins,      route->multi_link,  route->recovers};
 }
 
 struct route_limits route_limits_of_device(const struct device *device)
@@ -124,6 +127,7 @@ bool route_limits_are_possible(struct route_limits limits)
 void route_forget_limits(struct route *route)
 {
     route->maps = route->pins = route->multi_link = false;
+    route->recovers = true;
     route->rails = MAX_RAILS;
     route->queue_pairs = 1;
     route->max_write = UINT64_MAX;
@@ -137,6 +141,7 @@ void route_take_limits(struct route *route, struct route_limits limits)
     route->maps |= limits.maps != 0;
     route->pins |= limits.pins != 0;
     route->multi_link |= limits.multi_link && !limits.maps;
+    route->recovers &= limits.recovers && !limits.maps;
     route->rails = (uint32_t)smaller(route->rails, limits.rails);
     route->queue_pairs = (uint32_t)smaller(larger(route->queue_pairs, limits.queue_pairs), MAX_QUEUE_PAIRS);
     route->max_write = smaller(route->max_write, limits.max_write);

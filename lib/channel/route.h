@@ -20,6 +20,7 @@ struct route {
     bool maps, pins;
     bool needed;     /* two members or more can talk through it */
     bool multi_link; /* some members have several links between them, so all links are tried before use */
+    bool recovers;   /* every member can replace a link that fails */
     uint32_t slots;  /* for each peer and direction; a power of two */
     uint32_t eager_limit; /* the longest payload that travels in a slot */
     /* What any of the job's communicators has warned of: a bit for each device, and then one for them all. */
@@ -32,7 +33,7 @@ struct route_limits {
     double latency, bandwidth;
     uint32_t rails, queue_pairs;
     uint16_t maps, pins;
-    uint32_t multi_link;
+    uint16_t multi_link, recovers;
 };
 
 /* Opens as many devices as one channel can afford to use together, and gives the route their limits. Only the
@@ -44,7 +45,7 @@ xylem_status route_open_all(struct route *route, const struct device_choice *fir
 
 struct route_limits route_limits_of(const struct route *route);
 
-/* The limits of a route that has this device alone, and one link to each peer. */
+/* The limits of a route that has this device alone, and one link to each peer, which is never replaced. */
 struct route_limits route_limits_of_device(const struct device *device);
 
 /* Whether a working device could have reported them. */

@@ -5,19 +5,17 @@
 #include "channel/connect.h"
 #include "channel/match.h"
 #include "channel/outbox.h"
-#include "reduce/reduce.h"
+#include "channel/recovery.h"
+#include "channel/shipments.h"
 
 #include <string.h>
 
-static struct block *stage(struct channel *channel, const struct peer *peer, const struct transfer *transfer)
+static struct block *stage(struct channel *channel, const struct transfer *transfer)
 {
     struct block *block = channel_take_block(channel, transfer->bytes);
     if (!block)
         return NULL;
-    if (peer->maps)
-        stager_copy(&channel->stager, block->data, transfer->data, transfer->bytes);
-    else
-        copy_payload(block->data, transfer->data, transfer->bytes);
+    stager_copy(&channel->stager, block->data, transfer->data, transfer->bytes);
     channel->stats->bytes_copied += transfer->bytes;
     return block;
 }
@@ -33,7 +31,7 @@ static void offer(struct channel *channel, struct peer *peer, struct transfer *t
     if (!region || !region->segment || transfer->flags & TRANSFER_DETACHED) {
         if (channel->last_staged)
             channel->last_staged->users++;
-        else if (!(channel->last_staged = stage(channel, peer, transfer)))
+        else if (!(channel->last_staged = stage(channel, transfer)))
             return;
         parcel->block = channel->last_staged;
         data = parcel->block->data;
@@ -64,39 +62,33 @@ static void write_on_cts(struct channel *channel, struct peer *peer, struct tran
 {
     if (!match_check_signature(channel, peer, transfer, &cts->header))
         return;
-    uint64_t number = cts->place.ticket >> TICKET_LINK_SHIFT;
-    struct link *link = cts->link = number < peer->link_count ? peer->links[number] : NULL;
-    if (!link || !link->connected) {
-        channel_fail_protocol(channel, peer, "asked for data over a link that is not up");
-        return;
-    }
-    if (link->failed) {
+    uint64_t ticket = cts->place.ticket, number = ticket >> TICKET_LINK_SHIFT & (MAX_LINKS - 1);
+    struct link *link = number < peer->link_count ? peer->links[number] : NULL;
+    bool is_stale = link && (link->state == LINK_DOWN ||
+                             (ticket ^ link->epoch << TICKET_EPOCH_SHIFT) >> TICKET_EPOCH_SHIFT != 0);
+    if (is_stale && !peer->route->recovers) {
         error_set("a link that it uses works one way only");
         peer_sever(channel, peer);
         peer_fail_gone(channel, peer);
         return;
     }
-    struct device *device = link->endpoint->device;
-    uint64_t *registrations = &channel->stats->registrations;
-    transfer->block = NULL;
-    if (!transfer->region ||
-        !region_pin(transfer->region, device, transfer->data, false, &cts->source, registrations)) {
-        struct block *block = transfer->block = stage(channel, peer, transfer);
-        if (!block || !region_pin(block->region, device, block->data, false, &cts->source, registrations)) {
-            channel_fail(channel, NULL, XYLEM_ERR_RESOURCE);
-            return;
-        }
+    if (!link || (!is_stale && !link->steps.connected)) {
+        channel_fail_protocol(channel, peer, "asked for data over a link that is not up");
+        return;
     }
-    transfer->remaining = transfer->bytes;
-    cts->header.kind = MESSAGE_DATA;
-    cts->transfer = transfer;
+    struct shipment *shipment = shipment_open(peer, cts, transfer);
+    shipment->link = is_stale ? NULL : link;
+    if (is_stale)
+        recovery_resend(channel, peer);
+    else if (!link_has_failed(link))
+        shipment_place(channel, shipment);
     outbox_submit(channel, peer, cts);
 }
 
 void send_take_cts(struct channel *channel, struct peer *peer, const struct header *header,
                    const uint8_t *body)
 {
-    struct parcel *cts = channel_take_parcel(channel, 0);
+    struct parcel *cts = channel_take_parcel(channel, sizeof(struct shipment));
     if (!cts)
         return;
     cts->header = *header;

@@ -8,7 +8,8 @@
 #include <stdatomic.h>
 
 enum {
-    MAX_SLOTS = 32 /* in a ring */
+    MAX_SLOTS = 32, /* in a ring */
+    NEVER_OVERTAKES = UINT8_MAX
 };
 
 /* Everything that a rank sends to a peer takes the next number of one sequence, and the credit for one slot.
@@ -30,8 +31,9 @@ enum message_kind {
 struct header {
     uint32_t stamp; /* the sequence number plus one; in mapped slots it is stored last, and polled */
     uint8_t kind;
-    uint8_t pieces_before; /* DATA since the sender's last message, up to a ring's worth */
-    uint16_t ack;          /* the low bits of how many messages the sender has taken */
+    uint8_t
+        pieces_before; /* DATA since the sender's last message, up to a ring's worth; or NEVER_OVERTAKES */
+    uint16_t ack;      /* the low bits of how many messages the sender has taken */
     uint32_t bytes;
     uint32_t shape;
     uint64_t count;
@@ -47,7 +49,7 @@ enum offer_kind {
 struct place {
     uint64_t address; /* CTS: a remote address; OFFER: an offset... */
     uint64_t key;     /* ...and its key; or the segment's id */
-    uint64_t ticket;  /* CTS: the notification to send, under the link to use; OFFER: an offer_kind */
+    uint64_t ticket;  /* CTS: see below; OFFER: an offer_kind */
 };
 
 /* The line before a mapped link's slots. Only their sender writes it, and rarely. */
@@ -70,8 +72,15 @@ enum {
     NOTIFY_GENERATION_SHIFT = 24,
     NOTIFY_GENERATION_MASK = 0x7f,
     MAX_GRANTS = 1 << 16,
-    MAX_LINKS = 1 << 8,
-    TICKET_LINK_SHIFT = 32
+    MAX_LINKS = 1 << 8
+};
+
+/* A CTS's ticket, from the top bit down: the link's epoch (23 bits), whether the receiver will acknowledge
+ * the last piece at once (1), the link's number (8), and the notification to send (32). */
+#define TICKET_PROMISES_ACK (UINT64_C(1) << 40)
+enum {
+    TICKET_LINK_SHIFT = 32,
+    TICKET_EPOCH_SHIFT = 41
 };
 
 /* These start just below their wraps, so that every run crosses them. None can meet a pending use of itself:
@@ -87,7 +96,7 @@ _Static_assert((MAX_SLOTS & (MAX_SLOTS - 1)) == 0, "a sequence keeps its slot ac
 _Static_assert(UINT32_MAX - FIRST_SEQUENCE >= MAX_SLOTS, "no slot is still blank when the stamp 0 is due");
 _Static_assert(2 * MAX_SLOTS <= NOTIFY_SEQUENCE_MASK + 1,
                "a notification tells a ring ahead from one behind");
-_Static_assert(MAX_SLOTS <= UINT8_MAX, "`pieces_before` and `ack` can count a ring");
+_Static_assert(MAX_SLOTS < NEVER_OVERTAKES, "`pieces_before` and `ack` can count a ring");
 _Static_assert((uint64_t)MAX_RANKS << NOTIFY_INDEX_SHIFT <= NOTIFY_PROBE, "a notification holds any rank");
 _Static_assert(MAX_LINKS <= 1 << NOTIFY_INDEX_SHIFT, "a probe holds any link's number");
 _Static_assert(MAX_GRANTS << NOTIFY_INDEX_SHIFT <= 1 << NOTIFY_GENERATION_SHIFT, "a piece names any grant");
@@ -98,8 +107,13 @@ enum link_note_kind {
     NOTE_GOODBYE,     /* this end has sent its last message */
     NOTE_HEARD,       /* this end has taken all of the peer's messages */
     NOTE_RAIL,        /* one of this end's devices, where a peer may have several links */
-    NOTE_BROKEN,      /* this end of a link has failed */
+    NOTE_BROKEN,      /* this end of a link has failed and, if the route recovers, is closed */
     NOTE_UNREACHABLE, /* every link has failed, and there is none left to try */
+    NOTE_PROBED,      /* the probe has come through a link that replaces another */
+    NOTE_QUERY,       /* this end's receipt, which asks for the peer's */
+    NOTE_RECEIPT,     /* answers that */
+    NOTE_MOVE,        /* the rest of a granted transfer is to come over this link */
+    NOTE_MOVED,       /* answers that with the place to write to */
     NOTE_KINDS
 };
 

@@ -2,7 +2,7 @@
  *
  * The command connects to an abstract Unix socket. The request then floods the job from contact to contact,
  * which takes it round members that do not answer, and each report goes back the way that the request came.
- * docs/diagnosis.md gives the lines that the command reads. */
+ * tools/info/job/snapshot.c reads the lines. */
 #ifndef XYLEM_CENSUS_H
 #define XYLEM_CENSUS_H
 

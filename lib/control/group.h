@@ -28,7 +28,9 @@ enum mail_kind {
                  */
     MAIL_CENSUS,
     MAIL_CENSUS_REPORT,
-    MAIL_KINDS_END
+    MAIL_KINDS_END,
+
+    MAIL_LINK_DOWN /* from this process to its own groups; the body is a struct device_pair */
 };
 
 enum {

@@ -4,6 +4,7 @@
 #include "control/blame.h"
 #include "control/census.h"
 #include "control/launcher.h"
+#include "control/outages.h"
 #include "control/post.h"
 #include "control/suspects.h"
 #include "util/clock.h"
@@ -146,6 +147,7 @@ void job_init(struct job *job)
     blame_init(job);
     list_init(&job->causes);
     list_init(&job->suspects);
+    keyed_init(&job->device_pairs);
 }
 
 xylem_status job_create(const struct settings *settings, struct job **out)
@@ -181,6 +183,7 @@ void job_release(struct job *job)
     census_free(job);
     post_clear(job);
     suspects_clear(job);
+    outages_clear(job);
     for (size_t i = 0; i < job->route_count; i++)
         route_release(&job->routes[i]);
     free(job->members);

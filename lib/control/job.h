@@ -73,6 +73,7 @@ struct job {
     struct keyed_list waits_by_id, waits_by_queue, askers, askers_by_queue;
     uint64_t waits_opened, told_holder; /* the id of the process's holder, as the askers last heard */
     struct list causes, suspects;
+    struct keyed_list device_pairs; /* see outages.h */
     struct census *census;
 };
 

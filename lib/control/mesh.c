@@ -251,6 +251,16 @@ double mesh_unanswered_since(struct mesh *mesh, int member)
     return since;
 }
 
+double mesh_cut_off_since(struct mesh *mesh, int member)
+{
+    pthread_mutex_lock(&mesh->lock);
+    const struct contact *contact = mesh->contact_of[member];
+    bool has_got_through = !contact || (contact->tcp.socket >= 0 && !contact->tcp.out.count);
+    double since = has_got_through ? INFINITY : contact->failing_since;
+    pthread_mutex_unlock(&mesh->lock);
+    return since;
+}
+
 void mesh_give_up(struct mesh *mesh, int member)
 {
     pthread_mutex_lock(&mesh->lock);

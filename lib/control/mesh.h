@@ -66,6 +66,9 @@ bool mesh_is_contact(struct mesh *mesh, int member);
 /* Since when the member has owed an acknowledgement and given none, or INFINITY. */
 double mesh_unanswered_since(struct mesh *mesh, int member);
 
+/* Since when every dial to the member has failed, or INFINITY. A process that is only stopped takes calls. */
+double mesh_cut_off_since(struct mesh *mesh, int member);
+
 /* Stops calling a member that is known to be dead. What it has sent is still read. */
 void mesh_give_up(struct mesh *mesh, int member);
 

@@ -186,6 +186,13 @@ static void tell_of_parting(struct group *group, int member)
         put_in_mailbox(group, make_mail(member, MAIL_PARTED, parting, sizeof *parting));
 }
 
+void post_to_own_groups(struct job *job, int member, enum mail_kind kind, const void *body, size_t bytes)
+{
+    list_each(struct group, group, &job->groups)
+        if (group->failure == XYLEM_OK)
+            put_in_mailbox(group, make_mail(member, kind, body, bytes));
+}
+
 /* A death concerns every group, so its news spreads through the whole job, from contact to contact. */
 static void take_parting(struct job *job, int member, enum parting parting, int informant)
 {
@@ -276,6 +283,10 @@ void post_close(struct group *group)
     keyed_remove(&job->groups_by_id, &group->by_id);
     /* Unread mail is answered like any other for a group that has closed. */
     list_each_safe(struct mail, mail, &group->mailbox) {
+        if (mail->kind == MAIL_LINK_DOWN) {
+            free(mail);
+            continue;
+        }
         mail->from = group->member_of_rank[mail->from];
         mail->group = group->id;
         keyed_append(&job->early_mail, &mail->early, mail->group);

@@ -120,7 +120,7 @@ static bool reaches(const struct route *route, const struct roster *infos, int m
 {
     struct transport_info info = info_of(infos, member);
     for (uint32_t i = 0; i < route->device_count && info.terms.status == XYLEM_OK; i++)
-        if (route->devices[i]->transport->reaches(route->devices[i]->handle, info.address))
+        if (device_might_reach(route->devices[i], info.address))
             return true;
     return false;
 }

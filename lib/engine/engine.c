@@ -119,5 +119,5 @@ bool engine_has_work(const struct engine *engine)
 {
     return engine->group.has_mail || !list_empty(&engine->collectives) || !list_empty(&engine->p2p) ||
            engine->trouble.verdict.status != XYLEM_OK ||
-           (engine->channel && channel_has_output(engine->channel));
+           (engine->channel && channel_has_work(engine->channel));
 }

@@ -25,6 +25,7 @@ struct attendance {
     uint64_t stay;
     int descriptors[MAX_ENDPOINTS]; /* that parking watches */
     size_t descriptor_count;
+    uint64_t endpoints_closed; /* when it began to */
 };
 
 /* The lock guards everything that is not atomic or constant. The structure outlives engine_close for as long

@@ -129,6 +129,9 @@ static double look_into(struct engine *engine, enum subject subject, const struc
                                  "host's log and any firewall",
                                  group_name_rank(&engine->group, stall.rank).text));
     } else if (now >= stall.since + timeout && !request->moved) {
+        /* The channel knows the cause better than the peer's silence tells it. */
+        if (stall.rank >= 0 && channel_give_up_outage(engine->channel, stall.rank))
+            return now;
         describe(engine, inquiry, timeout);
         engine_fail(engine, XYLEM_ERR_TIMEOUT);
     } else if (!inquiry->warned && now >= stall.since + fmin(warning_seconds, timeout / 2)) {
@@ -147,5 +150,7 @@ double inquiry_check_deadlines(struct engine *engine, double now)
     if (!list_empty(&engine->collectives))
         collective = timing_note_movement(list_first(&engine->collectives, struct xylem_request), now);
     double next = look_into(engine, SUBJECT_COLLECTIVE, collective, now);
+    if (!engine_is_running(engine))
+        return next;
     return fmin(next, look_into(engine, SUBJECT_P2P, timing_longest_still(engine, now), now));
 }

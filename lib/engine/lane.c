@@ -155,7 +155,7 @@ static const struct transfer *find_obstacle_to_write(struct lane *lane, struct s
     return receive ? receive : find_collision(lane, &lane->sends, span);
 }
 
-static struct transfer *prepare(struct lane *lane, uint32_t index, uint8_t flags)
+static struct transfer *prepare(struct lane *lane, uint32_t index, uint16_t flags)
 {
     const struct step *step = &lane->schedule.steps[index];
     struct transfer *transfer = &lane->transfers[index];
@@ -217,13 +217,34 @@ static bool may_stream(const struct lane *lane, const struct step *step)
     return step + 1 == end || (step[1].kind == step->kind && end[-1].kind == step->kind);
 }
 
-static void start_receive(struct lane *lane, uint32_t index)
+/* Spares a call in place the wait for an acknowledgement. */
+__attribute__((noinline)) static bool may_follow_sends(struct lane *lane, const struct step *step)
 {
+    size_t bytes = step_bytes(lane, step->span);
+    struct extent wanted = extent_of(step_address(lane, step->span), bytes);
+    if (!transfer_may_follow(lane->awaited, step->peer, bytes))
+        return false;
+    const struct transfer *send;
+    for (uint32_t i = 0; (send = in_flight_at(&lane->sends, i)); i++)
+        if (extents_overlap(wanted, extent_of(send->data, send->bytes)) &&
+            !transfer_may_follow(send, step->peer, bytes))
+            return false;
+    return true;
+}
+
+static bool try_receive(struct lane *lane, uint32_t index)
+{
+    const struct step *step = &lane->schedule.steps[index];
+    if ((lane->awaited = find_obstacle_to_write(lane, step->span)) && !may_follow_sends(lane, step))
+        return false;
     struct transfer *transfer =
-        prepare(lane, index, may_stream(lane, &lane->schedule.steps[index]) ? TRANSFER_STREAMING : 0);
+        prepare(lane, index,
+                (may_stream(lane, step) ? TRANSFER_STREAMING : 0) | (lane->awaited ? TRANSFER_FOLLOWS : 0));
+    lane->awaited = NULL;
     channel_receive(lane->channel, transfer);
     if (!transfer->done)
         in_flight_add(&lane->receives, transfer);
+    return true;
 }
 
 static void start_borrow(struct lane *lane, uint32_t index)
@@ -341,10 +362,7 @@ static bool try_step(struct lane *lane, uint32_t index)
         start_send(lane, index);
         return true;
     case STEP_RECEIVE:
-        if ((lane->awaited = find_obstacle_to_write(lane, step->span)))
-            return false;
-        start_receive(lane, index);
-        return true;
+        return try_receive(lane, index);
     case STEP_BORROW:
         if (index == 0 || index != lane->early_step)
             start_borrow(lane, index);

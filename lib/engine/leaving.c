@@ -9,7 +9,7 @@
 #include "engine/waiting.h"
 #include "util/clock.h"
 
-/* How long leaving waits for peers to take what was sent. Only a stopped or cut-off peer uses it up. */
+/* How long leaving waits for peers to take what was sent. Only a stopped peer uses it up. */
 static const double delivery_seconds = 2;
 
 /* How soon a wait ends after the last peer that is worth waiting for has finished. */
@@ -46,10 +46,10 @@ static bool goodbye_is_heard(const void *subject)
 }
 
 /* Others may still blame this rank for the time that it has just lost, so the cause outlasts the wait. */
-static void note_delay(struct job *job, const struct wait *wait)
+static void note_delay(struct job *job, const struct wait *wait, double seconds)
 {
     pthread_mutex_lock(&job->lock);
-    wait_describe(wait, delivery_seconds);
+    wait_describe(wait, seconds);
     pthread_mutex_unlock(&job->lock);
     causes_note_delay(job, error_latest());
 }
@@ -68,25 +68,35 @@ static double publish(struct engine *engine, struct wait *wait, int peer, double
     return wait_review(wait, &engine->group, &stall, now).look_again;
 }
 
-static void await_peers(struct engine *engine, bool (*reached)(const void *), double since)
+/* A peer's call may be waiting for what an outage has lost, so leaving outlasts one as a call would. */
+static double outage_deadline(const struct engine *engine)
+{
+    double since = channel_latest_hindrance(engine->channel);
+    return since > -INFINITY ? since + fmin(engine->timeout, engine->group.job->settings.link_timeout)
+                             : since;
+}
+
+static void await_peers(struct engine *engine, bool (*reached)(const void *), double since, double *deadline)
 {
     struct wait wait = {0};
-    double deadline = since + delivery_seconds, look_again = since + inquiry_delay(engine);
+    double look_again = since + inquiry_delay(engine);
     while (!reached(engine)) {
         double now = clock_awake();
-        if (now >= deadline) {
+        int peer = channel_peer_that_delays_leaving(engine->channel, was_waited_out, &engine->group);
+        /* Once the outage is over, the peer gets the usual time. */
+        *deadline = fmax(*deadline, fmin(outage_deadline(engine), now + delivery_seconds));
+        if (now >= *deadline) {
             futile_since = since;
             if (wait.group)
-                note_delay(engine->group.job, &wait);
+                note_delay(engine->group.job, &wait, now - since);
             break;
         }
-        int peer = channel_peer_that_delays_leaving(engine->channel, was_waited_out, &engine->group);
         if (peer < 0 && channel_peer_that_delays_leaving(engine->channel, spares_nobody, NULL) >= 0)
             break;
         if (now >= look_again)
             look_again = publish(engine, &wait, peer, since, now);
-        double recheck = futile_since > -INFINITY ? now + recheck_seconds : INFINITY;
-        engine_drive(engine, reached, engine, fmin(fmin(look_again, deadline), recheck));
+        double recheck = now + (futile_since > -INFINITY ? recheck_seconds : delivery_seconds / 8);
+        engine_drive(engine, reached, engine, fmin(fmin(look_again, *deadline), recheck));
     }
     wait_close(&wait);
 }
@@ -97,8 +107,9 @@ void engine_deliver_what_was_sent(struct engine *engine)
     channel_stop_matching(engine->channel);
     engine_announce_leaving(engine);
     double since = clock_awake(); /* by now each peer owes the mesh an acknowledgement */
-    await_peers(engine, output_is_out, since);
+    double deadline = since + delivery_seconds;
+    await_peers(engine, output_is_out, since, &deadline);
     if (engine_is_running(engine))
         channel_say_goodbye(engine->channel);
-    await_peers(engine, goodbye_is_heard, since);
+    await_peers(engine, goodbye_is_heard, since, &deadline);
 }

@@ -2,6 +2,7 @@
 #include "engine/life.h"
 
 #include "control/causes.h"
+#include "control/outages.h"
 #include "control/post.h"
 #include "engine/failure.h"
 #include "engine/lane.h"
@@ -26,6 +27,26 @@ static struct phrase name_rank(void *context, int rank)
     const struct engine *engine = context;
     return group_number_rank(&engine->group, rank);
 }
+
+static void tell_of_link(void *context, const struct link_news *news)
+{
+    struct engine *engine = context;
+    outages_take_news(&engine->group, news);
+}
+
+static bool has_worked(void *context, struct device_pair pair)
+{
+    struct engine *engine = context;
+    return outages_has_worked(&engine->group, pair);
+}
+
+static double cut_off_since(void *context, int peer)
+{
+    const struct engine *engine = context;
+    return mesh_cut_off_since(engine->group.job->mesh, engine->group.member_of_rank[peer]);
+}
+
+static const struct link_keeper keeper = {tell_of_link, has_worked, cut_off_since};
 
 static void alert(void *context)
 {
@@ -122,7 +143,10 @@ static xylem_status build(struct engine *engine, struct job *job, const struct c
                                   .demand = &engine->demand,
                                   .carry = carry_note,
                                   .context = engine,
-                                  .name = name_rank};
+                                  .name = name_rank,
+                                  .keeper = &keeper,
+                                  .link_timeout = job->settings.link_timeout,
+                                  .latency = engine->tuner.model.network.latency};
     TRY(channel_create(&owner, &engine->channel));
     complete_model(engine);
     TRY(progress_enrol(engine));

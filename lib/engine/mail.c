@@ -40,6 +40,15 @@ static void take_link_note(struct engine *engine, const struct mail *mail)
         channel_take_note(engine->channel, mail->from, &note);
 }
 
+static void take_link_down(struct engine *engine, const struct mail *mail)
+{
+    struct device_pair pair;
+    if (engine_is_running(engine) && mail_read(mail, &pair, sizeof pair)) {
+        pair.peer = mail->from;
+        channel_take_hearsay(engine->channel, pair);
+    }
+}
+
 static void send_mail(void *context, int rank, const void *message, size_t bytes)
 {
     struct engine *engine = context;
@@ -76,6 +85,9 @@ static void take(struct engine *engine, const struct mail *mail)
     switch (mail->kind) {
     case MAIL_LINK_NOTE:
         take_link_note(engine, mail);
+        break;
+    case MAIL_LINK_DOWN:
+        take_link_down(engine, mail);
         break;
     case MAIL_PARTED:
         take_parting(engine, mail);

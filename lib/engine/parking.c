@@ -33,8 +33,10 @@ bool parking_watch(struct engine *engine, const struct nap *nap)
     struct attendance *attendance = &engine->attendance;
     struct epoll_event event = {.events = EPOLLIN | EPOLLONESHOT, .data.u64 = ++last_stay};
     attendance->stay = last_stay;
+    attendance->endpoints_closed = engine->stats.endpoints_closed;
     for (size_t i = 0; i < nap->count; i++) {
-        if (epoll_ctl(epoll, EPOLL_CTL_ADD, nap->descriptors[i].fd, &event) != 0)
+        if (epoll_ctl(epoll, EPOLL_CTL_ADD, nap->descriptors[i].fd, &event) != 0 &&
+            epoll_ctl(epoll, EPOLL_CTL_MOD, nap->descriptors[i].fd, &event) != 0)
             return false;
         attendance->descriptors[attendance->descriptor_count++] = nap->descriptors[i].fd;
         watched++;
@@ -45,8 +47,10 @@ bool parking_watch(struct engine *engine, const struct nap *nap)
 void parking_unwatch(struct engine *engine)
 {
     struct attendance *attendance = &engine->attendance;
-    /* A channel that is gone has closed its descriptors, and their numbers may be another's by now. */
-    for (size_t i = 0; engine->channel && i < attendance->descriptor_count; i++)
+    /* The number of a descriptor that was closed may be another's by now. One that stays in the set for that
+     * reason rings once at most, for a stay that is over. */
+    bool are_open = engine->channel && attendance->endpoints_closed == engine->stats.endpoints_closed;
+    for (size_t i = 0; are_open && i < attendance->descriptor_count; i++)
         epoll_ctl(epoll, EPOLL_CTL_DEL, attendance->descriptors[i], NULL);
     watched -= attendance->descriptor_count;
     attendance->descriptor_count = 0;

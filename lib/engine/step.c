@@ -106,5 +106,9 @@ double engine_check_deadlines(struct engine *engine, double now)
     verdict_check(engine, now);
     if (engine->trouble.verdict.status != XYLEM_OK)
         return engine->trouble.verdict.due;
-    return engine_is_running(engine) && !engine->closing ? inquiry_check_deadlines(engine, now) : INFINITY;
+    if (!engine_is_running(engine))
+        return INFINITY;
+    double next = channel_watch_links(engine->channel, now);
+    return engine_is_running(engine) && !engine->closing ? fmin(next, inquiry_check_deadlines(engine, now))
+                                                         : next;
 }

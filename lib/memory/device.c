@@ -39,7 +39,7 @@ static PRINTF_LIKE(2) xylem_status fail_for_transport(xylem_status status, const
 static const xylem_services services = {sizeof services, fail_for_transport, log_at, streams_reserve,
                                         streams_release};
 
-static xylem_status device_open(const struct device_choice *choice, struct device **out)
+static xylem_status device_open(const struct device_choice *choice, const char *name, struct device **out)
 {
     RESERVE_STANDARD_STREAMS();
     struct device *device = calloc(1, sizeof *device);
@@ -55,7 +55,8 @@ static xylem_status device_open(const struct device_choice *choice, struct devic
                                     .pkey = choice->pkey,
                                     .first_port = choice->ports.first,
                                     .last_port = choice->ports.last,
-                                    .index = choice->index};
+                                    .index = choice->index,
+                                    .name = name};
     device->info.size = sizeof device->info;
     xylem_status status = choice->transport->open_device(&request, &device->handle, &device->info);
     if (status != XYLEM_OK) {
@@ -66,6 +67,8 @@ static xylem_status device_open(const struct device_choice *choice, struct devic
     device->info.sysfs_path[sizeof device->info.sysfs_path - 1] = '\0';
     device->info.count += device->info.count == 0;
     device->transport = choice->transport;
+    if (device->transport->size <= offsetof(xylem_transport, close_link) || !device->transport->close_link)
+        device->info.abilities &= ~(uint64_t)XYLEM_DEVICE_CLOSES_LINKS;
     memcpy(&device->choice, choice, sizeof *choice);
     list_append(&devices, &device->node);
     *out = device;
@@ -90,18 +93,57 @@ static bool same_choice(const struct device_choice *a, const struct device_choic
     return memcmp(a, b, offsetof(struct device_choice, pkey) + sizeof a->pkey) == 0;
 }
 
-xylem_status device_acquire(const struct device_choice *choice, struct device **device)
+static xylem_status acquire(const struct device_choice *choice, const char *name, bool for_endpoint,
+                            struct device **device)
 {
     *device = NULL;
     pthread_mutex_lock(&lock);
     list_each(struct device, open, &devices)
-        if (!open->info.exclusive && same_choice(&open->choice, choice))
+        if (!open->info.exclusive && !open->is_retired && same_choice(&open->choice, choice) &&
+            (!*name || strcmp(open->info.name, name) == 0))
             *device = open;
-    xylem_status status = *device ? XYLEM_OK : device_open(choice, device);
-    if (status == XYLEM_OK)
+    xylem_status status = *device ? XYLEM_OK : device_open(choice, name, device);
+    if (status == XYLEM_OK) {
         (*device)->users++;
+        (*device)->endpoints += for_endpoint;
+    }
     pthread_mutex_unlock(&lock);
     return status;
+}
+
+xylem_status device_acquire(const struct device_choice *choice, struct device **device)
+{
+    return acquire(choice, "", false, device);
+}
+
+xylem_status device_attach(const struct device *like, struct device **device)
+{
+    return acquire(&like->choice, like->info.name, true, device);
+}
+
+static void close_handle(struct device *device)
+{
+    device_unpin_all(device);
+    device->transport->close_device(device->handle);
+}
+
+void device_detach(struct device *device, bool has_failed)
+{
+    pthread_mutex_lock(&lock);
+    device->is_retired |= has_failed;
+    bool closes = device->is_closed = --device->endpoints == 0 && device->is_retired;
+    pthread_mutex_unlock(&lock);
+    if (closes)
+        close_handle(device);
+    device_release(device);
+}
+
+bool device_might_reach(const struct device *device, const uint8_t *address)
+{
+    pthread_mutex_lock(&lock);
+    bool reaches = device->is_closed || device->transport->reaches(device->handle, address);
+    pthread_mutex_unlock(&lock);
+    return reaches;
 }
 
 void device_release(struct device *device)
@@ -115,8 +157,8 @@ void device_release(struct device *device)
     pthread_mutex_unlock(&lock);
     if (!last)
         return;
-    device_unpin_all(device);
-    device->transport->close_device(device->handle);
+    if (!device->is_closed)
+        close_handle(device);
     free(device);
 }
 

@@ -23,19 +23,35 @@ struct device_choice {
 void device_choose(struct device_choice *choice, const xylem_transport *transport,
                    const struct settings *settings);
 
-/* Constant once open, but for `users`, which the device list's lock guards. */
+/* Constant once open, but for the last four, which the device list's lock guards. */
 struct device {
     struct list node;
     const xylem_transport *transport;
     xylem_device *handle;
     xylem_device_info info;
     struct device_choice choice;
-    unsigned users;
+    unsigned users, endpoints;
+    bool is_retired; /* it has failed, and is given to nobody else */
+    bool is_closed;  /* it is retired and has no endpoint, so only its description is left */
 };
 
 /* An exclusive device is opened afresh for each caller. */
 xylem_status device_acquire(const struct device_choice *choice, struct device **device);
 void device_release(struct device *device);
+
+/* For an endpoint: this device, or the same adapter opened afresh if it is exclusive or retired. */
+xylem_status device_attach(const struct device *like, struct device **device);
+
+/* The last endpoint closes a device that has failed, since the kernel may need that to make it anew. */
+void device_detach(struct device *device, bool has_failed);
+
+/* One that is closed might reach any. */
+bool device_might_reach(const struct device *device, const uint8_t *address);
+
+static inline bool device_can(const struct device *device, xylem_device_ability ability)
+{
+    return device->info.abilities & ability;
+}
 
 /* Of the adapter; -1 if it is unknown. */
 int device_numa_node(const struct device *device);

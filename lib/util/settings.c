@@ -171,6 +171,9 @@ static const struct setting table[] = {
      .expected = "a time such as 500ms, 30s or 10m, or 0 for none",
      .help = "the longest time without progress: `500ms`, `30s`, `2h`; a bare number is seconds, and `0` is "
              "no limit"},
+    {"link-timeout", "XYLEM_LINK_TIMEOUT", as_timeout, FIELD(link_timeout), .fallback = "60s",
+     .expected = "a time such as 500ms, 30s or 10m, or 0 for none",
+     .help = "how long a call waits while no link to a peer works, written like `timeout`"},
     {"reproducible", "XYLEM_REPRODUCIBLE", as_switch, FIELD(reproducible), .fallback = "0",
      .expected = "0 or 1",
      .help = "`1` gives the same bits whatever the message size, transport or placement"},

@@ -55,7 +55,7 @@ struct settings {
     char devices[SETTING_TEXT_BYTES];
     char provider[SETTING_TEXT_BYTES];
     int queue_pairs, traffic_class, service_level, pkey;
-    double timeout; /* INFINITY for none */
+    double timeout, link_timeout; /* INFINITY for none */
     bool reproducible;
     int log;
     bool log_is_explicit;

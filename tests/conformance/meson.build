@@ -49,6 +49,14 @@ host_setups = [
     'cases': '@(property/*/auto|@(messages|split|concurrency|requests|memory)/*/auto)',
   },
   {
+    'name': 'breaking-links-3',
+    'env': hostile + {'XYLEM_DEVICES': 'AB', 'HOSTILE_BREAK_ODDS': '3000', 'XYLEM_LOG': 'error'},
+    'ranks': 3,
+    'kib': 256,
+    'cases': '@(property/*/auto|reproducible/*|@(messages|split|concurrency|requests|memory)/*/auto)',
+    'suite': 'threads',
+  },
+  {
     'name': 'short-writes',
     'env': hostile + {'HOSTILE_MAX_WRITE': '65536'},
     'ranks': 2,

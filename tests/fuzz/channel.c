@@ -88,8 +88,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     struct posted posted[TRANSFERS] = {0};
     struct channel *channel;
     puppets_begin(routes);
-    struct channel_owner owner = {SELF,  RANKS, routes, route_of_puppet, &failure, &stats, &demand,
-                                  carry, NULL,  NULL};
+    struct channel_owner owner = {.self = SELF,
+                                  .peer_count = RANKS,
+                                  .routes = routes,
+                                  .route_of_peer = route_of_puppet,
+                                  .failure = &failure,
+                                  .stats = &stats,
+                                  .demand = &demand,
+                                  .carry = carry};
     require(channel_create(&owner, &channel) == XYLEM_OK);
 
     while (script.left && failure.status == XYLEM_OK) {

@@ -236,7 +236,7 @@ static void notify(const struct peer *peer, uint32_t notification)
 
 static void connect_properly(struct channel *channel, int rank)
 {
-    channel_take_note(channel, rank, &(struct link_note){.kind = NOTE_ADDRESS, .slots.key = SLOTS_SEGMENT});
+    channel_take_note(channel, rank, &(struct link_note){.kind = NOTE_ADDRESS, .memory.key = SLOTS_SEGMENT});
     struct peer *peer = channel->peer_at[rank];
     if (channel_failed(channel) || !link_of(peer))
         return;
@@ -249,8 +249,8 @@ static void send_note(struct channel *channel, int rank, struct script *script)
     const struct peer *peer = channel->peer_at[rank];
     struct link_note note = {.kind = script_below(script, NOTE_HEARD + 2)};
     note.sent = (peer ? peer->taken : 0) + (uint32_t)script_number(script);
-    note.slots.address = script_number(script);
-    note.slots.key = script_number(script);
+    note.memory.address = script_number(script);
+    note.memory.key = script_number(script);
     script_read(script, note.address, 1);
     channel_take_note(channel, rank, &note);
 }

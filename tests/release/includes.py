@@ -13,7 +13,7 @@ BASE = {"lib/util", "lib/reduce"}
 ALLOWED = {
     "include": set(),
     TRANSPORT_INTERFACE: set(),
-    "transports/common": set(),
+    "transports/common": {TRANSPORT_INTERFACE},
     "transports/shm": {TRANSPORT_INTERFACE, "transports/common"},
     "transports/verbs": {TRANSPORT_INTERFACE, "transports/common"},
     "transports/libfabric": {TRANSPORT_INTERFACE, "transports/common"},

@@ -1,3 +1,4 @@
+subdir('recovery')
 subdir('reduce')
 subdir('core')
 subdir('schedules')

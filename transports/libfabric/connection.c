@@ -45,6 +45,26 @@ void link_hang_up(xylem_link *link)
     CLOSE(link->ep);
 }
 
+/* An adapter may drop a closed endpoint's completions, so poll closes it once they have been read. */
+void link_close(xylem_link *link)
+{
+    if (link->ep && link->state == LINK_CONNECTED)
+        (void)fi_shutdown(link->ep, 0);
+    leave_open_state(link, LINK_CLOSING);
+}
+
+void link_free(xylem_link *link)
+{
+    xylem_endpoint *endpoint = link->endpoint;
+    for (struct operation **place = &endpoint->idle_receives; *place;)
+        if ((*place)->link == link)
+            *place = (*place)->next;
+        else
+            place = &(*place)->next;
+    endpoint->completions_promised -= (size_t)link->write_count + link->receive_count;
+    free(link);
+}
+
 /* A TCP provider's listener leaks the sockets that it has accepted but not yet handed over. One that is cut
  * off, or refused, the provider closes itself. */
 void turn_callers_away(xylem_endpoint *endpoint)

@@ -67,6 +67,14 @@ static void describe(const xylem_device *device, const struct sockaddr *route, x
     /* TCP has one lock and one set of sockets for a domain, so communicators that shared one would wake and
      * wait for each other; and its registrations are not worth sharing. */
     info->exclusive = device->over_tcp || (device->info->domain_attr->mr_mode & FI_MR_ENDPOINT);
+    /* The links of a datagram endpoint are only addresses, so nothing stops one link's late writes. */
+    if (!device->connects || info->size <= offsetof(xylem_device_info, retransmit_seconds))
+        return;
+    info->abilities = XYLEM_DEVICE_CLOSES_LINKS;
+    if (provider_is(device->info, "verbs")) {
+        info->abilities |= XYLEM_DEVICE_WRITTEN_IS_DELIVERED;
+        info->retransmit_seconds = 1; /* rdmacm chooses it, and does not tell */
+    }
 }
 
 static xylem_status open_domain(xylem_device *device, const xylem_device_request *request,
@@ -137,4 +145,5 @@ const xylem_transport xylem_transport_module = {
     .register_memory = memory_register,
     .deregister_memory = memory_deregister,
     .write = link_write,
+    .close_link = link_close,
 };

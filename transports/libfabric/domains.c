@@ -1,4 +1,5 @@
 /* Lists a provider's devices, best first: an RDMA provider's adapters, or the interfaces named for TCP. */
+#include "../common/request.h"
 #include "../common/subnet.h"
 #include "fabric.h"
 
@@ -50,11 +51,16 @@ static void consider(struct candidates *list, const struct sockaddr *route, stru
         list->items[place] = candidate;
 }
 
-/* NULL if there are too few. */
-static const struct candidate *pick(struct candidates *list, uint32_t index, xylem_device_info *info)
+/* NULL if it is not there. A device's name is its provider's, a colon, and the candidate's. */
+static const struct candidate *pick(struct candidates *list, const xylem_device_request *request,
+                                    xylem_device_info *info)
 {
     qsort(list->items, list->count, sizeof *list->items, compare);
     info->count = list->count;
+    const char *colon = strchr(name_requested(request), ':');
+    uint32_t index = colon ? 0 : request->index;
+    while (colon && index < list->count && strcmp(list->items[index].name, colon + 1) != 0)
+        index++;
     return index < list->count ? &list->items[index] : NULL;
 }
 
@@ -80,7 +86,7 @@ static xylem_status move_to_interface(const xylem_device_request *request, const
     return status;
 }
 
-/* An interface that is down keeps its place, since each communicator opens its devices anew, by index. */
+/* An interface that is down keeps its place. */
 static xylem_status choose_interface(const xylem_device_request *request, struct fi_info **chosen,
                                      xylem_device_info *info)
 {
@@ -99,7 +105,7 @@ static xylem_status choose_interface(const xylem_device_request *request, struct
                 (struct candidate){.name = each->ifa_name, .address = each->ifa_addr, .position = position});
     }
     xylem_status status = XYLEM_OK;
-    const struct candidate *interface = pick(&list, request->index, info);
+    const struct candidate *interface = pick(&list, request, info);
     if (interface) {
         status = move_to_interface(request, interface, chosen);
         (void)snprintf(info->name, sizeof info->name, "%s:%s", (*chosen)->fabric_attr->prov_name,
@@ -138,7 +144,7 @@ static xylem_status choose_adapter(const xylem_device_request *request, struct f
                          .offer = offer,
                          .position = *request->devices ? position_in_list(request->devices, name, "-") : 0});
     }
-    const struct candidate *adapter = pick(&list, request->index, info);
+    const struct candidate *adapter = pick(&list, request, info);
     xylem_status status = adapter ? replace(request, chosen, libfabric.dupinfo(adapter->offer)) : XYLEM_OK;
     libfabric.freeinfo(offers);
     return status;
@@ -169,12 +175,18 @@ xylem_status choose_domain(const xylem_device_request *request, struct fi_info *
         status = choose_adapter(request, chosen, info);
     if (status != XYLEM_OK)
         return status;
-    if (request->index > 0 && request->index >= info->count)
+    const char *wanted = name_requested(request);
+    if (!*wanted && request->index > 0 && request->index >= info->count)
         return request->services->fail(XYLEM_ERR_TRANSPORT, "libfabric has no device number %u any more",
                                        request->index + 1);
     if (!info->name[0])
         (void)snprintf(info->name, sizeof info->name, "%s:%s", (*chosen)->fabric_attr->prov_name,
                        (*chosen)->domain_attr->name);
+    /* The device on the route was chosen by its address, and the provider's name for it varies. */
+    const char *colon = strchr(wanted, ':');
+    if (colon && strcmp(info->name, wanted) != 0 &&
+        (info->count > 0 || (!local && position_in_list(request->devices, colon + 1, "") >= 0)))
+        return request->services->fail(XYLEM_ERR_TRANSPORT, "libfabric has no device %s now", wanted);
     info->network = ip_address_of(*chosen) ? subnet_of(ip_address_of(*chosen)) : 0;
     find_sysfs_path(*chosen, info);
     return XYLEM_OK;

@@ -186,27 +186,46 @@ static xylem_event report_failure(xylem_link *link)
     return (xylem_event){.kind = XYLEM_EVENT_FAILED, .context = link->context};
 }
 
+/* The queue is drained. Closing may add completions that point to the link, so this takes two turns. Returns
+ * the number of events. */
+static size_t go_on_closing(xylem_link **place, xylem_event *event)
+{
+    xylem_link *link = *place;
+    if (link->ep) {
+        link_hang_up(link);
+        return 0;
+    }
+    *event = (xylem_event){.kind = XYLEM_EVENT_CLOSED, .context = link->context};
+    *place = link->next;
+    link_free(link);
+    return 1;
+}
+
 /* A failure waits until the completion queue is drained of what its link brought. */
 static size_t report_links(xylem_endpoint *endpoint, xylem_event *events, size_t capacity, bool drained)
 {
     const xylem_device *device = endpoint->device;
     size_t count = 0;
-    xylem_link *broken = NULL;
-    for (xylem_link *link = endpoint->links; link && count < capacity; link = link->next) {
+    xylem_link **ending = NULL;
+    for (xylem_link **place = &endpoint->links, *link; (link = *place) && count < capacity;
+         place = &link->next) {
         if (link->state == LINK_ESTABLISHED && link->knows_peer) {
             link->state = LINK_CONNECTED;
             link->has_new_socket = true;
             events[count++] = (xylem_event){.kind = XYLEM_EVENT_CONNECTED, .context = link->context};
-        } else if (link->state == LINK_BROKEN) {
-            broken = link;
+        } else if (link->state == LINK_BROKEN || link->state == LINK_CLOSING) {
+            ending = place;
         }
     }
     if (count > 0 && device->over_tcp && device->connects)
         sockets_close_on_exec(endpoint);
-    endpoint->has_news = broken || count == capacity;
-    if (broken && drained && count < capacity)
-        events[count++] = report_failure(broken);
-    return count;
+    endpoint->has_news = ending || count == capacity;
+    if (!ending || !drained || count == capacity)
+        return count;
+    if ((*ending)->state == LINK_CLOSING)
+        return count + go_on_closing(ending, &events[count]);
+    events[count] = report_failure(*ending);
+    return count + 1;
 }
 
 xylem_event endpoint_fail(xylem_endpoint *endpoint, const char *action, int error)

@@ -74,9 +74,10 @@ enum link_state {
     LINK_CONNECTED,
     LINK_BROKEN, /* FAILED is yet to be reported */
     LINK_FAILED,
+    LINK_CLOSING, /* CLOSED is yet to be reported */
 };
 
-/* Owned by its endpoint, and freed only with it, since completions point into it. */
+/* Owned by its endpoint. Completions point into it, so it is freed only once the queue has been drained. */
 struct xylem_link {
     xylem_endpoint *endpoint;
     xylem_link *next;
@@ -183,6 +184,8 @@ xylem_status link_open(xylem_endpoint *endpoint, const xylem_link_request *reque
 xylem_status link_connect(xylem_link *link, const uint8_t *address);
 void link_break(xylem_link *link, const char *what, int error);
 void link_hang_up(xylem_link *link);
+void link_close(xylem_link *link);
+void link_free(xylem_link *link);
 void read_connection_events(xylem_endpoint *endpoint);
 void turn_callers_away(xylem_endpoint *endpoint); /* once its links have hung up */
 

@@ -84,7 +84,8 @@ void post_receives(xylem_endpoint *endpoint)
     while (endpoint->idle_receives) {
         struct operation *operation = endpoint->idle_receives;
         xylem_link *link = operation->link;
-        ssize_t error = link->ep ? fi_recv(link->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, operation) : 0;
+        bool is_open = link->ep && link->state != LINK_CLOSING;
+        ssize_t error = is_open ? fi_recv(link->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, operation) : 0;
         if (error == -FI_EAGAIN)
             return;
         endpoint->idle_receives = operation->next;
@@ -114,7 +115,7 @@ static size_t on_completion(xylem_endpoint *endpoint, const struct fi_cq_data_en
     }
     push(&operation->link->idle_writes, operation);
     *event = (xylem_event){.kind = XYLEM_EVENT_WRITTEN, .context = operation->context};
-    return operation->context && operation->link->state != LINK_FAILED;
+    return operation->context && operation->link->state < LINK_FAILED;
 }
 
 /* Returns 0, or an error that dooms the whole endpoint. */

@@ -58,9 +58,9 @@ static void dispatch(xylem_device *device, const struct ibv_async_event *event)
             alarm_endpoint(endpoint, "the adapter failed or was removed; see dmesg");
         break;
     case IBV_EVENT_PORT_ERR:
-        /* Not fatal: retransmission outlasts a short outage. */
+        /* Retransmission outlasts a short outage, and the library warns of a long one. */
         if (event->element.port_num == device->port.number)
-            device->services->log(XYLEM_LOG_WARN, "verbs: the link of %s went down", device->port.name);
+            device->services->log(XYLEM_LOG_INFO, "verbs: the link of %s went down", device->port.name);
         break;
     default:
         device->services->log(XYLEM_LOG_DEBUG, "verbs: %s: %s", device->port.name,

@@ -139,6 +139,21 @@ static void report_connections(xylem_endpoint *endpoint, struct output *output)
     }
 }
 
+/* The queues are empty. A stopped queue pair may still finish a write, and a destroyed one leave completions
+ * that point to its link, so this takes two turns. */
+static void go_on_closing(xylem_link **place, struct output *output)
+{
+    xylem_link *link = *place;
+    if (link->queue_pair) {
+        queue_pair_destroy(link);
+        return;
+    }
+    link->endpoint->unreported -= 1U + link->owes_connected;
+    emit(output, XYLEM_EVENT_CLOSED, 0, link->context);
+    *place = link->next;
+    link_free(link);
+}
+
 /* A failing link's queue pair is stopped, so empty queues prove that its last notification is out. */
 static void report_one_failure(xylem_endpoint *endpoint, struct output *output)
 {
@@ -152,7 +167,11 @@ static void report_one_failure(xylem_endpoint *endpoint, struct output *output)
         emit(output, XYLEM_EVENT_FAILED, 0, NULL);
         return;
     }
-    for (xylem_link *link = endpoint->links; link; link = link->next) {
+    for (xylem_link **place = &endpoint->links, *link; (link = *place); place = &link->next) {
+        if (link->is_closing) {
+            go_on_closing(place, output);
+            return;
+        }
         if (link->state == LINK_FAILING) {
             link_report_failure(link);
             endpoint->unreported--;

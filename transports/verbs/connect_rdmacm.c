@@ -73,6 +73,14 @@ void rdmacm_hang_up(xylem_link *link)
     link->id = NULL;
 }
 
+/* librdmacm keeps each device open until it lists them again, and soft-RoCE's removal waits for that. */
+void rdmacm_forget_removed_devices(void)
+{
+    struct ibv_context **devices = rdma_get_devices(NULL);
+    if (devices)
+        rdma_free_devices(devices);
+}
+
 static int start_queue_pair(xylem_link *link)
 {
     struct ibv_qp_attr initial = {.qp_state = IBV_QPS_INIT}, receiving = {.qp_state = IBV_QPS_RTR};
@@ -172,6 +180,7 @@ static void handle_link_event(xylem_link *link, enum rdma_cm_event_type type, in
         link_retry_later(link, "resolve the peer's address", abs(status));
         break;
     case RDMA_CM_EVENT_ROUTE_RESOLVED:
+        link->has_route = true;
         send_request(link);
         break;
     case RDMA_CM_EVENT_ROUTE_ERROR:
@@ -242,11 +251,13 @@ void rdmacm_handle_events(xylem_endpoint *endpoint)
         /* First, because destroying an identifier waits for this. */
         rdma_ack_cm_event(event);
 
+        if (type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
+            endpoint->device->is_removed = true;
+            endpoint_fail(endpoint, "the adapter was removed");
+        }
         if (is_request)
             handle_request(endpoint, id, link);
         else if (link)
             handle_link_event(link, type, status);
-        else if (type == RDMA_CM_EVENT_DEVICE_REMOVAL)
-            endpoint_fail(endpoint, "the adapter was removed");
     }
 }

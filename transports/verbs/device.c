@@ -99,6 +99,10 @@ static void describe(const xylem_device *device, xylem_device_info *info)
     info->register_seconds = PIN_SECONDS;
     info->register_seconds_per_byte = PIN_SECONDS_PER_BYTE;
     info->pins = true;
+    if (info->size > offsetof(xylem_device_info, retransmit_seconds)) {
+        info->abilities = XYLEM_DEVICE_CLOSES_LINKS | XYLEM_DEVICE_WRITTEN_IS_DELIVERED;
+        info->retransmit_seconds = queue_pair_retransmit_seconds(&device->port);
+    }
     info->count = device->port_count;
     info->network = port_network(&device->port);
     (void)snprintf(info->sysfs_path, sizeof info->sysfs_path, "%.240s/device",
@@ -146,6 +150,8 @@ void device_close(xylem_device *device)
         ibv_dealloc_pd(device->domain);
     if (device->port.context)
         ibv_close_device(device->port.context);
+    if (device->is_removed)
+        rdmacm_forget_removed_devices();
     pthread_mutex_destroy(&device->lock);
     free(device);
 }

@@ -102,12 +102,13 @@ static int add_queue(xylem_endpoint *endpoint, uint32_t needed)
 /* Every work request has its own entry, since an error completes them all. So no queue can overrun. */
 int endpoint_reserve_completions(xylem_endpoint *endpoint, uint32_t entries, struct completion_queue **queue)
 {
-    if (!endpoint->queues || endpoint->queues->unreserved < entries) {
-        int error = add_queue(endpoint, entries);
-        if (error)
-            return error;
-    }
-    *queue = endpoint->queues;
+    struct completion_queue *roomy = endpoint->queues;
+    while (roomy && roomy->unreserved < entries)
+        roomy = roomy->next;
+    int error = roomy ? 0 : add_queue(endpoint, entries);
+    if (error)
+        return error;
+    *queue = roomy ? roomy : endpoint->queues;
     (*queue)->unreserved -= entries;
     return 0;
 }
@@ -118,6 +119,10 @@ void endpoint_fail(xylem_endpoint *endpoint, const char *cause)
         return;
     endpoint->failure = cause;
     endpoint->unreported++;
+    /* No write may be acknowledged after the last completion has been read. */
+    for (xylem_link *link = endpoint->links; link; link = link->next)
+        if (link->state < LINK_FAILING)
+            queue_pair_stop(link);
 }
 
 static void take_wakeup(xylem_endpoint *endpoint)
@@ -228,7 +233,7 @@ void endpoint_close(xylem_endpoint *endpoint)
     while (endpoint->links) {
         xylem_link *link = endpoint->links;
         endpoint->links = link->next;
-        link_close(link);
+        link_free(link);
     }
     while (endpoint->queues) {
         struct completion_queue *queue = endpoint->queues;

@@ -35,7 +35,10 @@ static int make_address(xylem_link *link)
         return errno;
     own->gid = port->gid.gid;
     own->link_local = port->link_local.gid;
-    own->ip = port->ip;
+    if (link->is_replacement && link->endpoint->doubts_rdmacm)
+        link->endpoint->doubts_rdmacm = false;
+    else
+        own->ip = port->ip;
     own->queue_pair = htonl(link->queue_pair->qp_num);
     own->first_packet = htonl(first_packet & PACKET_NUMBER_BITS);
     own->lid = htons(port->attributes.lid);
@@ -62,6 +65,11 @@ xylem_status link_open(xylem_endpoint *endpoint, const xylem_link_request *reque
                        xylem_link_info *info)
 {
     RESERVE_STREAMS_THROUGH(endpoint->device->services);
+    /* The library then closes the endpoint, and opens the device again with the addresses that it has now. */
+    bool is_replacement = request->size > offsetof(xylem_link_request, epoch) && request->epoch > 0;
+    const struct port *port = &endpoint->device->port;
+    if (port_gid_has_moved(port) || (is_replacement && port_has_new_address(port)))
+        endpoint_fail(endpoint, "its address has moved or gone");
     xylem_link *link = calloc(1, sizeof *link);
     if (!link)
         return endpoint->device->services->fail(XYLEM_ERR_RESOURCE, "out of memory for a link on %s",
@@ -69,9 +77,10 @@ xylem_status link_open(xylem_endpoint *endpoint, const xylem_link_request *reque
     link->endpoint = endpoint;
     link->context = request->context;
     link->active = request->active;
+    link->is_replacement = is_replacement;
     xylem_status status = prepare(link, request->depth);
     if (status != XYLEM_OK) {
-        link_close(link);
+        link_free(link);
         return status;
     }
     link->next = endpoint->links;
@@ -82,12 +91,26 @@ xylem_status link_open(xylem_endpoint *endpoint, const xylem_link_request *reque
     return XYLEM_OK;
 }
 
+void link_free(xylem_link *link)
+{
+    queue_pair_destroy(link);
+    rdmacm_hang_up(link);
+    if (link->queue)
+        link->queue->unreserved += link->reserved_completions;
+    free(link);
+}
+
+/* Poll does the rest, since destroying a queue pair may drop the completions that it has brought. */
 void link_close(xylem_link *link)
 {
-    if (link->queue_pair)
-        ibv_destroy_qp(link->queue_pair);
-    rdmacm_hang_up(link);
-    free(link);
+    /* Soft-RoCE's queue pair for connection requests breaks for good if it sends while its port is down. */
+    link->endpoint->doubts_rdmacm |= link->has_route && link->endpoint->device->port.software;
+    if (link->state == LINK_FAILED) {
+        link->state = LINK_FAILING;
+        link->endpoint->unreported++;
+    }
+    link_fail(link, XYLEM_ERR_TRANSPORT, "it was closed");
+    link->is_closing = true;
 }
 
 /* Both ends see both addresses, so they agree. */
@@ -114,7 +137,7 @@ xylem_status link_connect(xylem_link *link, const uint8_t *address)
         return device->services->fail(XYLEM_ERR_TRANSPORT, "%s: the peer's link address is malformed",
                                       device->port.name);
     /* The peer may have come and gone already, in which case poll says so. */
-    if (link->state != LINK_OPEN)
+    if (link->state != LINK_OPEN || link->endpoint->failure)
         return XYLEM_OK;
     link->peer = peer;
     link->state = LINK_CONNECTING;
@@ -151,10 +174,11 @@ static void start_timer(const xylem_endpoint *endpoint)
     }
 }
 
-/* Where there is a choice of ports, the library tries pairs that may not be joined, and does the warning. */
+/* The library tries pairs of ports that may not be joined, and links that may still be dead. It does the
+ * warning. */
 static bool is_trial(const xylem_link *link)
 {
-    return link->own.has_other_ports || link->peer.has_other_ports;
+    return link->own.has_other_ports || link->peer.has_other_ports || link->is_replacement;
 }
 
 void link_retry_later(xylem_link *link, const char *step, int error)
@@ -168,7 +192,8 @@ void link_retry_later(xylem_link *link, const char *step, int error)
                   step, GIVE_UP_SECONDS, strerror(error));
         return;
     }
-    if (++link->setbacks == BLOCKING_TRIALS && is_trial(link) && !uses_rdmacm(link)) {
+    bool has_had_its_tries = ++link->setbacks == BLOCKING_TRIALS || link->is_replacement;
+    if (has_had_its_tries && is_trial(link) && !uses_rdmacm(link)) {
         link_fail(link, XYLEM_ERR_TRANSPORT, "cannot %s (%s)", step, strerror(error));
         return;
     }
@@ -218,6 +243,7 @@ void link_established(xylem_link *link)
     if (link->state != LINK_CONNECTING)
         return;
     link->state = LINK_UP;
+    link->has_route = false;
     link->owes_connected = true;
     link->endpoint->connecting--;
     link->endpoint->unreported++;

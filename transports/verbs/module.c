@@ -17,4 +17,5 @@ const xylem_transport xylem_transport_module = {
     .register_memory = memory_register,
     .deregister_memory = memory_deregister,
     .write = post_writes,
+    .close_link = link_close,
 };

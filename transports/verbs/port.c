@@ -1,4 +1,5 @@
 /* Finds the host's usable ports and picks the requested one, or explains why none will do. */
+#include "../common/request.h"
 #include "device_list.h"
 #include "verbs.h"
 
@@ -222,14 +223,20 @@ static xylem_status pick(struct search *search, const xylem_device_request *requ
     /* The ranks of a job on loopback share a host, so a second port adds nothing. */
     if (gid_kind(&search->route) == GID_NONE && !search->ports[0].named)
         *count = 1;
-    if (request->index == 0)
+    const char *name = name_requested(request);
+    size_t index = *name ? 0 : request->index;
+    while (*name && index < *count && strcmp(search->ports[index].name, name) != 0)
+        index++;
+    if (index == 0 && !*name)
         report_unused(search, *count);
-    if (request->index >= *count) {
+    if (index >= *count) {
         close_all_but(search, NULL);
-        return request->services->fail(XYLEM_ERR_TRANSPORT, "only %u RDMA ports are still usable: %s", *count,
-                                       search->notes);
+        return *name ? request->services->fail(XYLEM_ERR_TRANSPORT, "%s is not usable now: %s", name,
+                                               search->notes)
+                     : request->services->fail(XYLEM_ERR_TRANSPORT, "only %u RDMA ports are still usable: %s",
+                                               *count, search->notes);
     }
-    *port = search->ports[request->index];
+    *port = search->ports[index];
     close_all_but(search, port->context);
     return XYLEM_OK;
 }

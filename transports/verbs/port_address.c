@@ -52,6 +52,29 @@ int port_find_gids(struct port *port, const union ibv_gid *route)
     return ibv_query_gid_ex(port->context, port->number, 0, &port->gid, 0);
 }
 
+/* An interface that goes down, or loses its address, may get another place in the table when it is back. */
+bool port_gid_has_moved(const struct port *port)
+{
+    struct ibv_gid_entry now;
+    return ibv_query_gid_ex(port->context, port->number, port->gid.gid_index, &now, 0) != 0 ||
+           !gid_equal(&now.gid, &port->gid.gid) || now.gid_type != port->gid.gid_type ||
+           now.ndev_ifindex != port->gid.ndev_ifindex;
+}
+
+/* A subnet manager may have given it another LID, or its IP address may have come back later than its
+ * carrier. */
+bool port_has_new_address(const struct port *port)
+{
+    struct port now = *port;
+    if (ibv_query_port(port->context, port->number, &now.attributes) != 0 ||
+        now.attributes.state != IBV_PORT_ACTIVE)
+        return false;
+    return now.attributes.lid != port->attributes.lid ||
+           now.attributes.active_mtu != port->attributes.active_mtu ||
+           (port_is_ethernet(port) && !gid_is_routable(&port->gid.gid) &&
+            find_roce_gids(&now, &(union ibv_gid){0}) == 0 && gid_is_routable(&now.gid.gid));
+}
+
 /* A table may hold a partition twice. Limited members cannot talk to each other, so the full one wins. */
 int port_find_pkey(const struct port *port, int pkey)
 {

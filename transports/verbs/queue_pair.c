@@ -69,11 +69,11 @@ xylem_status queue_pair_create(xylem_link *link, uint32_t depth)
     uint32_t sends = most < SEND_SLOTS ? most : SEND_SLOTS;
     link->send_capacity = sends - 1; /* and one for our own goodbye */
 
-    struct completion_queue *queue;
-    int error = endpoint_reserve_completions(link->endpoint, sends + receives, &queue);
+    link->reserved_completions = sends + receives;
+    int error = endpoint_reserve_completions(link->endpoint, link->reserved_completions, &link->queue);
     if (error)
         return device_cannot(device, "create a completion queue", error);
-    error = create_with_most_inline(link, queue->cq, sends, receives);
+    error = create_with_most_inline(link, link->queue->cq, sends, receives);
     if (!error)
         error = initialize(link);
     if (!error)
@@ -110,13 +110,23 @@ static int ready_to_receive(xylem_link *link, struct path path)
     return ibv_modify_qp(link->queue_pair, &attributes, mask);
 }
 
+static uint8_t ack_timeout(const struct port *port)
+{
+    return port->software ? SOFTWARE_ACK_TIMEOUT : ADAPTER_ACK_TIMEOUT;
+}
+
+double queue_pair_retransmit_seconds(const struct port *port)
+{
+    return 4.096e-6 * (1 << ack_timeout(port));
+}
+
 static int ready_to_send(xylem_link *link)
 {
     bool software = link->endpoint->device->port.software;
     struct ibv_qp_attr attributes = {
         .qp_state = IBV_QPS_RTS,
         .sq_psn = ntohl(link->own.first_packet),
-        .timeout = software ? SOFTWARE_ACK_TIMEOUT : ADAPTER_ACK_TIMEOUT,
+        .timeout = ack_timeout(&link->endpoint->device->port),
         .retry_cnt = RETRY_COUNT,
         .rnr_retry = software ? SOFTWARE_RNR_RETRIES : ADAPTER_RNR_RETRIES,
     };
@@ -136,4 +146,11 @@ void queue_pair_stop(xylem_link *link)
 {
     struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_ERR};
     ibv_modify_qp(link->queue_pair, &attributes, IBV_QP_STATE);
+}
+
+void queue_pair_destroy(xylem_link *link)
+{
+    if (link->queue_pair)
+        ibv_destroy_qp(link->queue_pair);
+    link->queue_pair = NULL;
 }

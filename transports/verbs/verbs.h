@@ -47,6 +47,7 @@ struct xylem_device {
     int traffic_class; /* these three may be UNSET */
     int service_level;
     int pkey_index;
+    _Atomic bool is_removed;
 
     pthread_mutex_t lock; /* guards the list, and the reading of asynchronous events */
     xylem_endpoint *endpoints;
@@ -75,7 +76,7 @@ struct xylem_endpoint {
     xylem_endpoint *next;
     xylem_link *links;
     unsigned connecting; /* links that are not yet up */
-    unsigned unreported; /* CONNECTED and FAILED events that are owed */
+    unsigned unreported; /* CONNECTED, FAILED and CLOSED events that are owed */
 
     struct ibv_comp_channel *channel;
     struct completion_queue *queues;
@@ -95,6 +96,7 @@ struct xylem_endpoint {
     _Atomic(const char *) alarm; /* an asynchronous event that is fatal to the endpoint */
     const char *failure;
     bool failure_reported;
+    bool doubts_rdmacm; /* the next replacement connects directly */
     bool warned_of_setbacks, warned_of_silence;
 
     struct ibv_send_wr chain[SEND_SLOTS];
@@ -138,8 +140,13 @@ struct xylem_link {
     enum link_state state;
     bool active;
     bool owes_connected;
+    bool is_replacement;
+    bool has_route;  /* rdmacm has found the way to the peer, and has yet to connect */
+    bool is_closing; /* it is FAILING, and CLOSED is to follow in place of FAILED */
 
-    struct ibv_qp *queue_pair;
+    struct ibv_qp *queue_pair; /* null once a closing link has destroyed it */
+    struct completion_queue *queue;
+    uint32_t reserved_completions;
     uint32_t max_inline;
     uint32_t send_capacity;
     uint32_t posted; /* this and `retired` count sends, and index `slots` */
@@ -197,6 +204,8 @@ size_t ports_sort(struct port *ports, size_t count);
 int port_find_gids(struct port *port, const union ibv_gid *route);
 int port_find_pkey(const struct port *port, int pkey); /* its index, or UNSET */
 void port_find_ip(struct port *port, const union ibv_gid *route);
+bool port_gid_has_moved(const struct port *port);
+bool port_has_new_address(const struct port *port);
 uint64_t port_network(const struct port *port);
 
 /* device.c */
@@ -228,6 +237,7 @@ xylem_status link_open(xylem_endpoint *endpoint, const xylem_link_request *reque
                        xylem_link_info *info);
 xylem_status link_connect(xylem_link *link, const uint8_t *address);
 void link_close(xylem_link *link);
+void link_free(xylem_link *link);
 void link_attempt(xylem_link *link);
 void link_retry_later(xylem_link *link, const char *step, int error);
 void link_await_answer(xylem_link *link);
@@ -243,12 +253,15 @@ const char *link_silence_causes(const xylem_link *link);
 /* queue_pair.c */
 xylem_status queue_pair_create(xylem_link *link, uint32_t depth);
 int queue_pair_start(xylem_link *link, struct path path);
+double queue_pair_retransmit_seconds(const struct port *port);
 void queue_pair_stop(xylem_link *link);
+void queue_pair_destroy(xylem_link *link);
 
 /* connect_rdmacm.c */
 int rdmacm_prepare(xylem_link *link);
 void rdmacm_attempt(xylem_link *link);
 void rdmacm_handle_events(xylem_endpoint *endpoint);
+void rdmacm_forget_removed_devices(void);
 void rdmacm_hang_up(xylem_link *link);
 
 /* connect_direct.c */

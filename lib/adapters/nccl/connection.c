@@ -33,7 +33,7 @@ static xylem_status agree_on_route(struct route *route, struct device *device, c
 {
     const xylem_transport *transport = device->transport;
     if (strncmp(theirs->transport, transport->name, sizeof theirs->transport - 1) != 0 ||
-        !transport->reaches(device->handle, theirs->address))
+        !device_might_reach(device, theirs->address))
         return fail(XYLEM_ERR_TRANSPORT,
                     "%s (%s) here does not reach %s (%s) there; choose with XYLEM_TRANSPORT, XYLEM_PROVIDER "
                     "and XYLEM_DEVICES",

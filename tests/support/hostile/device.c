@@ -54,10 +54,12 @@ static xylem_status open_device(const xylem_device_request *request, xylem_devic
 {
     uint64_t seed = 1;
     uint64_t rank = 0;
+    uint64_t break_odds = 0;
     uint64_t max_write = DEFAULT_MAX_WRITE;
     (void)read_number("XYLEM_RANK", &rank); /* only so that ranks draw different numbers */
-    if (!read_number("HOSTILE_SEED", &seed))
-        return request->services->fail(XYLEM_ERR_ARGUMENT, "HOSTILE_SEED must be a number");
+    if (!read_number("HOSTILE_SEED", &seed) || !read_number("HOSTILE_BREAK_ODDS", &break_odds))
+        return request->services->fail(XYLEM_ERR_ARGUMENT,
+                                       "HOSTILE_SEED must be a number, and so must HOSTILE_BREAK_ODDS");
     if (!read_number("HOSTILE_MAX_WRITE", &max_write) || max_write < LEAST_MAX_WRITE ||
         max_write > GREATEST_MAX_WRITE)
         return request->services->fail(XYLEM_ERR_ARGUMENT, "HOSTILE_MAX_WRITE must be from %d to %d (bytes)",
@@ -67,6 +69,7 @@ static xylem_status open_device(const xylem_device_request *request, xylem_devic
         return request->services->fail(XYLEM_ERR_RESOURCE, "hostile: out of memory");
     device->services = request->services;
     device->max_write = max_write;
+    device->break_odds = break_odds;
     device->random = next_random(&seed) + rank;
     pthread_mutex_init(&device->lock, NULL);
 
@@ -80,6 +83,7 @@ static xylem_status open_device(const xylem_device_request *request, xylem_devic
         .register_seconds = 16e-6,
         .register_seconds_per_byte = 0.06e-9,
         .pins = true,
+        .abilities = break_odds ? XYLEM_DEVICE_CLOSES_LINKS : 0,
     };
     plug_in(device, request, info);
     *opened = device;
@@ -195,4 +199,5 @@ const xylem_transport xylem_transport_module = {
     .register_memory = register_memory,
     .deregister_memory = deregister_memory,
     .write = link_write,
+    .close_link = link_close,
 };

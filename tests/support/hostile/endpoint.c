@@ -134,6 +134,13 @@ void link_break(xylem_link *link, const char *cause)
     close_socket(link, &link->socket);
 }
 
+void link_close(xylem_link *link)
+{
+    link_break(link, "it was closed");
+    link->state = LINK_BROKEN;
+    link->closing = true;
+}
+
 void link_set_full(xylem_link *link, bool full)
 {
     link->full = full;
@@ -186,22 +193,36 @@ static bool awaits_connected(const xylem_link *link)
     return link->state == LINK_CONNECTING && link->socket >= 0;
 }
 
+static xylem_event end_link(xylem_link **place)
+{
+    xylem_link *link = *place;
+    xylem_event event = {.kind = link->closing ? XYLEM_EVENT_CLOSED : XYLEM_EVENT_FAILED,
+                         .context = link->context};
+    if (link->closing) {
+        *place = link->next;
+        free_link(link);
+    } else {
+        link->state = LINK_FAILED;
+        link->endpoint->device->services->fail(XYLEM_ERR_TRANSPORT, "hostile: %s", link->cause);
+    }
+    return event;
+}
+
 size_t endpoint_poll(xylem_endpoint *endpoint, xylem_event *events, size_t capacity)
 {
     struct batch batch = {.events = events, .capacity = capacity};
     endpoint->polls++;
     endpoint->refused = false;
     serve_sockets(endpoint);
-    for (xylem_link *link = endpoint->links; link && batch.count < capacity; link = link->next) {
+    for (xylem_link **place = &endpoint->links, *link; (link = *place) && batch.count < capacity;
+         place = &link->next) {
         if (awaits_connected(link) && link->connect_due <= endpoint->polls) {
             link->state = LINK_CONNECTED;
             events[batch.count++] = (xylem_event){.kind = XYLEM_EVENT_CONNECTED, .context = link->context};
         }
         link_advance(link, &batch);
         if (link->state == LINK_BROKEN && link->incoming_count == 0 && batch.count < capacity) {
-            link->state = LINK_FAILED;
-            endpoint->device->services->fail(XYLEM_ERR_TRANSPORT, "hostile: %s", link->cause);
-            events[batch.count++] = (xylem_event){.kind = XYLEM_EVENT_FAILED, .context = link->context};
+            events[batch.count++] = end_link(place);
             break;
         }
     }

@@ -2,7 +2,9 @@
  * link whose user breaks that contract.
  *
  * HOSTILE_SEED picks the delays and refusals. HOSTILE_MAX_WRITE is the longest write, in bytes.
- * Each letter of the setting `devices` is a device, on the wire of that letter: see wires.h. */
+ * With HOSTILE_BREAK_ODDS, one write in that many breaks its link, and the library can close links. Without,
+ * this stands for a module that was built for release 1.0. Each letter of the setting `devices` is a device,
+ * on the wire of that letter: see wires.h. */
 #ifndef HOSTILE_H
 #define HOSTILE_H
 
@@ -29,7 +31,7 @@ struct xylem_region {
 /* Any thread may use it; the lock guards what follows it. */
 struct xylem_device {
     const xylem_services *services;
-    uint64_t max_write;
+    uint64_t max_write, break_odds;
     struct wire *wire;
     pthread_mutex_t lock;
     uint64_t random;
@@ -77,6 +79,7 @@ struct xylem_link {
     int listener, socket;
     bool active; /* it belongs to the lower rank */
     bool full;   /* the socket takes nothing more for now */
+    bool closing;
     bool astray; /* its other end is on another wire */
 
     uint64_t accepted, reported;
@@ -116,6 +119,7 @@ xylem_status link_connect(xylem_link *link, const uint8_t *address);
 size_t endpoint_poll(xylem_endpoint *endpoint, xylem_event *events, size_t capacity);
 bool endpoint_arm(xylem_endpoint *endpoint, int *descriptor);
 void link_break(xylem_link *link, const char *cause);
+void link_close(xylem_link *link);
 void link_set_full(xylem_link *link, bool full);
 
 /* traffic.c */

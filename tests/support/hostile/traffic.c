@@ -82,6 +82,12 @@ static bool accept_write(xylem_link *link, const xylem_write *write)
         violation(link, fault);
         return false;
     }
+    /* A link that never worked is not replaced. */
+    if (endpoint->device->break_odds && link->reported &&
+        below(endpoint, endpoint->device->break_odds) == 0) {
+        link_break(link, "it broke at random");
+        return false;
+    }
     if (below(endpoint, REFUSAL_ODDS) == 0) {
         endpoint->refused = true;
         return false;

@@ -146,7 +146,7 @@ Test(breaking, a_dead_adapter_fails_an_endpoint_though_another_reads_the_event)
     expect_endpoint_failure("the adapter failed");
 }
 
-Test(breaking, a_port_that_goes_down_warns_and_its_link_lives_on)
+Test(breaking, a_port_that_goes_down_leaves_its_link_alive_and_any_warning_to_the_library)
 {
     static const struct ibv_async_event events[] = {
         {.event_type = IBV_EVENT_PORT_ERR, .element.port_num = 2},
@@ -157,8 +157,7 @@ Test(breaking, a_port_that_goes_down_warns_and_its_link_lives_on)
         mock_async_event(*event);
         settle();
     }
-    cr_expect_eq(subject.warnings, 1);
-    expect_words(subject.warning, "mlx5_0:1 went down");
+    cr_expect_eq(subject.warnings, 0);
     cr_assert_eq(write_a_byte(), 1);
     mock_complete(IBV_WC_SUCCESS, IBV_WC_RDMA_WRITE);
     settle();

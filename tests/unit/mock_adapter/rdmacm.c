@@ -144,3 +144,15 @@ int rdma_ack_cm_event(struct rdma_cm_event *event)
 {
     return mock_destroy(event);
 }
+
+/* No device stays open on the mock's behalf. */
+struct ibv_context **rdma_get_devices(int *num_devices)
+{
+    (void)num_devices;
+    return NULL;
+}
+
+void rdma_free_devices(struct ibv_context **list)
+{
+    (void)list;
+}

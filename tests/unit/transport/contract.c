@@ -317,6 +317,65 @@ Test(contract, nothing_lands_once_the_endpoint_is_closed)
     assert_untouched(target, 0, size);
 }
 
+static void require_close_link(void)
+{
+    if (!(bob.info.abilities & XYLEM_DEVICE_CLOSES_LINKS))
+        cr_skip_test("%s cannot close one link", bob.info.name);
+}
+
+Test(contract, nothing_lands_once_a_link_is_closed_and_its_sibling_goes_on)
+{
+    require_close_link();
+    connect_links(2);
+    size_t size = (size_t)DEPTH * PIECE;
+    struct buffer *source = source_buffer(&alice, size, 13);
+    struct buffer *target = target_buffer(&bob, size);
+    xylem_write writes[DEPTH];
+    for (size_t i = 0; i < DEPTH; i++)
+        writes[i] = registered_write(source, target, i * PIECE, PIECE);
+    post(&alice, 1, writes, DEPTH / 2);
+    alice.may_fail = true;
+    transport->close_link(bob.ends[1].link);
+    for (double deadline = now() + PATIENCE_SECONDS; !bob.closed && now() < deadline;)
+        step(&bob);
+    cr_assert_eq(bob.closed, 1);
+    size_t notified = bob.notified;
+    memset(target->bytes, 0, size);
+
+    for (size_t i = DEPTH / 2; i < DEPTH; i++)
+        transport->write(alice.ends[1].link, &writes[i], 1);
+    step_for(&alice, QUIET_SECONDS);
+    transport->close_link(alice.ends[1].link);
+    step_both_until(&alice.closed, 1);
+    step_for(&bob, QUIET_SECONDS);
+    assert_untouched(target, 0, size);
+    cr_assert_eq(bob.notified, notified);
+    if (bob.info.abilities & XYLEM_DEVICE_WRITTEN_IS_DELIVERED)
+        cr_assert_leq(alice.written, notified);
+    write_and_wait(&alice, &bob, registered_write(source, target, 0, PIECE));
+}
+
+Test(contract, a_link_closes_at_any_stage_of_connecting)
+{
+    require_close_link();
+    alice.may_fail = bob.may_fail = true;
+    for (size_t i = 0; i < MAX_LINKS; i++) {
+        open_links(i);
+        if (i > 0)
+            connect_end(&alice, i);
+        if (i > 1)
+            step_for(&alice, QUIET_SECONDS);
+        if (i > 2) {
+            connect_end(&bob, i);
+            step(&bob);
+        }
+        transport->close_link(alice.ends[i].link);
+        transport->close_link(bob.ends[i].link);
+        step_both_until(&alice.closed, i + 1);
+        step_both_until(&bob.closed, i + 1);
+    }
+}
+
 Test(contract, a_closed_peer_fails_the_link_once_and_after_its_notifications)
 {
     connect_links(1);

@@ -274,6 +274,7 @@ static struct end *end_of(struct side *side, void *context)
 {
     struct end *end = context;
     cr_assert(end >= side->ends && end < side->ends + MAX_LINKS, "the event names no link (%s)", error_text);
+    cr_assert_eq(end->closed, 0, "an event followed CLOSED");
     return end;
 }
 
@@ -296,6 +297,10 @@ static void on_event(struct side *side, const xylem_event *event, bool last)
         cr_assert_str_not_empty(error_text, "FAILED has no cause");
         cr_assert_eq(++end_of(side, event->context)->failed, 1, "FAILED came twice");
         side->failed++;
+        break;
+    case XYLEM_EVENT_CLOSED:
+        cr_assert_eq(++end_of(side, event->context)->closed, 1, "CLOSED came twice");
+        side->closed++;
         break;
     }
 }

@@ -18,7 +18,7 @@ enum {
 struct end {
     xylem_link *link;
     xylem_link_info info;
-    unsigned connected, failed;
+    unsigned connected, failed, closed;
 };
 
 /* Zeroed pages of their own, registered with one side's device. */
@@ -43,7 +43,7 @@ struct side {
     struct end ends[MAX_LINKS];
     struct buffer buffers[MAX_BUFFERS];
     size_t buffer_count;
-    size_t written, notified, connected, failed;
+    size_t written, notified, connected, failed, closed;
     bool may_fail;
 };
 

@@ -1,0 +1,10 @@
+/* Finds the links that have gone silent, tries dead ones again, and ends an outage that lasts too long. */
+#ifndef XYLEM_WATCH_H
+#define XYLEM_WATCH_H
+
+#include "channel/peer.h"
+
+/* For a QUERY or a RECEIPT. Returns false if it is out of turn. */
+bool watch_take_note(struct channel *channel, struct peer *peer, const struct link_note *note);
+
+#endif
