@@ -2,6 +2,7 @@
 #include "control/census.h"
 
 #include "control/account.h"
+#include "control/outages.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/numbers.h"
@@ -119,6 +120,21 @@ static int add_troubles(struct bytes *lines, const struct job *job)
     return waits + broken;
 }
 
+/* Links that are down come first, in case there are too many. */
+static void add_links(struct bytes *lines, const struct job *job)
+{
+    int count = 0;
+    for (int down = 1; down >= 0; down--)
+        list_each(struct keyed, entry, &job->device_pairs.entries) {
+            const struct pair_record *record = container_of(entry, struct pair_record, entry);
+            if (record->failures && record->is_down == down && count++ < MOST_LINES)
+                add_line(lines, "link\t%d\t%s\t%d\t%s\t%s\t%" PRId64 "e-3\t%u\t%s", job->settings.rank,
+                         as_field(record->own_device).text, record->member, record->their_device,
+                         down ? "down" : "up", (int64_t)((clock_now() - record->since) * 1e3),
+                         record->failures, as_field(record->cause ? record->cause : "").text);
+        }
+}
+
 static void add_parting(struct bytes *lines, const struct job *job, int member)
 {
     enum parting parting = job->partings[member];
@@ -129,6 +145,7 @@ static void add_parting(struct bytes *lines, const struct job *job, int member)
 static void add_report(struct bytes *lines, const struct job *job)
 {
     struct bytes troubles = {0};
+    add_links(lines, job);
     add_line(lines, "rank\t%d\t%d", job->settings.rank, add_troubles(&troubles, job));
     bytes_append(lines, troubles.data, troubles.count);
     bytes_free(&troubles);

@@ -292,4 +292,22 @@ def test_a_network_namespace_that_cannot_be_entered_is_explained():
         shows(refusal(pid, *powerless), "another network namespace", "inside the job's container")
 
 
+def test_a_link_that_both_ends_report_is_shown_once_and_those_that_are_down_come_first():
+    mended = line("link", 0, "mlx5_0:1", 9, "mlx5_0:1", "up", 40, 3, "retries ran out")
+    dead = [
+        line("link", 9, "mlx5_2:1", 1, "mlx5_1:1", "down", 12, 1, 'a "silent" link'),
+        line("link", 1, "mlx5_1:1", 9, "mlx5_2:1", "down", 12, 1, 'a "silent" link'),
+    ]
+    flawed = line("link", 2, "mlx5_1:1", 99, "mlx5_1:1", "down", 1, 1, "there is no such rank")
+    stream = job(16, answer(0) + mended + "".join(dead) + flawed)
+    shows(
+        ask(stream, status=0),
+        "mlx5_1:1 of rank 1 (node0, pid 5001) to mlx5_2:1 of rank 9 (node1, pid 5009): down for 12 s",
+        'a "silent" link',
+        "up again for 40 s, after 3 failures",
+    )
+    links = facts(stream, status=0)["links"]
+    assert [(each["rank"], each["peer"], each["state"]) for each in links] == [(1, 9, "down"), (0, 9, "up")]
+
+
 run_tests(globals())

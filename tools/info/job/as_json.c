@@ -60,6 +60,20 @@ static void put_stalls(const struct rank_state *state, bool failures)
     close_array();
 }
 
+static void put_link(const struct link_state *link)
+{
+    open_object(NULL);
+    put_rank("rank", link->rank);
+    put_text("device", link->device);
+    put_rank("peer", link->peer);
+    put_text("peer_device", link->peer_device);
+    put_text("state", link->is_down ? "down" : "up");
+    put_number("seconds", link->seconds);
+    put_number("failures", link->failures);
+    put_text("cause", link->cause);
+    close_object();
+}
+
 void put_snapshot(const struct snapshot *snapshot, const struct culprits *culprits)
 {
     open_object(NULL);
@@ -70,6 +84,10 @@ void put_snapshot(const struct snapshot *snapshot, const struct culprits *culpri
     open_array("culprits");
     for (size_t i = 0; i < culprits->count; i++)
         put_culprit(snapshot, &culprits->items[i]);
+    close_array();
+    open_array("links");
+    for (size_t i = 0; i < snapshot->link_count; i++)
+        put_link(&snapshot->links[i]);
     close_array();
     open_array("ranks");
     for (int rank = 0; rank < snapshot->size; rank++) {

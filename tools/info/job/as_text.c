@@ -12,6 +12,7 @@ enum {
     MOST_MEMBERS = 12, /* of all the deadlocks that are shown */
     MOST_CALL_ROWS = 12,
     MOST_FAILURE_ROWS = 3,
+    MOST_LINKS = 4,
     MOST_HOSTS = 3
 };
 
@@ -214,6 +215,29 @@ static void print_rows(const struct snapshot *snapshot, bool failures)
     rows_destroy(&rows);
 }
 
+static void print_links(const struct snapshot *snapshot)
+{
+    size_t unlisted_down = 0;
+    if (snapshot->link_count > 0)
+        heading("Links that have failed");
+    for (size_t i = 0; i < snapshot->link_count; i++) {
+        const struct link_state *link = &snapshot->links[i];
+        if (i >= MOST_LINKS) {
+            unlisted_down += link->is_down;
+            continue;
+        }
+        say("%s of %s to %s%s%s: %s for %s, after %d failure%s", link->device,
+            identity_of(snapshot, link->rank).text, link->peer_device, link->peer_device[0] ? " of " : "",
+            identity_of(snapshot, link->peer).text, link->is_down ? "down" : "up again",
+            phrase_seconds(link->seconds).text, link->failures, link->failures == 1 ? "" : "s");
+        if (link->is_down)
+            say("  %s", link->cause);
+    }
+    if (snapshot->link_count > MOST_LINKS)
+        say("and %zu more, of which %zu are down; --json lists all", snapshot->link_count - MOST_LINKS,
+            unlisted_down);
+}
+
 static bool is_in_a_stalled_call(const struct rank_state *state)
 {
     each_stall(stall, state)
@@ -260,5 +284,6 @@ void print_snapshot(const struct snapshot *snapshot, const struct culprits *culp
     print_culprits(snapshot, culprits);
     print_rows(snapshot, false);
     print_rows(snapshot, true);
+    print_links(snapshot);
     print_other_ranks(snapshot);
 }

@@ -140,6 +140,28 @@ static void read_stall(struct snapshot *snapshot, int rank, bool is_failure, str
     state->stalls[state->stall_count++] = stall;
 }
 
+static void read_link(struct snapshot *snapshot, int rank, struct fields *fields)
+{
+    struct link_state link = {.rank = rank};
+    const char *device = take_text(fields);
+    link.peer = take_integer(fields, 0, snapshot->size - 1);
+    const char *peer_device = take_text(fields);
+    link.is_down = strcmp(take_text(fields), "down") == 0;
+    link.seconds = take_seconds(fields);
+    link.failures = take_integer(fields, 0, INT_MAX);
+    const char *cause = take_text(fields);
+    if (fields->flawed)
+        return;
+    bool is_lower = rank < link.peer;
+    link.rank = is_lower ? rank : link.peer;
+    link.peer = is_lower ? link.peer : rank;
+    link.device = copy_of(is_lower ? device : peer_device);
+    link.peer_device = copy_of(is_lower ? peer_device : device);
+    link.cause = copy_of(cause);
+    snapshot->links = with_room_for_one_more(snapshot->links, snapshot->link_count, sizeof link);
+    snapshot->links[snapshot->link_count++] = link;
+}
+
 /* A rank that has answered and is gone went afterwards, in whichever order the two lines come. */
 static void read_departure(struct snapshot *snapshot, struct rank_state *state, struct fields *fields)
 {
@@ -168,6 +190,8 @@ static void read_line(struct snapshot *snapshot)
         read_answer(snapshot, &snapshot->ranks[rank], &fields);
     else if (strcmp(kind, "wait") == 0 || strcmp(kind, "broken") == 0)
         read_stall(snapshot, rank, strcmp(kind, "broken") == 0, &fields);
+    else if (strcmp(kind, "link") == 0)
+        read_link(snapshot, rank, &fields);
     else if (strcmp(kind, "gone") == 0)
         read_departure(snapshot, &snapshot->ranks[rank], &fields);
 }
@@ -190,8 +214,51 @@ bool snapshot_is_whole(const struct snapshot *snapshot)
     return snapshot->version != 0 && snapshot->silent_count == 0;
 }
 
+static void free_link(const struct link_state *link)
+{
+    free(link->device);
+    free(link->peer_device);
+    free(link->cause);
+}
+
+static int compare_ends(const struct link_state *a, const struct link_state *b)
+{
+    int order = a->rank != b->rank ? a->rank - b->rank : a->peer - b->peer;
+    order = order ? order : strcmp(a->device, b->device);
+    return order ? order : strcmp(a->peer_device, b->peer_device);
+}
+
+static int by_ends_then_state(const void *first, const void *second)
+{
+    const struct link_state *a = first, *b = second;
+    return compare_ends(a, b) ? compare_ends(a, b) : b->is_down - a->is_down;
+}
+
+static int by_state_then_ends(const void *first, const void *second)
+{
+    const struct link_state *a = first, *b = second;
+    return a->is_down != b->is_down ? b->is_down - a->is_down : compare_ends(a, b);
+}
+
+static void merge_links(struct snapshot *snapshot)
+{
+    struct link_state *links = snapshot->links;
+    size_t kept = 0;
+    if (!links)
+        return;
+    qsort(links, snapshot->link_count, sizeof *links, by_ends_then_state);
+    for (size_t i = 0; i < snapshot->link_count; i++)
+        if (kept > 0 && compare_ends(&links[kept - 1], &links[i]) == 0)
+            free_link(&links[i]);
+        else
+            links[kept++] = links[i];
+    snapshot->link_count = kept;
+    qsort(links, kept, sizeof *links, by_state_then_ends);
+}
+
 void snapshot_finish(struct snapshot *snapshot)
 {
+    merge_links(snapshot);
     for (int rank = 0; rank < snapshot->size; rank++)
         if (snapshot->ranks[rank].presence == PRESENCE_SILENT)
             drop_stalls(&snapshot->ranks[rank]);
@@ -213,4 +280,7 @@ void snapshot_destroy(struct snapshot *snapshot)
         free(snapshot->ranks[rank].host);
     }
     free(snapshot->ranks);
+    for (size_t i = 0; i < snapshot->link_count; i++)
+        free_link(&snapshot->links[i]);
+    free(snapshot->links);
 }

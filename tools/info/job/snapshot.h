@@ -53,6 +53,15 @@ struct stall {
     enum cause cause;
 };
 
+/* A link that has failed at some time, as one of its ends tells it. */
+struct link_state {
+    int rank, peer;
+    char *device, *peer_device, *cause;
+    bool is_down;
+    double seconds; /* for which it has been down, or up again */
+    int failures;
+};
+
 struct rank_state {
     char *host; /* or null */
     int pid;
@@ -67,6 +76,8 @@ struct snapshot {
     int size, asked_rank;
     struct rank_state *ranks; /* null until the first line of a known version has come */
     int silent_count;
+    struct link_state *links; /* once finished, those that are down come first */
+    size_t link_count;
     bool cut_short; /* the process hung up, so a silent rank may only have lacked the time */
 
     char line[SNAPSHOT_LINE_BYTES];
@@ -82,7 +93,7 @@ void snapshot_take(struct snapshot *snapshot, const char *bytes, size_t count);
 
 bool snapshot_is_whole(const struct snapshot *snapshot);
 
-/* Drops the answers that did not come in full. */
+/* Drops the answers that did not come in full, and keeps one end's account of each link. */
 void snapshot_finish(struct snapshot *snapshot);
 
 void snapshot_destroy(struct snapshot *snapshot);
