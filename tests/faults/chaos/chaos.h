@@ -55,6 +55,7 @@ enum harm {
     HARM_CUT_PAIR,
     HARM_PARTITION,
     HARM_RESETTING_PARTITION,
+    HARM_DEAD_CABLE, /* one of a host's two */
     HARMS,
     FIRST_NETWORK_HARM = HARM_RESET_CONTROL
 };
@@ -68,7 +69,7 @@ struct setting {
 /* Shared by all directors. */
 struct tally {
     atomic_int batches_begun, failed_batches, harms[HARMS], shrinks, culprits_named;
-    atomic_int cuts_healed_early, cuts_healed_late, lasting_cuts, connections_reset;
+    atomic_int cuts_healed_early, cuts_healed_late, lasting_cuts, connections_reset, cables_in_use;
     atomic_long calls, groups;
 };
 

@@ -8,6 +8,7 @@ enum {
 
 /* The library's limits: a shrink's patience with a silent rank, and the time that control takes to redial. */
 static const double silence_seconds = 3, redial_seconds = 1, longest_redial_seconds = 4;
+static const double return_seconds = 3; /* within which a mended link is usually back */
 static const double slack_seconds = 0.5, most_seconds_between_resets = 0.05;
 
 /* Returns the present ranks of one host, at random. */
@@ -50,6 +51,8 @@ bool suits_network(const struct director *director, enum harm harm)
     int hosts = 0;
     for (int host = 0; host < network->hosts; host++)
         hosts += (network->ranks_of_host[host] & present(director)) != 0;
+    if (harm == HARM_DEAD_CABLE && network->cables == 1)
+        return false;
     return harm == HARM_CUT_PAIR ? list_pairs(director, pairs) > 0 : hosts > 1;
 }
 
@@ -62,15 +65,14 @@ static bool settle_for_a_lap(struct director *director)
 
 static bool reset(struct director *director, enum harm harm)
 {
-    director->allowed.may_fail = harm == HARM_RESET_ALL;
+    director->allowed.may_fail = harm == HARM_RESET_ALL; /* since a link that never worked is not replaced */
     director->script->links_may_break = harm == HARM_RESET_ALL;
     const struct network *network = &director->script->network;
     int connections = 0;
     for (unsigned done = 0, resets = 1 + draw(director, MOST_RESETS); done < resets; done++) {
         unsigned ranks = draw(director, 2) ? draw_host(director, present(director)) : present(director);
         remember(director, " [ranks %#x]", ranks);
-        /* A data link that breaks three communicators in a row counts as cut, so later resets spare it. */
-        connections += network_reset(network, ranks, harm == HARM_RESET_CONTROL || done > 0);
+        connections += network_reset(network, ranks, harm == HARM_RESET_CONTROL);
         sleep_for(draw_seconds(director, most_seconds_between_resets));
     }
     if (connections == 0)
@@ -184,10 +186,30 @@ static bool cut_until_dropped(struct director *director, struct cut cut)
            settle(director, 1);
 }
 
+/* It lasts until the ranks have made all of their groups anew, or else ends at any moment. */
+static bool cut_cable(struct director *director)
+{
+    int rank = draw_rank(director, present(director)), cable = (int)draw(director, 2);
+    unsigned ways = 1 + draw(director, 3);
+    bool lasts = draw(director, 2);
+    remember(director, " [rank %d, cable %d, ways %u]%s", rank, cable, ways, lasts ? " that lasts" : "");
+    network_cut_cable(&director->script->network, rank, cable, ways & 1, ways & 2);
+    if (!lasts)
+        sleep_for(draw_seconds(director, silence_seconds));
+    else if (!settle_for_a_lap(director))
+        return false;
+    director->tally->cables_in_use += network_has_dropped_packets();
+    network_heal();
+    rest(director, return_seconds);
+    return settle_for_a_lap(director);
+}
+
 bool harm_network(struct director *director, enum harm harm)
 {
     if (harm == HARM_RESET_CONTROL || harm == HARM_RESET_ALL)
         return reset(director, harm);
+    if (harm == HARM_DEAD_CABLE)
+        return cut_cable(director);
     struct cut cut = draw_cut(director, harm);
     return draw(director, 5) < 2 ? cut_until_dropped(director, cut) : cut_for_a_while(director, cut);
 }

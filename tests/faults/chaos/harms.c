@@ -24,6 +24,7 @@ static const struct {
     [HARM_CUT_PAIR] = {"a pair of hosts cut off", 2},
     [HARM_PARTITION] = {"a partition that drops", 2},
     [HARM_RESETTING_PARTITION] = {"a partition that resets", 2},
+    [HARM_DEAD_CABLE] = {"a dead cable", 12},
 };
 
 const char *harm_name(enum harm harm)
@@ -97,6 +98,10 @@ static bool suspend(struct director *director)
 static bool suits(const struct director *director, enum harm harm)
 {
     int ranks = __builtin_popcount(present(director));
+    /* The others would take too long under such a job's timeout. */
+    if (director->script->network.cables > 1 && harm != HARM_DEAD_CABLE && harm != HARM_KILL &&
+        harm != HARM_RESET_ALL)
+        return false;
     if (harm >= FIRST_NETWORK_HARM)
         return suits_network(director, harm);
     if (harm == HARM_KILL_TWO)

@@ -14,14 +14,15 @@
 #include <unistd.h>
 
 enum {
-    ROOT_PORT = 29400
+    ROOT_PORT = 29400,
+    FIRST_NETWORK = 78
 };
 
-/* Host H is 10.78.H.1, and its router is 10.78.H.254. */
+/* Host H is 10.78.H.1, and its router is 10.78.H.254. A second network is 10.79. */
 const char network_root[] = "10.78.0.1:29400";
 
 struct text {
-    char letters[2048];
+    char letters[4096];
 };
 
 /* Where this rank tells the port of its control connections. */
@@ -143,10 +144,12 @@ void network_build(struct network *network)
     struct text router = {"ip -batch - <<END\n"};
     for (int host = 0; host < network->hosts; host++) {
         network->namespaces[host] = make_namespace();
-        append(&router,
-               "link add host%d up type veth peer name eth0 netns /proc/%d/fd/%d\n"
-               "address add 10.78.%d.254/24 dev host%d\n",
-               host, (int)getpid(), network->namespaces[host], host, host);
+        for (int cable = 0; cable < network->cables; cable++)
+            append(&router,
+                   "link add host%d-%d up type veth peer name eth%d netns /proc/%d/fd/%d\n"
+                   "address add 10.%d.%d.254/24 dev host%d-%d\n",
+                   host, cable, cable, (int)getpid(), network->namespaces[host], FIRST_NETWORK + cable, host,
+                   host, cable);
     }
     append(&router, "END\n");
     close(make_namespace());
@@ -154,15 +157,14 @@ void network_build(struct network *network)
         err(EXIT_FAILURE, "cannot forward packets");
     run(router.letters);
     for (int host = 0; host < network->hosts; host++) {
-        struct text command = {""};
-        append(&command,
-               "ip -batch - <<END\n"
-               "link set lo up\n"
-               "address add 10.78.%d.1/24 dev eth0\n"
-               "link set eth0 up\n"
-               "route add 10.78.0.0/16 via 10.78.%d.254\n"
-               "END\n",
-               host, host);
+        struct text command = {"ip -batch - <<END\nlink set lo up\n"};
+        for (int cable = 0, net = FIRST_NETWORK; cable < network->cables; cable++, net++)
+            append(&command,
+                   "address add 10.%d.%d.1/24 dev eth%d\n"
+                   "link set eth%d up\n"
+                   "route add 10.%d.0.0/16 via 10.%d.%d.254\n",
+                   net, host, cable, cable, net, net, host);
+        append(&command, "END\n");
         run_on_host(network, host, command.letters);
     }
 }
@@ -193,6 +195,8 @@ void network_enter(struct network *network, int rank)
     enter(network->namespaces[network_host_of(network, rank)]);
     if (unshare(CLONE_NEWUTS) != 0 || sethostname(name, strlen(name)) != 0)
         err(EXIT_FAILURE, "cannot name a host");
+    if (network->cables > 1)
+        setenv("XYLEM_DEVICES", "eth0,eth1", true);
     control_port = &network->control_ports[rank];
 }
 
@@ -236,15 +240,34 @@ static void append_rule(struct text *text, const struct network *network, unsign
     append(text, " %s;", resets ? "reject with tcp reset" : "drop");
 }
 
+static const struct text new_filter = {
+    "nft 'add table ip cut; add chain ip cut passing { type filter hook forward priority 0; };"};
+
 void network_cut(const struct network *network, struct cut cut)
 {
-    struct text command = {
-        "nft 'add table ip cut; add chain ip cut passing { type filter hook forward priority 0; };"};
+    struct text command = new_filter;
     append_rule(&command, network, cut.from, cut.to, cut.resets);
     if (!cut.is_one_way)
         append_rule(&command, network, cut.to, cut.from, cut.resets);
     append(&command, "'");
     run(command.letters);
+}
+
+void network_cut_cable(const struct network *network, int rank, int cable, bool leaving, bool arriving)
+{
+    struct text command = new_filter;
+    int host = network_host_of(network, rank);
+    if (leaving)
+        append(&command, "add rule ip cut passing iifname host%d-%d counter drop;", host, cable);
+    if (arriving)
+        append(&command, "add rule ip cut passing oifname host%d-%d counter drop;", host, cable);
+    append(&command, "'");
+    run(command.letters);
+}
+
+bool network_has_dropped_packets(void)
+{
+    return run("nft list table ip cut | sed -n '/counter packets [1-9]/p'") > 0;
 }
 
 void network_heal(void)

@@ -9,9 +9,9 @@
 
 #include <stddef.h>
 
-/* In memory that the ranks share. The caller fills in the first two, with rank 0 on host 0. */
+/* In memory that the ranks share. The caller fills in the first three, with rank 0 on host 0. */
 struct network {
-    int hosts;
+    int hosts, cables; /* each host has one cable or two, on as many networks */
     unsigned ranks_of_host[MOST_RANKS];
     int namespaces[MOST_RANKS];
     atomic_int control_ports[MOST_RANKS]; /* of each rank */
@@ -35,7 +35,11 @@ void network_enter(struct network *network, int rank); /* by the rank, before it
 int network_host_of(const struct network *network, int rank);
 void network_name_host(const struct network *network, int rank, char *name, size_t size);
 
+/* This, and a reset of control connections alone, know only the first network. */
 void network_cut(const struct network *network, struct cut cut);
+/* Of one cable of that rank's host: what leaves by it, what arrives, or both. */
+void network_cut_cable(const struct network *network, int rank, int cable, bool leaving, bool arriving);
+bool network_has_dropped_packets(void);
 void network_heal(void);
 /* Resets the connections of those ranks' hosts, and returns how many there were. */
 int network_reset(const struct network *network, unsigned ranks, bool control_only);

@@ -10,7 +10,9 @@
 
 enum {
     FEWEST_RANKS = ROUNDS_IN_A_JOB + 2, /* so that even the last round leaves a majority */
-    MOST_STEPS_BEFORE_HARM = 12
+    MOST_STEPS_BEFORE_HARM = 12,
+    ODDS_OF_TWO_CABLES = 4,
+    TIMEOUTS_FOR_TWO_CABLES = 3 /* since finding a dead cable takes most of one */
 };
 
 static const char *const algorithms[] = {
@@ -97,6 +99,9 @@ static void build_hosts(struct director *director, int ranks)
         remember(director, " %#x", *residents);
         network->hosts++;
     }
+    network->cables = draw(director, ODDS_OF_TWO_CABLES) ? 1 : 2;
+    if (network->cables > 1)
+        director->setting.timeout_seconds *= TIMEOUTS_FOR_TWO_CABLES;
     network_build(network);
 }
 
@@ -115,7 +120,6 @@ static void count_work(const struct director *director, int ranks)
 static bool direct_job(uint64_t seed, int *rounds, struct setting setting, struct tally *tally)
 {
     char timeout[16];
-    snprintf(timeout, sizeof timeout, "%ds", setting.timeout_seconds);
     struct director director = {
         .setting = setting, .tally = tally, .script = shared_zeros(sizeof *director.script)};
     director.script->seed = seed;
@@ -133,6 +137,7 @@ static bool direct_job(uint64_t seed, int *rounds, struct setting setting, struc
         build_hosts(&director, plan.ranks);
         plan.root = network_root;
     }
+    snprintf(timeout, sizeof timeout, "%ds", director.setting.timeout_seconds);
     bool passed = start(&director, plan) && run_rounds(&director, rounds);
     if (!passed)
         printf("# %s: %s\n", director.history, director.job->trouble);

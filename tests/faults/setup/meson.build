@@ -6,11 +6,11 @@ endif
 # It exports its own send(), to count the library's calls.
 scripted_rank = executable('scripted-rank', 'scripted_rank.c', dependencies: xylem_dep, export_dynamic: true)
 
-foreach topic : ['start_up', 'strangers', 'hosts', 'networks', 'clusters']
+foreach topic : ['start_up', 'strangers', 'hosts', 'networks', 'cables', 'clusters']
   test(
     'setup-' + topic.replace('_', '-'),
     find_program('python3'),
-    args: ['-B', files('test_@0@.py'.format(topic)), scripted_rank],
+    args: ['-B', files('test_@0@.py'.format(topic)), scripted_rank] + (topic == 'cables' ? [xylem_info] : []),
     env: libfabric_leaks,
     depends: all_modules,
     protocol: 'tap',
@@ -46,5 +46,18 @@ if 'verbs' in modules
     suite: 'rig',
     is_parallel: false,
     timeout: 900,
+  )
+  test(
+    'setup-failing-cables',
+    find_program('../../support/in-rig'),
+    args: [
+      xylem_rig, '--hosts', '2', '--links', '2', '--keep-going', quick_starts,
+      '--', files('failing-cables'), scripted_rank, '--tap',
+    ],
+    depends: all_modules,
+    protocol: 'tap',
+    suite: 'rig',
+    is_parallel: false,
+    timeout: 600,
   )
 endif

@@ -2,6 +2,7 @@
  *
  * It prints "done STEP over TRANSPORTS" after each, or "failed STATUS: MESSAGE" and then exits with 1. */
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -14,6 +15,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 #include <xylem.h>
 
@@ -190,21 +192,6 @@ static xylem_status await_links(size_t count)
     return status;
 }
 
-static void report(const char *step, xylem_status status);
-
-static xylem_status fail_and_shrink(size_t kibibytes)
-{
-    xylem_status status = sum(kibibytes);
-    require(status != XYLEM_OK && comm_count < MAX_COMMUNICATORS, "the sum did not fail");
-    report("sum", status);
-    status = xylem_comm_shrink(comm, &comms[comm_count]);
-    if (status == XYLEM_OK) {
-        comm = comms[comm_count++];
-        printf("survivors: %d\n", xylem_comm_size(comm));
-    }
-    return status;
-}
-
 /* Shrinks until every rank can greet every other. */
 static xylem_status survive(size_t most_shrinks)
 {
@@ -235,6 +222,46 @@ static xylem_status churn(size_t unused)
             status = xylem_comm_destroy(comms[--comm_count]);
         comm = parent;
     }
+    return status;
+}
+
+static double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+/* Prints them when they have changed. */
+static xylem_status print_link_counts(xylem_stats *before)
+{
+    xylem_stats now = {.size = sizeof now};
+    xylem_status status = xylem_comm_stats(comms[0], &now);
+    if (now.link_failures != before->link_failures || now.link_returns != before->link_returns)
+        printf("links: %" PRIu64 " up, %" PRIu64 " down, %" PRIu64 " failures, %" PRIu64 " returns\n",
+               now.links, now.links_down, now.link_failures, now.link_returns);
+    *before = now;
+    return status;
+}
+
+/* Makes large and small sums in each communicator in turn, until the input of any rank has ended. */
+static xylem_status train(size_t kibibytes)
+{
+    xylem_stats stats = {0};
+    xylem_status status = XYLEM_OK;
+    double longest = 0;
+    for (int32_t any_ended = 0, turn = 0; status == XYLEM_OK && !any_ended; turn++) {
+        int32_t ended = poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0) > 0;
+        double start = seconds_now();
+        comm = comms[(size_t)turn % comm_count];
+        if ((status = sum(kibibytes)) == XYLEM_OK && (status = sum(1)) == XYLEM_OK &&
+            (status = xylem_allreduce(comm, &ended, &any_ended, 1, XYLEM_INT32, XYLEM_MAX, NULL)) == XYLEM_OK)
+            status = print_link_counts(&stats);
+        longest = seconds_now() - start > longest ? seconds_now() - start : longest;
+        if (turn == 0)
+            puts("training");
+    }
+    printf("longest step: %.2f s, writes resent: %" PRIu64 "\n", longest, stats.writes_resent);
     return status;
 }
 
@@ -316,9 +343,9 @@ static xylem_status take(const char *step)
         {"sum-allocated", sum_allocated},
         {"greet", greet_all},
         {"links", await_links},
-        {"fail-and-shrink", fail_and_shrink},
         {"survive", survive},
         {"churn", churn},
+        {"train", train},
         {"await", await_end_of_input},
         {"sleep", sleep_seconds},
         {"pinned", print_pinned_memory},

@@ -41,19 +41,6 @@ await_saying() {
     done
 }
 
-# Takes both ends of a link down once the job uses it, and then takes the steps: unplug LINK STEP...
-unplug() {
-    { await_saying 'done links' && ip link set "eth$1" down; } |
-        XYLEM_DEVICES=rxe1,rxe2 rank join links=2 await "${@:2}"
-}
-
-# Soft-RoCE makes no new connection on a device whose link has been down.
-plug_in() {
-    rdma link delete "rxe$1"
-    ip -batch - <<<"link set eth$1 up"$'\n'"address replace fd77:$1::$own/64 dev eth$1"
-    rdma link add "rxe$1" type rxe netdev "eth$1"
-}
-
 # Host 1's kernel starts the outage in the midst of the sum, and ends it on time however busy the guest is.
 three_queue_pairs_on_each_of_two_links_share_the_load_and_outlast_a_second_of_total_loss() {
     local roce="iifname { eth1, eth2 } udp dport 4791 ip daddr { 10.77.1.2, 10.77.2.2 }"
@@ -95,28 +82,10 @@ every_port_is_used_by_default_and_a_dead_end_is_named_once() {
         { ((RIG_HOST == 1)) || says 'without the link from rxe3:1 to its rxe3:1, which is silent'; }
 }
 
-a_dead_link_is_named_and_a_shrink_goes_on_over_the_other() {
-    unplug 2 fail-and-shrink=4096 sum=1024
-    plug_in 2
-    says 'failed TRANSPORT: .*from rxe2:1 to its rxe2:1' && says 'survivors: 2' && says 'done sum=1024'
-}
-
-# The control connections die with it, so to each rank the other is cut off. Rank 1, with no quorum, does not try.
-the_link_of_the_root_dies_and_only_a_quorum_goes_on() {
-    local steps=(fail-and-shrink=4096 sum=64)
-    ((RIG_HOST == 0)) || steps=(sum=4096)
-    XYLEM_ROOT=10.77.1.1:${XYLEM_ROOT##*:} unplug 1 "${steps[@]}"
-    rank join # so that neither host mends the link early
-    plug_in 1
-    says 'failed TRANSPORT' && { ((RIG_HOST == 1)) || { says 'survivors: 1' && says 'done sum=64'; }; }
-}
-
 cases_with_several_links=(
     three_queue_pairs_on_each_of_two_links_share_the_load_and_outlast_a_second_of_total_loss
     a_link_that_answers_after_pairing_has_ended_is_still_used
     isolated_links_in_one_subnet_pair_by_probing
     libfabric_stripes_over_its_adapters
     every_port_is_used_by_default_and_a_dead_end_is_named_once
-    a_dead_link_is_named_and_a_shrink_goes_on_over_the_other
-    the_link_of_the_root_dies_and_only_a_quorum_goes_on
 )
