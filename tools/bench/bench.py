@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from algorithms import against_algorithms
+from cables import pauses
 from cases import CASES, Case
 from contenders import BenchError, Field, run_in_turn
 from probes import engine, memory, startup
@@ -22,6 +23,16 @@ def against_peers(field: Field, case: Case, rounds: int) -> Result:
     peers = {name: times for name, times in timings.items() if name != "xylem"}
     result = peer_result(case.sizes, timings["xylem"], peers)
     return result.extended(link_use_report(case, timings)) if case.medium == "cluster" else result
+
+
+def against_baseline(field: Field, case: Case, rounds: int, baseline: Path) -> Result:
+    if case.method != "peers" or not (baseline / "libxylem.so.1").exists():
+        raise BenchError(
+            "--baseline needs a folder with libxylem.so.1, and a case that has rivals on this host"
+        )
+    before = field.xylem(case, "baseline", f"LD_LIBRARY_PATH={baseline}")
+    timings = run_in_turn([(field.xylem(case), case), (before, case)], rounds)
+    return peer_result(case.sizes, timings.pop("xylem"), timings)
 
 
 def against_variants(field: Field, case: Case, rounds: int) -> Result:
@@ -42,6 +53,7 @@ METHODS = {
     "uneven": against_blind_ring,
     "rxe": on_soft_roce,
     "links": on_two_links,
+    "cables": pauses,
     "startup": startup,
     "memory": memory,
     "engine": engine,
@@ -51,7 +63,7 @@ METHODS = {
 
 
 def call_timed(case: Case) -> str:
-    if case.method in ("startup", "finetune"):
+    if case.method in ("startup", "finetune", "cables"):
         return ""
     return f"{case.collective}, {case.element}, {'in place' if case.method == 'torch' else 'out of place'}; "
 
@@ -71,6 +83,12 @@ def parse_arguments() -> argparse.Namespace:
         metavar="FOLDER",
         help="add the results to results.json there, and plot ahead.svg",
     )
+    parser.add_argument(
+        "--baseline",
+        type=Path,
+        metavar="FOLDER",
+        help="time the xylem that was built there, in the rivals' place",
+    )
     parser.add_argument("--started-in", type=Path, default=Path(), help=argparse.SUPPRESS)
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--cache", type=Path, required=True, help=argparse.SUPPRESS)
@@ -80,6 +98,8 @@ def parse_arguments() -> argparse.Namespace:
             parser.error(f"there is no case '{name}'; the cases are {', '.join(CASES)}")
     if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if options.baseline and options.save:
+        parser.error("--baseline gives no results to save")
     return options
 
 
@@ -93,7 +113,12 @@ def main() -> int:
             rounds = options.rounds or case.rounds
             print(f"\n## {name}: {case.summary}\n")
             print(f"{call_timed(case)}rounds: {rounds}\n", flush=True)
-            result = METHODS[case.method](field, case, rounds)
+            if options.baseline:
+                result = against_baseline(
+                    field, case, rounds, (options.started_in / options.baseline).resolve()
+                )
+            else:
+                result = METHODS[case.method](field, case, rounds)
             print(result.text, flush=True)
             if saved:
                 saved.add(name, {"summary": case.summary, **result.figures})

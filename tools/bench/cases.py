@@ -21,6 +21,7 @@ Method = Literal[
     "uneven",
     "rxe",
     "links",
+    "cables",
     "startup",
     "memory",
     "engine",
@@ -142,6 +143,12 @@ CASES = {
         seconds=0.25,
         rounds=3,
         method="links",
+    ),
+    "cables": Case(
+        "the longest pause while each of two cables in turn loses every packet, on TCP and on soft-RoCE",
+        "cluster",
+        rounds=3,
+        method="cables",
     ),
     "startup": Case("8 ranks on one host, default settings", "shm", ranks=8, rounds=15, method="startup"),
     "memory": Case(
