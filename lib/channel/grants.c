@@ -5,10 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Where a written piece may still be lost, its sender either waits for an acknowledgement or keeps a copy,
- * whichever is quicker. A copy is written once and spoils the cache. */
-static const double copy_bytes_per_second = 5e9;
-
 static bool add_grants(struct channel *channel)
 {
     uint32_t count = channel->grant_count ? 2 * channel->grant_count : 64;
@@ -92,8 +88,7 @@ bool grant_open(struct channel *channel, struct peer *peer, struct parcel *cts)
     struct grant *grant = &channel->grants[index];
     channel->free_grant = grant->next_free;
     grant->transfer = transfer;
-    grant->promises_ack = peer->route->recovers && !device_can(device, XYLEM_DEVICE_WRITTEN_IS_DELIVERED) &&
-                          transfer->bytes > channel->owner.latency * copy_bytes_per_second;
+    grant->promises_ack = peer->route->recovers && !device_can(device, XYLEM_DEVICE_WRITTEN_IS_DELIVERED);
     assign(grant, link);
     peer->grant_count++;
     transfer->remaining = (uint32_t)divide_up(transfer->bytes, peer->max_write);

@@ -6,6 +6,9 @@
 
 #include "reduce/reduce.h"
 
+/* Beyond this latency a copy is much quicker than the wait for an acknowledgement. */
+static const double long_link_seconds = 1e-3;
+
 struct shipment *shipment_open(struct peer *peer, struct parcel *cts, struct transfer *transfer)
 {
     struct shipment *shipment = shipment_of(cts);
@@ -61,6 +64,13 @@ static bool is_all_written(const struct shipment *shipment)
     return shipment->numbered == shipment->bytes && !shipment->flying;
 }
 
+/* Memory that the caller has allocated or registered is never copied for this. */
+static bool prefers_copy(const struct channel *channel, const struct shipment *shipment)
+{
+    return shipment->block || !(shipment->place.ticket & TICKET_PROMISES_ACK) ||
+           (channel->owner.latency > long_link_seconds && shipment->transfer->region->kind == REGION_CALL);
+}
+
 static void settle(struct channel *channel, struct shipment *shipment)
 {
     if (!is_all_written(shipment))
@@ -68,8 +78,7 @@ static void settle(struct channel *channel, struct shipment *shipment)
     if (!shipment->held) {
         end_send(channel, shipment);
         close_shipment(channel, shipment);
-    } else if ((shipment->block || !(shipment->place.ticket & TICKET_PROMISES_ACK)) &&
-               keep_copy(channel, shipment)) {
+    } else if (prefers_copy(channel, shipment) && keep_copy(channel, shipment)) {
         end_send(channel, shipment);
     } else {
         shipment->transfer->flags |= TRANSFER_WRITTEN;

@@ -65,9 +65,7 @@ static double chunk_for_network(const struct model *model)
     /* Through the kernel a message costs so much that larger chunks pay. Each takes a CTS and an
      * acknowledgement. */
     double worth_its_message = link->pins ? 0 : 60 * link->overhead * link->bandwidth;
-    /* Several rails need more chunks to share. */
-    double most = (link->rails > 1 ? 2 : 4) * network_chunk;
-    return fmin(fmin(fmax(worth_its_message, network_chunk), most), thinnest * chunk_seconds);
+    return fmin(fmin(fmax(worth_its_message, network_chunk), 2 * network_chunk), thinnest * chunk_seconds);
 }
 
 static double largest_chunk(const struct model *model, const struct load *load)

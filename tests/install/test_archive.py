@@ -157,7 +157,9 @@ def test_the_example_transport_passes_the_contract_and_the_conformance_suite(pre
     output = prefix.run(CHECKOUT / "tools/check-transport", SUITE_BUILD, packet, SPMD_LARGEST_BYTES=256 << 10)
     for group in "contract::", "property/", "messages/", "network/":
         assert re.search(rf"^ok .*{group}", output, re.M), output
-    assert not re.search(r"^not ok|# SKIP", output, re.M), output
+    assert not re.search(r"^not ok", output, re.M), output
+    # The example has only what release 1.0 asked for, which is what shows that such a module still works.
+    assert re.findall(r"# SKIP (.*)", output) == ["unix cannot close one link"] * 2, output
 
 
 def test_a_module_that_is_no_transport_fails_that_check(prefix, tmp_path):

@@ -5,7 +5,7 @@
 
 enum {
     LARGE = 3 * LONGEST_WRITE + 5,
-    ACKNOWLEDGED = 4 * LONGEST_WRITE + 7, /* too large for its sender to keep a copy */
+    ACKNOWLEDGED = LONGEST_ORDINARY + 7,
     NEVER = -1
 };
 

@@ -78,7 +78,7 @@ static void open_end(struct end *end, double link_timeout)
                                   .context = end,
                                   .keeper = &keeper,
                                   .link_timeout = link_timeout,
-                                  .latency = 50e-6};
+                                  .latency = 0.01};
     if (route_open(&end->route, &choice, 1) != XYLEM_OK || channel_create(&owner, &end->channel) != XYLEM_OK)
         cr_assert_fail("%s", error_latest());
     route_size_slots(&end->route);
@@ -108,7 +108,8 @@ static struct posted *prepare(int rank, uint64_t tag, uint32_t bytes, enum placi
     *posted = (struct posted){.buffer = malloc(bytes), .send.done = true};
     if (!posted->buffer || end->posted_count > MOST_TRANSFERS)
         abort();
-    posted->region = (struct region){.base = posted->buffer, .bytes = bytes, .kind = REGION_USER};
+    posted->region = (struct region){
+        .base = posted->buffer, .bytes = bytes, .kind = bytes > LONGEST_ORDINARY ? REGION_USER : REGION_CALL};
     posted->transfer = (struct transfer){.data = posted->buffer,
                                          .region = placing == STAGED ? NULL : &posted->region,
                                          .tag = tag,

@@ -8,6 +8,7 @@
 #include "channel/channel.h"
 
 enum {
+    LONGEST_ORDINARY = 4 * LONGEST_WRITE, /* a longer buffer is registered, so its sender keeps no copy */
     MOST_TRANSFERS = 96,
     MOST_NOTES = 256
 };
