@@ -238,6 +238,15 @@ static void put_piece(struct channel *channel, struct peer *peer, struct shipmen
     launch_piece(channel, flight, peer->sent++);
 }
 
+static void put_answer(struct channel *channel, struct peer *peer, struct parcel *parcel)
+{
+    /* FULL messages pass each other in the queue, so each says what holds now. */
+    if (parcel->header.kind == MESSAGE_FULL)
+        parcel->header = (struct header){.kind = MESSAGE_FULL, .count = peer->said_full};
+    put(channel, peer, parcel->header, NULL, 0);
+    pool_return_parcel(&channel->pool, parcel);
+}
+
 /* Returns false if it has to wait for a link. */
 static bool put_first_queued(struct channel *channel, struct peer *peer)
 {
@@ -252,6 +261,10 @@ static bool put_first_queued(struct channel *channel, struct peer *peer)
     }
     list_remove(&parcel->node);
     channel->output--;
+    if (!parcel->transfer) {
+        put_answer(channel, peer, parcel);
+        return true;
+    }
     switch (parcel->header.kind) {
     case MESSAGE_DATA:
         return true;
@@ -261,10 +274,6 @@ static bool put_first_queued(struct channel *channel, struct peer *peer)
     case MESSAGE_PACED:
         put_paced(channel, peer, parcel);
         return true;
-    case MESSAGE_FULL:
-        /* These pass each other in the queue, so each says what holds now. */
-        put(channel, peer, (struct header){.kind = MESSAGE_FULL, .count = peer->said_full}, NULL, 0);
-        break;
     case MESSAGE_EAGER:
         put_eager(channel, peer, parcel->transfer);
         break;
@@ -275,7 +284,7 @@ static bool put_first_queued(struct channel *channel, struct peer *peer)
             put(channel, peer, parcel->header, &parcel->place, sizeof parcel->place);
         break;
     default:
-        put(channel, peer, parcel->header, NULL, 0);
+        break;
     }
     pool_return_parcel(&channel->pool, parcel);
     return true;
