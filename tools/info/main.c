@@ -171,7 +171,7 @@ int main(int argc, char **argv)
     if (order.task == TASK_REPORT)
         setvbuf(stdout, NULL, _IOLBF, 0);
     if (order.json)
-        start_json();
+        start_json(stdout);
     put_text("version", xylem_version());
     put_text("host", host_name().text);
     int status = carry_out(order);

@@ -1,11 +1,13 @@
-/* Writes one JSON object to standard output, a member on each line. It does nothing until it is started. */
-#include "output.h"
+/* Keeps the commas, brackets and indentation of the one JSON object that a command writes. */
+#include "json_writer.h"
 
 #include "util/json.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <string.h>
 
+static FILE *file;
 static int depth;
 static bool is_empty; /* the innermost object or array has no member yet */
 
@@ -16,9 +18,9 @@ bool writes_json(void)
 
 static void start_member(const char *name)
 {
-    printf("%s\n%*s", is_empty ? "" : ",", depth, "");
+    fprintf(file, "%s\n%*s", is_empty ? "" : ",", depth, "");
     if (name)
-        printf("\"%s\": ", name);
+        fprintf(file, "\"%s\": ", name);
     is_empty = false;
 }
 
@@ -27,7 +29,7 @@ static void put_word(const char *name, const char *word)
     if (!writes_json())
         return;
     start_member(name);
-    fputs(word, stdout);
+    fputs(word, file);
 }
 
 static void open_with(const char *name, const char *bracket)
@@ -45,14 +47,15 @@ static void close_with(const char *bracket)
         return;
     depth--;
     if (!is_empty)
-        printf("\n%*s", depth, "");
-    fputs(bracket, stdout);
+        fprintf(file, "\n%*s", depth, "");
+    fputs(bracket, file);
     is_empty = false;
 }
 
-void start_json(void)
+void start_json(FILE *to)
 {
-    putchar('{');
+    file = to;
+    fputc('{', file);
     depth = 1;
     is_empty = true;
 }
@@ -93,7 +96,7 @@ void put_text(const char *name, const char *text)
         put_null(name);
     } else if (writes_json()) {
         start_member(name);
-        json_string(stdout, text, strlen(text));
+        json_string(file, text, strlen(text));
     }
 }
 
