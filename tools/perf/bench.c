@@ -1,4 +1,4 @@
-/* Opens and closes the communicators and the three kinds of buffer. */
+/* Opens and closes the communicators and the buffers. */
 #include "bench.h"
 #include "footprint.h"
 
@@ -36,33 +36,6 @@ size_t buffer_bytes(const struct bench *bench)
     return bench->capacity + (size_t)bench->options->unalign * sizeof(uint64_t);
 }
 
-static bool open_buffer(const struct bench *bench, struct buffer *buffer)
-{
-    size_t bytes = buffer_bytes(bench);
-    void *memory = NULL;
-
-    if (bench->options->memory != MEMORY_ALLOCATED)
-        memory = malloc(bytes);
-    else if (!succeeded(bench, xylem_mem_alloc(bytes, &memory)))
-        return false;
-    if (!memory)
-        return complain("cannot allocate %zu bytes; lower -e or -m", bytes);
-    buffer->memory = memset(memory, 0, bytes); /* so that no page fault is timed */
-    if (bench->options->memory != MEMORY_REGISTERED)
-        return true;
-    buffer->registered = succeeded(bench, xylem_mem_register(memory, bytes));
-    return buffer->registered;
-}
-
-static bool close_buffer(const struct bench *bench, const struct buffer *buffer)
-{
-    if (buffer->memory && bench->options->memory == MEMORY_ALLOCATED)
-        return succeeded(bench, xylem_mem_free(buffer->memory));
-    bool released = !buffer->registered || succeeded(bench, xylem_mem_deregister(buffer->memory));
-    free(buffer->memory);
-    return released;
-}
-
 static bool open_buffers(struct bench *bench)
 {
     const struct options *options = bench->options;
@@ -75,10 +48,22 @@ static bool open_buffers(struct bench *bench)
         return complain("the buffers need %.0f bytes a rank, and this host has %.0f; lower -e or -m", needed,
                         installed);
     bench->capacity = slot * (size_t)options->aggregated;
-    bench->requests = calloc((size_t)options->aggregated * REQUESTS_PER_CALL, sizeof(xylem_request *));
-    if (!bench->requests)
-        return complain("cannot allocate %d requests; lower -m", options->aggregated);
-    return open_buffer(bench, &bench->in) && open_buffer(bench, &bench->out);
+    return buffer_open(bench, options->memory, buffer_bytes(bench), &bench->in) &&
+           buffer_open(bench, options->memory, buffer_bytes(bench), &bench->out);
+}
+
+static bool open_requests(struct bench *bench)
+{
+    int calls = bench->options->aggregated;
+
+    bench->requests = calloc((size_t)calls * REQUESTS_PER_CALL, sizeof(xylem_request *));
+    return bench->requests || complain("cannot allocate %d requests; lower -m", calls);
+}
+
+bool bench_replace_buffers(struct bench *bench, size_t max_bytes)
+{
+    bench->max_bytes = max_bytes;
+    return buffer_close(bench, &bench->in) && buffer_close(bench, &bench->out) && open_buffers(bench);
 }
 
 static int group_of(struct split split, int rank)
@@ -223,7 +208,7 @@ bool bench_open(struct bench *bench, xylem_config *config)
     return open_groups(bench) && library_bytes(bench, &bench->library_bytes_at_start) &&
            gather_identities(bench) && check_root(bench) &&
            (!bench->options->program || fit_sizes_to_memory(bench)) && check_matrix(bench) &&
-           open_buffers(bench);
+           open_buffers(bench) && open_requests(bench);
 }
 
 bool bench_close(struct bench *bench)
@@ -236,8 +221,8 @@ bool bench_close(struct bench *bench)
             closed &= succeeded(bench, xylem_comm_destroy(each->group));
         closed &= succeeded(bench, xylem_comm_destroy(each->comm));
     }
-    closed &= close_buffer(bench, &bench->in);
-    closed &= close_buffer(bench, &bench->out);
+    closed &= buffer_close(bench, &bench->in);
+    closed &= buffer_close(bench, &bench->out);
     free((void *)bench->requests);
     free(bench->identities);
     return closed;

@@ -18,7 +18,7 @@ struct identity {
 
 struct buffer {
     char *memory;
-    bool registered;
+    enum memory_kind kind;
 };
 
 /* A communicator's algorithm is fixed, so each one compared has its own. */
@@ -53,6 +53,13 @@ bool bench_configure(const struct options *options, xylem_config **config);
 /* The bench starts zeroed but for its options. Close it whether or not it opened. */
 bool bench_open(struct bench *bench, xylem_config *config);
 bool bench_close(struct bench *bench);
+
+/* Gives the bench two new buffers, of the kind that its options name by now. */
+bool bench_replace_buffers(struct bench *bench, size_t max_bytes);
+
+/* buffers.c. A buffer starts zeroed, and is so again when it is closed or fails to open. */
+bool buffer_open(const struct bench *bench, enum memory_kind kind, size_t bytes, struct buffer *buffer);
+bool buffer_close(const struct bench *bench, struct buffer *buffer);
 
 bool succeeded(const struct bench *bench, xylem_status status);
 

@@ -1,4 +1,5 @@
 /* xylem-perf: sweeps one collective over types, operators, roots and sizes, and reports from rank 0. */
+#include "check/check.h"
 #include "links.h"
 #include "nccl_programs.h"
 #include "report.h"
@@ -7,7 +8,6 @@
 #include <stdlib.h>
 
 enum {
-    EXIT_USAGE = 2,
     EXIT_SLOW_LINK = 3
 };
 
@@ -230,7 +230,7 @@ int main(int argc, char **argv)
     int status = outcome == PARSE_ANSWERED ? EXIT_SUCCESS : EXIT_USAGE;
 
     if (outcome == PARSE_RUN)
-        status = run_job(&options);
+        status = options.checks_all ? check_run(&options) : run_job(&options);
     free(options.traffic.matrix);
     return status;
 }

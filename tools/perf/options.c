@@ -14,6 +14,7 @@ enum {
     WARMUPS = 5,
     NCCL_WARMUPS = 1,
     CTA_COUNT_FLAG = UCHAR_MAX + 1, /* -V in nccl-tests, and --version here */
+    SECONDS_FLAG,
     FLAGS
 };
 
@@ -89,6 +90,7 @@ static const struct option long_flags[] = {
     {"device-implementation", required_argument, NULL, 'D'},
     {"device_cta_count", required_argument, NULL, CTA_COUNT_FLAG},
     {"device-cta-count", required_argument, NULL, CTA_COUNT_FLAG},
+    {"seconds", required_argument, NULL, SECONDS_FLAG},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
     {NULL, 0, NULL, 0},
@@ -211,6 +213,8 @@ static bool parse_argument(struct argument argument, struct options *options)
         return parse_switch(argument, &options->laps);
     case 'K':
         return parse_count(argument, 0, &options->skipped_laps);
+    case SECONDS_FLAG:
+        return parse_count(argument, 1, &options->seconds);
     case 'p':
         return parse_switch(argument, &options->parallel_init);
     default:

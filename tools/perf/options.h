@@ -50,7 +50,10 @@ struct options {
     const struct program *program; /* of nccl-tests, if the command was called by its name; or null */
     const char *called_as;
     char **words;                        /* the whole command line, ending with null */
-    const struct collective *collective; /* null for `links` */
+    const struct collective *collective; /* null for `links` and `check` */
+    bool checks_all;                     /* the command is `check` */
+    int seconds;                         /* that `check` aims to take */
+    double transfer_seconds;             /* a link's transfers grow until one takes this long */
     size_t min_bytes, max_bytes, step_bytes;
     int step_factor; /* above 1, it replaces step_bytes */
     int iterations, warmups, checks;
@@ -74,6 +77,10 @@ struct options {
     const char *json_path; /* or null */
 };
 
+enum {
+    EXIT_USAGE = 2
+};
+
 enum parse_outcome {
     PARSE_RUN,
     PARSE_ANSWERED, /* --help or --version */
@@ -87,5 +94,8 @@ void print_usage(FILE *to);
 
 /* Prints one line to standard error, and returns false. */
 __attribute__((format(printf, 1, 2))) bool complain(const char *format, ...);
+
+/* The text of the first such line, or "". Later ones mostly follow from it. */
+const char *first_complaint(void);
 
 #endif

@@ -10,9 +10,6 @@ enum {
     TAG = 0
 };
 
-/* A transfer this long hides its answer's delay, yet allows hundreds of rounds on a slow network. */
-static const double long_enough_seconds = 0.05;
-
 /* The sender announces each transfer with its size. These two sizes carry no data. */
 #define PING 0
 #define DONE UINT64_MAX
@@ -80,7 +77,7 @@ static xylem_status lead_pings(const struct bench *bench, xylem_comm *pair, stru
 static xylem_status lead_transfers(const struct bench *bench, xylem_comm *pair, struct link *link)
 {
     size_t most = bench->options->max_bytes;
-    double seconds;
+    double seconds, long_enough_seconds = bench->options->transfer_seconds;
     xylem_status status = XYLEM_OK;
 
     for (size_t bytes = FIRST_BYTES; status == XYLEM_OK; bytes *= 2) {

@@ -7,8 +7,12 @@
 
 enum {
     DEFAULT_BYTES = 32 << 20,
-    LINK_TRIES = 3
+    LINK_TRIES = 3,
+    CHECK_SECONDS = 60
 };
+
+/* A transfer this long hides its answer's delay, yet allows hundreds of rounds on a slow network. */
+static const double transfer_seconds = 0.05;
 
 /* nccl-tests' programs have names such as all_reduce_perf. */
 static size_t name_length(const char *word)
@@ -27,9 +31,10 @@ static bool parse_collective(char **words, struct options *options)
             options->collective = collective;
     }
     if (!words[0])
-        return complain("name a collective (see --help):%s; or links", known);
-    if (!options->collective && !spells("links", words[0], strlen(words[0])))
-        return complain("unknown collective '%s'; expected one of:%s; or links", words[0], known);
+        return complain("name a collective (see --help):%s; or links, or check", known);
+    options->checks_all = spells("check", words[0], strlen(words[0]));
+    if (!options->collective && !options->checks_all && !spells("links", words[0], strlen(words[0])))
+        return complain("unknown collective '%s'; expected one of:%s; or links, or check", words[0], known);
     return !words[1] ||
            complain("unexpected '%s'; give one collective, and a flag before each value", words[1]);
 }
@@ -84,7 +89,21 @@ static bool settle_links(struct options *options, const bool *given)
         options->max_bytes = DEFAULT_BYTES;
     if (!given['n'])
         options->iterations = LINK_TRIES;
+    options->transfer_seconds = transfer_seconds;
     return options->max_bytes > 0 || complain("-e (--maxbytes) got '0'; expected at least 1 byte for links");
+}
+
+static bool settle_check(struct options *options, const bool *given)
+{
+    for (const char *flag = "beifnwcmNdoraARzuCSMIK"; *flag; flag++) {
+        if (given[(unsigned char)*flag])
+            return complain("-%c does not apply to check, which takes --seconds, -T and -J", *flag);
+    }
+    if (!options->seconds)
+        options->seconds = CHECK_SECONDS;
+    options->iterations = LINK_TRIES;
+    options->transfer_seconds = transfer_seconds;
+    return true;
 }
 
 static bool settle_columns(const struct options *options)
@@ -114,6 +133,10 @@ bool settle_options(struct options *options, char **words, const bool *given)
 {
     if (!(options->program ? settle_program(options, words) : parse_collective(words, options)))
         return false;
+    if (options->checks_all)
+        return settle_check(options, given);
+    if (options->seconds)
+        return complain("--seconds applies only to check; bound this run with -e and -n");
     if (!options->collective)
         return settle_links(options, given);
     return settle_sizes(options, given) && settle_types_and_ops(options) && settle_columns(options);

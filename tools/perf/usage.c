@@ -50,6 +50,9 @@ static const char flags_and_examples[] =
     "  -e SIZE                    the largest transfer; on a slow link it stops at one of 50 ms (32M)\n"
     "  -n N                       transfers each way, of which the quickest counts (3)\n"
     "\n"
+    "check takes -T (60, or XYLEM_TIMEOUT), -J for a report that holds no secret, and this:\n"
+    "  --seconds N                the time to aim for; sizes are scaled to it (60)\n"
+    "\n"
     "Through a link with the name of a program of nccl-tests, such as all_reduce_perf, it takes no\n"
     "COLLECTIVE, and has that program's table, JSON and defaults (-w 1, -R 0). There -V is\n"
     "short for --device_cta_count. The links are installed in libexec/xylem/nccl-tests.\n"
@@ -60,22 +63,32 @@ static const char flags_and_examples[] =
     "  xylem-run -n 4 -- xylem-perf all_gather -b 1K -e 16M -f 4 --algorithms all\n"
     "  XYLEM_TRANSPORT=verbs xylem-rig --hosts 2 -n 4 -- xylem-perf allreduce -b 8 -e 4M -f 8\n"
     "  mpirun --map-by node -n 16 xylem-perf links -J links.json\n"
+    "  srun -N 4 xylem-perf check -J report.json\n"
     "\n"
     "Exit status: 0 if all went well, 1 for a wrong result or a failed call, 2 for bad usage,\n"
-    "3 if links marked a link.\n";
+    "3 if links marked a link or check has warnings. A check that fails gives 1.\n";
 
 void print_usage(FILE *to)
 {
     fputs("Usage: xylem-perf COLLECTIVE [OPTION]...\n"
           "       xylem-perf links [OPTION]...\n"
-          "Times a collective and checks its results, or times the link between each pair of hosts and\n"
-          "marks the slow ones. Start one copy for each rank.\n\n"
+          "       xylem-perf check [OPTION]...\n"
+          "Times a collective and checks its results. links times the link between each pair of hosts and\n"
+          "marks the slow ones. check tries every collective, kind of memory and device, and ends in a\n"
+          "verdict with remedies. Start one copy for each rank.\n\n"
           "Collectives:",
           to);
     for (const struct collective *collective = collectives; collective->name; collective++)
         fprintf(to, "%s %s", collective - collectives == NAMES_PER_LINE ? "\n            " : "",
                 collective->name);
     fprintf(to, "\n\n%s", flags_and_examples);
+}
+
+static char first[MESSAGE_BYTES];
+
+const char *first_complaint(void)
+{
+    return first;
 }
 
 bool complain(const char *format, ...)
@@ -87,5 +100,7 @@ bool complain(const char *format, ...)
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     fprintf(stderr, "xylem-perf: %s\n", message); /* in one write, so that ranks' lines do not mix */
+    if (!first[0])
+        snprintf(first, sizeof first, "%s", message);
     return false;
 }

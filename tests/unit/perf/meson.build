@@ -14,7 +14,7 @@ faulty_perf = executable(
   'xylem-perf-faulty',
   'faults.c',
   objects: xylem_perf.extract_all_objects(recursive: false),
-  dependencies: [xylem_dep, libm, libdl],
+  dependencies: [xylem_dep, libm, libdl, threads],
 )
 test(
   'perf-command',
@@ -48,3 +48,25 @@ if 'libfabric' in modules and 'shm' in transport_names
     timeout: 300,
   )
 endif
+
+# Each part needs one transport.
+foreach part : [
+  ['shm', 'shm', xylem_run, 'unit'],
+  ['tcp', 'libfabric', xylem_run, 'unit'],
+  ['rig', 'verbs', xylem_rig, 'rig'],
+]
+  if part[1] in transport_names
+    test(
+      'perf-check-' + part[0],
+      find_program('check.py'),
+      args: [part[2], xylem_perf, faulty_perf, 'test_' + part[0]],
+      env: libfabric_leaks,
+      depends: part[1] in modules ? modules[part[1]] : [],
+      protocol: 'tap',
+      suite: part[3],
+      is_parallel: part[3] != 'rig',
+      priority: part[3] == 'rig' ? late : 0,
+      timeout: 300,
+    )
+  endif
+endforeach
