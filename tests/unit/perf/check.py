@@ -116,9 +116,8 @@ def test_shm_gives_a_verdict_after_a_failed_call() -> None:
     assert "a collective failed" in outcome.findings("error")[0]["text"]
 
 
-def test_shm_has_another_rank_report_when_its_start_up_fails_alone() -> None:
-    spoil_rank_1 = ["sh", "-c", '[ $XYLEM_RANK = 0 ] || export XYLEM_ALGORITHM=rung; exec "$@"', "-"]
-    outcome = check([*on_ranks(2), *spoil_rank_1], XYLEM_TRANSPORT="shm")
+def test_shm_has_another_rank_report_when_rank_0_never_does() -> None:
+    outcome = check([], XYLEM_RANK="1", XYLEM_SIZE="2", XYLEM_TRANSPORT="shm", XYLEM_ALGORITHM="rung")
     assert outcome.report["written_by"] == 1 and "rung" in outcome.findings("error")[0]["text"]
 
 
