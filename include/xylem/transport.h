@@ -61,6 +61,9 @@ typedef struct {
     uint32_t index;                 /* which of the host's usable devices, best first; below their `count` */
     /* Unless it is "", open the device that had this name, whatever its index is by now. */
     const char *name;
+    const char *gid;      /* three more settings; null or "" if this is unset... */
+    int ack_timeout;      /* ...0 if this is... */
+    int adaptive_routing; /* ...and here 1 for on, -1 for off and 0 for unset */
 } xylem_device_request;
 
 /* What a device lets the library do. */
@@ -80,7 +83,7 @@ typedef struct {
     double latency;                              /* seconds, one way, for a small write */
     double bandwidth;                            /* bytes a second, each way */
     double register_seconds;                     /* to register and deregister once... */
-    double register_seconds_per_byte;            /* ...plus this for each byte */
+    double register_seconds_per_byte;            /* ...plus this for each byte; timed anew if it pins */
     bool pins;                                   /* registration counts against the locked-memory limit */
     /* It serves one endpoint, which opens before any registration and closes before the last is undone. */
     bool exclusive;
@@ -89,6 +92,8 @@ typedef struct {
     char sysfs_path[XYLEM_DEVICE_PATH_BYTES]; /* of its PCI function, which tells its NUMA node; or "" */
     uint64_t abilities;                       /* of xylem_device_ability */
     double retransmit_seconds; /* for which one lost packet may hold a write up; 0 if that is brief */
+    uint32_t paths;            /* links to one peer that it takes to fill it, as on a bond; 0 stands for 1 */
+    bool guesses_bandwidth;    /* so the library times the network, even for a device that pins */
 } xylem_device_info;
 
 /* How a peer names registered memory. */

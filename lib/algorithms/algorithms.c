@@ -94,6 +94,8 @@ struct load form_load(const struct form *form, struct scale scale)
     load.mean_messages = or_else(load.mean_messages, load.messages);
     load.mean_sent = or_else(load.mean_sent, load.sent);
     load.host_sent = scale.hosts > 1 ? sent_from_a_host(load, scale) : 0;
+    load.rank_sent = form->algorithm == ALGORITHM_HIERARCHICAL ? load.host_sent / fewest_on_a_host(scale)
+                                                               : fmin(load.sent, load.host_sent);
     load.strain = or_else(load.strain, load.host_sent * fmax(scale.slowness, 1));
     load.uplink_sent = scale.racks > 1 ? or_else(load.uplink_sent, sent_from_a_rack(form, scale)) : 0;
     load.pieces = or_else(load.pieces, 1);

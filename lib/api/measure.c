@@ -138,7 +138,9 @@ xylem_status network_find_cost(struct job *job, struct link_cost *cost)
         if (route->maps || !route->needed)
             continue;
         struct link_cost link = link_cost_of(route->latency, route->bandwidth, route->rails, route->pins);
-        trusted &= link.pins;
+        link.rails = route->own_rails;
+        trusted &= link.pins && !route->guesses_bandwidth;
+        cost->narrowing = fmax(cost->narrowing, route->rails / (double)larger(route->own_rails, 1));
         cost->pins |= link.pins;
         cost->latency = fmax(cost->latency, link.latency);
         cost->overhead = fmax(cost->overhead, link.overhead);

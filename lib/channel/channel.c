@@ -232,6 +232,18 @@ bool channel_has_heard_from(const struct channel *channel, int rank)
     return channel->peer_at[rank] && channel->peer_at[rank]->taken != FIRST_SEQUENCE;
 }
 
+struct rail_sets channel_rails_to(const struct channel *channel, int rank)
+{
+    const struct peer *peer = channel->peer_at[rank];
+    struct rail_sets rails = {0};
+    for (uint32_t i = 0; peer && i < peer->link_count; i++) {
+        const struct link *link = peer->links[i];
+        rails.tried |= UINT32_C(1) << link->own_rail;
+        rails.working |= (uint32_t)(link->state == LINK_UP) << link->own_rail;
+    }
+    return rails;
+}
+
 struct position channel_position(const struct channel *channel, int rank)
 {
     const struct peer *peer = channel->peer_at[rank];

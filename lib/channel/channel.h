@@ -43,6 +43,7 @@ enum transfer_flag {
     TRANSFER_REPORTED = 128, /* once done, it stays the channel's until channel_take_ended gives it back */
     TRANSFER_WRITTEN = 256,  /* the channel sets this on a send that only waits to be acknowledged */
     TRANSFER_FOLLOWS = 512,  /* this receive overwrites sends for which transfer_may_follow holds */
+    TRANSFER_NARROW = 1024,  /* this receive keeps to as many devices as may pin a call's plain memory */
 };
 
 /* A transfer belongs to the channel from its start until `done`. Transfers match by peer and tag, and those
@@ -74,8 +75,10 @@ static inline bool transfer_may_follow(const struct transfer *send, int peer, si
 }
 
 struct rail_info {
-    uint32_t count; /* of its owner's devices */
-    uint64_t network;
+    uint32_t count;    /* of its owner's devices */
+    uint8_t standing;  /* an enum rail_standing */
+    uint8_t is_listed; /* so its place in the list is its position */
+    uint64_t network, pci_address;
     double bandwidth;
     char name[XYLEM_DEVICE_NAME_BYTES];
     uint8_t address[XYLEM_DEVICE_ADDRESS_BYTES];
@@ -118,7 +121,8 @@ struct device_pair {
 enum link_news_kind {
     NEWS_WORKS,
     NEWS_DOWN,
-    NEWS_GIVEN_UP
+    NEWS_GIVEN_UP,
+    NEWS_LEADS_NOWHERE /* nothing came through while the devices were paired */
 };
 
 struct link_news {
@@ -133,6 +137,8 @@ struct link_news {
 struct link_keeper {
     void (*tell)(void *context, const struct link_news *news);
     bool (*has_worked)(void *context, struct device_pair pair);
+    /* Whether that was lately the news of these devices, for any peer on this one's host. */
+    bool (*leads_nowhere)(void *context, struct device_pair pair, const char *their_device);
     /* Since when no note could be carried to the peer's host, or INFINITY. */
     double (*cut_off_since)(void *context, int peer);
 };
@@ -209,6 +215,13 @@ bool channel_give_up_outage(struct channel *channel, int rank);
 /* Whether a link to the peer is up, and whether any message has come from it. */
 bool channel_is_connected(const struct channel *channel, int rank);
 bool channel_has_heard_from(const struct channel *channel, int rank);
+
+/* A bit for each of this rank's devices that has had a link to the peer, and for each whose link came up. */
+struct rail_sets {
+    uint32_t tried, working;
+};
+
+struct rail_sets channel_rails_to(const struct channel *channel, int rank);
 
 /* Where the sequence in each direction stands. A peer's `taken` catches up with this end's `sent`. */
 struct position {

@@ -49,16 +49,29 @@ static bool ends_sooner(const struct link *link, const struct link *other, uint3
     return link->expected_bytes < other->expected_bytes;
 }
 
-/* A link that is slower than it claims keeps its bytes expected for longer, and so is given fewer. */
-static struct link *least_loaded_link(const struct peer *peer, uint32_t bytes)
+/* The first fast ones that are up, which are the same at both ends. */
+static bool is_on_narrow_device(const struct link *link)
 {
-    struct link *best = peer->primary;
+    const struct peer *peer = link->peer;
+    uint32_t rails = 0;
+    for (uint32_t i = 0; i < peer->link_count && __builtin_popcount(rails) < MOST_DEVICES_FOR_A_CALL; i++)
+        if (peer->links[i]->state == LINK_UP && peer->links[i]->bandwidth > peer->primary->bandwidth / 2)
+            rails |= UINT32_C(1) << peer->links[i]->own_rail;
+    return rails >> link->own_rail & 1;
+}
+
+/* A link that is slower than it claims keeps its bytes expected for longer, and so is given fewer. */
+static struct link *least_loaded_link(const struct peer *peer, const struct transfer *transfer)
+{
+    bool is_narrow = transfer->flags & TRANSFER_NARROW && peer->link_count > MOST_DEVICES_FOR_A_CALL;
+    struct link *best = is_narrow ? NULL : peer->primary;
     for (uint32_t i = 0; i < peer->link_count; i++) {
         struct link *link = peer->links[i];
-        if (link != best && link->state == LINK_UP && ends_sooner(link, best, bytes))
+        if (link != best && link->state == LINK_UP && (!best || ends_sooner(link, best, transfer->bytes)) &&
+            (!is_narrow || is_on_narrow_device(link)))
             best = link;
     }
-    return best;
+    return best ? best : peer->primary;
 }
 
 static void assign(struct grant *grant, struct link *link)
@@ -78,7 +91,7 @@ static void assign(struct grant *grant, struct link *link)
 bool grant_open(struct channel *channel, struct peer *peer, struct parcel *cts)
 {
     struct transfer *transfer = cts->transfer;
-    struct link *link = least_loaded_link(peer, transfer->bytes);
+    struct link *link = least_loaded_link(peer, transfer);
     struct device *device = link->endpoint->device;
     struct pinned target;
     if (!pin_target(channel, device, transfer, &target) ||
@@ -88,7 +101,7 @@ bool grant_open(struct channel *channel, struct peer *peer, struct parcel *cts)
     struct grant *grant = &channel->grants[index];
     channel->free_grant = grant->next_free;
     grant->transfer = transfer;
-    grant->promises_ack = peer->route->recovers && !device_can(device, XYLEM_DEVICE_WRITTEN_IS_DELIVERED);
+    grant->promises_ack = !link_written_is_final(link);
     assign(grant, link);
     peer->grant_count++;
     transfer->remaining = (uint32_t)divide_up(transfer->bytes, peer->max_write);

@@ -1,8 +1,8 @@
 /* Finds which of two ranks' devices reach each other, where there is a choice.
  *
- * Both ends list their devices. The lower rank pairs them, by subnet and then in order, and opens a link
- * for each pair. A link is used once a probe has come through it. Devices that are left without one then
- * try each other, so neither their order nor their addresses need tell how they are cabled. */
+ * Both ends list their devices. The lower rank pairs those that are likeliest to be cabled together, and
+ * opens a link for each pair. A link is used once a probe has come through it. Devices that are left without
+ * one then try others, so neither their order nor their addresses need tell how they are cabled. */
 #include "channel/pairing.h"
 
 #include "channel/breakdown.h"
@@ -30,10 +30,14 @@ xylem_status pairing_begin(struct channel *channel, struct peer *peer)
     if (!(peer->pairing = calloc(1, sizeof *peer->pairing)))
         return fail_no_memory("a link");
     for (uint32_t rail = 0; rail < peer->route->device_count; rail++) {
-        const xylem_device_info *info = own_info(peer, (uint16_t)rail);
+        const struct device *device = peer->route->devices[rail];
+        const xylem_device_info *info = &device->info;
         struct link_note note = {.kind = NOTE_RAIL, .address = {0}};
         note.rail.count = peer->route->device_count;
+        note.rail.standing = route_standing(peer->route, rail);
+        note.rail.is_listed = device_choice_is_listed(&device->choice);
         note.rail.network = info->network;
+        note.rail.pci_address = device->pci_address;
         note.rail.bandwidth = info->bandwidth;
         memcpy(note.rail.name, info->name, sizeof note.rail.name);
         memcpy(note.rail.address, info->address, sizeof note.rail.address);
@@ -76,21 +80,74 @@ static bool is_taken(const struct peer *peer, uint16_t own, uint16_t their, bool
     return false;
 }
 
-enum pairing_rule {
-    BY_SUBNET,
-    IN_ORDER,
-    CROSSWISE /* each with each, among those that have no usable link */
+/* What speaks for a pair of devices. Each outweighs all that follow it. A host's names count its ports that
+ * are down, and its PCI addresses are its model's, so neither shifts as a list of working ports would. */
+enum {
+    MERIT_ONE_SUBNET = 1 << 3,
+    MERIT_BOTH_OWN = 1 << 2,
+    MERIT_SAME_SLOT = 1 << 1,
+    MERIT_SAME_NAME = 1 << 0,
+    MERIT_SAME_POSITION = MERIT_SAME_SLOT | MERIT_SAME_NAME,
+    BEST_MERIT = 2 * MERIT_ONE_SUBNET - 1
 };
 
-static void pair_devices(struct channel *channel, struct peer *peer, enum pairing_rule rule)
+static unsigned merit_of(const struct peer *peer, uint16_t own, uint16_t their)
 {
-    for (uint16_t own = 0; own < peer->route->device_count; own++)
-        for (uint16_t their = 0; their < peer->pairing->listed; their++) {
-            uint64_t network = own_info(peer, own)->network;
-            bool suits = rule != BY_SUBNET || (network && network == peer->pairing->theirs[their].network);
-            if (suits && !is_taken(peer, own, their, rule == CROSSWISE) && may_pair(peer, own, their))
-                open_link(channel, peer, own, their);
-        }
+    const struct device *device = peer->route->devices[own];
+    const struct rail_info *theirs = &peer->pairing->theirs[their];
+    unsigned merit = device->info.network && device->info.network == theirs->network ? MERIT_ONE_SUBNET : 0;
+    if (route_standing(peer->route, own) == RAIL_OWN && theirs->standing == RAIL_OWN)
+        merit |= MERIT_BOTH_OWN;
+    if (theirs->is_listed || device_choice_is_listed(&device->choice))
+        return merit;
+    if (device->pci_address && device->pci_address == theirs->pci_address)
+        merit |= MERIT_SAME_SLOT;
+    return merit | (strcmp(device->info.name, theirs->name) == 0 ? MERIT_SAME_NAME : 0);
+}
+
+enum round {
+    ROUND_LIKELY,    /* one link for each own device */
+    ROUND_CROSSWISE, /* each with each, among those that have no usable link, and along their rails */
+    /* The last two are only for a peer that no link reaches, and heed neither standing nor earlier failures.
+     */
+    ROUND_EVERY_RAIL,
+    ROUND_EVERY_PAIR
+};
+
+static bool leads_nowhere(const struct channel *channel, const struct peer *peer, uint16_t own,
+                          uint16_t their)
+{
+    const struct link_keeper *keeper = channel->owner.keeper;
+    return keeper &&
+           keeper->leads_nowhere(channel->owner.context, (struct device_pair){peer->rank, own, their},
+                                 peer->pairing->theirs[their].name);
+}
+
+static bool suits_round(const struct channel *channel, const struct peer *peer, uint16_t own, uint16_t their,
+                        unsigned merit)
+{
+    enum round round = peer->pairing->round;
+    if (round >= ROUND_EVERY_RAIL)
+        return round == ROUND_EVERY_PAIR || merit & MERIT_SAME_POSITION;
+    unsigned reasons = MERIT_BOTH_OWN | (round == ROUND_LIKELY ? MERIT_ONE_SUBNET : MERIT_SAME_POSITION);
+    return merit & reasons && route_standing(peer->route, own) == RAIL_OWN &&
+           peer->pairing->theirs[their].standing != RAIL_DOUBTED &&
+           !is_taken(peer, own, their, round == ROUND_CROSSWISE) && !leads_nowhere(channel, peer, own, their);
+}
+
+static void pair_devices(struct channel *channel, struct peer *peer)
+{
+    uint8_t merits[MAX_RAILS][MAX_RAILS];
+    uint32_t own_count = peer->route->device_count, their_count = peer->pairing->listed;
+    for (uint16_t own = 0; own < own_count; own++)
+        for (uint16_t their = 0; their < their_count; their++)
+            merits[own][their] = (uint8_t)merit_of(peer, own, their);
+    for (unsigned merit = BEST_MERIT + 1; merit-- > 0;)
+        for (uint16_t own = 0; own < own_count; own++)
+            for (uint16_t their = 0; their < their_count; their++)
+                if (merits[own][their] == merit && suits_round(channel, peer, own, their, merit) &&
+                    may_pair(peer, own, their))
+                    open_link(channel, peer, own, their);
 }
 
 static bool take_rail(struct channel *channel, struct peer *peer, const struct rail_info *rail)
@@ -101,8 +158,7 @@ static bool take_rail(struct channel *channel, struct peer *peer, const struct r
     pairing->theirs[pairing->listed] = *rail;
     pairing->theirs[pairing->listed++].name[sizeof rail->name - 1] = '\0';
     if (has_list(pairing) && peer_is_led_from_here(channel, peer)) {
-        pair_devices(channel, peer, BY_SUBNET);
-        pair_devices(channel, peer, IN_ORDER);
+        pair_devices(channel, peer);
         pairing->first_pairs = peer->link_count;
     }
     return true;
@@ -186,6 +242,15 @@ static void warn_of_idle_devices(const struct channel *channel, const struct pee
     }
 }
 
+static void tell_of_dead_ends(struct channel *channel, const struct peer *peer)
+{
+    for (uint32_t i = 0; channel->owner.keeper && i < peer->link_count; i++) {
+        struct link *link = peer->links[i];
+        if (link->state != LINK_UP && !link_is_wanted(link))
+            link_tell_keeper(channel, link, NEWS_LEADS_NOWHERE);
+    }
+}
+
 static void settle(struct channel *channel, struct peer *peer)
 {
     /* A transport may refuse a probe for as long as it cannot connect. */
@@ -205,11 +270,15 @@ void pairing_advance(struct channel *channel, struct peer *peer)
     bool untried = has_untried_link(peer, false);
     if (!has_list(pairing) || has_untried_link(peer, true) || (untried && clock_awake() < pairing->deadline))
         return;
-    if (peer_is_led_from_here(channel, peer) && !pairing->crossed) {
-        pairing->crossed = true;
-        pair_devices(channel, peer, CROSSWISE);
-    } else if (peer->primary || peer_has_wanted_link(peer)) {
+    bool is_reached = peer->primary || peer_has_wanted_link(peer);
+    if (peer_is_led_from_here(channel, peer) &&
+        pairing->round < (is_reached ? ROUND_CROSSWISE : ROUND_EVERY_PAIR)) {
+        pairing->round++;
+        pair_devices(channel, peer);
+    } else if (is_reached) {
         warn_of_idle_devices(channel, peer);
+        if (peer_is_led_from_here(channel, peer) && !peer->leaving)
+            tell_of_dead_ends(channel, peer);
         settle(channel, peer);
     } else if (peer_is_led_from_here(channel, peer) && !untried) {
         peer_send_note(channel, peer, (struct link_note){.kind = NOTE_UNREACHABLE});

@@ -46,7 +46,7 @@ struct pairing {
     struct rail_info theirs[MAX_RAILS];
     uint16_t listed;
     uint32_t first_pairs; /* the links of the first round */
-    bool crossed;         /* the second round has begun */
+    unsigned round;       /* the latest that has begun */
     double deadline;
     char causes[ERROR_TEXT_BYTES / 2]; /* of the links that failed before use */
 };
@@ -259,6 +259,13 @@ static inline struct flight *flight_at(struct peer *peer, uint32_t sequence)
 static inline struct device_pair link_pair(const struct link *link)
 {
     return (struct device_pair){link->peer->rank, link->own_rail, link->their_rail};
+}
+
+/* Whether a write that the transport reports as written can never need sending again. */
+static inline bool link_written_is_final(const struct link *link)
+{
+    return !link->peer->route->recovers ||
+           device_can(link->endpoint->device, XYLEM_DEVICE_WRITTEN_IS_DELIVERED);
 }
 
 /* Whether links to the peer may have a probe on their way, besides a ring of other writes. */

@@ -2,6 +2,8 @@
 #include "channel/route.h"
 
 #include "channel/peer.h"
+#include "memory/lock_limit.h"
+#include "memory/pin_cost.h"
 #include "util/log.h"
 #include "util/text.h"
 
@@ -38,25 +40,42 @@ static uint32_t affordable_rails(const struct device *first)
     return rails;
 }
 
-static void read_limits(struct route *route)
+void route_read_limits(struct route *route)
 {
     unsigned node = 0;
     syscall(SYS_getcpu, NULL, &node, NULL);
     route->max_write = UINT64_MAX;
+    route->bandwidth = -1;
+    route->rails = route->own_rails = route->near_devices = 0;
+    route->pins = route->guesses_bandwidth = false;
     route->recovers = !route->maps;
     for (uint32_t i = 0; i < route->device_count; i++) {
         const xylem_device_info *info = &route->devices[i]->info;
         route->pins |= info->pins;
         route->recovers &= device_can(route->devices[i], XYLEM_DEVICE_CLOSES_LINKS);
         route->max_write = smaller(route->max_write, info->max_write);
-        route->near_devices |= (uint32_t)(device_numa_node(route->devices[i]) == (int)node) << i;
-        if (i == 0 || info->bandwidth > route->bandwidth) {
+        route->near_devices |= (uint32_t)(route->devices[i]->numa_node == (int)node) << i;
+        if (route_standing(route, i) != RAIL_DOUBTED && info->bandwidth > route->bandwidth) {
             route->bandwidth = info->bandwidth;
             route->latency = info->latency;
+            route->guesses_bandwidth = info->guesses_bandwidth;
         }
     }
-    for (uint32_t i = 0; i < route->device_count; i++)
-        route->rails += route->devices[i]->info.bandwidth > route->bandwidth / 2;
+    for (uint32_t i = 0; i < route->device_count; i++) {
+        bool is_fast = route->devices[i]->info.bandwidth > route->bandwidth / 2;
+        route->rails += is_fast && route_standing(route, i) != RAIL_DOUBTED;
+        route->own_rails += is_fast && route_standing(route, i) == RAIL_OWN;
+    }
+}
+
+/* Pinned memory is cheap to send, but keeps the call to a few devices. Each direction has the whole rate. */
+bool route_pinning_pays(const struct route *route, size_t buffer_bytes, size_t crossing_bytes)
+{
+    uint32_t first = (uint32_t)__builtin_ctz(~(route->spare_devices | route->doubted_devices));
+    double all = (double)larger(route->own_rails, 1), few = fmin(all, MOST_DEVICES_FOR_A_CALL);
+    double on_one_wire = (double)crossing_bytes / 2 / route->bandwidth;
+    return few * pin_seconds(&route->devices[first]->info, buffer_bytes) + on_one_wire / few <
+           staging_seconds(crossing_bytes) + on_one_wire / all;
 }
 
 /* A device that comes up or goes down meanwhile renumbers the others. */
@@ -85,8 +104,11 @@ static xylem_status open_devices(struct route *route, const struct device_choice
     for (choice.index = 1; choice.index < wanted; choice.index++)
         if (add_device(route, &choice) != XYLEM_OK)
             log_at(XYLEM_LOG_WARN, "leaving out a device of %s: %s", first->transport->name, error_latest());
-    route->multi_link = !route->maps && (route->device_count > 1 || queue_pairs > 1);
-    read_limits(route);
+    for (uint32_t i = 0; queue_pairs == 0 && i < route->device_count; i++)
+        route->queue_pairs = (uint32_t)larger(route->queue_pairs, route->devices[i]->info.paths);
+    route->queue_pairs = (uint32_t)smaller(larger(route->queue_pairs, 1), MAX_QUEUE_PAIRS);
+    route->multi_link = !route->maps && (route->device_count > 1 || route->queue_pairs > 1);
+    route_read_limits(route);
     return XYLEM_OK;
 }
 
@@ -102,9 +124,17 @@ xylem_status route_open_all(struct route *route, const struct device_choice *fir
 
 struct route_limits route_limits_of(const struct route *route)
 {
-    return (struct route_limits){route->max_write, route->latency,     route->bandwidth,
-                                 route->rails,     route->queue_pairs, route->maps,
-                                 route->pins,      route->multi_link,  route->recovers};
+    return (struct route_limits){.max_write = route->max_write,
+                                 .latency = route->latency,
+                                 .bandwidth = route->bandwidth,
+                                 .rails = (uint16_t)route->rails,
+                                 .own_rails = (uint16_t)route->own_rails,
+                                 .queue_pairs = (uint16_t)route->queue_pairs,
+                                 .maps = route->maps,
+                                 .pins = route->pins,
+                                 .guesses_bandwidth = route->guesses_bandwidth,
+                                 .multi_link = route->multi_link,
+                                 .recovers = route->recovers};
 }
 
 struct route_limits route_limits_of_device(const struct device *device)
@@ -113,6 +143,7 @@ struct route_limits route_limits_of_device(const struct device *device)
     return (struct route_limits){.maps = transport_maps(device->transport),
                                  .pins = info->pins,
                                  .rails = 1,
+                                 .own_rails = 1,
                                  .queue_pairs = 1,
                                  .max_write = info->max_write,
                                  .latency = info->latency,
@@ -126,9 +157,9 @@ bool route_limits_are_possible(struct route_limits limits)
 
 void route_forget_limits(struct route *route)
 {
-    route->maps = route->pins = route->multi_link = false;
+    route->maps = route->pins = route->guesses_bandwidth = route->multi_link = false;
     route->recovers = true;
-    route->rails = MAX_RAILS;
+    route->rails = route->own_rails = MAX_RAILS;
     route->queue_pairs = 1;
     route->max_write = UINT64_MAX;
     route->latency = 0;
@@ -140,9 +171,11 @@ void route_take_limits(struct route *route, struct route_limits limits)
 {
     route->maps |= limits.maps != 0;
     route->pins |= limits.pins != 0;
+    route->guesses_bandwidth |= limits.guesses_bandwidth != 0;
     route->multi_link |= limits.multi_link && !limits.maps;
     route->recovers &= limits.recovers && !limits.maps;
     route->rails = (uint32_t)smaller(route->rails, limits.rails);
+    route->own_rails = (uint32_t)smaller(route->own_rails, limits.own_rails);
     route->queue_pairs = (uint32_t)smaller(larger(route->queue_pairs, limits.queue_pairs), MAX_QUEUE_PAIRS);
     route->max_write = smaller(route->max_write, limits.max_write);
     route->latency = fmax(route->latency, limits.latency);
@@ -152,8 +185,8 @@ void route_take_limits(struct route *route, struct route_limits limits)
 
 bool route_claim_warning(const struct route *route, unsigned rail)
 {
-    uint32_t bit = UINT32_C(1) << rail;
-    return !(atomic_fetch_or((_Atomic uint32_t *)&route->warned, bit) & bit);
+    uint64_t bit = UINT64_C(1) << rail;
+    return !(atomic_fetch_or((_Atomic uint64_t *)&route->warned, bit) & bit);
 }
 
 struct phrase route_name_devices(const struct route *route)

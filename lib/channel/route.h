@@ -6,42 +6,65 @@
 #include "util/text.h"
 
 enum {
-    MAX_RAILS = 16
+    MAX_RAILS = 32
+};
+
+/* How readily a rank pairs one of its devices. */
+enum rail_standing {
+    RAIL_OWN,
+    RAIL_SPARE,  /* it is left to other ranks of the host, but for a peer that needs this rail */
+    RAIL_DOUBTED /* it led nowhere at start-up */
 };
 
 struct route {
-    struct device *devices[MAX_RAILS]; /* this rank's, in the transport's order */
-    uint32_t device_count;             /* may be 0 */
-    uint32_t near_devices;             /* a bit for each that is on this rank's NUMA node */
-    uint32_t rails;                    /* fast devices that every member has; 0 stands for 1 */
-    uint32_t queue_pairs;              /* links for each pair of devices */
+    struct device *devices[MAX_RAILS];       /* this rank's, in the transport's order */
+    uint32_t device_count;                   /* may be 0 */
+    uint32_t near_devices;                   /* a bit for each that is on this rank's NUMA node */
+    uint32_t spare_devices, doubted_devices; /* likewise */
+    uint32_t rails;                          /* fast devices that every member's host has; 0 stands for 1 */
+    uint32_t own_rails;                      /* those of them that every member has for its own */
+    uint32_t queue_pairs;                    /* links for each pair of devices */
     uint64_t max_write;
     double latency, bandwidth; /* of one device */
     bool maps, pins;
+    bool guesses_bandwidth;
     bool needed;     /* two members or more can talk through it */
     bool multi_link; /* some members have several links between them, so all links are tried before use */
     bool recovers;   /* every member can replace a link that fails */
     uint32_t slots;  /* for each peer and direction; a power of two */
     uint32_t eager_limit; /* the longest payload that travels in a slot */
     /* What any of the job's communicators has warned of: a bit for each device, and then one for them all. */
-    _Atomic uint32_t warned;
+    _Atomic uint64_t warned;
 };
 
 /* What one rank's devices allow. Ranks send these to each other, so it has fixed sizes and no padding. */
 struct route_limits {
     uint64_t max_write;
     double latency, bandwidth;
-    uint32_t rails, queue_pairs;
-    uint16_t maps, pins;
+    uint16_t rails, own_rails, queue_pairs;
+    uint16_t maps, pins, guesses_bandwidth;
     uint16_t multi_link, recovers;
 };
 
 /* Opens as many devices as one channel can afford to use together, and gives the route their limits. Only the
- * first one's failure is an error. */
+ * first one's failure is an error. With 0 for `queue_pairs`, the devices decide. */
 xylem_status route_open(struct route *route, const struct device_choice *first, int queue_pairs);
 
 /* The same with every usable device, for an owner whose channels each use one of them. */
 xylem_status route_open_all(struct route *route, const struct device_choice *first);
+
+/* Works the limits out again, after the devices' standing has changed. */
+void route_read_limits(struct route *route);
+
+static inline enum rail_standing route_standing(const struct route *route, uint32_t rail)
+{
+    if (route->doubted_devices >> rail & 1)
+        return RAIL_DOUBTED;
+    return route->spare_devices >> rail & 1 ? RAIL_SPARE : RAIL_OWN;
+}
+
+/* Whether a call should pin a plain buffer, of which so many bytes are sent or received, or stage them. */
+bool route_pinning_pays(const struct route *route, size_t buffer_bytes, size_t crossing_bytes);
 
 struct route_limits route_limits_of(const struct route *route);
 

@@ -91,12 +91,6 @@ static void let_go(struct flight *flight)
     flight->shipment = NULL;
 }
 
-static bool written_is_final(const struct link *link)
-{
-    return !link->peer->route->recovers ||
-           device_can(link->endpoint->device, XYLEM_DEVICE_WRITTEN_IS_DELIVERED);
-}
-
 void flight_end(struct channel *channel, struct peer *peer, struct flight *flight, bool is_written)
 {
     struct shipment *shipment = flight->shipment;
@@ -107,7 +101,7 @@ void flight_end(struct channel *channel, struct peer *peer, struct flight *fligh
         return;
     flight->link->flying_bytes -= flight->bytes;
     shipment->flying--;
-    if (flight->landed || (is_written && written_is_final(flight->link)))
+    if (flight->landed || (is_written && link_written_is_final(flight->link)))
         let_go(flight);
     else if (!is_written)
         return; /* the peer's receipt will tell */

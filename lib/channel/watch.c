@@ -23,7 +23,8 @@ static const double look_seconds = 0.2, seconds_between_tests_of_all = 3;
 static const struct patience {
     double seconds;
     unsigned misses;
-} beside_a_sibling = {1, 3}, alone = {4, 10};
+    double most_for_retransmitting; /* past this, a sibling is quicker than the adapter's own retry */
+} beside_a_sibling = {1, 3, 2.5}, alone = {4, 10, INFINITY};
 static const double retransmissions_allowed = 2.5, most_factor_beside_a_sibling = 8;
 
 /* After each trial that fails, the next waits a little longer and gets a second more, in case the path is
@@ -109,8 +110,8 @@ static void judge(struct channel *channel, struct link *link, double now)
     double seconds = now - link->overdue_since;
     if (link->misses < patience.misses)
         return;
-    double usual =
-        fmax(patience.seconds, retransmissions_allowed * link->endpoint->device->info.retransmit_seconds);
+    double retransmitting = retransmissions_allowed * link->endpoint->device->info.retransmit_seconds;
+    double usual = fmax(patience.seconds, fmin(retransmitting, patience.most_for_retransmitting));
     double factor = link_is_steady(link, link->overdue_since) ? 1 : exp2(link->false_alarms);
     if (seconds < usual * (has_sibling ? fmin(factor, most_factor_beside_a_sibling) : factor))
         return;

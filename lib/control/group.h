@@ -35,7 +35,8 @@ enum mail_kind {
 
 enum {
     GROUP_WHOLE_JOB,
-    GROUP_MEASURING
+    GROUP_MEASURING,
+    GROUP_PROVING /* and one more for each further transport */
 };
 
 enum {

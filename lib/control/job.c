@@ -78,9 +78,9 @@ static xylem_status meet(struct job *job, struct rendezvous *rendezvous)
     host_describe(&host);
     TRY(listen_for_members(job, rendezvous, &host, &port));
     TRY(job_find_members(job, rendezvous, &host, port));
-    TRY(job_find_routes(job, rendezvous));
     census_open(job);
     TRY(mesh_start(job->mesh, (struct mesh_owner){post_receive, post_parted, find_address, has_ended, job}));
+    TRY(job_find_routes(job, rendezvous));
     dial_neighbours(job, rendezvous->deadline);
     /* Nobody goes on until everybody can. */
     return rendezvous_barrier(rendezvous);
@@ -148,6 +148,7 @@ void job_init(struct job *job)
     list_init(&job->causes);
     list_init(&job->suspects);
     keyed_init(&job->device_pairs);
+    keyed_init(&job->dead_ends);
 }
 
 xylem_status job_create(const struct settings *settings, struct job **out)

@@ -26,7 +26,8 @@ struct member {
     const struct host_info *host;
     const char *location; /* lower-case names between single slashes */
     int32_t pid;
-    uint16_t port; /* of its control connections */
+    uint16_t port;     /* of its control connections */
+    int16_t numa_node; /* to which it is bound, or -1 */
 
     /* Not told, but worked out alike by all before the first communicator is handed out. */
     double rate;     /* bytes a second, of its adapters together */
@@ -73,7 +74,7 @@ struct job {
     struct keyed_list waits_by_id, waits_by_queue, askers, askers_by_queue;
     uint64_t waits_opened, told_holder; /* the id of the process's holder, as the askers last heard */
     struct list causes, suspects;
-    struct keyed_list device_pairs; /* see outages.h */
+    struct keyed_list device_pairs, dead_ends; /* see outages.h */
     struct census *census;
 };
 

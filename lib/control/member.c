@@ -10,6 +10,7 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum column {
@@ -28,6 +29,7 @@ struct terms {
 
 struct resources {
     uint64_t core_cache_bytes, shared_cache_bytes, descriptor_limit;
+    int64_t numa_node;
     cpu_set_t allowed;
 };
 
@@ -40,6 +42,17 @@ static uint64_t cache_bytes(int name, uint64_t usual)
 {
     long bytes = sysconf(name);
     return bytes > 0 ? (uint64_t)bytes : usual;
+}
+
+static int find_bound_node(const cpu_set_t *allowed)
+{
+    unsigned node = 0;
+    syscall(SYS_getcpu, NULL, &node, NULL);
+    for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, allowed) &&
+            access(phrase("/sys/devices/system/node/node%u/cpu%zu", node, cpu).text, F_OK) != 0)
+            return -1;
+    return (int)node;
 }
 
 /* Slurm parts the names with dots, and people with slashes and stray spaces. */
@@ -85,6 +98,7 @@ static xylem_status share_self(const struct settings *settings, struct rendezvou
                                   .shared_cache_bytes = cache_bytes(_SC_LEVEL3_CACHE_SIZE, 32 * MIB)};
     if (sched_getaffinity(0, sizeof resources.allowed, &resources.allowed) != 0)
         memset(&resources.allowed, 0xff, sizeof resources.allowed); /* more than the set can hold */
+    resources.numa_node = find_bound_node(&resources.allowed);
     char location[LOCATION_BYTES];
     member_find_location(location, settings);
 
@@ -120,11 +134,15 @@ static xylem_status read_members(struct job *job, const struct roster *all)
     }
     for (int i = 0; i < job->settings.size; i++) {
         struct process process;
+        struct resources resources;
         roster_read_own(all, i, &process);
+        roster_read_value(all, COLUMN_RESOURCES, roster_value_of(all, i, COLUMN_RESOURCES), &resources,
+                          sizeof resources);
         job->members[i] = (struct member){&job->hosts[roster_value_of(all, i, COLUMN_HOST)],
                                           job->locations[roster_value_of(all, i, COLUMN_LOCATION)],
                                           process.pid,
                                           (uint16_t)process.port,
+                                          (int16_t)resources.numa_node,
                                           .rate = INFINITY,
                                           .slowness = 1};
     }

@@ -5,9 +5,19 @@
 #include "control/post.h"
 #include "util/clock.h"
 #include "util/log.h"
+#include "util/numbers.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+/* A cable that was never seen to work may yet be mended, so new communicators try it again after this. */
+static const double dead_end_seconds = 300;
+
+/* An entry of the job's `dead_ends`. */
+struct dead_end {
+    struct keyed entry;
+    double since;
+};
 
 static uint64_t key_of(const struct group *group, struct device_pair pair)
 {
@@ -69,13 +79,43 @@ static void note_back(const struct job *job, struct pair_record *record, struct 
     record->since = clock_now();
 }
 
+/* The ranks of a host may number its devices differently, so the peer's goes by its name. */
+static uint64_t dead_end_key(const struct group *group, struct device_pair pair, const char *their_device)
+{
+    const struct job *job = group->job;
+    uint64_t host = (uint64_t)(job->members[group->member_of_rank[pair.peer]].host - job->hosts);
+    return hash_bytes(hash_number(HASH_START, host * MAX_RAILS + pair.own_rail), their_device,
+                      strlen(their_device));
+}
+
+static void note_dead_end(struct job *job, uint64_t key, bool leads_nowhere)
+{
+    free(keyed_item(keyed_take(&job->dead_ends, key), struct dead_end, entry));
+    struct dead_end *dead_end = leads_nowhere ? malloc(sizeof *dead_end) : NULL;
+    if (!dead_end)
+        return;
+    dead_end->since = clock_now();
+    keyed_append(&job->dead_ends, &dead_end->entry, key);
+}
+
+bool outages_leads_nowhere(struct group *group, struct device_pair pair, const char *their_device)
+{
+    pthread_mutex_lock(&group->job->lock);
+    const struct dead_end *dead_end = keyed_item(
+        keyed_find(&group->job->dead_ends, dead_end_key(group, pair, their_device)), struct dead_end, entry);
+    bool is_recent = dead_end && clock_now() - dead_end->since < dead_end_seconds;
+    pthread_mutex_unlock(&group->job->lock);
+    return is_recent && !outages_has_worked(group, pair);
+}
+
 void outages_take_news(struct group *group, const struct link_news *news)
 {
     struct job *job = group->job;
     struct error_text line = {""};
     pthread_mutex_lock(&job->lock);
-    struct pair_record *record = find(group, news->pair);
-    if (!record && news->kind != NEWS_GIVEN_UP)
+    note_dead_end(job, dead_end_key(group, news->pair, news->their_device), news->kind == NEWS_LEADS_NOWHERE);
+    struct pair_record *record = news->kind == NEWS_LEADS_NOWHERE ? NULL : find(group, news->pair);
+    if (!record && (news->kind == NEWS_WORKS || news->kind == NEWS_DOWN))
         record = add(group, news);
     if (record) {
         text_copy(record->own_device, sizeof record->own_device, news->own_device);
@@ -109,4 +149,7 @@ void outages_clear(struct job *job)
         free(record);
     }
     keyed_clear(&job->device_pairs);
+    list_each_safe(struct keyed, entry, &job->dead_ends.entries)
+        free(container_of(entry, struct dead_end, entry));
+    keyed_clear(&job->dead_ends);
 }

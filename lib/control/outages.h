@@ -20,6 +20,7 @@ struct pair_record {
 /* The peers in these are ranks of the group. */
 void outages_take_news(struct group *group, const struct link_news *news);
 bool outages_has_worked(struct group *group, struct device_pair pair);
+bool outages_leads_nowhere(struct group *group, struct device_pair pair, const char *their_device);
 
 void outages_clear(struct job *job);
 

@@ -4,6 +4,8 @@
  * Transports are tried until one reaches everybody, so a job on one host never loads a network library. */
 #include "control/job.h"
 
+#include "control/proof.h"
+#include "control/sharing.h"
 #include "memory/segment.h"
 #include "util/log.h"
 #include "util/numbers.h"
@@ -20,7 +22,9 @@ enum {
 /* What one member has of one transport. Each part is a column of the roster. */
 struct transport_info {
     struct transport_terms {
-        uint64_t status;
+        uint32_t status;
+        uint16_t has_choice;   /* among devices that the user has not named */
+        uint16_t may_take_tcp; /* in place of libfabric's adapters */
         struct route_limits limits;
     } terms;
     uint8_t address[XYLEM_DEVICE_ADDRESS_BYTES]; /* of its first device */
@@ -40,7 +44,8 @@ struct search {
     const struct transport_list *transports;
     const char *provider;
     struct roster infos[MAX_TRANSPORTS];
-    int32_t *domains; /* by member: the lowest one that its device reaches */
+    int32_t *domains;                   /* by member: the lowest one that its device reaches */
+    bool was_disproved[MAX_TRANSPORTS]; /* it does not join all the members that it seemed to */
 };
 
 static xylem_status open_route(const struct search *search, const char *name, struct route *route)
@@ -55,6 +60,9 @@ static xylem_status open_route(const struct search *search, const char *name, st
     text_copy(choice.provider, sizeof choice.provider, search->provider);
     TRY(route_open(route, &choice, settings->queue_pairs));
     xylem_status status = route->maps ? segment_check_sharing() : XYLEM_OK;
+    if (status == XYLEM_OK && !route_limits_are_possible(route_limits_of(route)))
+        status = fail(XYLEM_ERR_TRANSPORT, "the device %s reports impossible limits",
+                      route_name_devices(route).text);
     if (status != XYLEM_OK)
         route_release(route);
     return status;
@@ -72,6 +80,8 @@ static void describe_transport(const struct search *search, const char *name, st
         return;
     }
     info->terms.limits = route_limits_of(route);
+    info->terms.has_choice = route->device_count > 1 && !device_choice_is_listed(&route->devices[0]->choice);
+    info->terms.may_take_tcp = strcmp(name, "libfabric") == 0 && route->pins && !search->provider[0];
     memcpy(info->address, route->devices[0]->info.address, sizeof info->address);
     text_copy(info->text, sizeof info->text, route_name_devices(route).text);
 }
@@ -149,21 +159,99 @@ static xylem_status exchange_domains(struct search *search, int32_t own)
     return status;
 }
 
+static xylem_status share_info(struct search *search, size_t index, const struct transport_info *info)
+{
+    struct roster *infos = &search->infos[index];
+    roster_free(infos);
+    struct roster_row row = {.column_count = COLUMNS,
+                             .values = {[COLUMN_TERMS] = {&info->terms, sizeof info->terms},
+                                        [COLUMN_ADDRESS] = {info->address, sizeof info->address},
+                                        [COLUMN_TEXT] = {info->text, sizeof info->text}}};
+    TRY(rendezvous_share(search->rendezvous, &row, infos));
+    return agree_on_limits(&search->job->routes[index], infos, search->job->settings.size);
+}
+
 static xylem_status exchange_infos(struct search *search, size_t index)
 {
     struct route *route = &search->job->routes[index];
-    struct roster *infos = &search->infos[index];
     struct transport_info info;
     route_release(route);
-    roster_free(infos);
     describe_transport(search, search->transports->items[index], route, &info);
-    struct roster_row row = {.column_count = COLUMNS,
-                             .values = {[COLUMN_TERMS] = {&info.terms, sizeof info.terms},
-                                        [COLUMN_ADDRESS] = {info.address, sizeof info.address},
-                                        [COLUMN_TEXT] = {info.text, sizeof info.text}}};
-    TRY(rendezvous_share(search->rendezvous, &row, infos));
-    TRY(agree_on_limits(route, infos, search->job->settings.size));
-    return exchange_domains(search, own_domain(search->job, route, infos));
+    TRY(share_info(search, index, &info));
+    return exchange_domains(search, own_domain(search->job, route, &search->infos[index]));
+}
+
+/* Each flag holds if it does for any member. */
+static struct transport_terms terms_of_any(const struct roster *infos)
+{
+    struct transport_terms any = {0}, terms;
+    for (uint32_t value = 0; value < infos->columns[COLUMN_TERMS].count; value++) {
+        roster_read_value(infos, COLUMN_TERMS, value, &terms, sizeof terms);
+        any.has_choice |= terms.has_choice;
+        any.may_take_tcp |= terms.may_take_tcp;
+    }
+    return any;
+}
+
+static bool joins_hosts(const struct search *search)
+{
+    const struct member *members = search->job->members;
+    for (int i = 0; i < search->job->settings.size; i++) {
+        int32_t domain = search->domains[i];
+        if (domain >= 0 && domain < i && members[domain].host != members[i].host &&
+            search->job->host_of_member[domain] != search->job->host_of_member[i])
+            return true;
+    }
+    return false;
+}
+
+static void warn_of_disproof(const struct search *search, size_t index, const struct proof *proof)
+{
+    const struct member *members = search->job->members;
+    log_at(search->job->settings.rank == 0 ? XYLEM_LOG_WARN : XYLEM_LOG_DEBUG,
+           "%s does not work between rank %d (%s) and rank %d (%s): %s; trying the next way for the hosts "
+           "that it does not join; `xylem-perf check` tries each adapter",
+           search->transports->items[index], proof->from, members[proof->from].host->name, proof->to,
+           members[proof->to].host->name, proof->cause);
+}
+
+/* With no other way to turn to, the domains stand, and the first call that needs a dead link reports it. */
+static xylem_status prove(struct search *search, size_t index)
+{
+    struct job *job = search->job;
+    struct transport_terms any = terms_of_any(&search->infos[index]);
+    bool has_other_way = index + 1 < search->transports->count || any.may_take_tcp;
+    if (job->routes[index].maps || !(has_other_way || any.has_choice) || !joins_hosts(search))
+        return XYLEM_OK;
+    size_t bytes = (size_t)job->settings.size * sizeof *search->domains;
+    struct proof proof = {.domains = malloc(bytes)};
+    if (!proof.domains)
+        return fail_no_memory("the rendezvous");
+    memcpy(proof.domains, search->domains, bytes);
+    xylem_status status = proof_run(job, search->rendezvous, index, &proof);
+    if (status == XYLEM_OK && proof.from >= 0 && has_other_way) {
+        memcpy(search->domains, proof.domains, bytes);
+        search->was_disproved[index] = true;
+        warn_of_disproof(search, index, &proof);
+    }
+    free(proof.domains);
+    return status;
+}
+
+/* The limits then count only the devices that will be used. */
+static xylem_status share_out_devices(struct search *search, size_t index)
+{
+    struct route *route = &search->job->routes[index];
+    struct transport_info info = info_of(&search->infos[index], search->job->settings.rank);
+    if (!terms_of_any(&search->infos[index]).has_choice)
+        return XYLEM_OK;
+    if (route->device_count) {
+        route_read_limits(route);
+        sharing_choose_own_devices(search->job, route);
+        route_read_limits(route);
+        info.terms.limits = route_limits_of(route);
+    }
+    return share_info(search, index, &info);
 }
 
 /* Each host takes its best libfabric provider, so one that lacks the others' adapter is out of reach. */
@@ -202,15 +290,17 @@ static xylem_status try_transport(struct search *search, size_t index, bool *rea
     int size = job->settings.size;
     struct route *route = &job->routes[index];
     TRY(exchange_infos(search, index));
+    TRY(prove(search, index));
     if (strcmp(search->transports->items[index], "libfabric") == 0)
         TRY(settle_on_tcp_if_providers_differ(search, index));
+    TRY(share_out_devices(search, index));
 
     int32_t domain = search->domains[job->settings.rank];
     *reaches_all = true;
     for (int i = 0; i < size; i++) {
         bool valid = search->domains[i] >= 0 && search->domains[i] <= i;
         *reaches_all &= search->domains[i] == 0;
-        route->needed |= valid && search->domains[i] < i;
+        route->needed |= valid && job->host_of_member[search->domains[i]] != job->host_of_member[i];
         if (valid && search->domains[i] == domain && job->route_of_member[i] == NO_ROUTE)
             job->route_of_member[i] = (uint8_t)index;
         /* Memory makes a host only as the first choice, where all of the host's ranks do use it. */
@@ -260,7 +350,7 @@ static void warn_of_slower_route(const struct search *search, int member)
         if (theirs.terms.status != XYLEM_OK)
             log_at(XYLEM_LOG_WARN, "rank %d (%s) is reached by %s, since it cannot use %s: %s", member, host,
                    taken, name, theirs.text);
-        else if (!own.terms.limits.maps)
+        else if (!own.terms.limits.maps && !search->was_disproved[i])
             log_at(XYLEM_LOG_WARN,
                    "rank %d (%s) is reached by %s, since %s has %s here and %s there, which start on "
                    "different networks; if they share one, name its devices in XYLEM_DEVICES",

@@ -43,6 +43,7 @@ struct engine {
     struct group group;
     struct layout layout;
     uint8_t *route_of_rank;
+    const struct route *pinning_route; /* to some peer; null if none pins */
     double timeout;
     bool crowded;
     unsigned fork_depth; /* of the process that owns it */

@@ -239,7 +239,8 @@ static bool try_receive(struct lane *lane, uint32_t index)
         return false;
     struct transfer *transfer =
         prepare(lane, index,
-                (may_stream(lane, step) ? TRANSFER_STREAMING : 0) | (lane->awaited ? TRANSFER_FOLLOWS : 0));
+                lane->request->receive_flags | (may_stream(lane, step) ? TRANSFER_STREAMING : 0) |
+                    (lane->awaited ? TRANSFER_FOLLOWS : 0));
     lane->awaited = NULL;
     channel_receive(lane->channel, transfer);
     if (!transfer->done)
@@ -249,7 +250,7 @@ static bool try_receive(struct lane *lane, uint32_t index)
 
 static void start_borrow(struct lane *lane, uint32_t index)
 {
-    channel_receive(lane->channel, prepare(lane, index, TRANSFER_LOAN));
+    channel_receive(lane->channel, prepare(lane, index, lane->request->receive_flags | TRANSFER_LOAN));
 }
 
 /* A loan disturbs nothing, so the next one is asked for early, and its sender need not wait to be cleared. */

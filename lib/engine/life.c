@@ -40,13 +40,19 @@ static bool has_worked(void *context, struct device_pair pair)
     return outages_has_worked(&engine->group, pair);
 }
 
+static bool leads_nowhere(void *context, struct device_pair pair, const char *their_device)
+{
+    struct engine *engine = context;
+    return outages_leads_nowhere(&engine->group, pair, their_device);
+}
+
 static double cut_off_since(void *context, int peer)
 {
     const struct engine *engine = context;
     return mesh_cut_off_since(engine->group.job->mesh, engine->group.member_of_rank[peer]);
 }
 
-static const struct link_keeper keeper = {tell_of_link, has_worked, cut_off_since};
+static const struct link_keeper keeper = {tell_of_link, has_worked, leads_nowhere, cut_off_since};
 
 static void alert(void *context)
 {
@@ -101,8 +107,12 @@ static xylem_status lay_out(struct engine *engine)
         free(hosts);
         return fail_no_memory("a communicator");
     }
-    for (int rank = 0; rank < group->size; rank++)
+    for (int rank = 0; rank < group->size; rank++) {
         engine->route_of_rank[rank] = job->route_of_member[group->member_of_rank[rank]];
+        const struct route *route = &job->routes[engine->route_of_rank[rank]];
+        if (route->pins && rank != group->rank)
+            engine->pinning_route = route;
+    }
     label_hosts(group, hosts, hosts + group->size);
     xylem_status status = layout_create(&engine->layout, group->rank, group->size, hosts, group->size);
     free(hosts);

@@ -48,6 +48,7 @@ struct xylem_request {
     uint64_t sequence; /* among the communicator's collectives, from 1 */
     uint64_t base_tag;
     struct lease leases[CALLER_BUFFERS];
+    uint16_t receive_flags; /* of all its transfers */
     uint64_t next_slice;
     unsigned lanes; /* running its slices now */
     bool moved;     /* since the last look at its deadline */

@@ -3,6 +3,7 @@
 
 #include "engine/failure.h"
 #include "engine/mismatch.h"
+#include "engine/plain_memory.h"
 #include "engine/signature.h"
 
 #include <stdlib.h>
@@ -54,6 +55,8 @@ void slice_start(struct engine *engine, struct xylem_request *request)
         engine_fail_as_cause(engine, status);
         return;
     }
+    if (engine->pinning_route && request->next_slice == 1)
+        plain_memory_decide(engine, lane);
     request->lanes++;
     slice_advance(engine, lane);
 }

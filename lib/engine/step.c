@@ -15,19 +15,35 @@
  */
 static const size_t smallest_leased_bytes = 512;
 
+static void lease_buffer(struct xylem_request *request, int buffer, bool only_read)
+{
+    size_t bytes = request->buffer_bytes[buffer];
+    request->leases[buffer].region = NULL;
+    if (bytes == 0)
+        request->buffers[buffer] = &request->token;
+    else if (bytes >= smallest_leased_bytes || !request->blocking)
+        lease_begin(&request->leases[buffer], request->buffers[buffer], bytes, only_read);
+}
+
+static bool lies_within(const struct xylem_request *request, int inner, int outer)
+{
+    return request->buffer_bytes[inner] > 0 &&
+           (uintptr_t)request->buffers[inner] - (uintptr_t)request->buffers[outer] <=
+               request->buffer_bytes[outer] - request->buffer_bytes[inner];
+}
+
 static void lease_buffers(const struct engine *engine, struct xylem_request *request)
 {
-    bool only_read =
-        request->call.operation == OPERATION_BROADCAST && request->call.root == engine->group.rank;
-    for (int buffer = 0; buffer < CALLER_BUFFERS; buffer++) {
-        size_t bytes = request->buffer_bytes[buffer];
-        request->leases[buffer].region = NULL;
-        if (bytes == 0)
-            request->buffers[buffer] = &request->token;
-        else if (bytes >= smallest_leased_bytes || !request->blocking)
-            lease_begin(&request->leases[buffer], request->buffers[buffer], bytes,
-                        buffer == BUFFER_IN || only_read);
+    int outer = request->buffer_bytes[BUFFER_IN] > request->buffer_bytes[BUFFER_OUT] ? BUFFER_IN : BUFFER_OUT;
+    int inner = BUFFER_IN + BUFFER_OUT - outer;
+    if (lies_within(request, inner, outer)) {
+        lease_buffer(request, outer, false);
+        lease_share(&request->leases[inner], &request->leases[outer]);
+        return;
     }
+    lease_buffer(request, BUFFER_IN, true);
+    lease_buffer(request, BUFFER_OUT,
+                 request->call.operation == OPERATION_BROADCAST && request->call.root == engine->group.rank);
 }
 
 static void start_collective(struct engine *engine, struct xylem_request *request)
@@ -61,6 +77,7 @@ void engine_start(struct engine *engine, struct xylem_request *request)
     engine_choose_plan(engine, request);
     request->next_slice = request->lanes = 0;
     request->streaming = request->buffer_bytes[BUFFER_OUT] >= engine->streaming_bytes;
+    request->receive_flags = 0;
     request->moved = true;
     request->done = false;
     request->ended = NULL;

@@ -1,6 +1,7 @@
 /* The process's open devices, shared by all communicators that ask for the same one. */
 #include "memory/device.h"
 
+#include "memory/pin_cost.h"
 #include "memory/region.h"
 #include "util/log.h"
 #include "util/streams.h"
@@ -10,6 +11,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list devices = {&devices, &devices};
@@ -39,6 +41,32 @@ static PRINTF_LIKE(2) xylem_status fail_for_transport(xylem_status status, const
 static const xylem_services services = {sizeof services, fail_for_transport, log_at, streams_reserve,
                                         streams_release};
 
+static int find_numa_node(const char *sysfs_path)
+{
+    char path[XYLEM_DEVICE_PATH_BYTES + sizeof "/numa_node"] = "", text[16];
+    long long node;
+    text_append(path, sizeof path, "%s/numa_node", sysfs_path);
+    bool known = sysfs_path[0] && read_first_line(path, text, sizeof text) && parse_integer(text, &node);
+    return known && node >= 0 && node <= INT16_MAX ? (int)node : -1;
+}
+
+/* The function's folder is named like 0000:18:00.1, and those digits read as one number keep their order. */
+static uint64_t find_pci_address(const char *sysfs_path)
+{
+    char *real = sysfs_path[0] ? realpath(sysfs_path, NULL) : NULL;
+    uint64_t address = 0;
+    char *field = real ? basename(real) : NULL;
+    for (const char *ending = "::."; field; ending++) {
+        char *end;
+        address = address << 8 | strtoul(field, &end, 16);
+        if (end == field || *end != *ending)
+            address = 0;
+        field = *end && *end == *ending ? end + 1 : NULL;
+    }
+    free(real);
+    return address;
+}
+
 static xylem_status device_open(const struct device_choice *choice, const char *name, struct device **out)
 {
     RESERVE_STANDARD_STREAMS();
@@ -56,7 +84,10 @@ static xylem_status device_open(const struct device_choice *choice, const char *
                                     .first_port = choice->ports.first,
                                     .last_port = choice->ports.last,
                                     .index = choice->index,
-                                    .name = name};
+                                    .name = name,
+                                    .gid = choice->gid,
+                                    .ack_timeout = choice->ack_timeout,
+                                    .adaptive_routing = choice->adaptive_routing};
     device->info.size = sizeof device->info;
     xylem_status status = choice->transport->open_device(&request, &device->handle, &device->info);
     if (status != XYLEM_OK) {
@@ -70,6 +101,9 @@ static xylem_status device_open(const struct device_choice *choice, const char *
     if (device->transport->size <= offsetof(xylem_transport, close_link) || !device->transport->close_link)
         device->info.abilities &= ~(uint64_t)XYLEM_DEVICE_CLOSES_LINKS;
     memcpy(&device->choice, choice, sizeof *choice);
+    device->numa_node = find_numa_node(device->info.sysfs_path);
+    device->pci_address = find_pci_address(device->info.sysfs_path);
+    pin_cost_measure(device);
     list_append(&devices, &device->node);
     *out = device;
     return XYLEM_OK;
@@ -86,6 +120,15 @@ void device_choose(struct device_choice *choice, const xylem_transport *transpor
     choice->traffic_class = settings->traffic_class;
     choice->service_level = settings->service_level;
     choice->pkey = settings->pkey;
+    text_copy(choice->gid, sizeof choice->gid, settings->gid);
+    choice->ack_timeout = settings->ack_timeout;
+    choice->adaptive_routing = settings->adaptive_routing;
+}
+
+bool device_choice_is_listed(const struct device_choice *choice)
+{
+    size_t length = strcspn(choice->devices, "/ ");
+    return length > 0 && (length != strlen("auto") || strncasecmp(choice->devices, "auto", length) != 0);
 }
 
 static bool same_choice(const struct device_choice *a, const struct device_choice *b)
@@ -160,14 +203,4 @@ void device_release(struct device *device)
     if (!device->is_closed)
         close_handle(device);
     free(device);
-}
-
-int device_numa_node(const struct device *device)
-{
-    char path[sizeof device->info.sysfs_path + sizeof "/numa_node"] = "", text[16];
-    long long node;
-    text_append(path, sizeof path, "%s/numa_node", device->info.sysfs_path);
-    bool known =
-        device->info.sysfs_path[0] && read_first_line(path, text, sizeof text) && parse_integer(text, &node);
-    return known && node >= 0 && node <= INT16_MAX ? (int)node : -1;
 }

@@ -14,22 +14,32 @@ struct device_choice {
     struct sockaddr_storage route;
     char devices[SETTING_TEXT_BYTES];
     char provider[SETTING_TEXT_BYTES];
+    char gid[GID_SETTING_BYTES];
     struct port_range ports;
     uint32_t index;
-    int traffic_class, service_level, pkey;
+    int traffic_class, service_level, ack_timeout, adaptive_routing, pkey;
 };
 
 /* The best device that the settings allow, with no route yet. */
 void device_choose(struct device_choice *choice, const xylem_transport *transport,
                    const struct settings *settings);
 
-/* Constant once open, but for the last four, which the device list's lock guards. */
+/* Whether the user has named the devices, and so has also given their order. */
+bool device_choice_is_listed(const struct device_choice *choice);
+
+/* Constant once open, but for what the two locks guard. */
 struct device {
     struct list node;
     const xylem_transport *transport;
     xylem_device *handle;
     xylem_device_info info;
     struct device_choice choice;
+    int numa_node;        /* -1 if it is unknown */
+    uint64_t pci_address; /* the same on hosts of one model; 0 if it is unknown */
+
+    unsigned unpinning; /* registrations that are being undone, under the lock on pins */
+
+    /* The device list's lock guards the rest. */
     unsigned users, endpoints;
     bool is_retired; /* it has failed, and is given to nobody else */
     bool is_closed;  /* it is retired and has no endpoint, so only its description is left */
@@ -52,9 +62,6 @@ static inline bool device_can(const struct device *device, xylem_device_ability 
 {
     return device->info.abilities & ability;
 }
-
-/* Of the adapter; -1 if it is unknown. */
-int device_numa_node(const struct device *device);
 
 /* Finds a transport by its name, or by the path of its module. Modules stay loaded. UNSUPPORTED says that
  * it is not to be had, and not missed; a host that has an RDMA device misses verbs. */

@@ -1,23 +1,19 @@
-/* Pins regions with devices, where that pays and the locked-memory limit allows. */
+/* Pins regions with devices, where that pays and the locked-memory limit allows.
+ *
+ * A registration can take a second, so the lock guards only the records, and is never held over one. */
 #include "memory/region.h"
 
+#include "memory/lock_limit.h"
+#include "memory/pin_cost.h"
 #include "util/clock.h"
 #include "util/fork.h"
 #include "util/log.h"
 #include "util/numbers.h"
 #include "util/text.h"
 
-#include <linux/capability.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-/* What one core copies into a buffer that an adapter then reads. */
-static const double staging_bytes_per_second = 10e9;
 
 /* The caller's memory can be staged and the library's cannot, so this much of the limit is kept back. */
 static const size_t library_reserve = 3 * MIB;
@@ -34,47 +30,23 @@ struct refusal {
 /* One region's registration with one device, or the record that it was refused. */
 struct pin {
     struct list node; /* among all pins */
-    struct pin *next; /* in the region, or among the spares */
+    struct pin *next; /* in the region, among those to be undone, or among the spares */
     struct region *region;
     struct device *device;
     struct pinned start;
+    size_t locked;          /* its part of `bytes_locked` */
     struct refusal refusal; /* the latest, while it is not held */
     unsigned fork_depth;    /* of the process that made it */
     bool held, writable;
+    bool is_being_made;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER; /* a registration has been made or undone */
 static struct list pins = {&pins, &pins};
 static struct pin *spare_pins;
 static size_t bytes_locked;
 static atomic_flag warned_of_staging = ATOMIC_FLAG_INIT;
-
-/* The root of a rootless container has the capability, but the kernel honours it only outside. */
-static bool in_user_namespace(void)
-{
-    const ino_t initial_namespace = 0xeffffffd;
-    struct stat own;
-    return stat("/proc/self/ns/user", &own) == 0 && own.st_ino != initial_namespace;
-}
-
-static bool may_lock_any_amount(void)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct granted[_LINUX_CAPABILITY_U32S_3] = {0};
-    return syscall(SYS_capget, &header, granted) == 0 && granted[0].effective >> CAP_IPC_LOCK & 1 &&
-           !in_user_namespace();
-}
-
-static uint64_t lockable_bytes(void)
-{
-    struct rlimit limit;
-    return getrlimit(RLIMIT_MEMLOCK, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
-}
-
-uint64_t locked_memory_limit(void)
-{
-    return may_lock_any_amount() ? UINT64_MAX : lockable_bytes();
-}
 
 static uint64_t need_with(const struct region *region)
 {
@@ -83,28 +55,38 @@ static uint64_t need_with(const struct region *region)
 
 static bool exceeds_limit(const struct region *region, const struct device *device)
 {
-    return device->info.pins && need_with(region) > lockable_bytes() && !may_lock_any_amount();
+    return device->info.pins && lock_limit_is_exceeded_by(need_with(region));
 }
 
+static xylem_status ask_device(const struct region *region, const struct device *device, bool *writable,
+                               struct pinned *start)
+{
+    *writable = !region->source_only;
+    xylem_status status = device->transport->register_memory(device->handle, region->base, region->bytes,
+                                                             *writable, &start->handle, &start->remote);
+    if (status == XYLEM_OK || region->kind != REGION_USER)
+        return status;
+    *writable = false; /* the pages may be read-only */
+    return device->transport->register_memory(device->handle, region->base, region->bytes, false,
+                                              &start->handle, &start->remote);
+}
+
+/* Lets go of the lock meanwhile. */
 static xylem_status register_pin(struct pin *pin)
 {
     const struct region *region = pin->region;
-    const struct device *device = pin->device;
-    if (region->kind != REGION_LIBRARY && exceeds_limit(region, device))
+    if (region->kind != REGION_LIBRARY && exceeds_limit(region, pin->device))
         return fail(XYLEM_ERR_RESOURCE,
                     "cannot pin %s more: the locked-memory limit is %s; raise it with `ulimit -l`",
                     phrase_bytes(region->bytes).text, phrase_bytes(lockable_bytes()).text);
-    pin->writable = !region->source_only;
-    xylem_status status = device->transport->register_memory(
-        device->handle, region->base, region->bytes, pin->writable, &pin->start.handle, &pin->start.remote);
-    if (status != XYLEM_OK && region->kind == REGION_USER) {
-        pin->writable = false; /* the pages may be read-only */
-        status = device->transport->register_memory(device->handle, region->base, region->bytes, false,
-                                                    &pin->start.handle, &pin->start.remote);
-    }
+    pin->locked = pin->device->info.pins ? region->bytes : 0;
+    bytes_locked += pin->locked;
+    pthread_mutex_unlock(&lock);
+    xylem_status status = ask_device(region, pin->device, &pin->writable, &pin->start);
+    pthread_mutex_lock(&lock);
     pin->held = status == XYLEM_OK;
-    if (pin->held && pin->device->info.pins)
-        bytes_locked += region->bytes;
+    if (!pin->held)
+        bytes_locked -= pin->locked;
     return status;
 }
 
@@ -113,34 +95,53 @@ static bool is_held_here(const struct pin *pin)
     return pin->held && pin->fork_depth == fork_depth;
 }
 
-/* A child shares the device's descriptor, so it would undo its parent's registration. */
-static void remove_pin(struct pin *pin)
+static void keep_as_spare(struct pin *pin)
 {
-    if (is_held_here(pin)) {
-        pin->device->transport->deregister_memory(pin->device->handle, pin->start.handle);
-        if (pin->device->info.pins)
-            bytes_locked -= pin->region->bytes;
-    }
+    pin->next = spare_pins;
+    spare_pins = pin;
+}
+
+/* A child shares the device's descriptor, so it would undo its parent's registration. */
+static void detach(struct pin *pin, struct pin **to_undo)
+{
     struct pin **link = &pin->region->pins;
     while (*link != pin)
         link = &(*link)->next;
     *link = pin->next;
     list_remove(&pin->node);
-    pin->next = spare_pins;
-    spare_pins = pin;
+    if (!is_held_here(pin)) {
+        keep_as_spare(pin);
+        return;
+    }
+    pin->device->unpinning++;
+    pin->next = *to_undo;
+    *to_undo = pin;
+}
+
+/* Lets go of the lock meanwhile. */
+static void undo(struct pin *detached)
+{
+    for (struct pin *pin; (pin = detached); keep_as_spare(pin)) {
+        detached = pin->next;
+        pthread_mutex_unlock(&lock);
+        pin->device->transport->deregister_memory(pin->device->handle, pin->start.handle);
+        pthread_mutex_lock(&lock);
+        bytes_locked -= pin->locked;
+        pin->device->unpinning--;
+        pthread_cond_broadcast(&changed);
+    }
 }
 
 /* From every device, since the limit is the process's. */
 static bool unpin_idle_user_memory(void)
 {
-    bool any = false;
+    struct pin *idle = NULL;
     list_each_safe(struct pin, pin, &pins)
         if (is_held_here(pin) && pin->device->info.pins && pin->region->kind == REGION_USER &&
-            pin->region->leases == 0) {
-            remove_pin(pin);
-            any = true;
-        }
-    return any;
+            pin->region->leases == 0)
+            detach(pin, &idle);
+    undo(idle);
+    return idle != NULL;
 }
 
 static struct pin *add_pin(struct region *region, struct device *device)
@@ -168,6 +169,7 @@ static void try_pin(struct pin *pin)
 {
     const struct region *region = pin->region;
     pin->fork_depth = fork_depth;
+    pin->is_being_made = true;
     xylem_status status = register_pin(pin);
     if (status != XYLEM_OK && region->kind == REGION_LIBRARY && unpin_idle_user_memory())
         status = register_pin(pin);
@@ -178,27 +180,41 @@ static void try_pin(struct pin *pin)
         pin->refusal =
             (struct refusal){bytes_locked, clock_now(),
                              fmin(fmax(2 * pin->refusal.pause, first_pause_seconds), longest_pause_seconds)};
+    pin->is_being_made = false;
+    pthread_cond_broadcast(&changed);
 }
 
-static bool cheaper_than_staging(const struct region *region, const xylem_device_info *device)
+/* Null if the region is not to have one for this device. */
+static struct pin *find_or_add_pin(struct region *region, struct device *device)
 {
-    double bytes = (double)region->bytes;
-    return device->register_seconds + bytes * device->register_seconds_per_byte <
-           bytes / staging_bytes_per_second;
+    unsigned pinning = 0;
+    for (struct pin *pin = region->pins; pin; pin = pin->next) {
+        if (pin->device == device)
+            return pin;
+        pinning += pin->device->info.pins;
+    }
+    bool is_full = region->kind == REGION_CALL && device->info.pins && pinning >= MOST_DEVICES_FOR_A_CALL;
+    return is_full ? NULL : add_pin(region, device);
+}
+
+static bool is_better_staged(const struct region *region, const struct device *device)
+{
+    if (region->kind != REGION_CALL)
+        return false;
+    return device->info.pins ? !region->is_worth_pinning
+                             : pin_seconds(&device->info, region->bytes) >= staging_seconds(region->bytes);
 }
 
 bool region_pin(struct region *region, struct device *device, const void *address, bool as_target,
                 struct pinned *pinned, uint64_t *registrations)
 {
-    if (region->kind == REGION_CALL && !cheaper_than_staging(region, &device->info))
+    if (is_better_staged(region, device))
         return false;
     pthread_mutex_lock(&lock);
-    struct pin *pin = region->pins;
-    while (pin && pin->device != device)
-        pin = pin->next;
+    struct pin *pin = find_or_add_pin(region, device);
+    while (pin && pin->is_being_made && pin->fork_depth == fork_depth)
+        pthread_cond_wait(&changed, &lock);
     bool refused = false;
-    if (!pin)
-        pin = add_pin(region, device);
     if (pin && is_worth_trying(pin)) {
         try_pin(pin);
         *registrations += pin->held;
@@ -219,18 +235,24 @@ bool region_pin(struct region *region, struct device *device, const void *addres
 
 void region_unpin_all(struct region *region)
 {
+    struct pin *all = NULL;
     pthread_mutex_lock(&lock);
     while (region->pins)
-        remove_pin(region->pins);
+        detach(region->pins, &all);
+    undo(all);
     pthread_mutex_unlock(&lock);
 }
 
 void device_unpin_all(struct device *device)
 {
+    struct pin *all = NULL;
     pthread_mutex_lock(&lock);
     list_each_safe(struct pin, pin, &pins)
         if (pin->device == device)
-            remove_pin(pin);
+            detach(pin, &all);
+    undo(all);
+    while (device->unpinning > 0)
+        pthread_cond_wait(&changed, &lock);
     for (struct pin *spare; (spare = spare_pins); free(spare))
         spare_pins = spare->next;
     pthread_mutex_unlock(&lock);
@@ -243,7 +265,9 @@ void pins_before_fork(void)
 
 void pins_after_fork(bool in_child)
 {
-    if (in_child)
+    if (in_child) {
         bytes_locked = 0;
+        pthread_cond_init(&changed, NULL);
+    }
     pthread_mutex_unlock(&lock);
 }

@@ -11,6 +11,10 @@ enum region_kind {
     REGION_CALL     /* any other buffer, for the length of one call */
 };
 
+enum {
+    MOST_DEVICES_FOR_A_CALL = 2 /* that pin a REGION_CALL; what other devices carry is staged */
+};
+
 /* Constant while in use, but for `leases`, and `pins`, which has a lock of its own. */
 struct region {
     uint8_t *base;
@@ -18,6 +22,7 @@ struct region {
     const struct segment *segment; /* null unless the ranks of this host can map it */
     enum region_kind kind;
     bool source_only;
+    bool is_worth_pinning;   /* of a REGION_CALL, as its call has decided */
     _Atomic unsigned leases; /* operations that use it */
     struct pin *pins;
 };
@@ -36,12 +41,9 @@ static inline struct region region_of_segment(const struct segment *segment)
 
 /* False if the memory must be staged instead. For the library's own memory that is an error, whose cause is
  * the thread's last. Refused memory is tried again once there may be room. Adds any registration that it
- * makes to *registrations. */
+ * makes to *registrations. It waits for no other thread, unless that is making the same registration. */
 bool region_pin(struct region *region, struct device *device, const void *address, bool as_target,
                 struct pinned *pinned, uint64_t *registrations);
-
-/* In bytes; UINT64_MAX if none holds for this process. */
-uint64_t locked_memory_limit(void);
 
 void region_unpin_all(struct region *region);
 void device_unpin_all(struct device *device);

@@ -43,13 +43,6 @@ static bool insert(struct ranges *set, struct entry *entry)
     return false;
 }
 
-static void erase(struct ranges *set, struct entry *entry)
-{
-    ranges_remove(set, &entry->range);
-    region_unpin_all(&entry->region);
-    discard(entry);
-}
-
 static void lock_registry(void)
 {
     pthread_mutex_lock(&lock);
@@ -58,6 +51,16 @@ static void lock_registry(void)
 static void unlock_registry(void)
 {
     pthread_mutex_unlock(&lock);
+}
+
+/* Undoing a registration is slow, and every call needs the lock to find its buffers. */
+static void erase(struct ranges *set, struct entry *entry)
+{
+    ranges_remove(set, &entry->range);
+    unlock_registry();
+    region_unpin_all(&entry->region);
+    lock_registry();
+    discard(entry);
 }
 
 static void before_fork(void)
@@ -176,6 +179,13 @@ void lease_begin(struct lease *lease, const void *memory, size_t bytes, bool sou
     lease->own = (struct region){
         .base = (uint8_t *)memory, .bytes = bytes, .kind = REGION_CALL, .source_only = source_only};
     lease->region = entry ? &entry->region : &lease->own;
+}
+
+void lease_share(struct lease *lease, const struct lease *other)
+{
+    lease->region = other->region;
+    if (lease->region)
+        lease->region->leases++;
 }
 
 void lease_end(struct lease *lease)

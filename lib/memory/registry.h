@@ -16,6 +16,8 @@ struct lease {
 };
 
 void lease_begin(struct lease *lease, const void *memory, size_t bytes, bool source_only);
+/* For a buffer that lies within the other lease's, so that the two are pinned once. */
+void lease_share(struct lease *lease, const struct lease *other);
 void lease_end(struct lease *lease);
 
 #endif

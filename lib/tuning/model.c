@@ -122,14 +122,17 @@ static struct plan cut_into_slices(const struct model *model, const struct form 
     if (link->pins)
         plan.lanes = (unsigned)smaller(plan.lanes, pinned_window >> log2_up((uint64_t)chunk));
     /* A chunk travels on one adapter. */
-    plan.lanes = (unsigned)smaller(plan.lanes * larger(link->rails, 1), MOST_LANES);
+    plan.lanes =
+        (unsigned)smaller(plan.lanes * larger(link->rails, 1), larger(MOST_LANES, 2 * (uint64_t)link->rails));
     return plan;
 }
 
 /* What would keep an ordinary host's link busy for as long as the form keeps any link or uplink. */
 static double worst_strain(const struct model *model, const struct load *load)
 {
-    return fmax(load->strain, load->uplink_sent * model->network.bandwidth / model_uplink_bandwidth(model));
+    double by_one_rank = model->network.narrowing > 1 ? load->rank_sent * model->network.narrowing : 0;
+    return fmax(fmax(load->strain, by_one_rank),
+                load->uplink_sent * model->network.bandwidth / model_uplink_bandwidth(model));
 }
 
 static double predict(const struct model *model, const struct load *load, const struct plan *plan,

@@ -11,7 +11,8 @@ struct link_cost {
     double burst_bandwidth;  /* for a short burst on an idle link, where a shaper makes that higher; or 0 */
     double uplink_bandwidth; /* of the thinnest uplink; 0 if it is unknown */
     bool pins;               /* scratch memory for it is locked */
-    unsigned rails;          /* adapters that share the bandwidth; 0 stands for 1 */
+    unsigned rails;          /* adapters that one rank uses; 0 stands for 1 */
+    double narrowing;        /* how many times as fast a host is as one rank's adapters; 0 stands for 1 */
     unsigned descriptors;    /* that the links to one peer hold */
 };
 

@@ -80,6 +80,16 @@ static bool as_switch(const struct setting *setting, const char *text, void *fie
     return parse_switch(text, field);
 }
 
+static bool as_optional_switch(const struct setting *setting, const char *text, void *field)
+{
+    (void)setting;
+    bool is_on;
+    if (!parse_switch(text, &is_on))
+        return false;
+    *(int *)field = is_on ? 1 : -1;
+    return true;
+}
+
 static bool as_address(const struct setting *setting, const char *text, void *field)
 {
     (void)setting;
@@ -151,12 +161,12 @@ static const struct setting table[] = {
      .help = "`naive`, `ring`, `tree`, `double-tree`, `recursive-doubling`, `halving-doubling`, `direct` or "
              "`hierarchical`"},
     {"devices", "XYLEM_DEVICES", as_text, FIELD(devices), .expected = "a list such as mlx5_0:1,mlx5_1",
-     .unset = "every RDMA port, the route's first",
-     .help = "the adapters to use: `mlx5_0:1,mlx5_1`; `/direct` after one, or `auto/direct`, connects "
-             "without librdmacm; on TCP, the interfaces, by default the route's"},
+     .unset = "every RDMA port, shared out among a host's ranks",
+     .help = "the adapters to use: `mlx5_0:1,mlx5_1`; `/direct` or `/rdmacm` after one, or after `auto`, "
+             "says how it connects; on TCP, the interfaces, by default the route's"},
     {"provider", "XYLEM_PROVIDER", as_text, FIELD(provider), .expected = "a libfabric provider's name",
      .unset = "the best", .help = "the libfabric provider to use: `tcp`, `efa`"},
-    {"queue-pairs", "XYLEM_QUEUE_PAIRS", as_size, FIELD(queue_pairs), .fallback = "1",
+    {"queue-pairs", "XYLEM_QUEUE_PAIRS", as_size, FIELD(queue_pairs), .unset = "1, or 2 on a bond",
      .expected = "a number from 1 to 16", .most = MAX_QUEUE_PAIRS,
      .help = "connections to each peer on each adapter, up to 16, for fabrics that spread them over paths"},
     {"traffic-class", "XYLEM_TRAFFIC_CLASS", as_integer, FIELD(traffic_class),
@@ -167,6 +177,15 @@ static const struct setting table[] = {
      .help = "the service level of RDMA packets, 0 to 15"},
     {"pkey", "XYLEM_PKEY", as_integer, FIELD(pkey), .expected = "a number from 0 to 0xffff", .most = 0xffff,
      .unset = "the port's", .help = "the InfiniBand partition key: `0x8001`"},
+    {"gid", "XYLEM_GID", as_text, FIELD(gid), .expected = "an index, an address or a subnet",
+     .unset = "this container's best",
+     .help = "which of a port's GIDs to use: an index, an address, or a subnet such as `10.2.0.0/16`"},
+    {"ack-timeout", "XYLEM_ACK_TIMEOUT", as_size, FIELD(ack_timeout), .expected = "a number from 1 to 31",
+     .most = 31, .unset = "20, or 16 on soft-RoCE",
+     .help = "an adapter resends a packet after 4.096 us times 2 to this power, as with `NCCL_IB_TIMEOUT`"},
+    {"adaptive-routing", "XYLEM_ADAPTIVE_ROUTING", as_optional_switch, FIELD(adaptive_routing),
+     .expected = "0 or 1", .unset = "1 on InfiniBand, 0 on RoCE",
+     .help = "`1` sends large writes in the form that switches may spread over several paths"},
     {"timeout", "XYLEM_TIMEOUT", as_timeout, FIELD(timeout), .fallback = "10m",
      .expected = "a time such as 500ms, 30s or 10m, or 0 for none",
      .help = "the longest time without progress: `500ms`, `30s`, `2h`; a bare number is seconds, and `0` is "

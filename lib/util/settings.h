@@ -11,6 +11,7 @@ enum {
     MAX_QUEUE_PAIRS = 16,
     TOKEN_BYTES = 256,
     LOCATION_BYTES = 128,
+    GID_SETTING_BYTES = 64,
     SETTING_TEXT_BYTES = 1024,
     MAX_SPARE_ROOT_PORTS = 3,
     UNSET = -1
@@ -54,7 +55,10 @@ struct settings {
     int algorithm;
     char devices[SETTING_TEXT_BYTES];
     char provider[SETTING_TEXT_BYTES];
-    int queue_pairs, traffic_class, service_level, pkey;
+    char gid[GID_SETTING_BYTES];
+    int queue_pairs, ack_timeout; /* 0 leaves them to the devices... */
+    int adaptive_routing;         /* ...and this too, which is otherwise 1 or -1 */
+    int traffic_class, service_level, pkey;
     double timeout, link_timeout; /* INFINITY for none */
     bool reproducible;
     int log;

@@ -1,7 +1,7 @@
 /* The limits on locked memory and descriptors, against what a job needs. */
 #include "info.h"
 
-#include "memory/region.h"
+#include "memory/lock_limit.h"
 #include "util/numbers.h"
 
 #include <inttypes.h>

@@ -60,7 +60,10 @@ static xylem_status sum(xylem_comm *comm, size_t count)
     require(data != NULL);
     for (uint32_t i = 0; i < count; i++)
         data[i] = i * (2 * rank + 3) + rank;
+    /* Plain memory would keep to two devices. */
+    require_ok(xylem_mem_register(data, count * sizeof *data));
     xylem_status status = xylem_allreduce(comm, data, data, count, XYLEM_UINT32, XYLEM_SUM, NULL);
+    require_ok(xylem_mem_deregister(data));
     for (uint32_t i = 0; i < count && status == XYLEM_OK; i++)
         require(data[i] == 8 * i + 1);
     free(data);

@@ -51,6 +51,12 @@ static bool has_worked(void *context, struct device_pair pair)
     return worked[(struct end *)context - ends][pair.own_rail];
 }
 
+static bool never_leads_nowhere(void *context, struct device_pair pair, const char *their_device)
+{
+    (void)context, (void)pair, (void)their_device;
+    return false;
+}
+
 static double never_cut_off(void *context, int peer)
 {
     (void)context, (void)peer;
@@ -59,7 +65,7 @@ static double never_cut_off(void *context, int peer)
 
 static void open_end(struct end *end, double link_timeout)
 {
-    static const struct link_keeper keeper = {tell, has_worked, never_cut_off};
+    static const struct link_keeper keeper = {tell, has_worked, never_leads_nowhere, never_cut_off};
     static const uint8_t only_route[2];
     struct device_choice choice;
     memset(&choice, 0, sizeof choice);

@@ -1,7 +1,10 @@
 /* Pinning with a device that has room for little, or takes some memory only for reading. */
 #include "../core/status.h"
+#include "memory/lock_limit.h"
 #include "memory/region.h"
 
+#include <pthread.h>
+#include <semaphore.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -99,6 +102,7 @@ Test(pinning, the_librarys_own_memory_is_tried_every_time)
 Test(pinning, a_refused_buffer_of_one_call_gives_that_warning_too)
 {
     first.kind = REGION_CALL;
+    first.is_worth_pinning = true;
     cr_assert(!pin(&first, false) && warnings == 1);
 }
 
@@ -142,4 +146,65 @@ Test(pinning, the_librarys_own_memory_fails_with_the_cause_if_nothing_is_idle)
     first.leases = 1;
     cr_assert(pin(&first, true) && !pin(&slots, true));
     cr_assert_not_null(strstr(error_latest(), "the adapter is full"));
+}
+
+static sem_t has_entered, may_leave;
+
+static void stall(void)
+{
+    sem_post(&has_entered);
+    sem_wait(&may_leave);
+}
+
+static xylem_status register_slowly(xylem_device *device, void *start, size_t bytes, bool writable,
+                                    xylem_region **region, xylem_remote *remote)
+{
+    stall();
+    return register_memory(device, start, bytes, writable, region, remote);
+}
+
+static void deregister_slowly(xylem_device *device, xylem_region *region)
+{
+    stall();
+    deregister_memory(device, region);
+}
+
+static void *pin_and_unpin_slowly(void *region)
+{
+    static const xylem_transport slow = {.register_memory = register_slowly,
+                                         .deregister_memory = deregister_slowly};
+    struct device device = {.transport = &slow, .info.pins = true};
+    bool was_pinned = region_pin(region, &device, memory, true, &(struct pinned){0}, &(uint64_t){0});
+    region_unpin_all(region);
+    return was_pinned ? region : NULL;
+}
+
+Test(pinning, a_registration_that_is_being_made_or_undone_holds_up_no_other, .timeout = 60)
+{
+    room = 2;
+    pthread_t thread;
+    cr_assert(sem_init(&has_entered, 0, 0) == 0 && sem_init(&may_leave, 0, 0) == 0);
+    cr_assert_eq(pthread_create(&thread, NULL, pin_and_unpin_slowly, &first), 0);
+    for (int stalls = 0; stalls < 2; stalls++) {
+        sem_wait(&has_entered);
+        cr_assert(pin(&second, true));
+        region_unpin_all(&second);
+        sem_post(&may_leave);
+    }
+    void *pinned;
+    cr_assert(pthread_join(thread, &pinned) == 0 && pinned == &first);
+}
+
+Test(pinning, a_calls_buffer_is_pinned_only_if_the_call_says_so_and_by_two_devices_at_most)
+{
+    struct device others[] = {adapter, adapter};
+    room = 3;
+    first.kind = REGION_CALL;
+    cr_assert(!pin(&first, true) && attempts == 0);
+    first.is_worth_pinning = true;
+    cr_assert(pin(&first, true));
+    for (size_t i = 0; i < 2; i++)
+        cr_assert_eq(region_pin(&first, &others[i], memory, true, &(struct pinned){0}, &(uint64_t){0}),
+                     i == 0);
+    region_unpin_all(&first);
 }

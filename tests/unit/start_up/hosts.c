@@ -1,6 +1,7 @@
 /* Stands in for what start-up finds on a host: its description, its devices and the control connections. */
 #include "hosts.h"
 
+#include "control/crossing.h"
 #include "control/job.h"
 
 #include <arpa/inet.h>
@@ -53,6 +54,8 @@ bool __wrap_mesh_send(struct mesh *mesh, int member, struct frame frame, const v
                       const void *rest);
 void __wrap_mesh_await_dials(struct mesh *mesh, double deadline);
 void __wrap_census_open(struct job *job);
+xylem_status __wrap_crossings_run(struct job *job, const struct charter *charter, struct route *route,
+                                  struct crossing *crossings, size_t count, double deadline);
 
 void __wrap_host_describe(struct host_info *host)
 {
@@ -133,6 +136,17 @@ bool __wrap_mesh_send(struct mesh *mesh, int member, struct frame frame, const v
 void __wrap_mesh_await_dials(struct mesh *mesh, double deadline)
 {
     (void)mesh, (void)deadline;
+}
+
+/* Each neighbour becomes a contact. */
+xylem_status __wrap_crossings_run(struct job *job, const struct charter *charter, struct route *route,
+                                  struct crossing *crossings, size_t count, double deadline)
+{
+    (void)charter, (void)route, (void)deadline;
+    for (size_t i = 0; i < count; i++)
+        crossings[i].was_heard =
+            __wrap_mesh_send(job->mesh, crossings[i].member, (struct frame){0}, NULL, 0, NULL);
+    return XYLEM_OK;
 }
 
 void __wrap_census_open(struct job *job)

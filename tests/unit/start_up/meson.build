@@ -2,7 +2,7 @@ simulated = [
   'net_listen', 'net_listen_within', 'net_connect', 'net_connect_error', 'net_accept', 'net_local_address',
   'net_send', 'net_receive', 'net_hang_up', 'descriptor_close', 'poll', '__poll_chk',
   'host_describe', 'interfaces_list_others', 'transport_load', 'route_open', 'route_release',
-  'mesh_create', 'mesh_start', 'mesh_send', 'mesh_await_dials', 'census_open',
+  'mesh_create', 'mesh_start', 'mesh_send', 'mesh_await_dials', 'census_open', 'crossings_run',
 ]
 start_up_growth = executable(
   'test-start-up',
