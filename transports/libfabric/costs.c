@@ -35,6 +35,8 @@ void estimate_costs(const struct fi_info *info, const struct sockaddr *route, xy
     if (costs->pins || provider_has_adapters(info)) {
         costs->latency = provider_is(info, "efa") ? EFA_LATENCY : ADAPTER_LATENCY;
         costs->bandwidth = speed > 0 ? speed : ADAPTER_BANDWIDTH;
+        if (costs->size > offsetof(xylem_device_info, guesses_bandwidth))
+            costs->guesses_bandwidth = speed == 0;
         costs->register_seconds = PIN_SECONDS;
         costs->register_seconds_per_byte = PIN_SECONDS_PER_BYTE;
     } else {

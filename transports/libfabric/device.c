@@ -1,6 +1,7 @@
 /* The libfabric transport's table, and its device: a domain of one provider. */
 #include "fabric.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,6 +38,19 @@ static uint64_t completion_level(const xylem_device *device)
     return early ? FI_INJECT_COMPLETE : FI_TRANSMIT_COMPLETE;
 }
 
+/* cxi has classes of its own, and opens no endpoint that asks for a DSCP. */
+static void apply_traffic_class(xylem_device *device, int traffic_class)
+{
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    if (traffic_class < 0)
+        return;
+    if (!provider_is(device->info, "cxi"))
+        device->info->tx_attr->tclass = fi_tc_dscp_set((uint8_t)(traffic_class >> ECN_BITS));
+    else if (!atomic_flag_test_and_set(&warned))
+        device->services->log(XYLEM_LOG_WARN, "libfabric %s: ignoring traffic-class, which cxi does not take",
+                              device->name);
+}
+
 static void adopt_provider(xylem_device *device, const xylem_device_request *request)
 {
     struct fi_info *info = device->info;
@@ -46,8 +60,8 @@ static void adopt_provider(xylem_device *device, const xylem_device_request *req
     device->write_flags = FI_REMOTE_CQ_DATA | FI_COMPLETION | completion_level(device);
     if (!device->connects)
         info->tx_attr->op_flags = FI_COMPLETION | completion_level(device); /* for calls that take no flags */
-    if (request->traffic_class >= 0)
-        info->tx_attr->tclass = fi_tc_dscp_set((uint8_t)(request->traffic_class >> ECN_BITS));
+    apply_traffic_class(device, request->traffic_class);
+    efa_shrink_queues(info);
 
     if (device->over_tcp) {
         device->first_port = request->first_port;

@@ -112,9 +112,11 @@ static int open_shared(xylem_endpoint *endpoint)
     int error = fi_av_open(device->domain, &attributes, &endpoint->peers, NULL);
     if (!error)
         error = listen_in_range(endpoint, start_shared);
-    if (!error)
-        memory_set_owner(device, endpoint->shared);
-    return error;
+    if (error)
+        return error;
+    memory_set_owner(device, endpoint->shared);
+    efa_check_rdma(endpoint);
+    return 0;
 }
 
 static int open_queues(xylem_endpoint *endpoint)

@@ -27,7 +27,7 @@ struct library {
     __typeof__(fi_fabric) *fabric;
     __typeof__(fi_strerror) *strerror;
     uint32_t release; /* of the library that is loaded */
-    uint32_t version; /* of the interface: the older of that and the headers */
+    uint32_t version; /* of the interface that is asked for */
     bool unbuffered;  /* the TCP providers complete a write only when the kernel has all of it */
 };
 
@@ -164,6 +164,10 @@ void memory_deregister(xylem_device *device, xylem_region *region);
 /* Under FI_MR_ENDPOINT an endpoint cannot close while it has regions, so this closes the last owner's. */
 void memory_set_owner(xylem_device *device, struct fid_ep *owner);
 void *region_descriptor(xylem_region *region);
+
+/* efa.c: both do nothing for other providers. */
+void efa_shrink_queues(struct fi_info *info);
+void efa_check_rdma(const xylem_endpoint *endpoint);
 
 /* sockets.c */
 void sockets_guard_listener(struct fid_pep *listener);

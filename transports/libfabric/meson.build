@@ -11,6 +11,7 @@ if libfabric.found()
       'connection.c',
       'device.c',
       'domains.c',
+      'efa.c',
       'endpoint.c',
       'loader.c',
       'memory.c',

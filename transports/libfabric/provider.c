@@ -88,6 +88,9 @@ static struct fi_info *make_hints(const char *provider, enum fi_ep_type type, co
     if (!hints)
         return NULL;
     hints->caps = FI_RMA | FI_WRITE | FI_REMOTE_WRITE | FI_MSG | FI_RECV;
+    /* Otherwise EFA puts its own shared memory beside each endpoint, registers twice, and cannot sleep. */
+    if (strcasecmp(provider, "efa") == 0)
+        hints->caps |= FI_REMOTE_COMM;
     hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
     hints->ep_attr->type = type;
     hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
