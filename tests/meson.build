@@ -13,6 +13,8 @@ subdir('support')
 subdir('unit')
 subdir('conformance')
 subdir('faults')
+# Its jobs are made of the fault tests' scripted ranks.
+subdir('unit/mock_adapter')
 subdir('process')
 subdir('counts')
 subdir('growth')

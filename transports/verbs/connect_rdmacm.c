@@ -10,7 +10,9 @@ enum {
     BACKLOG = 1024,
     RESOLVE_TIMEOUT_MS = 2000,
     REJECT_NO_LISTENER = 8,
-    REJECT_STALE_CONNECTION = 10 /* the peer still remembers an earlier queue pair of this number */
+    REJECT_STALE_CONNECTION = 10, /* the peer still remembers an earlier queue pair of this number */
+    REJECT_BY_CONSUMER = 28,      /* the kernel's answer, too, when the listener's backlog is full */
+    TRIES_AT_A_FULL_BACKLOG = 20
 };
 
 static int create_id(xylem_endpoint *endpoint, xylem_link *link, struct rdma_cm_id **id)
@@ -98,7 +100,8 @@ static int start_queue_pair(xylem_link *link)
 
 static struct rdma_conn_param parameters_of(const xylem_link *link)
 {
-    return (struct rdma_conn_param){.retry_count = RETRY_COUNT, .qp_num = link->queue_pair->qp_num};
+    return (struct rdma_conn_param){.retry_count = queue_pair_retries(&link->endpoint->device->port),
+                                    .qp_num = link->queue_pair->qp_num};
 }
 
 static void accept_request(xylem_link *link)
@@ -160,6 +163,8 @@ static void handle_rejection(xylem_link *link, int reason)
         link_fail_closed(link);
     else if (reason == REJECT_STALE_CONNECTION)
         link_retry_later(link, "replace an earlier connection", EADDRINUSE);
+    else if (reason == REJECT_BY_CONSUMER && link->setbacks < TRIES_AT_A_FULL_BACKLOG)
+        link_retry_later(link, "get past the peer's backlog", ECONNREFUSED);
     else if (reason == REJECT_NO_LISTENER && link->peer.has_other_ports)
         link_fail(link, XYLEM_ERR_PEER_LOST,
                   "the peer refused the connection; it has exited, or another of its ports answered ARP for "

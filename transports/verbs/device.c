@@ -1,5 +1,6 @@
 /* Opens the chosen port, applies the fabric's settings, and tells the library its limits and costs. */
 #include "../common/pinning.h"
+#include "../common/request.h"
 #include "verbs.h"
 
 #include <errno.h>
@@ -11,10 +12,14 @@
 enum {
     MAX_SERVICE_LEVEL = 15,
     LONGEST_WRITE = 1 << 30,
+    CAUTIOUS_WRITE = 1 << 20, /* for a driver that reports no limit */
+    BOND_PATHS = 2,           /* each queue pair keeps to one of a bond's ports */
     SMALLEST_MTU_BYTES = 256
 };
 
 #define BYTES_PER_GIGABIT 125e6
+#define GUESSED_GIGABITS 100
+#define ACK_TIMEOUT_UNIT_SECONDS 4.096e-6
 #define ADAPTER_LATENCY 2e-6
 #define SOFTWARE_LATENCY 30e-6
 #define SOFTWARE_BANDWIDTH 1e9 /* the CPU is the limit, whatever the port's rate */
@@ -57,7 +62,14 @@ static xylem_status apply_settings(xylem_device *device, const xylem_device_requ
                                       request->service_level, MAX_SERVICE_LEVEL);
     device->traffic_class = request->traffic_class;
     device->service_level = request->service_level;
-    device->pkey_index = UNSET;
+    const struct port *port = &device->port;
+    device->ack_timeout =
+        request->ack_timeout > 0 ? (uint8_t)request->ack_timeout : queue_pair_usual_ack_timeout(port);
+    device->routes_adaptively =
+        request->adaptive_routing ? request->adaptive_routing > 0 : !port_is_ethernet(port);
+    device->inline_bytes = UNSET;
+    /* rdmacm would have joined the partition of the IPoIB interface, and a site may allow no other. */
+    device->pkey_index = port->uses_rdmacm ? UNSET : port_find_pkey(port, port->ip_pkey);
     return request->pkey == UNSET ? XYLEM_OK : find_pkey(device, request->pkey);
 }
 
@@ -73,7 +85,8 @@ static xylem_status prepare(xylem_device *device)
     if (!device->domain)
         return device_cannot(device, "allocate a protection domain", errno);
 
-    uint32_t longest = device->port.attributes.max_msg_sz;
+    uint32_t longest =
+        device->port.attributes.max_msg_sz ? device->port.attributes.max_msg_sz : CAUTIOUS_WRITE;
     device->max_write = longest < LONGEST_WRITE ? longest : LONGEST_WRITE;
     return XYLEM_OK;
 }
@@ -86,6 +99,11 @@ static struct device_address address_of(const struct port *port)
     return address;
 }
 
+static double gigabits_of(const struct port *port)
+{
+    return port->gigabits > 0 ? port->gigabits : GUESSED_GIGABITS;
+}
+
 static void describe(const xylem_device *device, xylem_device_info *info)
 {
     struct device_address address = address_of(&device->port);
@@ -93,7 +111,7 @@ static void describe(const xylem_device *device, xylem_device_info *info)
     memcpy(info->address, &address, sizeof address);
     info->max_write = device->max_write;
     info->latency = device->port.software ? SOFTWARE_LATENCY : ADAPTER_LATENCY;
-    info->bandwidth = port_gigabits(&device->port) * BYTES_PER_GIGABIT;
+    info->bandwidth = gigabits_of(&device->port) * BYTES_PER_GIGABIT;
     if (device->port.software && info->bandwidth > SOFTWARE_BANDWIDTH)
         info->bandwidth = SOFTWARE_BANDWIDTH;
     info->register_seconds = PIN_SECONDS;
@@ -101,7 +119,11 @@ static void describe(const xylem_device *device, xylem_device_info *info)
     info->pins = true;
     if (info->size > offsetof(xylem_device_info, retransmit_seconds)) {
         info->abilities = XYLEM_DEVICE_CLOSES_LINKS | XYLEM_DEVICE_WRITTEN_IS_DELIVERED;
-        info->retransmit_seconds = queue_pair_retransmit_seconds(&device->port);
+        info->retransmit_seconds = ACK_TIMEOUT_UNIT_SECONDS * (double)(UINT64_C(1) << device->ack_timeout);
+    }
+    if (info->size > offsetof(xylem_device_info, guesses_bandwidth)) {
+        info->paths = port_is_bond(&device->port) ? BOND_PATHS : 1;
+        info->guesses_bandwidth = device->port.gigabits == 0;
     }
     info->count = device->port_count;
     info->network = port_network(&device->port);
@@ -113,12 +135,19 @@ static void log_choice(const xylem_device *device)
 {
     const struct port *port = &device->port;
     const char *roce = port->gid.gid_type == IBV_GID_TYPE_ROCE_V2 ? "RoCE v2" : "RoCE v1";
-    device->services->log(XYLEM_LOG_INFO, "verbs: %s%s, %s, GID %u (%s), MTU %d, %g Gbit/s, connects %s",
-                          port->name, port->on_route ? " (on the route)" : "",
-                          port_is_ethernet(port) ? roce : "InfiniBand", port->gid.gid_index,
-                          gid_text(&port->gid.gid).text,
-                          SMALLEST_MTU_BYTES << (port->attributes.active_mtu - IBV_MTU_256),
-                          port_gigabits(port), gid_is_routable(&port->ip) ? "through rdmacm" : "directly");
+    device->services->log(
+        XYLEM_LOG_INFO, "verbs: %s%s, %s, GID %u (%s), MTU %d, %g Gbit/s%s, connects %s", port->name,
+        port->on_route ? " (on the route)" : "", port_is_ethernet(port) ? roce : "InfiniBand",
+        port->gid.gid_index, gid_text(&port->gid.gid).text,
+        SMALLEST_MTU_BYTES << (port->attributes.active_mtu - IBV_MTU_256), gigabits_of(port),
+        port->gigabits > 0 ? "" : " at a guess", port->uses_rdmacm ? "through rdmacm" : "directly");
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    if (strncmp(port->name, "hfi1_", strlen("hfi1_")) == 0 && !port->named &&
+        !atomic_flag_test_and_set(&warned))
+        device->services->log(XYLEM_LOG_WARN,
+                              "verbs: %s is Omni-Path, whose verbs run in the kernel; with libfabric 2.1 or "
+                              "later, XYLEM_TRANSPORT=shm,libfabric should be faster",
+                              port->name);
 }
 
 xylem_status device_open(const xylem_device_request *request, xylem_device **opened, xylem_device_info *info)
@@ -129,9 +158,10 @@ xylem_status device_open(const xylem_device_request *request, xylem_device **ope
     device->services = request->services;
     pthread_mutex_init(&device->lock, NULL);
 
-    xylem_status status = port_choose(request, &device->port, &device->port_count);
+    xylem_device_request full = request_in_full(request);
+    xylem_status status = port_choose(&full, &device->port, &device->port_count);
     if (status == XYLEM_OK)
-        status = apply_settings(device, request);
+        status = apply_settings(device, &full);
     if (status == XYLEM_OK)
         status = prepare(device);
     if (status != XYLEM_OK) {

@@ -1,4 +1,4 @@
-/* Reads the `devices` setting: a comma list of NAME[:PORT][/direct]. */
+/* Reads the `devices` setting: a comma list of NAME[:PORT][/direct or /rdmacm]. */
 #include "device_list.h"
 
 #include <ctype.h>
@@ -46,9 +46,12 @@ static const char *parse_mode(const char **cursor, struct device_entry *entry)
         return NULL;
     const char *word = skip_blanks(*cursor + 1);
     size_t length = strcspn(word, BLANKS ",");
-    if (length != strlen("direct") || strncasecmp(word, "direct", length) != 0)
-        return "only `direct` may follow a slash";
-    entry->direct = true;
+    if (length == strlen("direct") && strncasecmp(word, "direct", length) == 0)
+        entry->connecting = CONNECTING_DIRECTLY;
+    else if (length == strlen("rdmacm") && strncasecmp(word, "rdmacm", length) == 0)
+        entry->connecting = CONNECTING_BY_RDMACM;
+    else
+        return "only `direct` or `rdmacm` may follow a slash";
     *cursor = word + length;
     return NULL;
 }

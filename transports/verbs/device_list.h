@@ -1,4 +1,5 @@
-/* Reads the `devices` setting: a comma list of NAME[:PORT][/direct], where `auto` names every device. */
+/* Reads the `devices` setting: a comma list of NAME[:PORT][/direct or /rdmacm], where `auto` names every
+ * device. */
 #ifndef XYLEM_VERBS_DEVICE_LIST_H
 #define XYLEM_VERBS_DEVICE_LIST_H
 
@@ -10,10 +11,16 @@ enum {
     DEVICE_ENTRY_NAME_BYTES = 64
 };
 
+enum connecting {
+    CONNECTING_AS_USUAL,
+    CONNECTING_DIRECTLY,
+    CONNECTING_BY_RDMACM
+};
+
 struct device_entry {
     char name[DEVICE_ENTRY_NAME_BYTES];
     unsigned port; /* 0 for any */
-    bool direct;   /* connect without librdmacm */
+    enum connecting connecting;
 };
 
 struct device_list {

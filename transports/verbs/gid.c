@@ -2,6 +2,9 @@
 #include "gid.h"
 
 #include <arpa/inet.h>
+#include <ctype.h>
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -123,4 +126,44 @@ const struct ibv_gid_entry *gid_choose(struct gid_table table, unsigned port, co
 const struct ibv_gid_entry *gid_choose_link_local(struct gid_table table, unsigned port)
 {
     return choose(table, port, &(union ibv_gid){.raw = {0}}, true);
+}
+
+static bool parse_number(const char *text, unsigned most, unsigned *number)
+{
+    char *end;
+    unsigned long value = strtoul(text, &end, 10);
+    *number = (unsigned)value;
+    return isdigit((unsigned char)*text) && !*end && value <= most;
+}
+
+bool gid_wish_parse(const char *text, struct gid_wish *wish)
+{
+    *wish = (struct gid_wish){.kind = *text ? WISH_INDEX : WISH_NONE};
+    if (!*text || parse_number(text, UINT8_MAX, &wish->number))
+        return true;
+    wish->kind = WISH_SUBNET;
+    struct gid_text address = {""};
+    size_t length = strcspn(text, "/");
+    if (length >= sizeof address.text)
+        return false;
+    memcpy(address.text, text, length);
+    bool is_ipv4 = inet_pton(AF_INET, address.text, wish->address.raw + IPV4_OFFSET) == 1;
+    if (is_ipv4)
+        wish->address.raw[IPV4_OFFSET - 2] = wish->address.raw[IPV4_OFFSET - 1] = UINT8_MAX;
+    else if (inet_pton(AF_INET6, address.text, wish->address.raw) != 1)
+        return false;
+    unsigned before = is_ipv4 ? IPV4_OFFSET * CHAR_BIT : 0, bits = sizeof wish->address * CHAR_BIT - before;
+    if (text[length] && !parse_number(text + length + 1, bits, &bits))
+        return false;
+    wish->number = before + bits;
+    return true;
+}
+
+bool gid_wish_allows(const struct gid_wish *wish, const struct ibv_gid_entry *entry)
+{
+    if (wish->kind != WISH_SUBNET)
+        return wish->kind == WISH_NONE || entry->gid_index == wish->number;
+    unsigned whole = wish->number / CHAR_BIT, rest = wish->number % CHAR_BIT;
+    return memcmp(entry->gid.raw, wish->address.raw, whole) == 0 &&
+           (rest == 0 || (entry->gid.raw[whole] ^ wish->address.raw[whole]) >> (CHAR_BIT - rest) == 0);
 }

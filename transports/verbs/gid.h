@@ -36,4 +36,18 @@ struct gid_table {
 const struct ibv_gid_entry *gid_choose(struct gid_table table, unsigned port, const union ibv_gid *route);
 const struct ibv_gid_entry *gid_choose_link_local(struct gid_table table, unsigned port);
 
+/* The setting `gid`. */
+struct gid_wish {
+    enum {
+        WISH_NONE,
+        WISH_INDEX,
+        WISH_SUBNET
+    } kind;
+    unsigned number; /* the index, or how many of the address's bits count */
+    union ibv_gid address;
+};
+
+bool gid_wish_parse(const char *text, struct gid_wish *wish);
+bool gid_wish_allows(const struct gid_wish *wish, const struct ibv_gid_entry *entry);
+
 #endif

@@ -37,8 +37,13 @@ static int make_address(xylem_link *link)
     own->link_local = port->link_local.gid;
     if (link->is_replacement && link->endpoint->doubts_rdmacm)
         link->endpoint->doubts_rdmacm = false;
-    else
+    else if (port->uses_rdmacm)
         own->ip = port->ip;
+    struct ibv_ece ece = {0};
+    if (ibv_query_ece(link->queue_pair, &ece) == 0) {
+        own->ece_vendor = htonl(ece.vendor_id);
+        own->ece_options = htonl(ece.options);
+    }
     own->queue_pair = htonl(link->queue_pair->qp_num);
     own->first_packet = htonl(first_packet & PACKET_NUMBER_BITS);
     own->lid = htons(port->attributes.lid);

@@ -7,7 +7,7 @@ if ibverbs.found() and rdmacm.found()
   endif
 
   # These need no device, so the unit tests build them on their own.
-  verbs_logic_sources = files('../common/subnet.c', 'device_list.c', 'gid.c', 'port_address.c', 'port_order.c')
+  verbs_logic_sources = files('../common/subnet.c', 'device_list.c', 'gid.c', 'port_address.c', 'port_kind.c', 'port_order.c')
   verbs_include = include_directories('.')
 
   transport_modules += {
@@ -24,6 +24,7 @@ if ibverbs.found() and rdmacm.found()
       'memory.c',
       'module.c',
       'port.c',
+      'port_listing.c',
       'post.c',
       'queue_pair.c',
     ),

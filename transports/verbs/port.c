@@ -13,15 +13,14 @@
 #define KERNEL_DEVICES "/sys/class/infiniband"
 
 enum {
-    NOTES_BYTES = 512,
-    MAX_PORTS = 64,
-    SOFT_ROCE_VENDOR = 0xffffff /* 0 on older kernels */
+    NOTES_BYTES = 512
 };
 
 struct search {
     const xylem_services *services;
     struct device_list wanted;
     union ibv_gid route;
+    struct gid_wish gid;
     struct port ports[MAX_PORTS]; /* those of one adapter share its context */
     size_t count;
     bool any_hardware;
@@ -54,7 +53,12 @@ static bool examine_port(struct search *search, struct port *port)
              port_is_ethernet(port) ? "that its network interface is up" : "that a subnet manager runs");
         return false;
     }
-    error = port_find_gids(port, &search->route);
+    error = port_find_gids(port, &search->route, &search->gid);
+    if (error && search->gid.kind != WISH_NONE) {
+        note(search, "%s has no GID that the setting gid allows; see /sys/class/infiniband/%s/ports/%u/gids",
+             port->name, ibv_get_device_name(port->context->device), port->number);
+        return false;
+    }
     if (error) {
         note(search, "%s has no usable GID (%s): give its network interface an address, in this namespace",
              port->name, strerror(error));
@@ -81,8 +85,12 @@ static void consider_port(struct search *search, struct port port)
     const struct device_entry *entry = &search->wanted.entries[port.position];
     port.named = strcasecmp(entry->name, name) == 0;
     port_find_ip(&port, &search->route);
-    if (entry->direct)
-        memset(&port.ip, 0, sizeof port.ip);
+    /* On InfiniBand each connection would ask the subnet manager for a path, which a large job overwhelms. */
+    bool prefers_rdmacm = entry->connecting == CONNECTING_AS_USUAL
+                              ? port_is_ethernet(&port)
+                              : entry->connecting == CONNECTING_BY_RDMACM;
+    port.uses_rdmacm = prefers_rdmacm && gid_is_routable(&port.ip);
+    port.gigabits = port_find_gigabits(&port);
     if (search->count < MAX_PORTS)
         search->ports[search->count++] = port;
 }
@@ -120,10 +128,16 @@ static void consider_device(struct search *search, struct ibv_device *device)
     const char *name = ibv_get_device_name(device);
     if (!is_wanted(search, name))
         return;
-    /* Only InfiniBand's transport, which RoCE shares, promises both; iWARP, EFA and usNIC do not. */
+    if (device->transport_type == IBV_TRANSPORT_IWARP) {
+        search->any_wanted = search->any_broken = true;
+        note(search,
+             "%s runs iWARP, which xylem supports through no transport: switch it to RoCE if it can be",
+             name);
+        return;
+    }
     if (device->transport_type != IBV_TRANSPORT_IB) {
         search->any_wanted = true;
-        note(search, "%s lacks reliable connections or writes with immediate data: use libfabric", name);
+        note(search, "%s has no reliable connections; libfabric drives it if it is an EFA", name);
         return;
     }
     protect_from_fork(search->services);
@@ -135,7 +149,7 @@ static void consider_device(struct search *search, struct ibv_device *device)
         note(search, "%s cannot be opened (%s): check the permissions of /dev/infiniband/%s and `ulimit -l`",
              name, strerror(error), device->dev_name);
     } else {
-        bool software = limits.vendor_id == SOFT_ROCE_VENDOR || limits.vendor_id == 0;
+        bool software = adapter_is_software(device, &limits);
         for (unsigned number = 1; number <= limits.phys_port_cnt; number++)
             consider_port(search,
                           (struct port){.context = context, .number = (uint8_t)number, .software = software});
@@ -227,6 +241,8 @@ static xylem_status pick(struct search *search, const xylem_device_request *requ
     size_t index = *name ? 0 : request->index;
     while (*name && index < *count && strcmp(search->ports[index].name, name) != 0)
         index++;
+    if (!*name)
+        listing_keep(request, search->ports, *count);
     if (index == 0 && !*name)
         report_unused(search, *count);
     if (index >= *count) {
@@ -243,12 +259,19 @@ static xylem_status pick(struct search *search, const xylem_device_request *requ
 
 xylem_status port_choose(const xylem_device_request *request, struct port *port, uint32_t *count)
 {
+    if (request->index > 0 && !*name_requested(request) && listing_recall(request, port, count))
+        return XYLEM_OK;
     struct search search = {.services = request->services, .route = gid_from_socket_address(request->route)};
     const char *problem = device_list_parse(request->devices, &search.wanted);
     if (problem)
         return request->services->fail(XYLEM_ERR_ARGUMENT,
                                        "devices is \"%s\": %s; write it as mlx5_0:1,mlx5_1", request->devices,
                                        problem);
+    if (!gid_wish_parse(request->gid, &search.gid))
+        return request->services->fail(
+            XYLEM_ERR_ARGUMENT,
+            "gid is \"%s\"; it must be an index such as 3, an address, or a subnet such as 10.2.0.0/16",
+            request->gid);
 
     struct ibv_device **devices = ibv_get_device_list(NULL);
     for (size_t i = 0; devices && devices[i]; i++)

@@ -23,7 +23,49 @@ static size_t count_gid_slots(struct ibv_context *context)
     return slots;
 }
 
-static int find_roce_gids(struct port *port, const union ibv_gid *route)
+static bool is_wished_for(const struct ibv_gid_entry *entry, const void *wish)
+{
+    return gid_wish_allows(wish, entry);
+}
+
+static bool is_of_this_namespace(const struct ibv_gid_entry *entry, const void *interfaces)
+{
+    for (const struct ifaddrs *interface = interfaces; interface; interface = interface->ifa_next) {
+        union ibv_gid ip = gid_from_socket_address(interface->ifa_addr);
+        if (gid_is_routable(&ip) && gid_equal(&ip, &entry->gid))
+            return true;
+    }
+    return false;
+}
+
+/* Moves the port's entries that pass to the front, and returns them. */
+static struct gid_table select_gids(struct gid_table table, unsigned port,
+                                    bool (*passes)(const struct ibv_gid_entry *entry, const void *context),
+                                    const void *context)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < table.count; i++) {
+        struct ibv_gid_entry entry = table.entries[i];
+        if (entry.port_num == port && passes(&entry, context)) {
+            table.entries[i] = table.entries[kept];
+            table.entries[kept++] = entry;
+        }
+    }
+    return (struct gid_table){table.entries, kept};
+}
+
+/* The table lists the addresses of every container on the host, and another's may vanish with it. */
+static struct gid_table prefer_own_gids(struct gid_table table, unsigned port)
+{
+    struct ifaddrs *interfaces;
+    if (getifaddrs(&interfaces) != 0)
+        return table;
+    struct gid_table own = select_gids(table, port, is_of_this_namespace, interfaces);
+    freeifaddrs(interfaces);
+    return own.count ? own : table;
+}
+
+static int find_roce_gids(struct port *port, const union ibv_gid *route, const struct gid_wish *wish)
 {
     size_t slots = count_gid_slots(port->context);
     if (slots == 0)
@@ -33,23 +75,27 @@ static int find_roce_gids(struct port *port, const union ibv_gid *route)
         return ENOMEM;
     ssize_t count = ibv_query_gid_table(port->context, entries, slots, 0);
     struct gid_table table = {entries, count > 0 ? (size_t)count : 0};
-    const struct ibv_gid_entry *chosen = gid_choose(table, port->number, route);
     const struct ibv_gid_entry *link_local = gid_choose_link_local(table, port->number);
-    if (chosen)
-        port->gid = *chosen;
     if (link_local)
         port->link_local = *link_local;
+    table = prefer_own_gids(select_gids(table, port->number, is_wished_for, wish), port->number);
+    const struct ibv_gid_entry *chosen = gid_choose(table, port->number, route);
+    port->gid_was_wished_for = wish->kind != WISH_NONE;
+    if (chosen)
+        port->gid = *chosen;
     int error = chosen ? 0 : ENODATA;
     free(entries);
     return count < 0 ? (int)-count : error;
 }
 
-int port_find_gids(struct port *port, const union ibv_gid *route)
+int port_find_gids(struct port *port, const union ibv_gid *route, const struct gid_wish *wish)
 {
     if (port_is_ethernet(port))
-        return find_roce_gids(port, route);
-    /* InfiniBand defines the first GID as the subnet's prefix and the port's own GUID. */
-    return ibv_query_gid_ex(port->context, port->number, 0, &port->gid, 0);
+        return find_roce_gids(port, route, wish);
+    /* InfiniBand defines the first GID as the subnet's prefix and the port's own GUID. It has no IP
+     * addresses, so a subnet in the setting is meant for other ports. */
+    return ibv_query_gid_ex(port->context, port->number, wish->kind == WISH_INDEX ? wish->number : 0,
+                            &port->gid, 0);
 }
 
 /* An interface that goes down, or loses its address, may get another place in the table when it is back. */
@@ -71,8 +117,9 @@ bool port_has_new_address(const struct port *port)
         return false;
     return now.attributes.lid != port->attributes.lid ||
            now.attributes.active_mtu != port->attributes.active_mtu ||
-           (port_is_ethernet(port) && !gid_is_routable(&port->gid.gid) &&
-            find_roce_gids(&now, &(union ibv_gid){0}) == 0 && gid_is_routable(&now.gid.gid));
+           (port_is_ethernet(port) && !gid_is_routable(&port->gid.gid) && !port->gid_was_wished_for &&
+            find_roce_gids(&now, &(union ibv_gid){0}, &(struct gid_wish){.kind = WISH_NONE}) == 0 &&
+            gid_is_routable(&now.gid.gid));
 }
 
 /* A table may hold a partition twice. Limited members cannot talk to each other, so the full one wins. */
@@ -101,9 +148,11 @@ static bool adopt_ip(struct port *port, struct rdma_event_channel *channel, cons
     bool owned =
         rdma_bind_addr(id, (struct sockaddr *)&address) == 0 && id->verbs && id->port_num == port->number &&
         strcmp(ibv_get_device_name(id->verbs->device), ibv_get_device_name(port->context->device)) == 0;
-    rdma_destroy_id(id);
-    if (owned)
+    if (owned) {
         port->ip = *ip;
+        port->ip_pkey = port_is_ethernet(port) ? 0 : ntohs(id->route.addr.addr.ibaddr.pkey);
+    }
+    rdma_destroy_id(id);
     return owned;
 }
 

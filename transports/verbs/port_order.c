@@ -4,32 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The old field has no bit for XDR, and shows it as NDR. */
-static uint32_t speed_bit(const struct ibv_port_attr *attributes)
-{
-#ifdef HAS_ACTIVE_SPEED_EX
-    if (attributes->active_speed_ex)
-        return attributes->active_speed_ex;
-#endif
-    return attributes->active_speed;
-}
-
-/* A bit that is newer than the table counts as its last. */
-static double value_of_bit(uint32_t bit, const double *values, size_t count)
-{
-    size_t index = bit ? (size_t)__builtin_ctz(bit) : 0;
-    return values[index < count ? index : count - 1];
-}
-
-double port_gigabits(const struct port *port)
-{
-    static const double lanes[] = {1, 4, 8, 12, 2};
-    static const double lane_gigabits[] = {2.5, 5, 10, 10, 14, 25, 50, 100, 200};
-    return value_of_bit(port->attributes.active_width, lanes, sizeof lanes / sizeof *lanes) *
-           value_of_bit(speed_bit(&port->attributes), lane_gigabits,
-                        sizeof lane_gigabits / sizeof *lane_gigabits);
-}
-
 /* A RoCE port with only a link-local address is usually cabled and never configured. */
 static bool is_configured(const struct port *port)
 {
@@ -45,8 +19,8 @@ static int compare(const void *first, const void *second)
         b->on_route - a->on_route,
         is_configured(b) - is_configured(a),
         a->software - b->software,
-        (port_gigabits(b) > port_gigabits(a)) - (port_gigabits(b) < port_gigabits(a)),
-        gid_is_routable(&b->ip) - gid_is_routable(&a->ip), /* of a bond's ports, the one that rdmacm uses */
+        (b->gigabits > a->gigabits) - (b->gigabits < a->gigabits),
+        b->uses_rdmacm - a->uses_rdmacm, /* of a bond's ports, the one that rdmacm uses */
     };
     for (size_t i = 0; i < sizeof leads / sizeof *leads; i++)
         if (leads[i])

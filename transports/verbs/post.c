@@ -8,7 +8,8 @@
 /* An unsignalled send keeps its slot until a later one completes, so a full queue must hold a signalled one.
  */
 enum {
-    SIGNALS_PER_QUEUE = 4
+    SIGNALS_PER_QUEUE = 4,
+    LONGEST_UNSPREAD = 8192 /* below this, a second request costs more than other paths gain */
 };
 
 static void take_slot(xylem_link *link, void *context, bool signalled)
@@ -26,26 +27,52 @@ static void post_chain(xylem_link *link, struct ibv_send_wr *chain)
         link_fail(link, XYLEM_ERR_TRANSPORT, "the adapter refused a write: %s", strerror(error));
 }
 
-static void add_to_chain(xylem_link *link, size_t index, const xylem_write *write, bool must_signal)
+/* Returns the request, which is to have its opcode and its piece. */
+static struct ibv_send_wr *add_request(xylem_link *link, size_t index, const xylem_write *write,
+                                       void *context, bool must_signal)
 {
     bool signalled = must_signal || link->unsignalled >= link->send_capacity / SIGNALS_PER_QUEUE;
-    bool is_inline = write->bytes <= link->max_inline;
-    struct ibv_sge *piece = &link->endpoint->pieces[index];
-    piece->addr = (uintptr_t)write->source;
-    piece->length = (uint32_t)write->bytes;
-    piece->lkey = is_inline ? 0 : ((const struct ibv_mr *)write->region)->lkey;
-
     struct ibv_send_wr *request = &link->endpoint->chain[index];
     request->wr_id = (uintptr_t)link;
     request->next = request + 1;
-    request->sg_list = piece;
-    request->num_sge = 1;
+    request->sg_list = &link->endpoint->pieces[index];
+    request->num_sge = 0;
     request->opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
-    request->send_flags = (signalled ? IBV_SEND_SIGNALED : 0) | (is_inline ? IBV_SEND_INLINE : 0);
+    request->send_flags = signalled ? IBV_SEND_SIGNALED : 0;
     request->imm_data = htonl(write->notification);
     request->wr.rdma.remote_addr = write->target.address;
     request->wr.rdma.rkey = (uint32_t)write->target.key;
-    take_slot(link, write->context, signalled);
+    take_slot(link, context, signalled);
+    return request;
+}
+
+static void add_payload(const xylem_link *link, struct ibv_send_wr *request, const xylem_write *write)
+{
+    const struct ibv_mr *region = (const struct ibv_mr *)write->region;
+    request->num_sge = 1;
+    request->send_flags |= write->bytes <= link->max_inline ? IBV_SEND_INLINE : 0;
+    *request->sg_list =
+        (struct ibv_sge){(uintptr_t)write->source, (uint32_t)write->bytes, region ? region->lkey : 0};
+}
+
+/* Switches spread only plain writes over their paths, so such a write's notification follows by itself. */
+static bool is_spread(const xylem_link *link, const xylem_write *write)
+{
+    return write->bytes > LONGEST_UNSPREAD && link->endpoint->device->routes_adaptively;
+}
+
+/* Returns the new length of the chain. */
+static size_t add_to_chain(xylem_link *link, size_t length, const xylem_write *write, bool must_signal)
+{
+    if (!is_spread(link, write)) {
+        add_payload(link, add_request(link, length, write, write->context, must_signal), write);
+        return length + 1;
+    }
+    struct ibv_send_wr *plain = add_request(link, length, write, NULL, false);
+    plain->opcode = IBV_WR_RDMA_WRITE;
+    add_payload(link, plain, write);
+    add_request(link, length + 1, write, write->context, must_signal);
+    return length + 2;
 }
 
 static bool check_length(xylem_link *link, const xylem_write *write)
@@ -59,25 +86,25 @@ static bool check_length(xylem_link *link, const xylem_write *write)
 
 size_t post_writes(xylem_link *link, const xylem_write *writes, size_t count)
 {
-    size_t room = link->send_capacity - (link->posted - link->retired);
-    if (count > room)
-        count = room;
-    if (count == 0 || link->state != LINK_UP)
+    if (link->state != LINK_UP)
         return 0;
-
     /* Sends complete in order, so one signal serves every write before it. */
-    size_t last_awaited = count;
-    for (size_t i = 0; i < count; i++) {
-        if (!check_length(link, &writes[i]))
+    size_t room = link->send_capacity - (link->posted - link->retired), accepted = 0, last_awaited = count;
+    for (size_t needed = 0; accepted < count && (needed += 1U + is_spread(link, &writes[accepted])) <= room;
+         accepted++) {
+        if (!check_length(link, &writes[accepted]))
             return 0;
-        if (writes[i].context)
-            last_awaited = i;
+        if (writes[accepted].context)
+            last_awaited = accepted;
     }
-    for (size_t i = 0; i < count; i++)
-        add_to_chain(link, i, &writes[i], i == last_awaited);
-    link->endpoint->chain[count - 1].next = NULL;
+    if (accepted == 0)
+        return 0;
+    size_t length = 0;
+    for (size_t i = 0; i < accepted; i++)
+        length = add_to_chain(link, length, &writes[i], i == last_awaited);
+    link->endpoint->chain[length - 1].next = NULL;
     post_chain(link, link->endpoint->chain);
-    return count;
+    return accepted;
 }
 
 /* An empty send, which nothing else uses. */

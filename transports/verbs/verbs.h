@@ -17,7 +17,7 @@ enum {
     RECEIVE_CHAIN = 16, /* receives are replaced this many at a time */
     COMPLETION_BATCH = 32,
     CAUSE_BYTES = 256,
-    RETRY_COUNT = 6, /* soft-RoCE takes 7 as "for ever", which would turn a dead peer into a hang */
+    MAX_PORTS = 64,
     UNSET = -1
 };
 
@@ -29,11 +29,15 @@ struct port {
     struct ibv_port_attr attributes;
     struct ibv_gid_entry gid;
     struct ibv_gid_entry link_local; /* for a peer whose GID is of another kind; may be all zero */
-    union ibv_gid ip;                /* all zero if librdmacm is not to be used */
+    union ibv_gid ip;                /* by which librdmacm knows it; may be all zero */
+    uint16_t ip_pkey;                /* the partition of that address's interface; 0 if there is none */
+    bool uses_rdmacm;
+    bool gid_was_wished_for;
     bool on_route;
     bool software;
-    int position; /* in `devices` */
-    bool named;   /* there, rather than allowed by default */
+    double gigabits; /* 0 if nothing tells */
+    int position;    /* in `devices` */
+    bool named;      /* there, rather than allowed by default */
 };
 
 /* Constant once open, but for what the lock guards. */
@@ -47,7 +51,10 @@ struct xylem_device {
     int traffic_class; /* these three may be UNSET */
     int service_level;
     int pkey_index;
+    uint8_t ack_timeout;
+    bool routes_adaptively;
     _Atomic bool is_removed;
+    _Atomic int inline_bytes; /* to ask for; UNSET until a link has found out */
 
     pthread_mutex_t lock; /* guards the list, and the reading of asynchronous events */
     xylem_endpoint *endpoints;
@@ -111,6 +118,7 @@ struct link_address {
     uint8_t secret[SECRET_BYTES];
     uint32_t queue_pair;
     uint32_t first_packet;
+    uint32_t ece_vendor, ece_options; /* for enhanced connection establishment; 0 if it has none */
     uint16_t lid;
     uint16_t listener_port;
     uint8_t mtu;
@@ -195,13 +203,22 @@ static inline bool port_is_ethernet(const struct port *port)
 /* port.c: the caller closes the port's context. */
 xylem_status port_choose(const xylem_device_request *request, struct port *port, uint32_t *count);
 
+/* port_listing.c: the library asks for a host's ports one after the other, and a search opens every adapter.
+ * So the search for the first is kept for a moment. Recalling a port opens its adapter alone. */
+void listing_keep(const xylem_device_request *request, const struct port *ports, uint32_t count);
+bool listing_recall(const xylem_device_request *request, struct port *port, uint32_t *count);
+
+/* port_kind.c */
+bool adapter_is_software(const struct ibv_device *device, const struct ibv_device_attr *limits);
+double port_find_gigabits(const struct port *port);
+bool port_is_bond(const struct port *port);
+
 /* port_order.c */
-double port_gigabits(const struct port *port);
 /* Moves the ports that are worth using to the front, best first, and returns their number. */
 size_t ports_sort(struct port *ports, size_t count);
 
 /* port_address.c */
-int port_find_gids(struct port *port, const union ibv_gid *route);
+int port_find_gids(struct port *port, const union ibv_gid *route, const struct gid_wish *wish);
 int port_find_pkey(const struct port *port, int pkey); /* its index, or UNSET */
 void port_find_ip(struct port *port, const union ibv_gid *route);
 bool port_gid_has_moved(const struct port *port);
@@ -253,7 +270,8 @@ const char *link_silence_causes(const xylem_link *link);
 /* queue_pair.c */
 xylem_status queue_pair_create(xylem_link *link, uint32_t depth);
 int queue_pair_start(xylem_link *link, struct path path);
-double queue_pair_retransmit_seconds(const struct port *port);
+uint8_t queue_pair_usual_ack_timeout(const struct port *port);
+uint8_t queue_pair_retries(const struct port *port);
 void queue_pair_stop(xylem_link *link);
 void queue_pair_destroy(xylem_link *link);
 

@@ -9,19 +9,11 @@ from ranks import Job
 NETWORKS = {"front": "10.9.0", "back": "10.8.0"}
 
 
-class Cluster:
-    """A rank on each host, which has greeted all the others before it takes the given steps."""
-
-    def __init__(self, size: int, steps: str, **settings: str) -> None:
+class Network:
+    def __init__(self, size: int) -> None:
         self.switch = Host("switch")
         self.switch.run(";".join(f"ip link add name {network} up type bridge" for network in NETWORKS))
         self.hosts = [self.add_host(number) for number in range(size)]
-        job = Job(size, f"{NETWORKS['front']}.1", **settings)
-        self.ranks = [
-            job.start(number, f"join greet {steps}", host.entry) for number, host in enumerate(self.hosts)
-        ]
-        for rank in self.ranks:
-            rank.await_words("done greet over libfabric")
 
     def add_host(self, number: int) -> Host:
         host = Host(f"node{number}", beside=self.switch)
@@ -35,6 +27,19 @@ class Cluster:
         host.run(
             f"ip address add {NETWORKS[network]}.{number + 1}/24 dev {network}; ip link set {network} up"
         )
+
+
+class Cluster(Network):
+    """A rank on each host, which has greeted all the others before it takes the given steps."""
+
+    def __init__(self, size: int, steps: str, **settings: str) -> None:
+        super().__init__(size)
+        job = Job(size, f"{NETWORKS['front']}.1", **settings)
+        self.ranks = [
+            job.start(number, f"join greet {steps}", host.entry) for number, host in enumerate(self.hosts)
+        ]
+        for rank in self.ranks:
+            rank.await_words("done greet over libfabric")
 
     def control_port(self, number: int) -> str:
         """Only the control listener is on all of a host's networks."""

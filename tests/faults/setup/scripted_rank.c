@@ -139,6 +139,23 @@ static xylem_status sum(size_t kibibytes)
 }
 
 /* A broadcast takes no scratch space, so it pins the buffer while there is most room. The buffer stays. */
+/* The first sum pins the library's own memory, which stays pinned. */
+static xylem_status count_registrations(size_t kibibytes)
+{
+    xylem_stats before = {.size = sizeof before}, after = before;
+    xylem_status status = XYLEM_OK;
+    uint64_t fewest = UINT64_MAX;
+    for (int i = 0; i < 3 && status == XYLEM_OK; i++) {
+        xylem_comm_stats(comm, &before);
+        status = sum(kibibytes);
+        xylem_comm_stats(comm, &after);
+        if (after.registrations - before.registrations < fewest)
+            fewest = after.registrations - before.registrations;
+    }
+    printf("%" PRIu64 " registrations a call\n", fewest);
+    return status;
+}
+
 static xylem_status sum_allocated(size_t kibibytes)
 {
     xylem_status status = xylem_mem_alloc(kibibytes * KIB, &allocated);
@@ -341,6 +358,7 @@ static xylem_status take(const char *step)
         {"join-by-store", join_by_store},
         {"sum", sum},
         {"sum-allocated", sum_allocated},
+        {"registrations", count_registrations},
         {"greet", greet_all},
         {"links", await_links},
         {"survive", survive},

@@ -82,7 +82,28 @@ every_port_is_used_by_default_and_a_dead_end_is_named_once() {
         { ((RIG_HOST == 1)) || says 'without the link from rxe3:1 to its rxe3:1, which is silent'; }
 }
 
+plain_memory_on_four_links_is_registered_at_most_twice_a_call() {
+    XYLEM_DEVICES='' rank join links=4 registrations=2048 && says '^[012] registrations a call'
+}
+
+# Each rank has one peer on the other host, and one on its own.
+ranks_that_share_a_host_take_two_of_its_four_links_each() {
+    local number job jobs=() status=0
+    for number in $((2 * RIG_HOST)) $((2 * RIG_HOST + 1)); do
+        XYLEM_TRANSPORT=shm,verbs XYLEM_DEVICES='' XYLEM_SIZE=4 XYLEM_RANK=$number XYLEM_ALGORITHM=hierarchical \
+            rank join sum=512 links=3 sum=1 &
+        jobs+=($!)
+    done
+    for job in "${jobs[@]}"; do
+        wait "$job" || status=1
+    done
+    ((status == 0)) && says "rank $((2 * RIG_HOST + 1)) reaches .* from rxe3:1 to its rxe3:1" &&
+        ! says "rank $((2 * RIG_HOST + 1)) reaches .* from rxe[01]"
+}
+
 cases_with_several_links=(
+    plain_memory_on_four_links_is_registered_at_most_twice_a_call
+    ranks_that_share_a_host_take_two_of_its_four_links_each
     three_queue_pairs_on_each_of_two_links_share_the_load_and_outlast_a_second_of_total_loss
     a_link_that_answers_after_pairing_has_ended_is_still_used
     isolated_links_in_one_subnet_pair_by_probing

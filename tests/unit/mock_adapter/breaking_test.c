@@ -109,7 +109,8 @@ Test(breaking, an_event_that_is_fatal_to_a_queue_pair_fails_its_link_alone)
                   {IBV_EVENT_QP_FATAL, "gave up the queue pair"}};
     table_each(event, events) {
         connect_afresh();
-        mock_async_event((struct ibv_async_event){.event_type = event->type, .element.qp = mock.queue_pair});
+        mock_async_event(
+            (struct ibv_async_event){.event_type = event->type, .element.qp = &mock.queue_pairs->qp});
         expect_link_failure(XYLEM_ERR_TRANSPORT, event->words);
         cr_expect_eq(subject.endpoint_failures, 0);
         end();
@@ -120,7 +121,7 @@ Test(breaking, a_broken_completion_queue_fails_the_endpoint_once)
 {
     connect_afresh();
     mock_async_event(
-        (struct ibv_async_event){.event_type = IBV_EVENT_CQ_ERR, .element.cq = mock.queue_pair->recv_cq});
+        (struct ibv_async_event){.event_type = IBV_EVENT_CQ_ERR, .element.cq = mock.queue_pairs->qp.recv_cq});
     expect_endpoint_failure("completion queue broke");
 
     connect_afresh();

@@ -6,7 +6,8 @@
 #include <string.h>
 
 enum {
-    REJECT_STALE_CONNECTION = 10
+    REJECT_STALE_CONNECTION = 10,
+    REJECT_BY_CONSUMER = 28
 };
 
 TestSuite(direct, .init = begin);
@@ -26,10 +27,50 @@ Test(direct, infiniband_goes_to_the_peers_lid_at_the_chosen_service_level)
     cr_expect_eq(ntohs(subject.peer.lid), MOCK_LID);
     subject.peer.lid = htons(0x1234);
     connect_link();
-    cr_expect(subject.connected == 1 && mock.queue_pair->state == IBV_QPS_RTS);
-    const struct ibv_ah_attr *vector = &mock.receiving.ah_attr;
+    cr_expect(subject.connected == 1 && mock.queue_pairs->qp.state == IBV_QPS_RTS);
+    const struct ibv_ah_attr *vector = &mock.queue_pairs->receiving.ah_attr;
     cr_expect(vector->dlid == 0x1234 && vector->sl == 3 && !vector->is_global);
     end();
+}
+
+Test(direct, infiniband_asks_no_subnet_manager_and_keeps_the_partition_of_its_ipoib_interface)
+{
+    mock_add_infiniband("mlx5_0", INFINIBAND_GID)->ip = ROUTE;
+    cr_assert_eq(open_link(true), XYLEM_OK);
+    connect_link();
+    cr_expect(subject.connected == 1 && mock.resolutions == 0 && mock.queue_pairs->pkey_index == 2);
+    end();
+}
+
+Test(direct, an_adapter_retries_for_as_long_as_with_nccl_unless_the_setting_says_otherwise)
+{
+    static const int settings[] = {0, 22};
+    table_each(setting, settings) {
+        begin();
+        mock_add_infiniband("mlx5_0", INFINIBAND_GID);
+        subject.request.ack_timeout = *setting;
+        cr_assert_eq(open_link(true), XYLEM_OK);
+        connect_link();
+        const struct ibv_qp_attr *sending = &mock.queue_pairs->sending;
+        cr_expect(sending->timeout == (*setting == 0 ? 20 : 22) && sending->retry_cnt == 7);
+        cr_expect_float_eq(subject.info.retransmit_seconds, *setting == 0 ? 4.3 : 17.2, 0.1);
+        end();
+    }
+}
+
+Test(direct, enhanced_options_are_set_only_if_both_ends_offer_the_same)
+{
+    static const uint32_t ours = 0x30000002, offers[] = {0x30000002, 0x10000002, 0};
+    table_each(offer, offers) {
+        begin();
+        mock_add_infiniband("mlx5_0", INFINIBAND_GID);
+        mock.ece_options = ours;
+        cr_assert_eq(open_link(true), XYLEM_OK);
+        subject.peer.ece_options = htonl(*offer);
+        connect_link();
+        cr_expect(subject.connected == 1 && mock.queue_pairs->ece_options == (*offer == ours ? ours : 0));
+        end();
+    }
 }
 
 Test(direct, infiniband_adds_a_global_route_for_a_peer_that_needs_one)
@@ -39,7 +80,7 @@ Test(direct, infiniband_adds_a_global_route_for_a_peer_that_needs_one)
     subject.peer.needs_global_route = true;
     subject.peer.gid = gid("fe80::77");
     connect_link();
-    const struct ibv_ah_attr *vector = &mock.receiving.ah_attr;
+    const struct ibv_ah_attr *vector = &mock.queue_pairs->receiving.ah_attr;
     cr_expect(vector->is_global && gid_equal(&vector->grh.dgid, &subject.peer.gid));
     end();
 }
@@ -51,7 +92,7 @@ Test(direct, ipv4_and_ipv6_meet_on_their_link_local_addresses)
     subject.peer.gid = gid("2001:db8::2");
     subject.peer.link_local = gid("fe80::2");
     connect_link();
-    const struct ibv_global_route *route = &mock.receiving.ah_attr.grh;
+    const struct ibv_global_route *route = &mock.queue_pairs->receiving.ah_attr.grh;
     cr_expect(route->sgid_index == 1 && gid_equal(&route->dgid, &subject.peer.link_local));
     end();
 }
@@ -134,6 +175,7 @@ static void open_on_ipoib(bool active)
 {
     begin();
     mock_add_infiniband("mlx5_0", INFINIBAND_GID)->ip = "198.51.100.1";
+    subject.request.devices = "auto/rdmacm";
     cr_assert_eq(open_link(active), XYLEM_OK);
 }
 
@@ -163,8 +205,9 @@ Test(rdmacm, infiniband_takes_the_route_mtu_and_partition_of_the_path)
     connect_link();
     answer(UNTIL_CONNECTED);
     cr_expect_eq(subject.connected, 1);
-    cr_expect(mock.receiving.ah_attr.dlid == MOCK_PATH_LID && mock.receiving.path_mtu == IBV_MTU_2048);
-    cr_expect_eq(mock.receiving.pkey_index, MOCK_PATH_PKEY_INDEX);
+    cr_expect(mock.queue_pairs->receiving.ah_attr.dlid == MOCK_PATH_LID &&
+              mock.queue_pairs->receiving.path_mtu == IBV_MTU_2048);
+    cr_expect_eq(mock.queue_pairs->pkey_index, MOCK_PATH_PKEY_INDEX);
     end();
 }
 
@@ -190,7 +233,7 @@ Test(rdmacm, a_refused_step_is_tried_again_from_the_start)
     }
 }
 
-Test(rdmacm, a_failed_lookup_or_a_stale_connection_is_tried_again_from_the_start)
+Test(rdmacm, a_failed_lookup_a_full_backlog_or_a_stale_connection_is_tried_again_from_the_start)
 {
     static const struct {
         size_t after;
@@ -198,6 +241,7 @@ Test(rdmacm, a_failed_lookup_or_a_stale_connection_is_tried_again_from_the_start
         int status;
     } setbacks[] = {{0, RDMA_CM_EVENT_ADDR_ERROR, -ETIMEDOUT},
                     {1, RDMA_CM_EVENT_ROUTE_ERROR, -ETIMEDOUT},
+                    {UNTIL_REQUEST, RDMA_CM_EVENT_REJECTED, REJECT_BY_CONSUMER},
                     {UNTIL_REQUEST, RDMA_CM_EVENT_REJECTED, REJECT_STALE_CONNECTION}};
     table_each(setback, setbacks) {
         open_on_ipoib(true);

@@ -1,16 +1,12 @@
-/* The mock's host: its adapters, interfaces and clock, and the count of what the transport holds. */
-#include "../../faults/injection/injection.h"
+/* The mock's host: its adapters, and the count of what the transport holds. */
 #include "mock.h"
 
 #include <arpa/inet.h>
-#include <dirent.h>
 #include <errno.h>
-#include <ifaddrs.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <time.h>
 
 enum {
     WIDTH_4X = 2,
@@ -19,10 +15,7 @@ enum {
 };
 
 struct mock mock;
-
-static int64_t milliseconds;
-static int timer = -1;
-static bool timer_runs;
+pthread_mutex_t mock_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void mock_reset(void)
 {
@@ -30,7 +23,6 @@ void mock_reset(void)
         .limits = {.vendor_id = MELLANOX, .phys_port_cnt = 1, .max_qp_wr = 1024, .max_cqe = 8191},
         .most_inline = 1024,
     };
-    timer_runs = false;
 }
 
 struct mock_adapter *mock_add_infiniband(const char *name, const char *gid)
@@ -44,7 +36,7 @@ struct mock_adapter *mock_add_infiniband(const char *name, const char *gid)
                  .active_width = WIDTH_4X,
                  .active_speed = SPEED_25_GIGABITS,
                  .max_msg_sz = 1 << 30,
-                 .gid_tbl_len = 2,
+                 .gid_tbl_len = MOCK_GIDS,
                  .pkey_tbl_len = 3,
                  .lid = MOCK_LID},
         .gids = {gid},
@@ -103,68 +95,4 @@ bool mock_take(int signal)
 {
     eventfd_t count;
     return eventfd_read(signal, &count) == 0;
-}
-
-void mock_pass_seconds(int seconds)
-{
-    milliseconds += seconds * 1000;
-    if (timer_runs)
-        mock_raise(timer);
-    timer_runs = false;
-}
-
-/* Each reading takes a millisecond, so that a bounded wait ends. */
-WRAP(int, clock_gettime, (clockid_t clock, struct timespec *time))
-{
-    (void)clock;
-    milliseconds++;
-    *time = (struct timespec){.tv_sec = milliseconds / 1000, .tv_nsec = milliseconds % 1000 * 1000000};
-    return 0;
-}
-
-WRAP(int, timerfd_create, (int clock, int flags))
-{
-    (void)clock, (void)flags;
-    return timer = mock_open_signal();
-}
-
-WRAP(int, timerfd_settime, (int descriptor, int flags, const void *value, void *old))
-{
-    (void)descriptor, (void)flags, (void)value, (void)old;
-    timer_runs = true;
-    return 0;
-}
-
-/* Hides this machine's own RDMA devices. */
-WRAP(DIR *, opendir, (const char *path))
-{
-    (void)path;
-    errno = ENOENT;
-    return NULL;
-}
-
-WRAP(int, getifaddrs, (struct ifaddrs * *first))
-{
-    static struct ifaddrs interfaces[MOCK_ADAPTERS];
-    static struct sockaddr_in addresses[MOCK_ADAPTERS], mask;
-    mask = mock_address("255.255.255.0");
-    *first = NULL;
-    for (size_t i = 0; i < mock.adapter_count; i++) {
-        if (!mock.adapters[i].ip)
-            continue;
-        addresses[i] = mock_address(mock.adapters[i].ip);
-        interfaces[i] = (struct ifaddrs){.ifa_next = *first,
-                                         .ifa_name = mock.adapters[i].device.name,
-                                         .ifa_addr = (struct sockaddr *)&addresses[i],
-                                         .ifa_netmask = (struct sockaddr *)&mask};
-        *first = &interfaces[i];
-    }
-    mock.objects++;
-    return 0;
-}
-
-WRAP(void, freeifaddrs, (struct ifaddrs * first))
-{
-    (void)first;
-    mock.objects--;
 }

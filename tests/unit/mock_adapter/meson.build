@@ -2,6 +2,8 @@ if 'verbs' not in modules
   subdir_done()
 endif
 
+mock_sources = files('host.c', 'ibverbs.c', 'queues.c', 'rdmacm.c')
+
 # The mock's definitions come before those of the real libraries, which are left to give names and texts.
 mock_wraps = []
 foreach name : ['clock_gettime', 'timerfd_create', 'timerfd_settime', 'opendir', 'getifaddrs', 'freeifaddrs']
@@ -12,7 +14,8 @@ test(
   'mock-adapter',
   executable(
     'test-mock-adapter',
-    files('host.c', 'ibverbs.c', 'rdmacm.c', 'subject.c'),
+    mock_sources,
+    files('scripted.c', 'subject.c'),
     files('breaking_test.c', 'connecting_test.c', 'opening_test.c'),
     objects: modules['verbs'].extract_all_objects(recursive: false),
     include_directories: [public_include, verbs_include],
@@ -22,4 +25,36 @@ test(
   protocol: 'tap',
   args: ['--tap'],
   suite: 'unit',
+)
+
+# A sanitizer's runtime must be the first library that is loaded, so nothing can be preloaded before it.
+if 'libfabric' not in modules or get_option('shm').disabled() or sanitized
+  subdir_done()
+endif
+
+mock_host = shared_library(
+  'mock-host',
+  mock_sources,
+  files('profiles.c', 'wire.c'),
+  dependencies: [ibverbs, rdmacm, threads],
+  gnu_symbol_visibility: 'default',
+)
+mock_libfabric = shared_library(
+  'fabric',
+  'libfabric.c',
+  soversion: '1',
+  c_args: '-DREAL_LIBFABRIC="@0@/libfabric.so.1"'.format(libfabric.get_variable('libdir')),
+  dependencies: [libfabric.partial_dependency(compile_args: true, includes: true), libdl],
+  gnu_symbol_visibility: 'default',
+)
+test(
+  'mock-profiles',
+  find_program('python3'),
+  args: ['-B', files('test_profiles.py'), scripted_rank],
+  env: {'MOCK_HOST_LIBRARY': mock_host.full_path(), 'PYTHONPATH': meson.project_source_root() / 'tests/faults/setup'},
+  depends: [all_modules, mock_host, mock_libfabric],
+  protocol: 'tap',
+  suite: 'host',
+  priority: early,
+  timeout: 300,
 )

@@ -25,10 +25,43 @@ Test(opening, a_roce_port_with_no_gid_asks_for_an_address)
     expect_no_device(XYLEM_ERR_TRANSPORT, "mlx5_0:1 has no usable GID");
 }
 
-Test(opening, an_iwarp_adapter_is_left_to_libfabric)
+Test(opening, a_bond_asks_for_two_links_and_an_unknown_rate_to_be_timed)
+{
+    mock_add_roce("mlx5_bond_0", ROUTE_GID)->port.active_speed = 1;
+    cr_assert_eq(open_device(), XYLEM_OK);
+    cr_expect(subject.info.paths == 2 && subject.info.guesses_bandwidth);
+    end();
+    begin();
+    mock_add_roce("mlx5_0", ROUTE_GID);
+    cr_assert_eq(open_device(), XYLEM_OK);
+    cr_expect(subject.info.paths == 1 && !subject.info.guesses_bandwidth);
+    end();
+}
+
+Test(opening, a_gid_setting_that_is_malformed_or_matches_nothing_is_explained)
+{
+    mock_add_roce("mlx5_0", ROUTE_GID);
+    subject.request.gid = "eth0";
+    cr_expect_eq(open_device(), XYLEM_ERR_ARGUMENT);
+    expect_words(subject.error, "a subnet such as");
+    subject.request.gid = "10.0.0.0/8";
+    cr_expect_eq(open_device(), XYLEM_ERR_TRANSPORT);
+    expect_words(subject.error, "no GID that the setting gid allows");
+    end();
+}
+
+Test(opening, omni_path_serves_with_advice)
+{
+    mock_add_infiniband("hfi1_0", INFINIBAND_GID);
+    cr_assert_eq(open_device(), XYLEM_OK);
+    expect_words(subject.warning, "XYLEM_TRANSPORT=shm,libfabric");
+    end();
+}
+
+Test(opening, an_iwarp_adapter_is_refused_aloud_with_advice_that_works)
 {
     mock_add_roce("cxgb4_0", ROUTE_GID)->device.transport_type = IBV_TRANSPORT_IWARP;
-    expect_no_device(XYLEM_ERR_UNSUPPORTED, "use libfabric");
+    expect_no_device(XYLEM_ERR_TRANSPORT, "switch it to RoCE");
 }
 
 Test(opening, a_port_that_went_down_since_it_was_counted_is_an_error)

@@ -1,6 +1,7 @@
 /* The mock's librdmacm. It makes no event of its own accord: tests play the network, one event at a time. */
 #include "mock.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -76,6 +77,7 @@ int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
             context.device = &mock.adapters[i].device;
             id->verbs = &context;
             id->port_num = 1;
+            id->route.addr.addr.ibaddr.pkey = htons(MOCK_IPOIB_PKEY);
             return result_of(__func__);
         }
     }
@@ -148,7 +150,8 @@ int rdma_ack_cm_event(struct rdma_cm_event *event)
 /* No device stays open on the mock's behalf. */
 struct ibv_context **rdma_get_devices(int *num_devices)
 {
-    (void)num_devices;
+    if (num_devices)
+        *num_devices = 0;
     return NULL;
 }
 

@@ -38,7 +38,7 @@ void begin(void)
     static const xylem_services services = {.size = sizeof services, .fail = record, .log = note};
     static struct sockaddr_in route;
     route = mock_address(ROUTE);
-    mock_reset();
+    mock_begin_script();
     subject = (struct subject){
         .request = {.size = sizeof subject.request,
                     .services = &services,
@@ -122,7 +122,7 @@ void expect_link_failure(xylem_status status, const char *words)
     settle();
     cr_expect_eq(subject.link_failures, 1, "%u failures, not one of \"%s\"", subject.link_failures, words);
     cr_expect_eq(subject.status, status, "status %d with \"%s\"", subject.status, subject.error);
-    cr_expect_eq(mock.queue_pair->state, IBV_QPS_ERR, "the queue pair runs on after \"%s\"", words);
+    cr_expect_eq(mock.queue_pairs->qp.state, IBV_QPS_ERR, "the queue pair runs on after \"%s\"", words);
     expect_words(subject.error, subject.info.name);
     expect_words(subject.error, words);
 }

@@ -18,7 +18,7 @@ Test(device_list, empty_and_auto_allow_every_port)
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++) {
         struct device_list list = parse(texts[i]);
         cr_assert_eq(device_list_find(&list, "mlx5_3", 2), 0);
-        cr_assert_not(list.entries[0].direct);
+        cr_assert_eq(list.entries[0].connecting, CONNECTING_AS_USUAL);
     }
 }
 
@@ -41,11 +41,13 @@ Test(device_list, a_name_is_not_a_prefix)
 
 Test(device_list, blanks_and_letter_case_do_not_matter)
 {
-    struct device_list list = parse(" MLX5_0 : 2 / Direct , rxe0 rxe1/direct,\n");
+    struct device_list list = parse(" MLX5_0 : 2 / Direct , rxe0 rxe1/RDMACM,\n");
     cr_assert_eq(list.count, 3);
     cr_assert_eq(device_list_find(&list, "mlx5_0", 2), 0);
     cr_assert_eq(device_list_find(&list, "mlx5_0", 1), -1);
-    cr_assert(list.entries[0].direct && !list.entries[1].direct && list.entries[2].direct);
+    cr_assert(list.entries[0].connecting == CONNECTING_DIRECTLY &&
+              list.entries[1].connecting == CONNECTING_AS_USUAL &&
+              list.entries[2].connecting == CONNECTING_BY_RDMACM);
 }
 
 Test(device_list, a_malformed_list_is_refused_with_its_fault)

@@ -94,3 +94,30 @@ Test(gid, socket_addresses_convert_both_ways_and_loopback_is_no_route)
         cr_assert_str_eq(text.text, cases[i][1]);
     }
 }
+
+Test(gid, the_setting_allows_an_index_an_address_or_a_subnet)
+{
+    static const struct {
+        const char *setting, *gid;
+        bool is_allowed;
+    } cases[] = {{"", "fe80::1", true},
+                 {"3", "fe80::1", true},
+                 {"2", "fe80::1", false},
+                 {"10.2.3.4", "::ffff:10.2.3.4", true},
+                 {"10.2.3.4", "::ffff:10.2.3.5", false},
+                 {"10.2.0.0/15", "::ffff:10.3.255.1", true},
+                 {"10.2.0.0/15", "::ffff:10.4.0.1", false},
+                 {"0.0.0.0/0", "fd00::1", false},
+                 {"fd00::/8", "fdff::1", true}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        struct gid_wish wish;
+        struct ibv_gid_entry entry = {.gid_index = 3};
+        cr_assert(gid_wish_parse(cases[i].setting, &wish) &&
+                  inet_pton(AF_INET6, cases[i].gid, entry.gid.raw));
+        cr_expect_eq(gid_wish_allows(&wish, &entry), cases[i].is_allowed, "%s, %s", cases[i].setting,
+                     cases[i].gid);
+    }
+    static const char *const bad[] = {"256", "-1", "eth0", "10.2.0.0/33", "10.2.0.0/", "fd00::/129"};
+    for (size_t i = 0; i < sizeof bad / sizeof *bad; i++)
+        cr_expect_not(gid_wish_parse(bad[i], &(struct gid_wish){.number = 0}), "%s", bad[i]);
+}

@@ -19,6 +19,7 @@ static struct port roce(const char *name, const char *gid, uint8_t speed)
     struct port port = {.attributes = {.link_layer = IBV_LINK_LAYER_ETHERNET, .active_speed = speed}};
     snprintf(port.name, sizeof port.name, "%s", name);
     cr_assert_eq(inet_pton(AF_INET6, gid, port.gid.gid.raw), 1);
+    port.gigabits = port_find_gigabits(&port);
     return port;
 }
 
@@ -65,18 +66,18 @@ Test(port_order, ports_with_one_address_count_once)
                            roce("c", "fd00::1", SPEED_100), roce("d", "fd00::2", SPEED_25)};
     ports[0].software = true;
     expect_order(ports, 4, "b d");
-    ports[2].ip = ports[2].gid.gid;
+    ports[2].uses_rdmacm = true;
     expect_order(ports, 4, "c d");
 }
 
 Test(port_order, the_rate_is_the_lanes_times_their_speed)
 {
     struct port port = {.attributes = {.active_width = WIDTH_4, .active_speed = SPEED_25}};
-    cr_expect_eq(port_gigabits(&port), 100);
+    cr_expect_eq(port_find_gigabits(&port), 100);
     port.attributes.active_speed = SPEED_100;
-    cr_expect_eq(port_gigabits(&port), 400);
+    cr_expect_eq(port_find_gigabits(&port), 400);
     port.attributes.active_width = WIDTH_2;
-    cr_expect_eq(port_gigabits(&port), 200);
+    cr_expect_eq(port_find_gigabits(&port), 200);
 }
 
 Test(port_order, xdr_is_read_from_the_extended_speed)
@@ -84,7 +85,7 @@ Test(port_order, xdr_is_read_from_the_extended_speed)
 #ifdef HAS_ACTIVE_SPEED_EX
     struct port port = {
         .attributes = {.active_width = WIDTH_4, .active_speed = SPEED_100, .active_speed_ex = SPEED_200}};
-    cr_expect_eq(port_gigabits(&port), 800);
+    cr_expect_eq(port_find_gigabits(&port), 800);
 #else
     cr_skip_test("this libibverbs is older than XDR");
 #endif

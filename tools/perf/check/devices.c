@@ -134,7 +134,9 @@ struct phrase device_setting(const struct device_record *device)
         return phrase("%s", device->name);
     int entry = device_list_find(&given, phrase("%.*s", (int)(colon - device->name), device->name).text,
                                  (unsigned)strtoul(colon + 1, NULL, 10));
-    return phrase("%s%s", device->name, entry >= 0 && given.entries[entry].direct ? "/direct" : "");
+    static const char *const endings[] = {
+        [CONNECTING_AS_USUAL] = "", [CONNECTING_DIRECTLY] = "/direct", [CONNECTING_BY_RDMACM] = "/rdmacm"};
+    return phrase("%s%s", device->name, entry >= 0 ? endings[given.entries[entry].connecting] : "");
 }
 
 bool is_tcp(const struct device_record *device)
@@ -204,7 +206,8 @@ static void read_ports(xylem_device_request *request)
 
 static void examine_transport(struct check *check, const xylem_transport *transport, int place)
 {
-    struct value devices = variable("XYLEM_DEVICES"), provider = variable("XYLEM_PROVIDER");
+    struct value devices = variable("XYLEM_DEVICES"), provider = variable("XYLEM_PROVIDER"),
+                 gid = variable("XYLEM_GID");
     union address route = find_route();
     xylem_device_request request = {.size = sizeof request,
                                     .services = &services,
@@ -214,7 +217,8 @@ static void examine_transport(struct check *check, const xylem_transport *transp
                                     .traffic_class = number_setting("XYLEM_TRAFFIC_CLASS"),
                                     .service_level = number_setting("XYLEM_SERVICE_LEVEL"),
                                     .pkey = number_setting("XYLEM_PKEY"),
-                                    .name = ""};
+                                    .name = "",
+                                    .gid = gid.text};
 
     read_ports(&request);
     for (uint32_t count = 1; request.index < count && check->device_count < MOST_DEVICES; request.index++) {

@@ -12,25 +12,17 @@ enum {
     SHORTEST_SECRET = 4 /* a shorter one is in any text by chance, and the gaps would spell it */
 };
 
-const char *const reported_variables[] = {"XYLEM_RANK",
-                                          "XYLEM_SIZE",
-                                          "XYLEM_ROOT",
-                                          "XYLEM_PORTS",
-                                          "XYLEM_LOCATION",
-                                          "XYLEM_TRANSPORT",
-                                          "XYLEM_ALGORITHM",
-                                          "XYLEM_DEVICES",
-                                          "XYLEM_PROVIDER",
-                                          "XYLEM_QUEUE_PAIRS",
-                                          "XYLEM_TRAFFIC_CLASS",
-                                          "XYLEM_SERVICE_LEVEL",
-                                          "XYLEM_PKEY",
-                                          "XYLEM_TIMEOUT",
-                                          "XYLEM_LINK_TIMEOUT",
-                                          "XYLEM_REPRODUCIBLE",
-                                          "XYLEM_LOG",
-                                          "XYLEM_TRACE",
-                                          NULL};
+const char *const reported_variables[] = {"XYLEM_RANK",          "XYLEM_SIZE",
+                                          "XYLEM_ROOT",          "XYLEM_PORTS",
+                                          "XYLEM_LOCATION",      "XYLEM_TRANSPORT",
+                                          "XYLEM_ALGORITHM",     "XYLEM_DEVICES",
+                                          "XYLEM_PROVIDER",      "XYLEM_QUEUE_PAIRS",
+                                          "XYLEM_TRAFFIC_CLASS", "XYLEM_SERVICE_LEVEL",
+                                          "XYLEM_PKEY",          "XYLEM_GID",
+                                          "XYLEM_ACK_TIMEOUT",   "XYLEM_ADAPTIVE_ROUTING",
+                                          "XYLEM_TIMEOUT",       "XYLEM_LINK_TIMEOUT",
+                                          "XYLEM_REPRODUCIBLE",  "XYLEM_LOG",
+                                          "XYLEM_TRACE",         NULL};
 
 struct value variable(const char *name)
 {
