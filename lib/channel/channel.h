@@ -78,6 +78,8 @@ struct rail_info {
     uint32_t count;    /* of its owner's devices */
     uint8_t standing;  /* an enum rail_standing */
     uint8_t is_listed; /* so its place in the list is its position */
+    uint8_t paths;
+    uint32_t turn;
     uint64_t network, pci_address;
     double bandwidth;
     char name[XYLEM_DEVICE_NAME_BYTES];

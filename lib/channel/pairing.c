@@ -36,6 +36,8 @@ xylem_status pairing_begin(struct channel *channel, struct peer *peer)
         note.rail.count = peer->route->device_count;
         note.rail.standing = route_standing(peer->route, rail);
         note.rail.is_listed = device_choice_is_listed(&device->choice);
+        note.rail.paths = (uint8_t)route_paths(peer->route, rail);
+        note.rail.turn = peer->route->turn;
         note.rail.network = info->network;
         note.rail.pci_address = device->pci_address;
         note.rail.bandwidth = info->bandwidth;
@@ -83,7 +85,8 @@ static bool is_taken(const struct peer *peer, uint16_t own, uint16_t their, bool
 /* What speaks for a pair of devices. Each outweighs all that follow it. A host's names count its ports that
  * are down, and its PCI addresses are its model's, so neither shifts as a list of working ports would. */
 enum {
-    MERIT_ONE_SUBNET = 1 << 3,
+    MERIT_ONE_SUBNET = 1 << 4,
+    MERIT_OWN_RAIL = 1 << 3, /* the two ranks would have the same rails, were no port down */
     MERIT_BOTH_OWN = 1 << 2,
     MERIT_SAME_SLOT = 1 << 1,
     MERIT_SAME_NAME = 1 << 0,
@@ -102,7 +105,9 @@ static unsigned merit_of(const struct peer *peer, uint16_t own, uint16_t their)
         return merit;
     if (device->pci_address && device->pci_address == theirs->pci_address)
         merit |= MERIT_SAME_SLOT;
-    return merit | (strcmp(device->info.name, theirs->name) == 0 ? MERIT_SAME_NAME : 0);
+    if (strcmp(device->info.name, theirs->name) == 0)
+        merit |= MERIT_SAME_NAME;
+    return merit | (merit & MERIT_SAME_POSITION && theirs->turn == peer->route->turn ? MERIT_OWN_RAIL : 0);
 }
 
 enum round {
@@ -129,10 +134,18 @@ static bool suits_round(const struct channel *channel, const struct peer *peer, 
     enum round round = peer->pairing->round;
     if (round >= ROUND_EVERY_RAIL)
         return round == ROUND_EVERY_PAIR || merit & MERIT_SAME_POSITION;
-    unsigned reasons = MERIT_BOTH_OWN | (round == ROUND_LIKELY ? MERIT_ONE_SUBNET : MERIT_SAME_POSITION);
+    unsigned reasons =
+        MERIT_OWN_RAIL | MERIT_BOTH_OWN | (round == ROUND_LIKELY ? MERIT_ONE_SUBNET : MERIT_SAME_POSITION);
     return merit & reasons && route_standing(peer->route, own) == RAIL_OWN &&
            peer->pairing->theirs[their].standing != RAIL_DOUBTED &&
            !is_taken(peer, own, their, round == ROUND_CROSSWISE) && !leads_nowhere(channel, peer, own, their);
+}
+
+/* A bond deals its ports out in turn, so its links are opened one straight after the other. */
+static void open_pair(struct channel *channel, struct peer *peer, uint16_t own, uint16_t their)
+{
+    for (uint64_t i = 0; i < larger(route_paths(peer->route, own), peer->pairing->theirs[their].paths); i++)
+        open_link(channel, peer, own, their);
 }
 
 static void pair_devices(struct channel *channel, struct peer *peer)
@@ -147,7 +160,7 @@ static void pair_devices(struct channel *channel, struct peer *peer)
             for (uint16_t their = 0; their < their_count; their++)
                 if (merits[own][their] == merit && suits_round(channel, peer, own, their, merit) &&
                     may_pair(peer, own, their))
-                    open_link(channel, peer, own, their);
+                    open_pair(channel, peer, own, their);
 }
 
 static bool take_rail(struct channel *channel, struct peer *peer, const struct rail_info *rail)
@@ -209,6 +222,8 @@ void pairing_take_probe(struct channel *channel, struct peer *peer, const struct
     link_take_probe(channel, link);
     if (!peer->pairing)
         return;
+    if (channel->owner.keeper && !peer->route->recovers)
+        link_tell_keeper(channel, link, NEWS_WORKS); /* it may have been taken for a dead end */
     uint16_t own = link->own_rail, their = link->their_rail;
     log_at(XYLEM_LOG_DEBUG, "%s reaches %s from %s", name_rank(channel, channel->owner.self).text,
            name_rank(channel, peer->rank).text, link_name(link).text);

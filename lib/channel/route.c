@@ -68,6 +68,13 @@ void route_read_limits(struct route *route)
     }
 }
 
+uint32_t route_paths(const struct route *route, uint32_t rail)
+{
+    return route->fills_bonds
+               ? (uint32_t)smaller(larger(route->devices[rail]->info.paths, 1), MAX_QUEUE_PAIRS)
+               : 1;
+}
+
 /* Pinned memory is cheap to send, but keeps the call to a few devices. Each direction has the whole rate. */
 bool route_pinning_pays(const struct route *route, size_t buffer_bytes, size_t crossing_bytes)
 {
@@ -95,7 +102,9 @@ static xylem_status add_device(struct route *route, const struct device_choice *
 static xylem_status open_devices(struct route *route, const struct device_choice *first, int queue_pairs,
                                  uint32_t (*count)(const struct device *first))
 {
-    *route = (struct route){.maps = transport_maps(first->transport), .queue_pairs = (uint32_t)queue_pairs};
+    *route = (struct route){.maps = transport_maps(first->transport),
+                            .queue_pairs = (uint32_t)larger((uint64_t)queue_pairs, 1),
+                            .fills_bonds = queue_pairs == 0};
     TRY(device_acquire(first, &route->devices[0]));
     route->device_count = 1;
     struct device_choice choice;
@@ -104,10 +113,8 @@ static xylem_status open_devices(struct route *route, const struct device_choice
     for (choice.index = 1; choice.index < wanted; choice.index++)
         if (add_device(route, &choice) != XYLEM_OK)
             log_at(XYLEM_LOG_WARN, "leaving out a device of %s: %s", first->transport->name, error_latest());
-    for (uint32_t i = 0; queue_pairs == 0 && i < route->device_count; i++)
-        route->queue_pairs = (uint32_t)larger(route->queue_pairs, route->devices[i]->info.paths);
-    route->queue_pairs = (uint32_t)smaller(larger(route->queue_pairs, 1), MAX_QUEUE_PAIRS);
-    route->multi_link = !route->maps && (route->device_count > 1 || route->queue_pairs > 1);
+    route->multi_link =
+        !route->maps && (route->device_count > 1 || queue_pairs > 1 || route_paths(route, 0) > 1);
     route_read_limits(route);
     return XYLEM_OK;
 }

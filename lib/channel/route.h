@@ -24,6 +24,8 @@ struct route {
     uint32_t rails;                          /* fast devices that every member's host has; 0 stands for 1 */
     uint32_t own_rails;                      /* those of them that every member has for its own */
     uint32_t queue_pairs;                    /* links for each pair of devices */
+    uint32_t turn;                           /* of this rank, among those that share its devices out */
+    bool fills_bonds;                        /* the user has left the number of links to the devices */
     uint64_t max_write;
     double latency, bandwidth; /* of one device */
     bool maps, pins;
@@ -62,6 +64,9 @@ static inline enum rail_standing route_standing(const struct route *route, uint3
         return RAIL_DOUBTED;
     return route->spare_devices >> rail & 1 ? RAIL_SPARE : RAIL_OWN;
 }
+
+/* The links to one peer that it takes to fill the device. */
+uint32_t route_paths(const struct route *route, uint32_t rail);
 
 /* Whether a call should pin a plain buffer, of which so many bytes are sent or received, or stage them. */
 bool route_pinning_pays(const struct route *route, size_t buffer_bytes, size_t crossing_bytes);

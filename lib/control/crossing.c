@@ -11,6 +11,13 @@ enum {
     NAP_MILLISECONDS = 1
 };
 
+/* Time for every round of pairing, from the peer's first note. A dead adapter's own retries take far longer.
+ */
+static const double crossing_seconds = 8;
+
+/* A peer that sends no note in this long has no control connection, and so could set no link up either. */
+static const double first_note_seconds = 30;
+
 /* The peer's time began a little later, and its links must not close under it. */
 static const double grace_seconds = 1;
 
@@ -35,6 +42,7 @@ static xylem_status begin(struct crossing *crossing, struct group *group, const 
 {
     static const struct channel_demand no_demand;
     crossing->group = group;
+    crossing->deadline = clock_awake() + first_note_seconds;
     crossing->peer = group_rank_of(group, crossing->member);
     struct channel_owner owner = {.self = group->rank,
                                   .peer_count = group->size,
@@ -60,6 +68,10 @@ static void take_mail(struct crossing *crossing, const struct mail *mail)
     struct link_note note;
     if (mail->from != crossing->peer)
         return;
+    if (mail->kind == MAIL_LINK_NOTE && !crossing->has_had_note) {
+        crossing->has_had_note = true;
+        crossing->deadline = clock_awake() + crossing_seconds;
+    }
     if (mail->kind == MAIL_LINK_NOTE && crossing->failure.status == XYLEM_OK &&
         mail_read(mail, &note, sizeof note))
         channel_take_note(crossing->channel, crossing->peer, &note);
@@ -92,15 +104,16 @@ static bool advance(struct crossing *crossing, bool is_late)
 
 static void run(struct group *group, struct crossing *crossings, size_t count, double deadline)
 {
-    for (bool all_done = false; !all_done && clock_awake() < deadline + grace_seconds;) {
+    for (bool all_done = false; !all_done;) {
         bool moved = false;
         for (struct mail *mail; (mail = group_take_mail(group)); free(mail), moved = true)
             for (size_t i = 0; i < count; i++)
                 take_mail(&crossings[i], mail);
         all_done = true;
         for (size_t i = 0; i < count; i++) {
-            moved |= advance(&crossings[i], clock_awake() >= deadline);
-            all_done &= crossings[i].has_said_done && crossings[i].peer_is_done;
+            double overdue = clock_awake() - fmin(deadline, crossings[i].deadline);
+            moved |= advance(&crossings[i], overdue >= 0);
+            all_done &= crossings[i].has_said_done && (crossings[i].peer_is_done || overdue >= grace_seconds);
         }
         if (!moved && !all_done)
             poll(NULL, 0, NAP_MILLISECONDS);
@@ -135,6 +148,9 @@ static xylem_status run_in_group(struct group *group, struct route *route, struc
         run(group, crossings, count, deadline);
     for (size_t i = 0; i < count; i++)
         end(&crossings[i], route);
+    for (size_t i = 0; i < count; i++)
+        if (crossings[i].failure.status == XYLEM_ERR_RESOURCE)
+            status = fail(XYLEM_ERR_RESOURCE, "start-up: %s", crossings[i].failure.text);
     route->recovers = recovers;
     free(route_of_peer);
     return status;

@@ -20,10 +20,12 @@ struct crossing {
     struct channel_stats stats;
     struct transfer send, receive;
     uint8_t sent, received;
-    bool has_said_done, peer_is_done;
+    double deadline;
+    bool has_had_note, has_said_done, peer_is_done;
 };
 
-/* The members on the other side do the same. An error is this rank's own, and says nothing of the route. */
+/* The members on the other side do the same. The deadline only shortens the usual time. An error is this
+ * rank's own, and says nothing of the route. */
 xylem_status crossings_run(struct job *job, const struct charter *charter, struct route *route,
                            struct crossing *crossings, size_t count, double deadline);
 

@@ -13,9 +13,6 @@ enum {
     NOBODY = -1
 };
 
-/* Time for every round of pairing. A dead adapter's own retries take far longer. */
-static const double proof_seconds = 8;
-
 /* By host. */
 struct stop {
     int prover;         /* its first member that has a device, or NOBODY */
@@ -195,7 +192,7 @@ static xylem_status prove(struct ring *ring, struct rendezvous *rendezvous, size
     struct findings own = {.heard = {0}};
     double now = clock_awake();
     lay_ring(ring);
-    TRY(cross_to_neighbours(ring, route, now + fmin(proof_seconds, (rendezvous->deadline - now) / 2), &own));
+    TRY(cross_to_neighbours(ring, route, now + (rendezvous->deadline - now) / 2, &own));
     struct roster_row row = {.column_count = COLUMNS,
                              .values = {[COLUMN_HEARD] = {&own.heard, sizeof own.heard},
                                         [COLUMN_DOUBTED] = {own.doubted, sizeof own.doubted},

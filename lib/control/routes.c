@@ -80,8 +80,10 @@ static void describe_transport(const struct search *search, const char *name, st
         return;
     }
     info->terms.limits = route_limits_of(route);
-    info->terms.has_choice = route->device_count > 1 && !device_choice_is_listed(&route->devices[0]->choice);
-    info->terms.may_take_tcp = strcmp(name, "libfabric") == 0 && route->pins && !search->provider[0];
+    bool is_listed = device_choice_is_listed(&route->devices[0]->choice);
+    info->terms.has_choice = route->device_count > 1 && !is_listed;
+    info->terms.may_take_tcp =
+        strcmp(name, "libfabric") == 0 && route->pins && !search->provider[0] && !is_listed;
     memcpy(info->address, route->devices[0]->info.address, sizeof info->address);
     text_copy(info->text, sizeof info->text, route_name_devices(route).text);
 }

@@ -80,4 +80,5 @@ void sharing_choose_own_devices(const struct job *job, struct route *route)
     struct pool_of_devices pool = fast_devices_on(route, node);
     if (pool.count >= FEWEST_OWN)
         route->spare_devices = ~part_of(&pool, own_turn(job, node));
+    route->turn = own_turn(job, ANY_NODE).index;
 }

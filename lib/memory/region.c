@@ -46,6 +46,7 @@ static pthread_cond_t changed = PTHREAD_COND_INITIALIZER; /* a registration has 
 static struct list pins = {&pins, &pins};
 static struct pin *spare_pins;
 static size_t bytes_locked;
+static uint64_t undos_begun, undos_ended;
 static atomic_flag warned_of_staging = ATOMIC_FLAG_INIT;
 
 static uint64_t need_with(const struct region *region)
@@ -114,6 +115,7 @@ static void detach(struct pin *pin, struct pin **to_undo)
         return;
     }
     pin->device->unpinning++;
+    undos_begun++;
     pin->next = *to_undo;
     *to_undo = pin;
 }
@@ -128,12 +130,13 @@ static void undo(struct pin *detached)
         pthread_mutex_lock(&lock);
         bytes_locked -= pin->locked;
         pin->device->unpinning--;
+        undos_ended++;
         pthread_cond_broadcast(&changed);
     }
 }
 
-/* From every device, since the limit is the process's. */
-static bool unpin_idle_user_memory(void)
+/* From every device, since the limit is the process's. Other threads may have begun to do the same. */
+static void unpin_idle_user_memory(void)
 {
     struct pin *idle = NULL;
     list_each_safe(struct pin, pin, &pins)
@@ -141,7 +144,8 @@ static bool unpin_idle_user_memory(void)
             pin->region->leases == 0)
             detach(pin, &idle);
     undo(idle);
-    return idle != NULL;
+    for (uint64_t begun = undos_begun; undos_ended < begun;)
+        pthread_cond_wait(&changed, &lock);
 }
 
 static struct pin *add_pin(struct region *region, struct device *device)
@@ -170,9 +174,12 @@ static void try_pin(struct pin *pin)
     const struct region *region = pin->region;
     pin->fork_depth = fork_depth;
     pin->is_being_made = true;
+    uint64_t undone = undos_ended;
     xylem_status status = register_pin(pin);
-    if (status != XYLEM_OK && region->kind == REGION_LIBRARY && unpin_idle_user_memory())
-        status = register_pin(pin);
+    if (status != XYLEM_OK && region->kind == REGION_LIBRARY) {
+        unpin_idle_user_memory();
+        status = undos_ended > undone ? register_pin(pin) : status;
+    }
     if (status != XYLEM_OK && region->kind == REGION_LIBRARY && exceeds_limit(region, pin->device))
         error_set("%s; xylem needs about %s", error_latest(),
                   phrase_bytes(round_up(need_with(region), MIB)).text);
@@ -267,6 +274,7 @@ void pins_after_fork(bool in_child)
 {
     if (in_child) {
         bytes_locked = 0;
+        undos_ended = undos_begun;
         pthread_cond_init(&changed, NULL);
     }
     pthread_mutex_unlock(&lock);

@@ -55,7 +55,10 @@ static int open_completions(xylem_endpoint *endpoint)
         .wait_obj = endpoint->wait_set ? FI_WAIT_SET : FI_WAIT_FD,
         .wait_set = endpoint->wait_set,
     };
-    int error = fi_cq_open(device->domain, &attributes, &endpoint->completions, NULL);
+    /* EFA's fi_trywait does not clear its descriptor, so a sleep on that would be a spin. */
+    int error = provider_is(device->info, "efa")
+                    ? -FI_ENOSYS
+                    : fi_cq_open(device->domain, &attributes, &endpoint->completions, NULL);
     if (!error) {
         watch(endpoint, &endpoint->completions->fid);
         return 0;

@@ -88,7 +88,7 @@ static struct fi_info *make_hints(const char *provider, enum fi_ep_type type, co
     if (!hints)
         return NULL;
     hints->caps = FI_RMA | FI_WRITE | FI_REMOTE_WRITE | FI_MSG | FI_RECV;
-    /* Otherwise EFA puts its own shared memory beside each endpoint, registers twice, and cannot sleep. */
+    /* Otherwise EFA puts its own shared memory beside each endpoint, and registers twice. */
     if (strcasecmp(provider, "efa") == 0)
         hints->caps |= FI_REMOTE_COMM;
     hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;

@@ -93,9 +93,12 @@ int port_find_gids(struct port *port, const union ibv_gid *route, const struct g
     if (port_is_ethernet(port))
         return find_roce_gids(port, route, wish);
     /* InfiniBand defines the first GID as the subnet's prefix and the port's own GUID. It has no IP
-     * addresses, so a subnet in the setting is meant for other ports. */
-    return ibv_query_gid_ex(port->context, port->number, wish->kind == WISH_INDEX ? wish->number : 0,
-                            &port->gid, 0);
+     * addresses, and few other GIDs, so a setting that matches none is meant for the host's RoCE ports. */
+    if (wish->kind == WISH_INDEX &&
+        ibv_query_gid_ex(port->context, port->number, wish->number, &port->gid, 0) == 0 &&
+        port->gid.gid.global.interface_id != 0)
+        return 0;
+    return ibv_query_gid_ex(port->context, port->number, 0, &port->gid, 0);
 }
 
 /* An interface that goes down, or loses its address, may get another place in the table when it is back. */

@@ -101,9 +101,12 @@ ranks_that_share_a_host_take_two_of_its_four_links_each() {
         ! says "rank $((2 * RIG_HOST + 1)) reaches .* from rxe[01]"
 }
 
-cases_with_several_links=(
+cases_with_all_links=(
     plain_memory_on_four_links_is_registered_at_most_twice_a_call
     ranks_that_share_a_host_take_two_of_its_four_links_each
+)
+
+cases_with_several_links=(
     three_queue_pairs_on_each_of_two_links_share_the_load_and_outlast_a_second_of_total_loss
     a_link_that_answers_after_pairing_has_ended_is_still_used
     isolated_links_in_one_subnet_pair_by_probing

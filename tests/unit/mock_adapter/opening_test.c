@@ -50,6 +50,15 @@ Test(opening, a_gid_setting_that_is_malformed_or_matches_nothing_is_explained)
     end();
 }
 
+Test(opening, infiniband_ignores_a_gid_index_that_it_lacks)
+{
+    mock_add_infiniband("mlx5_0", INFINIBAND_GID);
+    subject.request.gid = "2";
+    cr_assert_eq(open_device(), XYLEM_OK);
+    cr_expect_eq(subject.device->port.gid.gid_index, 0);
+    end();
+}
+
 Test(opening, omni_path_serves_with_advice)
 {
     mock_add_infiniband("hfi1_0", INFINIBAND_GID);

@@ -1,6 +1,6 @@
 /* Makes a rank's host one of a few real kinds, with the limits and quirks that their drivers have.
  *
- *   MOCK_PROFILE   connectx, efa, broadcom or mana
+ *   MOCK_PROFILE   connectx, bond, efa, broadcom or mana
  *   MOCK_FOLDER    the job's; it gets a made-up sysfs, and each rank's counts when it exits
  *   MOCK_HOST      a number from 1, which ends the host's addresses
  *   MOCK_RAILS     `isolated` if no switch joins the rails
@@ -66,6 +66,11 @@ static void be_connectx(void)
         adapter->port.active_speed = SPEED_100_GIGABITS;
         adapter->fabric = 1 + (strcmp(variable("MOCK_RAILS"), "isolated") == 0 ? rail : 0);
     }
+}
+
+static void be_bond(void)
+{
+    mock_add_roce("mlx5_bond_0", text_with("::ffff:10.8.0.", number_in("MOCK_HOST")))->fabric = 1;
 }
 
 /* libibverbs lists the EFA adapters too, though only libfabric can drive them. */
@@ -137,7 +142,11 @@ __attribute__((constructor)) static void become_host(void)
     static const struct {
         const char *name;
         void (*become)(void);
-    } profiles[] = {{"connectx", be_connectx}, {"efa", be_efa}, {"broadcom", be_broadcom}, {"mana", be_mana}};
+    } profiles[] = {{"connectx", be_connectx},
+                    {"bond", be_bond},
+                    {"efa", be_efa},
+                    {"broadcom", be_broadcom},
+                    {"mana", be_mana}};
     mock_reset();
     for (size_t i = 0; i < sizeof profiles / sizeof *profiles; i++)
         if (strcmp(profiles[i].name, variable("MOCK_PROFILE")) == 0)

@@ -96,6 +96,20 @@ def test_a_port_that_is_down_shifts_no_other_rail():
     assert set(pairs) == {(rail, rail) for rail in RAILS if rail != "mlx5_2"}, pairs
 
 
+def test_a_port_that_is_down_shifts_no_other_rail_of_ranks_that_share_a_host():
+    odd = {1: {"MOCK_DOWN": "mlx5_2"}}
+    job = MockJob("connectx", "join greet sum=64", each=4, odd=odd, log="debug").succeeds("over shm,verbs")
+    for rank in (0, 2, 3):
+        output = job.ranks[rank].output
+        pairs = re.findall(rf"reaches rank {rank + 4} from (\w+):1 to its (\w+):1\n", output)
+        assert {(rail, rail) for rail in RAILS[2 * rank : 2 * rank + 2]} <= set(pairs), pairs
+        assert all(own == theirs or "mlx5_2" == own for own, theirs in pairs), pairs
+
+
+def test_a_bond_gets_two_links_to_a_peer():
+    MockJob("bond", "join links=2 sum=1024").succeeds("over verbs")
+
+
 def test_only_the_host_whose_adapters_lead_nowhere_is_reached_by_tcp():
     odd = {2: {"MOCK_SILENT": "mana"}}
     job = MockJob("mana", "join greet sum=1024", hosts=4, odd=odd)
