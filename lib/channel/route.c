@@ -199,8 +199,14 @@ bool route_claim_warning(const struct route *route, unsigned rail)
 struct phrase route_name_devices(const struct route *route)
 {
     struct phrase names = {""};
-    for (uint32_t i = 0; i < route->device_count; i++)
-        text_append(names.text, sizeof names.text, "%s%s", i ? "," : "", route->devices[i]->info.name);
+    for (uint32_t i = 0; i < route->device_count; i++) {
+        const char *name = route->devices[i]->info.name;
+        if (strlen(names.text) + strlen(name) + sizeof ", and 32 more" > sizeof names.text) {
+            text_append(names.text, sizeof names.text, " and %u more", route->device_count - i);
+            break;
+        }
+        text_append(names.text, sizeof names.text, "%s%s", i ? "," : "", name);
+    }
     return names;
 }
 

@@ -7,6 +7,7 @@
 #include "control/proof.h"
 #include "control/sharing.h"
 #include "memory/segment.h"
+#include "util/clock.h"
 #include "util/log.h"
 #include "util/numbers.h"
 
@@ -225,6 +226,8 @@ static xylem_status prove(struct search *search, size_t index)
     bool has_other_way = index + 1 < search->transports->count || any.may_take_tcp;
     if (job->routes[index].maps || !(has_other_way || any.has_choice) || !joins_hosts(search))
         return XYLEM_OK;
+    /* Ranks that came late have more time left than the rest, and would use it. All start afresh. */
+    search->rendezvous->deadline = clock_awake() + job->settings.timeout;
     size_t bytes = (size_t)job->settings.size * sizeof *search->domains;
     struct proof proof = {.domains = malloc(bytes)};
     if (!proof.domains)

@@ -4,6 +4,7 @@
 #include "util/log.h"
 #include "util/numbers.h"
 
+#include <arpa/inet.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,6 +48,22 @@ static bool as_text(const struct setting *setting, const char *text, void *field
     memset(field, 0, setting->bytes);
     text_copy(field, setting->bytes, text);
     return strlen(text) < setting->bytes;
+}
+
+/* A transport that refused it would only be passed over. */
+static bool as_gid(const struct setting *setting, const char *text, void *field)
+{
+    struct phrase address = phrase("%.*s", (int)strcspn(text, "/"), text);
+    const char *bits = strchr(text, '/');
+    struct in6_addr parsed;
+    long long number = 0, most = UINT8_MAX;
+    if (inet_pton(AF_INET, address.text, &parsed) == 1 || inet_pton(AF_INET6, address.text, &parsed) == 1) {
+        most = strchr(text, ':') ? 128 : 32;
+        return (!bits || (parse_integer(bits + 1, &number) && number >= 0 && number <= most)) &&
+               as_text(setting, text, field);
+    }
+    return parse_integer(text, &number) && number >= 0 && number <= most &&
+           as_text(setting, phrase("%lld", number).text, field);
 }
 
 static bool as_choice(const struct setting *setting, const char *text, void *field)
@@ -177,7 +194,8 @@ static const struct setting table[] = {
      .help = "the service level of RDMA packets, 0 to 15"},
     {"pkey", "XYLEM_PKEY", as_integer, FIELD(pkey), .expected = "a number from 0 to 0xffff", .most = 0xffff,
      .unset = "the port's", .help = "the InfiniBand partition key: `0x8001`"},
-    {"gid", "XYLEM_GID", as_text, FIELD(gid), .expected = "an index, an address or a subnet",
+    {"gid", "XYLEM_GID", as_gid, FIELD(gid),
+     .expected = "an index up to 255, an address, or a subnet such as 10.2.0.0/16",
      .unset = "this container's best",
      .help = "which of a port's GIDs to use: an index, an address, or a subnet such as `10.2.0.0/16`"},
     {"ack-timeout", "XYLEM_ACK_TIMEOUT", as_size, FIELD(ack_timeout), .expected = "a number from 1 to 31",

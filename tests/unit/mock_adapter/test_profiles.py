@@ -163,6 +163,12 @@ def test_the_gid_setting_overrules_the_choice():
     MockJob("broadcom", "join", gid="10.1.0.0/16", log="info", transport="verbs").succeeds("GID 1 (10.1.0.")
 
 
+def test_a_malformed_gid_is_refused_and_sends_nobody_to_tcp():
+    for gid in ("10.1.0.0/33", "300", "banana"):
+        for rank in MockJob("broadcom", "join", gid=gid).ranks:
+            rank.fails("ARGUMENT", "XYLEM_GID", "a subnet such as")
+
+
 def test_mana_works_although_it_reports_no_limit_and_ignores_inline():
     job = MockJob("mana", "join greet sum=4096 sum-allocated=4096", each=2, log="info")
     job.succeeds("sum-allocated=4096 over shm,verbs")

@@ -66,6 +66,21 @@ static void judge_speed(const struct device_record *device, const char *link)
                     phrase_seconds(device->claimed_latency).text);
 }
 
+/* The host's working adapters are all of another kind, as they are beside a board's management ports. */
+static bool is_bystander(const struct check *check, const struct device_record *dead)
+{
+    bool any_works = false;
+    for (const struct device_record *each = check->devices; each < check->devices + check->device_count;
+         each++) {
+        if (each->state != LINK_WORKS || !each->pins)
+            continue;
+        if (each->place == dead->place && each->claimed_bandwidth <= dead->claimed_bandwidth)
+            return false;
+        any_works = true;
+    }
+    return any_works;
+}
+
 static void judge_link(const struct check *check, const struct device_record *device)
 {
     char link[CAUSE_BYTES] = "";
@@ -75,12 +90,17 @@ static void judge_link(const struct check *check, const struct device_record *de
                 device->peer_device, device->peer, host_of(check, device->peer));
     if (device->state == LINK_WORKS)
         judge_speed(device, link);
-    else if (device->state == LINK_DEAD)
+    else if (device->state == LINK_DEAD && is_bystander(check, device))
         add_finding(
-            SEVERITY_FAILURE, "dead-device",
-            "check its cable, switch port, address and firewall; if it is meant to lead elsewhere, name "
-            "the others in XYLEM_DEVICES",
-            "%s reaches no neighbour; %s failed, as a job of two: %s", device->name, link, cause);
+            SEVERITY_WARNING, "dead-device",
+            "if it is a management port, name the others in XYLEM_DEVICES, which also starts jobs sooner",
+            "%s reaches no neighbour, and jobs do without it; %s failed: %s", device->name, link, cause);
+    else if (device->state == LINK_DEAD)
+        add_finding(SEVERITY_FAILURE, "dead-device",
+                    "check its cable, switch port, address and firewall, and those of the neighbours; if it "
+                    "is meant to lead elsewhere, name "
+                    "the others in XYLEM_DEVICES",
+                    "%s reaches no neighbour; %s failed, as a job of two: %s", device->name, link, cause);
     else if (device->state == LINK_UNAFFORDABLE)
         add_finding(SEVERITY_WARNING, "unchecked", "raise the limit that this names, on both hosts",
                     "%s could not be timed: %s", link, cause);
