@@ -56,7 +56,7 @@ internal_library = static_library(
   c_args: library_args + whole_library,
   link_whole: kernel_library,
   include_directories: [public_include, internal_include],
-  dependencies: [threads, libdl, libm],
+  dependencies: [threads, libdl, libm, cuda_dep],
   pic: true,
 )
 internal_dep = declare_dependency(

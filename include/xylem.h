@@ -122,6 +122,26 @@ xylem_status xylem_comm_subgroup(xylem_comm *parent, const int *ranks, int count
  * If another rank dies meanwhile, the first call on the survivors may fail; shrink those in turn. */
 xylem_status xylem_comm_shrink(xylem_comm *broken, xylem_comm **survivors);
 
+typedef enum {
+    XYLEM_MEMORY_HOST,
+    XYLEM_MEMORY_CUDA
+} xylem_memory;
+
+typedef struct {
+    size_t size;         /* the caller sets this to sizeof(xylem_view) */
+    xylem_memory memory; /* where the buffers of the view's operations are */
+    void *stream;        /* for CUDA, a CUstream or cudaStream_t; null is the default stream */
+} xylem_view;
+
+/* Another handle on the same communicator, with the same order of calls. Every operation takes it. It is
+ * local and cheap, and xylem_comm_destroy frees the view alone. Once its communicator is destroyed, that is
+ * all that it is good for.
+ *
+ * An operation on a CUDA view starts after the stream's earlier work, and never blocks. With a null request
+ * the stream waits for its end, and xylem_comm_status tells of a failure. What a failed operation has not
+ * finished of its output is all ones, which is NaN. */
+xylem_status xylem_comm_view(xylem_comm *comm, const xylem_view *how, xylem_comm **view);
+
 /* That rank's number in the communicator that this one was shrunk from, or -1 if there is none. */
 int xylem_comm_previous_rank(const xylem_comm *comm, int rank);
 
@@ -133,7 +153,8 @@ void xylem_comm_abort(xylem_comm *comm);
 xylem_status xylem_comm_status(xylem_comm *comm);
 
 /* Local and bounded: delivers what was sent, and aborts pending requests, which stay waitable. It frees the
- * communicator even when it returns XYLEM_ERR_MISMATCH, for a mismatch that no call has reported. */
+ * communicator even when it returns an error, which is a mismatch, or the failure of an operation on a CUDA
+ * view, that no call has reported. */
 xylem_status xylem_comm_destroy(xylem_comm *comm);
 
 /* Changes the setting `timeout` on this rank, for pending and later calls, and later children. 0 is none. */
@@ -242,6 +263,10 @@ xylem_status xylem_recv_any(xylem_comm *comm, void *data, size_t count, xylem_ty
  * communicator, so it only signals: it makes no xylem call, and takes no lock that is held during one. Unlike
  * other calls, this may race xylem_comm_destroy. */
 xylem_status xylem_notify(xylem_request *request, void (*ended)(void *context), void *context);
+
+/* Makes later work on the stream wait for a request of a CUDA view, without blocking the caller. The request
+ * is still to be freed. */
+xylem_status xylem_stream_wait(xylem_request *request, void *stream);
 
 /* Both free a request that has ended, failed or not, and return its status. */
 xylem_status xylem_wait(xylem_request *request);

@@ -38,6 +38,7 @@ library_sources = files(
   'api/survey.c',
   'api/uneven.c',
   'api/version.c',
+  'api/view.c',
   'channel/breakdown.c',
   'channel/channel.c',
   'channel/connect.c',
@@ -103,6 +104,7 @@ library_sources = files(
   'control/suspects.c',
   'control/tree.c',
   'control/variables.c',
+  'engine/bounce.c',
   'engine/engine.c',
   'engine/express.c',
   'engine/failure.c',
@@ -115,6 +117,7 @@ library_sources = files(
   'engine/mismatch.c',
   'engine/p2p.c',
   'engine/parking.c',
+  'engine/passage.c',
   'engine/plain_memory.c',
   'engine/progress.c',
   'engine/request.c',
@@ -153,4 +156,5 @@ library_sources = files(
   'util/system.c',
   'util/text.c',
 )
+subdir('gpu')
 subdir('reduce')

@@ -15,6 +15,7 @@ subdir('conformance')
 subdir('faults')
 # Its jobs are made of the fault tests' scripted ranks.
 subdir('unit/mock_adapter')
+subdir('gpu')
 subdir('process')
 subdir('counts')
 subdir('growth')

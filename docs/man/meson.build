@@ -15,6 +15,7 @@ api_pages = {
   'xylem_comm_shrink': ['xylem_comm_previous_rank'],
   'xylem_comm_split': ['xylem_comm_subgroup'],
   'xylem_comm_stats': [],
+  'xylem_comm_view': ['xylem_stream_wait'],
   'xylem_config_create': ['xylem_config_destroy', 'xylem_config_set'],
   'xylem_config_set_store': [],
   'xylem_last_error': ['xylem_status_name'],

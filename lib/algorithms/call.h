@@ -39,6 +39,7 @@ struct call {
     uint64_t
         count; /* of the message, or of one rank's share; in an uneven form, the largest share known here */
     bool in_place;
+    bool on_gpu; /* so each slice must fit a bounce buffer */
 
     /* An uneven form's shares of its input and output, by rank. Null where a buffer is not divided. */
     const struct share *shares[2];

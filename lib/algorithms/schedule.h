@@ -149,4 +149,9 @@ struct span room_for_partial(struct schedule *s, struct span usual);
 struct span as_partial(struct schedule *s, struct span data, struct span room);
 void send_partial(struct schedule *s, int peer, struct span data);
 
+/* What the slices from `first` up to `end` take of a share of `count` elements. None is longer than the
+ * first. */
+struct share slices_of_share(const struct call *call, const struct plan *plan, uint64_t count, uint64_t first,
+                             uint64_t end);
+
 #endif

@@ -41,6 +41,14 @@ struct span message(const struct schedule *s, enum buffer buffer)
     return slice_of(s, buffer, (struct share){0, s->call->count});
 }
 
+struct share slices_of_share(const struct call *call, const struct plan *plan, uint64_t count, uint64_t first,
+                             uint64_t end)
+{
+    const struct schedule s = {.call = call, .plan = plan};
+    uint64_t slices = slices_for(&s, count), start = cut(&s, count, first, slices);
+    return (struct share){start, cut(&s, count, end, slices) - start};
+}
+
 static struct share whole_share(const struct call *call, enum buffer buffer, int rank)
 {
     return call->shares[buffer] ? call->shares[buffer][rank]

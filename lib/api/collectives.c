@@ -21,7 +21,7 @@ __attribute__((always_inline)) static inline xylem_status run(xylem_comm *comm, 
     TRY(attach(&wanted, BUFFER_OUT, out, call.count, out_extent == ALL ? comm->size : (int)out_extent));
     uint64_t own_share = in_extent == out_extent ? 0 : (uint64_t)comm->rank * call.count;
     TRY(check_overlap(&wanted, in_extent == ALL ? BUFFER_IN : BUFFER_OUT, own_share));
-    return engine_run(comm->engine, &wanted, handle);
+    return comm_run(comm, &wanted, handle);
 }
 
 static enum extent at_root(const xylem_comm *comm, int root, enum extent extent)
@@ -108,7 +108,7 @@ static xylem_status run_message(xylem_comm *comm, struct call call, const void *
     wanted.tag = tag;
     wanted.source = source;
     TRY(attach(&wanted, call.operation == OPERATION_SEND ? BUFFER_IN : BUFFER_OUT, data, call.count, 1));
-    return engine_run(comm->engine, &wanted, handle);
+    return comm_run(comm, &wanted, handle);
 }
 
 xylem_status xylem_send(xylem_comm *comm, const void *data, size_t count, xylem_type type, int peer, int tag,

@@ -124,7 +124,12 @@ xylem_status xylem_comm_destroy(xylem_comm *comm)
 {
     if (!comm)
         return XYLEM_OK;
-    xylem_status status = reported(engine_close(comm->engine));
+    if (comm->original) {
+        engine_release(comm->engine);
+        free(comm);
+        return XYLEM_OK;
+    }
+    xylem_status status = reported(gpu_close_engine(comm->engine));
     free(comm->previous_ranks);
     free(comm);
     return status;
@@ -189,7 +194,7 @@ xylem_status xylem_comm_stats(xylem_comm *comm, xylem_stats *stats)
                        .peers = counts->peers,
                        .links = counts->links,
                        .algorithm = engine->latest_algorithm,
-                       .transports = comm->transports,
+                       .transports = (comm->original ? comm->original : comm)->transports,
                        .waiting_seconds = engine->waiting.seconds,
                        .links_down = counts->links_down,
                        .link_failures = counts->link_failures,

@@ -3,6 +3,7 @@
 #define XYLEM_COMM_H
 
 #include "engine/waiting.h"
+#include "gpu/gpu.h"
 #include "tuning/survey.h"
 
 struct xylem_comm {
@@ -12,7 +13,18 @@ struct xylem_comm {
     char transports[128];
     unsigned shrinks;            /* between this communicator and the one that... */
     char stem[GROUP_NAME_BYTES]; /* ...has this name */
+
+    /* A view is a copy of its communicator, with these set. */
+    const xylem_comm *original;
+    bool is_on_gpu;
+    void *stream;
 };
+
+static inline xylem_status comm_run(xylem_comm *comm, struct xylem_request *wanted, xylem_request **handle)
+{
+    return comm->is_on_gpu ? gpu_run(comm->engine, comm->stream, wanted, handle)
+                           : engine_run(comm->engine, wanted, handle);
+}
 
 xylem_status comm_create(struct job *job, const struct charter *charter, struct link_cost network,
                          xylem_comm **out);

@@ -153,7 +153,7 @@ static xylem_status run(xylem_comm *comm, struct call call, struct side in, stru
     TRY(engine_take_table(comm->engine, &wanted.table));
     xylem_status status = describe(comm, &wanted, (struct side[]){in, out}, wanted.table);
     if (status == XYLEM_OK)
-        return engine_run(comm->engine, &wanted, handle);
+        return comm_run(comm, &wanted, handle);
     engine_return_table(comm->engine, wanted.table);
     return status;
 }

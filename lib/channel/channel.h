@@ -308,7 +308,8 @@ bool channel_is_deserted(const struct channel *channel); /* all of its peers are
 struct nap {
     struct pollfd descriptors[MAX_ENDPOINTS];
     size_t count;
-    bool brief; /* there is work that no descriptor will announce */
+    bool brief;      /* there is work that no descriptor will announce... */
+    bool very_brief; /* ...and, as the owner may add, it is urgent */
 };
 
 /* False if there is work now. Otherwise the owner may sleep on the descriptors. Disarm either way. */

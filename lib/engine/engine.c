@@ -1,12 +1,14 @@
 /* What every part of the engine may do: lock it, arm it for sleep, and end a request. */
 #include "engine/engine.h"
 
+#include "engine/passage.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/numbers.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 void engine_lock(struct engine *engine)
 {
@@ -24,6 +26,7 @@ void engine_release(struct engine *engine)
     list_each_safe(struct xylem_request, request, &engine->spare_requests)
         free(request);
     free(engine->spare_table);
+    free(engine->bouncing);
     group_free(&engine->group);
     free(engine);
 }
@@ -33,7 +36,11 @@ bool engine_arm(struct engine *engine, struct nap *nap, int *bell)
     engine->sleeper = bell;
     *nap = (struct nap){0};
     /* With no sound channel, only mail and time can change anything. */
-    return !engine->group.has_mail && (!engine_is_running(engine) || channel_arm(engine->channel, nap));
+    bool may_sleep =
+        !engine->group.has_mail && (!engine_is_running(engine) || channel_arm(engine->channel, nap));
+    nap->very_brief = engine->awaits_gpu || !keyed_empty(&engine->gated_sends);
+    nap->brief |= nap->very_brief;
+    return may_sleep;
 }
 
 void engine_disarm(struct engine *engine)
@@ -78,6 +85,36 @@ static void forget_p2p(struct engine *engine, struct xylem_request *request)
         engine->group.bodies--;
 }
 
+static void warn_of_detached_failure(struct engine *engine, const struct xylem_request *request)
+{
+    if (!engine->detached_has_failed)
+        log_at(XYLEM_LOG_WARN, "%s: %s has failed on the GPU, and its stream goes on with NaN: %s",
+               group_number_rank(&engine->group, engine->group.rank).text,
+               engine_name_request(engine, request).text, engine->failure_text);
+    engine->detached_has_failed = true;
+}
+
+__attribute__((noinline)) static void end_passage(struct engine *engine, struct xylem_request *request)
+{
+    struct passage *passage = request->passage;
+    if (!request_is_p2p(request))
+        list_remove(&passage->node);
+    engine->demand.p2p_awaited -= request_is_p2p(request) && passage->is_awaited;
+    if (request->call.operation == OPERATION_RECV) {
+        if (request->status != XYLEM_OK)
+            memset(request->buffers[BUFFER_OUT], UINT8_MAX, request->buffer_bytes[BUFFER_OUT]);
+        passage->flags->done = passage->first_ticket;
+    }
+    if (!passage->is_detached)
+        return;
+    if (request->status != XYLEM_OK)
+        warn_of_detached_failure(engine, request);
+    passage_free(passage);
+    engine->detached--;
+    engine->references--; /* never the last, which is the communicator's */
+    list_append(&engine->spare_requests, &request->node);
+}
+
 void engine_end_request(struct engine *engine, struct xylem_request *request, xylem_status status)
 {
     list_remove(&request->node);
@@ -99,6 +136,8 @@ void engine_end_request(struct engine *engine, struct xylem_request *request, xy
     }
     request->status = status;
     request->done = true;
+    if (request->passage)
+        end_passage(engine, request);
     if (request->ended) {
         engine->demand.p2p_awaited -= request_is_p2p(request);
         request->ended(request->ended_context);

@@ -62,12 +62,18 @@ struct engine {
     struct list p2p;     /* unfinished; those that wait for a transfer are on none of the lists below */
     struct keyed_list own_sends, own_receives, any_receives; /* by tag */
     struct keyed_list announced; /* receives that wait for room to run their body */
-    struct keyed_list bodies;
+    struct keyed_list bodies, gated_sends;
     uint64_t serial; /* of the latest send that was announced */
     struct share *_Atomic spare_table;
     struct stopwatch waiting; /* of whichever caller drives */
     struct tuner tuner;
     struct track *track; /* null unless it is traced */
+
+    struct bouncing *bouncing; /* null until the first collective on a GPU */
+    void *_Atomic gpu;         /* what the calling threads keep for such calls */
+    unsigned detached;         /* those of them that have no handle, and have not ended */
+    bool awaits_gpu;           /* nothing but a flag holds a collective up */
+    bool detached_has_failed;
 
     bool closing; /* it only delivers what was sent */
     xylem_status failure;

@@ -4,6 +4,7 @@
 #include "control/causes.h"
 #include "control/post.h"
 #include "control/suspects.h"
+#include "engine/bounce.h"
 
 #include <stdlib.h>
 
@@ -25,6 +26,8 @@ void engine_fail_locally(struct engine *engine, xylem_status status, const char 
     channel_destroy(engine->channel);
     engine->channel = NULL;
     engine->unstarted = NULL;
+    if (engine->bouncing)
+        bounce_release_streams(engine);
     list_each_safe(struct xylem_request, request, &engine->collectives)
         engine_end_request(engine, request, status);
     list_each_safe(struct xylem_request, request, &engine->p2p)

@@ -76,7 +76,7 @@ static bool find_steps(struct lane *lane, const struct layout *layout, uint64_t 
     lane->recipe.generate = NULL;
     if (!schedule_generate(&lane->schedule, layout, call, plan, slice) || !make_room(lane))
         return false;
-    if (!operations[call->operation].uneven)
+    if (!operations[call->operation].uneven && !call->shares[BUFFER_IN] && !call->shares[BUFFER_OUT])
         lane->recipe = recipe;
     lane->widths[BUFFER_IN] = lane->widths[BUFFER_OUT] = lane->element_bytes = type_bytes(call->type);
     lane->widths[BUFFER_SCRATCH] = lane->widths[BUFFER_LOAN] =
@@ -99,6 +99,7 @@ xylem_status lane_begin(struct lane *lane, struct xylem_request *request, const 
                         uint64_t slice)
 {
     lane->tag = request->base_tag | (slice & TAG_SLICE_MASK) << TAG_SLICE_SHIFT;
+    lane->slice = slice;
     lane->next_step = request->steps_taken;
     lane->early_step = 0;
     in_flight_clear(&lane->sends);

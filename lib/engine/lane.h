@@ -25,7 +25,7 @@ struct lane {
     bool only_sends;   /* so nothing makes it look at what its peers have sent */
     size_t element_bytes;           /* of the call's type */
     size_t widths[BUFFER_LOAN + 1]; /* of an element in each buffer */
-    uint64_t tag;
+    uint64_t slice, tag;
     uint32_t next_step;
     uint32_t early_step;            /* a BORROW that was started ahead of its turn, or 0 */
     const struct transfer *awaited; /* what holds the lane up */

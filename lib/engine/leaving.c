@@ -4,6 +4,7 @@
 
 #include "control/account.h"
 #include "control/causes.h"
+#include "engine/bounce.h"
 #include "engine/inquiry.h"
 #include "engine/mail.h"
 #include "engine/waiting.h"
@@ -112,4 +113,35 @@ void engine_deliver_what_was_sent(struct engine *engine)
     if (engine_is_running(engine))
         channel_say_goodbye(engine->channel);
     await_peers(engine, goodbye_is_heard, since, &deadline);
+}
+
+struct mark {
+    const struct engine *engine;
+    unsigned detached;
+    uint64_t work; /* changes whenever a portion or a message's slice moves */
+};
+
+static struct mark mark_of(const struct engine *engine)
+{
+    struct mark mark = {engine, engine->detached, engine->bouncing ? engine->bouncing->done : 0};
+    list_each(struct keyed, entry, &engine->bodies.entries)
+        mark.work += container_of(entry, struct xylem_request, entry)->next_slice;
+    return mark;
+}
+
+static bool has_moved_since(const void *subject)
+{
+    const struct mark *then = subject;
+    struct mark now = mark_of(then->engine);
+    return now.detached != then->detached || now.work != then->work;
+}
+
+void engine_finish_detached(struct engine *engine)
+{
+    while (engine->detached) {
+        struct mark mark = mark_of(engine);
+        engine_drive(engine, has_moved_since, &mark, clock_awake() + delivery_seconds);
+        if (!has_moved_since(&mark))
+            return;
+    }
 }

@@ -213,6 +213,7 @@ xylem_status engine_create(struct job *job, const struct charter *charter, struc
     keyed_init(&engine->any_receives);
     keyed_init(&engine->announced);
     keyed_init(&engine->bodies);
+    keyed_init(&engine->gated_sends);
     list_init(&engine->trouble.timed);
     list_init(&engine->trouble.watched);
     list_init(&engine->collectives);
@@ -234,6 +235,7 @@ xylem_status engine_close(struct engine *engine)
     if (engine_is_inherited(engine))
         return XYLEM_OK;
     engine_lock(engine);
+    engine_finish_detached(engine);
     if (engine_is_running(engine))
         channel_heed_all(engine->channel);
     engine_step(engine);
@@ -250,8 +252,8 @@ xylem_status engine_close(struct engine *engine)
     post_close(&engine->group); /* or this would be passed on to the others as a failure */
     engine_fail_locally(engine, XYLEM_ERR_ABORTED, "the communicator was destroyed first");
     xylem_status status = XYLEM_OK;
-    if (engine->failure == XYLEM_ERR_MISMATCH && !engine->failure_is_known)
-        status = fail(XYLEM_ERR_MISMATCH, "%s", engine->failure_text);
+    if ((engine->failure == XYLEM_ERR_MISMATCH || engine->detached_has_failed) && !engine->failure_is_known)
+        status = fail(engine->failure, "%s", engine->failure_text);
     engine_unlock(engine);
     dismantle(engine);
     return status;

@@ -176,13 +176,8 @@ static bool claim_new_senders(struct engine *engine)
     return claimed;
 }
 
-void p2p_start(struct engine *engine, struct xylem_request *request)
+static void begin(struct engine *engine, struct xylem_request *request)
 {
-    request->signature = signature_of(&(struct call){
-        .operation = OPERATION_SEND, .type = request->call.type, .count = request->call.count});
-    request->queue = NULL;
-    list_init(&request->timing_node);
-    list_append(&engine->p2p, &request->node);
     bool is_own = request_peer(request) == engine->group.rank;
     if (request->source) {
         enter_phase(engine, request, PHASE_ANY, &engine->any_receives);
@@ -192,6 +187,44 @@ void p2p_start(struct engine *engine, struct xylem_request *request)
     }
     if (is_own) /* as a receive from any rank is at first */
         claim_senders(engine, (uint64_t)request->tag);
+}
+
+void p2p_start(struct engine *engine, struct xylem_request *request)
+{
+    request->signature = signature_of_message(&request->call);
+    request->queue = NULL;
+    list_init(&request->timing_node);
+    list_append(&engine->p2p, &request->node);
+    if (request->call.operation == OPERATION_SEND && (request->passage || !keyed_empty(&engine->gated_sends)))
+        enter_phase(engine, request, PHASE_GATED, &engine->gated_sends);
+    else
+        begin(engine, request);
+}
+
+static bool follows_gated_send(const struct engine *engine, const struct xylem_request *send)
+{
+    list_each(struct keyed, entry, &engine->gated_sends.entries) {
+        const struct xylem_request *other = request_of(entry);
+        if (other->tag == send->tag && request_peer(other) == request_peer(send))
+            return other != send;
+    }
+    return false;
+}
+
+/* Sends from different streams may pass each other, unless they would then match out of order. */
+static bool open_gates(struct engine *engine)
+{
+    bool opened = false;
+    list_each_safe(struct keyed, entry, &engine->gated_sends.entries) {
+        struct xylem_request *send = request_of(entry);
+        if ((send->passage && !passage_is_reached(send->passage)) || follows_gated_send(engine, send))
+            continue;
+        begin(engine, send);
+        opened = true;
+        if (!engine_is_running(engine))
+            break;
+    }
+    return opened;
 }
 
 static void read_head(struct engine *engine, struct xylem_request *receive)
@@ -285,7 +318,8 @@ static bool run_bodies(struct engine *engine)
 
 bool p2p_advance(struct engine *engine)
 {
-    bool moved = !keyed_empty(&engine->any_receives) && claim_new_senders(engine);
+    bool moved = !keyed_empty(&engine->gated_sends) && engine_is_running(engine) && open_gates(engine);
+    moved |= !keyed_empty(&engine->any_receives) && claim_new_senders(engine);
     for (struct transfer *ended; engine_is_running(engine) && (ended = channel_take_ended(engine->channel));
          moved = true)
         take_ended(engine, ended);

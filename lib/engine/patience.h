@@ -5,6 +5,7 @@
 #include "util/clock.h"
 #include "util/system.h"
 
+#include <poll.h>
 #include <sched.h>
 
 /* Zeroed whenever there is progress. */
@@ -34,6 +35,16 @@ enum {
 static const double spin_seconds = 100e-6;
 /* Waking from sleep costs tens of microseconds, which is small against a wait this long. */
 static const double yield_seconds = 1e-3;
+
+/* A GPU's flag wakes nobody, and a stream is held until it is seen. */
+static inline void patience_sleep(struct pollfd *descriptors, size_t count, int milliseconds, bool very_brief)
+{
+    const struct timespec moment = {.tv_nsec = 30000};
+    if (very_brief)
+        ppoll(descriptors, count, &moment, NULL);
+    else
+        poll(descriptors, count, milliseconds);
+}
 
 /* Lets a moment pass. False once it is time to sleep. */
 static inline bool patience_pause(struct patience *patience, bool crowded, struct stopwatch *waiting)

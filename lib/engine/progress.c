@@ -31,7 +31,7 @@ static int bell = -1;
 
 struct round {
     bool checks_deadlines; /* even if the thread is busy, or one engine's work would hide another's stall */
-    bool moved, wants_spin, brief;
+    bool moved, wants_spin, brief, very_brief;
     double now, deadline;
     struct pollfd watched[MAX_WATCHED];
     size_t watched_count;
@@ -96,6 +96,7 @@ static bool prepare_sleep(struct engine *engine, struct round *round, bool may_p
     if (may_park)
         engine->attendance.stirred_at = round->now;
     round->deadline = fmin(round->deadline, due);
+    round->very_brief |= nap.very_brief;
     if (nap.brief || round->watched_count + nap.count > MAX_WATCHED) {
         round->brief = true;
     } else {
@@ -182,7 +183,8 @@ static void take_nap(struct round *round, bool dozing)
     double deadline = fmin(round->deadline, parking_next_due());
     pthread_mutex_unlock(&lock);
     round->watched[1] = (struct pollfd){.fd = parking_descriptor(), .events = POLLIN};
-    poll(round->watched, round->watched_count, brief ? BRIEF_NAP_MILLISECONDS : milliseconds_until(deadline));
+    patience_sleep(round->watched, round->watched_count,
+                   brief ? BRIEF_NAP_MILLISECONDS : milliseconds_until(deadline), round->very_brief);
     if (round->watched[0].revents)
         bell_silence(bell);
 }
@@ -206,7 +208,7 @@ static void *run(void *unused)
             return unused;
 
         struct round round;
-        round.moved = round.wants_spin = round.brief = false;
+        round.moved = round.wants_spin = round.brief = round.very_brief = false;
         round.checks_deadlines = now > checked_at + doze_seconds;
         checked_at = round.checks_deadlines ? now : checked_at;
         round.now = now;

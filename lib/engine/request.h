@@ -14,6 +14,7 @@ enum {
 enum phase {
     PHASE_ANY,       /* a receive from any rank, which waits for a first sender */
     PHASE_OWN,       /* a receive from this very rank, which waits for the send */
+    PHASE_GATED,     /* a send that waits for a GPU to bring its data, or for an earlier one that does */
     PHASE_HEAD,      /* the data, or its announcement, is on its way */
     PHASE_ANNOUNCED, /* the receiver has not said go yet */
     PHASE_BODY
@@ -32,8 +33,9 @@ struct xylem_request {
     struct call call;
     uint8_t *buffers[CALLER_BUFFERS];
     size_t buffer_bytes[CALLER_BUFFERS];
-    struct plan plan;    /* with no generator, the engine chooses */
-    struct share *table; /* holds the call's shares, and passes to the engine */
+    struct plan plan;        /* with no generator, the engine chooses */
+    struct share *table;     /* holds the call's shares, and passes to the engine */
+    struct passage *passage; /* null unless the buffers are on a GPU */
     int tag;
     int *
         source; /* where a receive from any rank stores its sender; until it has one, its peer is this rank */
@@ -81,6 +83,7 @@ static inline void request_init(struct xylem_request *request, struct call call)
     request->buffer_bytes[BUFFER_IN] = request->buffer_bytes[BUFFER_OUT] = 0;
     request->plan.generate = NULL;
     request->table = NULL;
+    request->passage = NULL;
     request->tag = 0;
     request->source = NULL;
     request->algorithm = ALGORITHM_DIRECT;

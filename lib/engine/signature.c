@@ -28,24 +28,41 @@ static unsigned field(struct signature signature, unsigned shift, unsigned next_
     return (signature.shape & ((1U << next_shift) - 1)) >> shift;
 }
 
-bool signatures_agree(struct signature a, struct signature b)
+static enum operation operation_of(struct signature signature)
 {
-    unsigned operation = field(a, 0, SHAPE_TYPE_SHIFT);
-    return a.shape == b.shape &&
-           (a.count == b.count || (operation < OPERATION_COUNT && operations[operation].pairwise));
+    return field(signature, 0, SHAPE_TYPE_SHIFT) % SHAPE_ON_GPU;
 }
 
-struct phrase signature_amount(struct signature signature)
+static bool is_on_gpu(struct signature signature)
+{
+    return field(signature, 0, SHAPE_TYPE_SHIFT) >= SHAPE_ON_GPU ||
+           (operation_of(signature) == OPERATION_SEND && signature.shape & SHAPE_FROM_GPU);
+}
+
+bool signatures_agree(struct signature a, struct signature b)
+{
+    return a.shape == b.shape && (a.count == b.count || operations[operation_of(a)].pairwise);
+}
+
+static struct phrase amount_of(struct signature signature)
 {
     return phrase("%" PRIu64 " x %s", signature.count,
                   type_name(field(signature, SHAPE_TYPE_SHIFT, SHAPE_OP_SHIFT)));
 }
 
+static const char *place_of(struct signature signature)
+{
+    return is_on_gpu(signature) ? " on a GPU" : "";
+}
+
+struct phrase signature_amount(struct signature signature)
+{
+    return phrase("%s%s", amount_of(signature).text, place_of(signature));
+}
+
 struct phrase signature_text(struct signature signature)
 {
-    unsigned operation = field(signature, 0, SHAPE_TYPE_SHIFT);
-    if (operation >= OPERATION_COUNT)
-        return phrase("an unknown operation");
+    enum operation operation = operation_of(signature);
     const struct operation_facts *facts = &operations[operation];
     struct phrase text = phrase("%s", facts->name);
     if (operation == OPERATION_BARRIER || operation == OPERATION_SPLIT)
@@ -54,7 +71,7 @@ struct phrase signature_text(struct signature signature)
     bool digested = facts->uneven && !facts->pairwise;
     if (digested)
         signature.count -= digest << TOTAL_BITS;
-    text_append(text.text, sizeof text.text, " of %s", signature_amount(signature).text);
+    text_append(text.text, sizeof text.text, " of %s", amount_of(signature).text);
     if (facts->reduces)
         text_append(text.text, sizeof text.text, " %s",
                     op_name(field(signature, SHAPE_OP_SHIFT, SHAPE_ROOT_SHIFT)));
@@ -62,5 +79,6 @@ struct phrase signature_text(struct signature signature)
         text_append(text.text, sizeof text.text, " in all (the counts' digest is %07" PRIx64 ")", digest);
     if (facts->rooted)
         text_append(text.text, sizeof text.text, " with root %u", signature.shape >> SHAPE_ROOT_SHIFT);
+    text_append(text.text, sizeof text.text, "%s", place_of(signature));
     return text;
 }

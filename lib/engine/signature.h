@@ -14,19 +14,33 @@ enum {
     SHAPE_ROOT_SHIFT = 12
 };
 
-_Static_assert(OPERATION_COUNT <= 1 << SHAPE_TYPE_SHIFT, "a shape holds any operation");
+/* A collective on a GPU has a number of its own, this far beyond that on the host. */
+enum {
+    SHAPE_ON_GPU = OPERATION_COUNT
+};
+
+_Static_assert(SHAPE_ON_GPU + OPERATION_SPLIT <= 1 << SHAPE_TYPE_SHIFT, "a shape holds any operation");
 _Static_assert(TYPE_COUNT <= 1 << (SHAPE_OP_SHIFT - SHAPE_TYPE_SHIFT), "a shape holds any type");
 _Static_assert(OP_COUNT <= 1 << (SHAPE_ROOT_SHIFT - SHAPE_OP_SHIFT), "a shape holds any operator");
 _Static_assert(MAX_RANKS - 1 <= UINT32_MAX >> SHAPE_ROOT_SHIFT, "a shape holds any root");
 
-/* A send has no root, and this bit of it marks an announcement. */
+/* A send has no root, and these bits of it mark an announcement, and a send from a GPU. */
 #define SHAPE_ANNOUNCED (UINT32_C(1) << SHAPE_ROOT_SHIFT)
+#define SHAPE_FROM_GPU (SHAPE_ANNOUNCED << 1)
 
 static inline struct signature signature_of(const struct call *call)
 {
-    return (struct signature){
-        call->count, (uint32_t)call->operation | (uint32_t)call->type << SHAPE_TYPE_SHIFT |
-                         (uint32_t)call->op << SHAPE_OP_SHIFT | (uint32_t)call->root << SHAPE_ROOT_SHIFT};
+    return (struct signature){call->count, ((uint32_t)call->operation + call->on_gpu * SHAPE_ON_GPU) |
+                                               (uint32_t)call->type << SHAPE_TYPE_SHIFT |
+                                               (uint32_t)call->op << SHAPE_OP_SHIFT |
+                                               (uint32_t)call->root << SHAPE_ROOT_SHIFT};
+}
+
+/* Of a send, or of the one that a receive expects. */
+static inline struct signature signature_of_message(const struct call *call)
+{
+    return (struct signature){call->count, OPERATION_SEND | (uint32_t)call->type << SHAPE_TYPE_SHIFT |
+                                               call->on_gpu * SHAPE_FROM_GPU};
 }
 
 /* What stands for an uneven form's count: its total with a digest of the shares, or 0 if no rank knows them

@@ -1,6 +1,7 @@
 /* Shares an engine's lanes among the slices of its requests. */
 #include "engine/slices.h"
 
+#include "engine/bounce.h"
 #include "engine/failure.h"
 #include "engine/mismatch.h"
 #include "engine/plain_memory.h"
@@ -35,14 +36,18 @@ void slice_advance(struct engine *engine, struct lane *lane)
     list_remove(&lane->node);
     list_append(engine->spare_lanes.next, &lane->node);
     engine->lane_count -= !request_is_p2p(request);
-    if (--request->lanes > 0 || request->next_slice < request->plan.slices)
-        return;
-    if (lane->only_sends && !request_is_p2p(request)) {
+    bool is_last = --request->lanes == 0 && request->next_slice == request->plan.slices;
+    if (is_last && lane->only_sends && !request_is_p2p(request)) {
         channel_flush(engine->channel);
         channel_progress(engine->channel);
     }
-    mismatch_check_unexpected(engine);
-    if (!request->done)
+    if (is_last)
+        mismatch_check_unexpected(engine);
+    if (request->done)
+        return;
+    if (request->passage && !request_is_p2p(request))
+        bounce_end_slice(engine, request, lane->slice);
+    else if (is_last)
         engine_end_request(engine, request, XYLEM_OK);
 }
 
@@ -76,7 +81,8 @@ bool slice_start_next(struct engine *engine)
 {
     struct xylem_request *request = engine->unstarted;
     if (!request || engine->closing || engine->lane_count >= request->plan.lanes ||
-        channel_is_backlogged(engine->channel) || !slice_may_start(engine, request))
+        channel_is_backlogged(engine->channel) || !slice_may_start(engine, request) ||
+        (request->passage && !bounce_admits_slice(engine, request)))
         return false;
     if (request->next_slice + 1 == request->plan.slices)
         engine->unstarted = request->node.next == &engine->collectives

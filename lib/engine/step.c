@@ -1,6 +1,7 @@
 /* Starts requests, and makes one pass over everything that an engine has to do. */
 #include "engine/step.h"
 
+#include "engine/bounce.h"
 #include "engine/inquiry.h"
 #include "engine/lane.h"
 #include "engine/mail.h"
@@ -83,7 +84,10 @@ void engine_start(struct engine *engine, struct xylem_request *request)
     request->ended = NULL;
     request->attention = ATTENTION_NONE;
     request->started = engine_times_calls(engine) ? clock_now() : 0;
-    lease_buffers(engine, request);
+    if (request->passage && !request_is_p2p(request))
+        bounce_start(engine, request);
+    else
+        lease_buffers(engine, request);
     (request_is_p2p(request) ? p2p_start : start_collective)(engine, request);
 }
 
@@ -109,6 +113,7 @@ bool engine_step(struct engine *engine)
         moved |= !engine->closing && advance_requests(engine);
         if (engine_is_running(engine))
             channel_flush(engine->channel);
+        moved |= engine->bouncing && bounce_advance(engine);
     }
     if (engine->channel && engine->channel_failure.status != XYLEM_OK)
         verdict_from_channel(engine);

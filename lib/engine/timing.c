@@ -14,6 +14,8 @@ static struct list *list_for(struct trouble *trouble, const struct xylem_request
 {
     if (p2p->phase == PHASE_ANNOUNCED && p2p->call.operation == OPERATION_RECV)
         return NULL; /* it waits its turn behind other messages */
+    if (p2p->phase == PHASE_GATED)
+        return NULL;
     if (p2p->phase == PHASE_BODY || p2p->attention == ATTENTION_WAITING)
         return &trouble->timed;
     return p2p->attention == ATTENTION_WATCHING ? &trouble->watched : NULL;

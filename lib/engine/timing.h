@@ -3,6 +3,7 @@
 #define XYLEM_TIMING_H
 
 #include "engine/engine.h"
+#include "engine/passage.h"
 
 /* Starts the deadline of an unfinished send or receive anew. Call it after its phase or attention changes. */
 void timing_restart(struct engine *engine, struct xylem_request *p2p);
@@ -13,7 +14,7 @@ void timing_excuse_sends_to(struct engine *engine, int peer);
 /* Brings the request's `still_since` up to date. */
 static inline struct xylem_request *timing_note_movement(struct xylem_request *request, double now)
 {
-    if (request->moved)
+    if (request->moved || (request->passage && !passage_is_reached(request->passage)))
         request->still_since = now;
     request->moved = false;
     return request;

@@ -1,6 +1,7 @@
 /* The calling threads' side of an engine: starting, waiting, and taking turns to drive. */
 #include "engine/waiting.h"
 
+#include "engine/bounce.h"
 #include "engine/express.h"
 #include "engine/failure.h"
 #include "engine/patience.h"
@@ -46,7 +47,8 @@ static void sleep_until(struct engine *engine, double deadline)
         struct pollfd descriptors[MAX_ENDPOINTS + 1] = {{.fd = engine->bell, .events = POLLIN}};
         memcpy(descriptors + 1, nap.descriptors, nap.count * sizeof *descriptors);
         engine_unlock(engine);
-        poll(descriptors, nap.count + 1, nap.brief ? BRIEF_NAP_MILLISECONDS : milliseconds_until(deadline));
+        patience_sleep(descriptors, nap.count + 1,
+                       nap.brief ? BRIEF_NAP_MILLISECONDS : milliseconds_until(deadline), nap.very_brief);
         if (descriptors[0].revents)
             bell_silence(engine->bell);
         engine_lock(engine);
@@ -113,7 +115,7 @@ static bool request_is_done(const void *request)
 /* A point-to-point call's deadline counts from when the caller first needs it this much. */
 static void attend_to_p2p(struct xylem_request *request, enum attention attention)
 {
-    if (attention != request->attention) {
+    if (attention != request->attention && !(request->passage && request->passage->is_awaited)) {
         request->attention = attention;
         timing_restart(request->engine, request);
     }
@@ -273,20 +275,101 @@ xylem_status engine_wait(xylem_request *request)
     return retire(request);
 }
 
+static void look_at(struct engine *engine, xylem_request *request)
+{
+    attend_to(request, ATTENTION_WATCHING);
+    if (request->done || engine->driven)
+        return;
+    engine->demand.p2p_awaited += request_is_p2p(request);
+    engine_step(engine);
+    engine->demand.p2p_awaited -= request_is_p2p(request);
+    if (!request->done)
+        engine_check_deadlines(engine, clock_awake());
+    wake_sleeper(engine);
+}
+
+bool engine_has_ended(xylem_request *request)
+{
+    engine_lock(request->engine);
+    look_at(request->engine, request);
+    bool done = request->done;
+    leave(request->engine, false);
+    return done;
+}
+
+static void await_passage(struct engine *engine, xylem_request *request)
+{
+    struct passage *passage = request->passage;
+    if (request->done || passage->is_awaited)
+        return;
+    attend_to(request, ATTENTION_WAITING);
+    passage->is_awaited = true;
+    engine->demand.p2p_awaited += request_is_p2p(request);
+    wake_sleeper(engine);
+}
+
+void engine_await_passage(xylem_request *request, bool by_stream)
+{
+    engine_lock(request->engine);
+    request->passage->is_gated |= by_stream;
+    await_passage(request->engine, request);
+    leave(request->engine, true);
+}
+
+bool engine_has_passages(struct engine *engine)
+{
+    engine_lock(engine);
+    bool has_any = engine->bouncing && !list_empty(&engine->bouncing->collectives);
+    list_each(struct xylem_request, request, &engine->p2p)
+        has_any |= request->passage && request->passage->is_gated;
+    engine_unlock(engine);
+    return has_any;
+}
+
+void engine_drive_to_end(xylem_request *request)
+{
+    engine_lock(request->engine);
+    drive_to_end(request->engine, request);
+    leave(request->engine, true);
+}
+
+xylem_status engine_detach(xylem_request *request)
+{
+    struct engine *engine = request->engine;
+    engine_lock(engine);
+    if (request->done) {
+        passage_free(request->passage);
+        return retire(request);
+    }
+    await_passage(engine, request);
+    request->passage->is_detached = true;
+    engine->detached++;
+    leave(engine, true);
+    return XYLEM_OK;
+}
+
+xylem_status engine_prepare_passage(struct engine *engine, struct xylem_request *wanted,
+                                    struct bounce_ring *ring)
+{
+    size_t shares = CALLER_BUFFERS * (size_t)engine->group.size;
+    engine_lock(engine);
+    struct bouncing *bouncing = engine->bouncing;
+    if (!bouncing &&
+        (bouncing = engine->bouncing = malloc(sizeof *bouncing + shares * sizeof(struct share)))) {
+        *bouncing = (struct bouncing){ring, .started = ring->flags.done, .done = ring->flags.done};
+        list_init(&bouncing->collectives);
+    }
+    engine_choose_plan(engine, wanted);
+    engine_unlock(engine);
+    return bouncing ? XYLEM_OK : fail_no_memory("a call on a GPU");
+}
+
 xylem_status engine_test(xylem_request *request, bool *done)
 {
     struct engine *engine = request->engine;
     TRY(engine_check_owner(engine));
     engine_lock(engine);
-    attend_to(request, ATTENTION_WATCHING);
-    if (!request->done && !engine->driven) {
-        engine->demand.p2p_awaited += request_is_p2p(request);
-        engine_step(engine);
-        engine->demand.p2p_awaited -= request_is_p2p(request);
-        if (!request->done)
-            engine_check_deadlines(engine, clock_awake());
-        wake_sleeper(engine);
-    }
+    look_at(engine, request);
     *done = request->done;
     if (*done)
         return retire(request);

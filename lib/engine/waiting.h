@@ -21,6 +21,26 @@ xylem_status engine_test(xylem_request *request, bool *done);
 
 xylem_status engine_notify(xylem_request *request, void (*ended)(void *context), void *context);
 
+/* For calls on a GPU. The first chooses the plan of a collective, and gives the engine its ring.
+ */
+struct bounce_ring;
+xylem_status engine_prepare_passage(struct engine *engine, struct xylem_request *wanted,
+                                    struct bounce_ring *ring);
+
+/* The caller, or a stream that will tell when it gets there, now needs the request. Others are to drive it.
+ */
+void engine_await_passage(xylem_request *request, bool by_stream);
+
+/* Whether a stream may be waiting for one of its calls. */
+bool engine_has_passages(struct engine *engine);
+
+/* A test and a wait that leave the request to be freed. */
+bool engine_has_ended(xylem_request *request);
+void engine_drive_to_end(xylem_request *request);
+
+/* The request and its passage are freed when they end. Gives the status of one that already has. */
+xylem_status engine_detach(xylem_request *request);
+
 /* Drives the engine until the condition holds or the deadline passes. */
 void engine_drive(struct engine *engine, bool (*reached)(const void *subject), const void *subject,
                   double deadline);

@@ -99,6 +99,18 @@ static double shrinkage_when_widened(const struct form *form)
     return form->algorithm == ALGORITHM_HIERARCHICAL ? 4 : 2;
 }
 
+/* In elements. A slice takes as much from every rank's share. */
+static double longest_chunk(const struct model *model, const struct call *call)
+{
+    enum operation operation = operations[call->operation].runs_as;
+    if (!call->on_gpu || operation >= OPERATION_SEND)
+        return longest_slice;
+    bool has_shares =
+        operation != OPERATION_ALLREDUCE && operation != OPERATION_REDUCE && operation != OPERATION_BROADCAST;
+    return fmax(
+        floor(GPU_SLICE_BYTES / (double)type_bytes(call->type) / (has_shares ? model->scale.ranks : 1)), 1);
+}
+
 static struct plan cut_into_slices(const struct model *model, const struct form *form,
                                    const struct load *load, const struct call *call)
 {
@@ -113,7 +125,8 @@ static struct plan cut_into_slices(const struct model *model, const struct form 
         chunk = fmax(fmin(chunk, balanced), smallest_chunk);
     }
     struct plan plan = {.generate = model->scale.ranks > 1 ? form->generate : run_alone,
-                        .chunk = (uint64_t)fmin(ceil(chunk * load->pieces / element), longest_slice),
+                        .chunk =
+                            (uint64_t)fmin(ceil(chunk * load->pieces / element), longest_chunk(model, call)),
                         .widens = widened};
     plan.slices = round_up(larger(divide_up(call->count, plan.chunk), 1), larger(form->slice_multiple, 1));
     double deep = load->fill > 0 ? fmin(2 * load->steps, USUAL_LANES * limit / chunk) : 0;
@@ -252,7 +265,8 @@ __attribute__((noinline)) struct estimate model_choose(const struct model *model
 
 const struct choice *tuner_choose(struct tuner *tuner, const struct call *call)
 {
-    uint32_t kind = 1 + ((uint32_t)call->operation * TYPE_COUNT + call->type) * OP_COUNT + call->op;
+    uint32_t kind =
+        1 + (((uint32_t)call->operation * TYPE_COUNT + call->type) * OP_COUNT + call->op) * 2 + call->on_gpu;
     const uint64_t scrambler = UINT64_C(0x9e3779b97f4a7c15);
     struct choice *choice =
         &tuner->choices[((call->count + kind) * scrambler >> 32) % LENGTH_OF(tuner->choices)];

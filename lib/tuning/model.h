@@ -4,6 +4,12 @@
 
 #include "algorithms/algorithms.h"
 
+enum {
+    /* The most of one buffer that a slice of a call on a GPU may take, but for a quarter more from alignment.
+     */
+    GPU_SLICE_BYTES = 3 << 19
+};
+
 struct link_cost {
     double latency;          /* seconds for a small message to take effect */
     double overhead;         /* processor seconds for one message, at both ends together */

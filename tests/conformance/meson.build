@@ -132,8 +132,8 @@ if 'libfabric' in modules and not get_option('shm').disabled()
   )
 endif
 
-# The suite `native` needs an RDMA device on this host, and so runs only when asked for by name.
-add_test_setup('portable', exclude_suites: 'native', is_default: true)
+# The suites `native` and `gpu` need hardware on this host, and so run only when asked for by name.
+add_test_setup('portable', exclude_suites: ['native', 'gpu'], is_default: true)
 
 rig_setups = []
 if 'verbs' in modules

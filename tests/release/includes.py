@@ -25,7 +25,8 @@ ALLOWED = {
     "lib/channel": BASE | {"lib/memory"},
     "lib/control": BASE | {"lib/memory", "lib/channel"},
     "lib/engine": BASE | {"lib/memory", "lib/channel", "lib/control", "lib/algorithms", "lib/tuning"},
-    "lib/api": BASE | {"lib/memory", "lib/control", "lib/algorithms", "lib/tuning", "lib/engine"},
+    "lib/gpu": {"lib/util", "lib/memory", "lib/tuning", "lib/engine"},
+    "lib/api": BASE | {"lib/gpu", "lib/memory", "lib/control", "lib/algorithms", "lib/tuning", "lib/engine"},
     "lib/adapters/nccl": {"lib/util", "lib/memory", "lib/channel", "lib/control"},
     "lib/adapters/torch/src": set(),
 }

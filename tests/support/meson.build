@@ -1,4 +1,7 @@
 subdir('hostile')
+if cuda_dep.found()
+  subdir('cuda')
+endif
 
 libfabric_leaks = {'LSAN_OPTIONS': 'print_suppressions=0:suppressions=' + meson.current_source_dir() / 'libfabric.leaks'}
 

@@ -4,8 +4,9 @@
 readonly EXIT_USAGE=2
 readonly BUILDS=build-dev
 readonly PROGRESS_SECONDS_IN_LOG=10
-# shellcheck disable=SC2034 # other parts use it
 readonly CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/xylem
+readonly CUDA_PACKAGE=nvidia-cuda-runtime==13.0.96
+readonly CUDA_INCLUDE=$CACHE/cuda/packages/nvidia/cu13/include
 
 # An ordinary user's PATH leaves out where rdma, modprobe and nft live.
 PATH=$PATH:/usr/sbin:/sbin
@@ -81,6 +82,15 @@ quietly() {
     return 1
 }
 
+# NVIDIA's own package of the runtime holds cuda.h, which is all that a build needs.
+require_cuda_header() {
+    [[ -f $CUDA_INCLUDE/cuda.h ]] && return
+    echo "installing $CUDA_PACKAGE in $CACHE/cuda"
+    { quietly python3 -m venv --clear "$CACHE/cuda" &&
+        quietly "$CACHE/cuda/bin/pip" install --no-deps --target "$CACHE/cuda/packages" "$CUDA_PACKAGE"; } ||
+        die "could not install $CUDA_PACKAGE"
+}
+
 # configure NAME: makes the build folder $BUILDS/NAME, unless it is there with the right options.
 configure() {
     local folder=$BUILDS/$1 options=(-Dverbs=enabled -Dlibfabric=enabled)
@@ -96,6 +106,10 @@ configure() {
         options+=("-Dc_args=-Wno-tsan -Wno-unknown-warning-option")
         ;;
     esac
+    if [[ $1 != release ]]; then
+        require_cuda_header
+        options+=(-Dcuda=enabled "-Dcuda-include=$CUDA_INCLUDE")
+    fi
     if [[ -f $folder/options && $(<"$folder/options") == "${options[*]}" ]]; then
         quietly ninja -C "$folder" build.ninja
         return

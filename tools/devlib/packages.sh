@@ -23,6 +23,7 @@ rig    ibverbs-utils      command:ibv_devinfo
 test   libcriterion-dev   library:criterion
 test   abigail-tools      command:abidiff
 test   g++                command:c++
+test   python3-venv       python:ensurepip
 test   nftables           command:nft
 test   iproute2           command:tc
 test   libopenmpi-dev     library:ompi-c

@@ -31,7 +31,7 @@ stage_quick() {
 
 stage_host() {
     heading "Tests on this host"
-    build test && run_suites host test --no-suite rig --no-suite native
+    build test && run_suites host test --no-suite rig --no-suite native --no-suite gpu
 }
 
 stage_rig() {
@@ -63,7 +63,7 @@ stage_torch() {
 stage_asan() {
     heading "Tests under AddressSanitizer and UndefinedBehaviorSanitizer"
     build asan && UBSAN_OPTIONS=halt_on_error=1:abort_on_error=1:print_stacktrace=1 \
-        ASAN_OPTIONS=abort_on_error=1 run_suites asan asan --no-suite rig --no-suite native
+        ASAN_OPTIONS=abort_on_error=1 run_suites asan asan --no-suite rig --no-suite native --no-suite gpu
 }
 
 stage_tsan() {
@@ -74,6 +74,11 @@ stage_tsan() {
 stage_native() {
     heading "Tests on this host's RDMA devices:" "$(cd /sys/class/infiniband && echo *)"
     build test && run_suites native test --suite native
+}
+
+stage_gpu() {
+    heading "Tests on this host's GPU"
+    build test && run_suites gpu test --suite gpu
 }
 
 # Many tests mostly sleep, so the wheel is built in the time that they leave. Its stage reports a failure.
@@ -99,7 +104,7 @@ dev_test() {
     (($# > 0)) || stages=("${DEFAULT_STAGES[@]}")
     for stage in "${stages[@]}"; do
         case $stage in
-        quick | host | asan | tsan) ;;
+        quick | host | asan | tsan | gpu) ;;
         rig) groups+=(rig) ;;
         torch) groups+=(rig) torch_to_come=yes ;;
         install) groups+=(rig install) ;;

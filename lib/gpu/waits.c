@@ -1,0 +1,89 @@
+/* Ends the request of an operation on CUDA memory.
+ *
+ * A thread that is inside the driver may stay there until a held stream runs on. So a waiter drives the
+ * engine only between its calls of CUDA's, and the progress thread does meanwhile. */
+#include "gpu/gpu.h"
+
+#include "gpu/copies.h"
+
+/* The stream may be another than the one that the receive was started on. */
+static xylem_status queue_missing_copy(struct gpu_call *call, CUstream stream)
+{
+    TRY(CUDA(cuStreamWaitEvent, stream, call->event, 0));
+    TRY(copies_queue_receive(call, stream));
+    return CUDA(cuEventRecord, call->event, stream);
+}
+
+xylem_status gpu_stream_wait(xylem_request *request, void *stream)
+{
+    struct gpu_call *call = gpu_call_of(request);
+    CUcontext context;
+    TRY(engine_check_owner(request->engine));
+    TRY(CUDA(cuCtxPushCurrent, call->staging->context));
+    xylem_status status = driver_enter(stream, NULL, &context);
+    if (status == XYLEM_OK) {
+        /* Nothing waits for a send but for its copy, so it need not be received yet. */
+        if (request->call.operation != OPERATION_SEND)
+            engine_await_passage(request, true);
+        status = call->lacks_copy ? queue_missing_copy(call, stream)
+                                  : CUDA(cuStreamWaitEvent, stream, call->event, 0);
+        driver_leave();
+    }
+    driver_leave();
+    return status == XYLEM_ERR_RESOURCE ? engine_break(request->engine, status) : status;
+}
+
+/* For a receive whose data has come. */
+static xylem_status copy_unless_queued(struct gpu_call *call)
+{
+    if (!call->lacks_copy)
+        return XYLEM_OK;
+    TRY(CUDA(cuCtxPushCurrent, call->staging->context));
+    xylem_status status = queue_missing_copy(call, call->staging->unheld);
+    driver_leave();
+    return status;
+}
+
+/* The GPU has finished with the caller's buffers, or has failed with the thread's last error. */
+static xylem_status finish(xylem_request *request, xylem_status of_gpu)
+{
+    struct gpu_call *call = gpu_call_of(request);
+    struct staging *staging = call->staging;
+    if (of_gpu != XYLEM_OK)
+        engine_break(request->engine, of_gpu);
+    struct error_text cause = error_copy();
+    xylem_status status = engine_wait(request);
+    if (status != XYLEM_OK)
+        cause = error_copy();
+    else
+        status = of_gpu;
+    driver.cuEventDestroy(call->event);
+    passage_free(&call->passage);
+    staging_release(staging);
+    return status == XYLEM_OK ? status : fail(status, "%s", cause.text);
+}
+
+xylem_status gpu_wait(xylem_request *request)
+{
+    struct gpu_call *call = gpu_call_of(request);
+    TRY(engine_check_owner(request->engine));
+    if (call->lacks_copy)
+        engine_drive_to_end(request);
+    else
+        engine_await_passage(request, false);
+    xylem_status status = copy_unless_queued(call);
+    return finish(request, status == XYLEM_OK ? CUDA(cuEventSynchronize, call->event) : status);
+}
+
+xylem_status gpu_test(xylem_request *request, bool *done)
+{
+    struct gpu_call *call = gpu_call_of(request);
+    TRY(engine_check_owner(request->engine));
+    bool has_ended = engine_has_ended(request);
+    xylem_status status = has_ended ? copy_unless_queued(call) : XYLEM_OK;
+    CUresult copies = driver.cuEventQuery(call->event);
+    if (status == XYLEM_OK && copies != CUDA_ERROR_NOT_READY)
+        status = driver_status(copies, "cuEventQuery");
+    *done = status != XYLEM_OK || (has_ended && copies == CUDA_SUCCESS);
+    return *done ? finish(request, status) : XYLEM_OK;
+}
