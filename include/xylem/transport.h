@@ -64,6 +64,8 @@ typedef struct {
     const char *gid;      /* three more settings; null or "" if this is unset... */
     int ack_timeout;      /* ...0 if this is... */
     int adaptive_routing; /* ...and here 1 for on, -1 for off and 0 for unset */
+    /* The caller will ask about GPU memory. Otherwise do nothing that would load a GPU's driver. */
+    bool for_gpu_memory;
 } xylem_device_request;
 
 /* What a device lets the library do. */
@@ -101,6 +103,22 @@ typedef struct {
     uint64_t address; /* of the first byte; a peer adds offsets to it */
     uint64_t key;
 } xylem_remote;
+
+/* How an adapter gets at a GPU's memory. */
+typedef enum {
+    XYLEM_GPU_BY_ADDRESS, /* the GPU's driver lends it the pages, as nvidia-peermem does */
+    XYLEM_GPU_BY_DMA_BUF
+} xylem_gpu_access;
+
+/* The CPU faults on it, so a transport never reads it, not even to put a small write inline. */
+typedef struct {
+    size_t size;
+    xylem_gpu_access access;
+    int dma_buf;     /* BY_DMA_BUF: its descriptor, which stays the library's... */
+    uint64_t offset; /* ...and where in it the page that holds `address` lies */
+    void *address;   /* as the GPU knows it, and as a write names its source */
+    size_t bytes;
+} xylem_gpu_memory;
 
 typedef struct {
     size_t size;
@@ -195,6 +213,17 @@ typedef struct {
      * reports CLOSED, after every other event and notification of the link. From then on nothing reads or
      * writes memory on the link's behalf, and the link is gone. */
     void (*close_link)(xylem_link *link);
+
+    /* A transport that writes between GPUs has all three of these. `check_gpu_access` tries what it can with
+     * no GPU, a flush included, and fails with the reason and a remedy. The others are called only after it
+     * has succeeded. The region serves as source and target, and `deregister_memory` undoes it. */
+    xylem_status (*check_gpu_access)(xylem_device *device, xylem_gpu_access access);
+    xylem_status (*register_gpu_memory)(xylem_device *device, const xylem_gpu_memory *memory,
+                                        xylem_region **region, xylem_remote *remote);
+    /* A notification does not prove that its write has come all the way to the GPU. Once this returns, every
+     * write that the device has notified of has. `place` is a byte of the region, as a peer would name it.
+     * It waits, for a bounded time, for the adapter alone. */
+    xylem_status (*flush)(xylem_device *device, xylem_region *region, xylem_remote place);
 } xylem_transport;
 
 extern const xylem_transport xylem_transport_module __attribute__((visibility("default")));

@@ -87,7 +87,8 @@ static xylem_status device_open(const struct device_choice *choice, const char *
                                     .name = name,
                                     .gid = choice->gid,
                                     .ack_timeout = choice->ack_timeout,
-                                    .adaptive_routing = choice->adaptive_routing};
+                                    .adaptive_routing = choice->adaptive_routing,
+                                    .for_gpu_memory = choice->for_gpu_memory != 0};
     device->info.size = sizeof device->info;
     xylem_status status = choice->transport->open_device(&request, &device->handle, &device->info);
     if (status != XYLEM_OK) {
@@ -187,6 +188,15 @@ bool device_might_reach(const struct device *device, const uint8_t *address)
     bool reaches = device->is_closed || device->transport->reaches(device->handle, address);
     pthread_mutex_unlock(&lock);
     return reaches;
+}
+
+bool device_reaches_gpu(const struct device *device, xylem_gpu_access access)
+{
+    const xylem_transport *transport = device->transport;
+    if (transport->size <= offsetof(xylem_transport, flush) || !transport->check_gpu_access ||
+        !transport->register_gpu_memory || !transport->flush)
+        return fail(false, "the %s transport has no way to GPU memory", transport->name);
+    return transport->check_gpu_access(device->handle, access) == XYLEM_OK;
 }
 
 void device_release(struct device *device)

@@ -17,6 +17,7 @@ struct device_choice {
     char gid[GID_SETTING_BYTES];
     struct port_range ports;
     uint32_t index;
+    int for_gpu_memory;
     int traffic_class, service_level, ack_timeout, adaptive_routing, pkey;
 };
 
@@ -57,6 +58,9 @@ void device_detach(struct device *device, bool has_failed);
 
 /* One that is closed might reach any. */
 bool device_might_reach(const struct device *device, const uint8_t *address);
+
+/* Whether the device can write between GPUs in this way. If not, the thread's last error says why. */
+bool device_reaches_gpu(const struct device *device, xylem_gpu_access access);
 
 static inline bool device_can(const struct device *device, xylem_device_ability ability)
 {

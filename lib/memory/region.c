@@ -54,15 +54,28 @@ static uint64_t need_with(const struct region *region)
     return bytes_locked + region->bytes + library_reserve;
 }
 
+static bool counts_as_locked(const struct region *region, const struct device *device)
+{
+    return device->info.pins && region->kind != REGION_GPU;
+}
+
+static bool can_be_staged(const struct region *region)
+{
+    return region->kind == REGION_USER || region->kind == REGION_CALL;
+}
+
 static bool exceeds_limit(const struct region *region, const struct device *device)
 {
-    return device->info.pins && lock_limit_is_exceeded_by(need_with(region));
+    return counts_as_locked(region, device) && lock_limit_is_exceeded_by(need_with(region));
 }
 
 static xylem_status ask_device(const struct region *region, const struct device *device, bool *writable,
                                struct pinned *start)
 {
     *writable = !region->source_only;
+    if (region->kind == REGION_GPU)
+        return device->transport->register_gpu_memory(device->handle, region->gpu, &start->handle,
+                                                      &start->remote);
     xylem_status status = device->transport->register_memory(device->handle, region->base, region->bytes,
                                                              *writable, &start->handle, &start->remote);
     if (status == XYLEM_OK || region->kind != REGION_USER)
@@ -80,7 +93,7 @@ static xylem_status register_pin(struct pin *pin)
         return fail(XYLEM_ERR_RESOURCE,
                     "cannot pin %s more: the locked-memory limit is %s; raise it with `ulimit -l`",
                     phrase_bytes(region->bytes).text, phrase_bytes(lockable_bytes()).text);
-    pin->locked = pin->device->info.pins ? region->bytes : 0;
+    pin->locked = counts_as_locked(region, pin->device) ? region->bytes : 0;
     bytes_locked += pin->locked;
     pthread_mutex_unlock(&lock);
     xylem_status status = ask_device(region, pin->device, &pin->writable, &pin->start);
@@ -165,8 +178,8 @@ static bool is_worth_trying(const struct pin *pin)
 {
     const struct refusal *refusal = &pin->refusal;
     return !pin->held &&
-           (refusal->pause == 0 || pin->region->kind == REGION_LIBRARY ||
-            bytes_locked < refusal->bytes_locked || clock_now() >= refusal->time + refusal->pause);
+           (refusal->pause == 0 || !can_be_staged(pin->region) || bytes_locked < refusal->bytes_locked ||
+            clock_now() >= refusal->time + refusal->pause);
 }
 
 static void try_pin(struct pin *pin)
@@ -234,7 +247,7 @@ bool region_pin(struct region *region, struct device *device, const void *addres
     }
     pthread_mutex_unlock(&lock);
     /* Not under the lock, which a fork waits for while it may hold one that the caller's log needs. */
-    if (refused && region->kind != REGION_LIBRARY && !atomic_flag_test_and_set(&warned_of_staging))
+    if (refused && can_be_staged(region) && !atomic_flag_test_and_set(&warned_of_staging))
         log_at(XYLEM_LOG_WARN, "%s; such memory is copied through the library's own, which is slower",
                error_latest());
     return usable;

@@ -8,7 +8,8 @@
 enum region_kind {
     REGION_LIBRARY, /* slots and scratch, without which nothing works */
     REGION_USER,    /* allocated or registered by the caller */
-    REGION_CALL     /* any other buffer, for the length of one call */
+    REGION_CALL,    /* any other buffer, for the length of one call */
+    REGION_GPU      /* the CPU faults on it, so it is never staged */
 };
 
 enum {
@@ -20,6 +21,7 @@ struct region {
     uint8_t *base;
     size_t bytes;
     const struct segment *segment; /* null unless the ranks of this host can map it */
+    const xylem_gpu_memory *gpu;   /* of a REGION_GPU */
     enum region_kind kind;
     bool source_only;
     bool is_worth_pinning;   /* of a REGION_CALL, as its call has decided */
@@ -39,9 +41,15 @@ static inline struct region region_of_segment(const struct segment *segment)
         .base = segment->base, .bytes = segment->bytes, .segment = segment, .kind = REGION_LIBRARY};
 }
 
-/* False if the memory must be staged instead. For the library's own memory that is an error, whose cause is
- * the thread's last. Refused memory is tried again once there may be room. Adds any registration that it
- * makes to *registrations. It waits for no other thread, unless that is making the same registration. */
+static inline bool region_is_on_gpu(const struct region *region)
+{
+    return region && region->kind == REGION_GPU;
+}
+
+/* False if the memory must be staged instead. For the library's own memory and a GPU's that is an error,
+ * whose cause is the thread's last. Refused memory is tried again once there may be room. Adds any
+ * registration that it makes to *registrations. It waits for no other thread, unless that is making the same
+ * registration. */
 bool region_pin(struct region *region, struct device *device, const void *address, bool as_target,
                 struct pinned *pinned, uint64_t *registrations);
 

@@ -27,17 +27,22 @@ void async_events_unsubscribe(xylem_endpoint *endpoint)
 
 static void alarm_endpoint(xylem_endpoint *endpoint, const char *cause)
 {
+    if (!endpoint)
+        return;
     atomic_store(&endpoint->alarm, cause);
     eventfd_write(endpoint->alarm_descriptor, 1);
 }
 
 static void alarm_link(xylem_link *link, const char *cause)
 {
+    if (!link)
+        return;
     atomic_store(&link->alarm, cause);
     eventfd_write(link->endpoint->alarm_descriptor, 1);
 }
 
-/* The link or endpoint is alive: destroying a queue waits until its events are acknowledged. */
+/* The link or endpoint is alive: destroying a queue waits until its events are acknowledged. The loopback's
+ * queues have neither, and its next read finds their fault. */
 static void dispatch(xylem_device *device, const struct ibv_async_event *event)
 {
     switch (event->event_type) {

@@ -39,6 +39,14 @@ static bool find_vector(const xylem_link *link, struct ibv_ah_attr *vector)
     return true;
 }
 
+struct ibv_ah_attr direct_vector_to_itself(const struct port *port)
+{
+    struct ibv_ah_attr vector = {.port_num = port->number, .dlid = port->attributes.lid};
+    if (port_is_ethernet(port) || port->attributes.flags & IBV_QPF_GRH_REQUIRED)
+        set_global_route(&vector, &port->gid, &port->gid.gid);
+    return vector;
+}
+
 void direct_attempt(xylem_link *link)
 {
     struct path path = {.mtu = IBV_MTU_4096, .pkey_index = UNSET};

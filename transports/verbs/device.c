@@ -157,6 +157,7 @@ xylem_status device_open(const xylem_device_request *request, xylem_device **ope
         return request->services->fail(XYLEM_ERR_RESOURCE, "out of memory while opening an RDMA device");
     device->services = request->services;
     pthread_mutex_init(&device->lock, NULL);
+    pthread_mutex_init(&device->loopback.lock, NULL);
 
     xylem_device_request full = request_in_full(request);
     xylem_status status = port_choose(&full, &device->port, &device->port_count);
@@ -176,6 +177,7 @@ xylem_status device_open(const xylem_device_request *request, xylem_device **ope
 
 void device_close(xylem_device *device)
 {
+    loopback_close(device);
     if (device->domain)
         ibv_dealloc_pd(device->domain);
     if (device->port.context)
@@ -183,6 +185,7 @@ void device_close(xylem_device *device)
     if (device->is_removed)
         rdmacm_forget_removed_devices();
     pthread_mutex_destroy(&device->lock);
+    pthread_mutex_destroy(&device->loopback.lock);
     free(device);
 }
 

@@ -18,4 +18,7 @@ const xylem_transport xylem_transport_module = {
     .deregister_memory = memory_deregister,
     .write = post_writes,
     .close_link = link_close,
+    .check_gpu_access = gpu_check_access,
+    .register_gpu_memory = gpu_register_memory,
+    .flush = loopback_flush,
 };

@@ -46,11 +46,11 @@ static struct ibv_send_wr *add_request(xylem_link *link, size_t index, const xyl
     return request;
 }
 
-static void add_payload(const xylem_link *link, struct ibv_send_wr *request, const xylem_write *write)
+static void add_payload(struct ibv_send_wr *request, const xylem_write *write)
 {
     const struct ibv_mr *region = (const struct ibv_mr *)write->region;
     request->num_sge = 1;
-    request->send_flags |= write->bytes <= link->max_inline ? IBV_SEND_INLINE : 0;
+    request->send_flags |= region ? 0 : IBV_SEND_INLINE;
     *request->sg_list =
         (struct ibv_sge){(uintptr_t)write->source, (uint32_t)write->bytes, region ? region->lkey : 0};
 }
@@ -65,12 +65,12 @@ static bool is_spread(const xylem_link *link, const xylem_write *write)
 static size_t add_to_chain(xylem_link *link, size_t length, const xylem_write *write, bool must_signal)
 {
     if (!is_spread(link, write)) {
-        add_payload(link, add_request(link, length, write, write->context, must_signal), write);
+        add_payload(add_request(link, length, write, write->context, must_signal), write);
         return length + 1;
     }
     struct ibv_send_wr *plain = add_request(link, length, write, NULL, false);
     plain->opcode = IBV_WR_RDMA_WRITE;
-    add_payload(link, plain, write);
+    add_payload(plain, write);
     add_request(link, length + 1, write, write->context, must_signal);
     return length + 2;
 }

@@ -40,7 +40,16 @@ struct port {
     bool named;      /* there, rather than allowed by default */
 };
 
-/* Constant once open, but for what the lock guards. */
+/* A queue pair that is connected to itself, and the memory that it reads into. */
+struct loopback {
+    pthread_mutex_t lock;
+    struct ibv_cq *cq;
+    struct ibv_qp *queue_pair; /* null until the first flush, and after one that has failed */
+    struct ibv_mr *registration;
+    uint64_t scrap[2];
+};
+
+/* Constant once open, but for what the locks guard. */
 struct xylem_device {
     const xylem_services *services;
     struct port port;
@@ -55,6 +64,7 @@ struct xylem_device {
     bool routes_adaptively;
     _Atomic bool is_removed;
     _Atomic int inline_bytes; /* to ask for; UNSET until a link has found out */
+    struct loopback loopback;
 
     pthread_mutex_t lock; /* guards the list, and the reading of asynchronous events */
     xylem_endpoint *endpoints;
@@ -236,6 +246,16 @@ xylem_status memory_register(xylem_device *device, void *memory, size_t bytes, b
                              xylem_region **region, xylem_remote *remote);
 void memory_deregister(xylem_device *device, xylem_region *region);
 
+/* gpu_memory.c */
+xylem_status gpu_check_access(xylem_device *device, xylem_gpu_access access);
+xylem_status gpu_register_memory(xylem_device *device, const xylem_gpu_memory *memory, xylem_region **region,
+                                 xylem_remote *remote);
+
+/* loopback.c */
+xylem_status loopback_flush(xylem_device *device, xylem_region *region, xylem_remote place);
+xylem_status loopback_try(xylem_device *device);
+void loopback_close(xylem_device *device);
+
 /* async_events.c */
 void async_events_subscribe(xylem_endpoint *endpoint);
 void async_events_unsubscribe(xylem_endpoint *endpoint);
@@ -284,6 +304,7 @@ void rdmacm_hang_up(xylem_link *link);
 
 /* connect_direct.c */
 void direct_attempt(xylem_link *link);
+struct ibv_ah_attr direct_vector_to_itself(const struct port *port);
 
 /* post.c */
 size_t post_writes(xylem_link *link, const xylem_write *writes, size_t count);
