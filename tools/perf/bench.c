@@ -1,6 +1,7 @@
 /* Opens and closes the communicators and the buffers. */
 #include "bench.h"
 #include "footprint.h"
+#include "gpu.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -88,8 +89,8 @@ static bool open_groups(struct bench *bench)
 {
     const struct options *options = bench->options;
 
-    if (!options->split.operation && options->blocking != BLOCKING_BARRIER &&
-        options->blocking != BLOCKING_UNTIMED_BARRIER)
+    if (!options->split.operation && options->memory != MEMORY_CUDA &&
+        options->blocking != BLOCKING_BARRIER && options->blocking != BLOCKING_UNTIMED_BARRIER)
         return true;
     for (int i = 0; i < bench->entrant_count; i++) {
         xylem_comm *group;
@@ -167,6 +168,14 @@ static bool gather_identities(struct bench *bench)
     return !bench->options->program || bench_gather(bench, &mine, bench->identities, sizeof mine);
 }
 
+static bool open_gpu(struct bench *bench)
+{
+    struct identity mine = bench->identities[bench->rank];
+
+    return bench->options->memory != MEMORY_CUDA ||
+           (gpu_open(bench, &mine) && bench_gather(bench, &mine, bench->identities, sizeof mine));
+}
+
 bool bench_configure(const struct options *options, xylem_config **config)
 {
     if (xylem_config_create(config) != XYLEM_OK)
@@ -208,7 +217,7 @@ bool bench_open(struct bench *bench, xylem_config *config)
     return open_groups(bench) && library_bytes(bench, &bench->library_bytes_at_start) &&
            gather_identities(bench) && check_root(bench) &&
            (!bench->options->program || fit_sizes_to_memory(bench)) && check_matrix(bench) &&
-           open_buffers(bench) && open_requests(bench);
+           open_gpu(bench) && open_buffers(bench) && open_requests(bench);
 }
 
 bool bench_close(struct bench *bench)
@@ -223,6 +232,7 @@ bool bench_close(struct bench *bench)
     }
     closed &= buffer_close(bench, &bench->in);
     closed &= buffer_close(bench, &bench->out);
+    closed &= gpu_close(bench);
     free((void *)bench->requests);
     free(bench->identities);
     return closed;

@@ -6,6 +6,7 @@
 
 enum {
     HOST_BYTES = 72,
+    GPU_NAME_BYTES = 64,
     SLOT_ALIGNMENT = 64
 };
 
@@ -14,10 +15,13 @@ struct identity {
     uint64_t group, group_ranks;
     uint64_t place_on_host; /* known only under the names of nccl-tests, which print it */
     char host[HOST_BYTES];
+    uint64_t gpu;                  /* with -R cuda, its number among those that the rank sees */
+    char gpu_name[GPU_NAME_BYTES]; /* empty if the driver gives none */
 };
 
 struct buffer {
     char *memory;
+    char *on_host; /* where the CPU fills and checks it: the same memory, or a copy of the GPU's */
     enum memory_kind kind;
 };
 
@@ -37,6 +41,7 @@ struct bench {
     int rank, ranks;             /* in the whole job */
     struct identity *identities; /* one for each rank */
     struct buffer in, out;
+    void *stream;                /* null unless a GPU is open */
     size_t min_bytes, max_bytes; /* those of the options, unless memory is too short for them */
     size_t capacity;             /* of each buffer, without the room for -u */
     uint64_t library_bytes_at_start;
@@ -60,6 +65,10 @@ bool bench_replace_buffers(struct bench *bench, size_t max_bytes);
 /* buffers.c. A buffer starts zeroed, and is so again when it is closed or fails to open. */
 bool buffer_open(const struct bench *bench, enum memory_kind kind, size_t bytes, struct buffer *buffer);
 bool buffer_close(const struct bench *bench, struct buffer *buffer);
+
+/* These carry a buffer's first bytes from `on_host` to the GPU, and back. Host memory needs neither. */
+bool buffer_upload(const struct bench *bench, const struct buffer *buffer, size_t bytes);
+bool buffer_download(const struct bench *bench, const struct buffer *buffer, size_t bytes);
 
 bool succeeded(const struct bench *bench, xylem_status status);
 

@@ -1,5 +1,6 @@
 /* Gets and gives back each kind of memory. */
 #include "bench.h"
+#include "gpu.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -52,6 +53,7 @@ static const struct {
     [MEMORY_MALLOC] = {get_plain, release_plain},
     [MEMORY_REGISTERED] = {get_registered, release_registered},
     [MEMORY_ALLOCATED] = {get_allocated, release_allocated},
+    [MEMORY_CUDA] = {gpu_allocate, gpu_free},
 };
 
 bool buffer_open(const struct bench *bench, enum memory_kind kind, size_t bytes, struct buffer *buffer)
@@ -60,7 +62,12 @@ bool buffer_open(const struct bench *bench, enum memory_kind kind, size_t bytes,
 
     if (!kinds[kind].get(bench, bytes, &memory))
         return false;
-    *buffer = (struct buffer){memset(memory, 0, bytes), kind}; /* so that no page fault is timed */
+    void *on_host = memory;
+    if (kind == MEMORY_CUDA && !get_plain(bench, bytes, &on_host)) {
+        kinds[kind].release(bench, memory);
+        return false;
+    }
+    *buffer = (struct buffer){memory, memset(on_host, 0, bytes), kind}; /* so that no page fault is timed */
     return true;
 }
 
@@ -68,6 +75,18 @@ bool buffer_close(const struct bench *bench, struct buffer *buffer)
 {
     bool released = !buffer->memory || kinds[buffer->kind].release(bench, buffer->memory);
 
+    if (buffer->kind == MEMORY_CUDA)
+        free(buffer->on_host);
     *buffer = (struct buffer){0};
     return released;
+}
+
+bool buffer_upload(const struct bench *bench, const struct buffer *buffer, size_t bytes)
+{
+    return buffer->kind != MEMORY_CUDA || gpu_copy(bench, buffer->memory, buffer->on_host, bytes);
+}
+
+bool buffer_download(const struct bench *bench, const struct buffer *buffer, size_t bytes)
+{
+    return buffer->kind != MEMORY_CUDA || gpu_copy(bench, buffer->on_host, buffer->memory, bytes);
 }

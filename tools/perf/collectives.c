@@ -100,9 +100,21 @@ static xylem_status exchange(const struct trial *t, const void *in, int to, void
     return status != XYLEM_OK ? status : received;
 }
 
+/* The send goes first, because it holds the stream only for its copy, and a receive holds it to the end. */
+static xylem_status queue_exchange(const struct trial *t, const void *in, int to, void *out, int from)
+{
+    xylem_status status = xylem_send(t->comm, in, t->count, t->type, to, 0, NULL);
+
+    return status != XYLEM_OK ? status : xylem_recv(t->comm, out, t->count, t->type, from, 0, NULL);
+}
+
 static xylem_status call_sendrecv(const struct trial *t, const void *in, void *out, xylem_request **requests)
 {
-    return exchange(t, in, (t->rank + 1) % t->ranks, out, previous_rank(t), t->count, requests);
+    int next = (t->rank + 1) % t->ranks;
+
+    if (t->on_stream)
+        return queue_exchange(t, in, next, out, previous_rank(t));
+    return exchange(t, in, next, out, previous_rank(t), t->count, requests);
 }
 
 /* An all-gather made of sends and receives. Each step sends what the last received, so the call blocks. */

@@ -13,6 +13,7 @@ enum {
 struct trial {
     const struct collective *collective;
     xylem_comm *comm;
+    bool on_stream; /* `comm` is a CUDA view, whose calls are queued and take no request */
     int rank, ranks;
     size_t count;             /* elements in one share; their mean where shares are uneven */
     size_t *counts, *offsets; /* of the shares of this rank's divided buffer; the sweep owns them */

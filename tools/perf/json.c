@@ -74,6 +74,15 @@ static void put_wrong_member(FILE *to, bool checked, uint64_t wrong)
         fputs("\"wrong\": null", to);
 }
 
+static void put_gpu_members(FILE *to, const struct identity *identity)
+{
+    fprintf(to, ", \"gpu\": %" PRIu64 ", \"gpu_name\": ", identity->gpu);
+    if (identity->gpu_name[0])
+        json_string(to, identity->gpu_name, strnlen(identity->gpu_name, GPU_NAME_BYTES));
+    else
+        fputs("null", to);
+}
+
 static void json_begin(FILE *to, const struct bench *bench)
 {
     const struct options *options = bench->options;
@@ -90,6 +99,8 @@ static void json_begin(FILE *to, const struct bench *bench)
         const struct identity *identity = &bench->identities[rank];
         fprintf(to, "%s{\"pid\": %" PRIu64 ", \"host\": ", rank > 0 ? ", " : "", identity->pid);
         json_string(to, identity->host, strnlen(identity->host, HOST_BYTES));
+        if (options->memory == MEMORY_CUDA)
+            put_gpu_members(to, identity);
         fputc('}', to);
     }
     fputs("],\n \"results\": [", to);

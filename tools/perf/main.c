@@ -169,7 +169,9 @@ static bool begin_reports(struct sweep *sweep)
 static bool end_reports(struct sweep *sweep, bool complete)
 {
     const struct options *options = sweep->bench->options;
-    const char *error = complete ? NULL : xylem_last_error();
+    /* The library does not hear of a failure in the command's own calls of CUDA. */
+    const char *cause = *xylem_last_error() ? xylem_last_error() : first_complaint();
+    const char *error = complete ? NULL : cause;
     bool written = true;
 
     if (sweep->json) {

@@ -1,5 +1,6 @@
 /* The warm-up, timed and checked iterations of one trial. */
 #include "measure.h"
+#include "gpu.h"
 
 #include <math.h>
 #include <time.h>
@@ -12,8 +13,9 @@ struct run {
     size_t stride, slots, next_slot;
     size_t width, in_count; /* bytes in an element; elements in this rank's input */
     int out_shares;
-    char *start;    /* of the buffer that holds the inputs */
-    char *in, *out; /* of slot 0 */
+    const struct buffer *inputs, *outputs; /* one buffer, in place */
+    size_t start;                          /* of slot 0 in each buffer */
+    size_t in, out;                        /* where its input and its output start */
     bool one_at_a_time;
     uint64_t starting_nanoseconds;
 };
@@ -36,15 +38,17 @@ static struct run plan_run(struct bench *bench, const struct trial *trial, enum 
         .width = formats[trial->type].bytes,
         .in_count = input_count(trial),
         .out_shares = output_shares(trial),
-        .in = bench->in.memory + misalignment,
-        .out = bench->out.memory + misalignment,
+        .outputs = &bench->out,
+        .start = misalignment,
+        .in = misalignment,
+        .out = misalignment,
         .one_at_a_time = options->blocking == BLOCKING_BARRIER || options->blocking == BLOCKING_WAIT ||
                          (options->aggregated == 1 && !times_starts(options)),
     };
     size_t calls = ((size_t)options->warmups + (size_t)options->iterations) * (size_t)options->aggregated;
 
     run.slots = calls < bench->capacity / run.stride ? calls : bench->capacity / run.stride;
-    run.start = run.in_place ? run.out : run.in;
+    run.inputs = run.in_place ? &bench->out : &bench->in;
     if (run.in_place) {
         /* The smaller buffer is this rank's slice of the larger. */
         size_t own_slice = trial->offsets[trial->rank] * run.width;
@@ -61,7 +65,8 @@ static xylem_status call_next(struct run *run, xylem_request **request)
 
     if (++run->next_slot == run->slots)
         run->next_slot = 0;
-    return run->trial->collective->call(run->trial, run->in + offset, run->out + offset, request);
+    return run->trial->collective->call(run->trial, run->inputs->memory + run->in + offset,
+                                        run->outputs->memory + run->out + offset, request);
 }
 
 static bool run_aggregated_calls(struct run *run)
@@ -102,8 +107,31 @@ static bool run_blocking_calls(struct run *run)
     return true;
 }
 
+/* A failed call releases its stream too, so only the communicator can tell. */
+static bool wait_for_stream(const struct run *run)
+{
+    return gpu_synchronize(run->bench) && succeeded(run->bench, xylem_comm_status(run->trial->comm));
+}
+
+static bool run_on_stream(struct run *run, int iterations)
+{
+    const struct options *options = run->bench->options;
+    bool blocks = options->blocking == BLOCKING_BARRIER || options->blocking == BLOCKING_WAIT;
+    uint64_t start = now_nanoseconds();
+
+    for (size_t left = (size_t)iterations * (size_t)options->aggregated; left > 0; left--) {
+        if (!succeeded(run->bench, call_next(run, NULL)) || (blocks && !wait_for_stream(run)) ||
+            (options->blocking == BLOCKING_BARRIER && !barrier(run->bench)))
+            return false;
+    }
+    run->starting_nanoseconds += now_nanoseconds() - start;
+    return blocks || wait_for_stream(run);
+}
+
 static bool iterate(struct run *run, int iterations)
 {
+    if (run->trial->on_stream)
+        return run_on_stream(run, iterations);
     for (int i = 0; i < iterations; i++) {
         if (!(run->one_at_a_time ? run_blocking_calls(run) : run_aggregated_calls(run)))
             return false;
@@ -155,16 +183,26 @@ static bool warm_up(struct run *run)
     return iterate(run, options->program && options->warmups == 0 ? 1 : options->warmups);
 }
 
+/* A send may outlast its stream's work, and is counted once its peer has it. The barrier is left out where it
+ * would itself be counted. */
+static bool finish_sends(const struct run *run)
+{
+    const struct entrant *entrant = run->bench->entrants;
+    return !run->trial->on_stream || entrant->group == entrant->comm || barrier(run->bench);
+}
+
 static bool time_calls(struct run *run, struct sample *sample, struct measurement *result)
 {
     struct bench *bench = run->bench;
     struct dataset data = dataset_of(run->trial, bench->datasets++);
     xylem_stats before = {.size = sizeof before}, after = {.size = sizeof after};
+    size_t bytes = run->slots * run->stride;
 
-    data_fill(&data, (struct origin){run->trial->rank, 0}, run->start,
-              run->slots * run->stride / formats[data.type].bytes);
-    if (!warm_up(run) || !barrier(bench) || !succeeded(bench, xylem_comm_stats(run->trial->comm, &before)) ||
-        !time_iterations(run, sample, result->laps.own) ||
+    data_fill(&data, (struct origin){run->trial->rank, 0}, run->inputs->on_host + run->start,
+              bytes / run->width);
+    if (!buffer_upload(bench, run->inputs, run->start + bytes) || !warm_up(run) || !barrier(bench) ||
+        !succeeded(bench, xylem_comm_stats(run->trial->comm, &before)) ||
+        !time_iterations(run, sample, result->laps.own) || !finish_sends(run) ||
         !succeeded(bench, xylem_comm_stats(run->trial->comm, &after)))
         return false;
     sample->bytes_sent = after.bytes_sent - before.bytes_sent;
@@ -185,9 +223,9 @@ static void prepare_slot(const struct run *run, size_t slot)
     for (int share = 0; share < run->out_shares; share++) {
         struct span span = output_share(trial, share);
         data_poison(&data, trial->collective->expect(trial, share),
-                    run->out + offset + span.offset * run->width, span.count);
+                    run->outputs->on_host + run->out + offset + span.offset * run->width, span.count);
     }
-    data_fill(&data, (struct origin){trial->rank, 0}, run->in + offset, run->in_count);
+    data_fill(&data, (struct origin){trial->rank, 0}, run->inputs->on_host + run->in + offset, run->in_count);
 }
 
 /* A changed input counts as wrong too, unless an output shares its memory. */
@@ -201,11 +239,20 @@ static uint64_t count_wrong_in_slot(const struct run *run, size_t slot)
     for (int share = 0; share < run->out_shares; share++) {
         struct span span = output_share(trial, share);
         wrong += data_count_wrong(&data, trial->collective->expect(trial, share),
-                                  run->out + offset + span.offset * run->width, span.count);
+                                  run->outputs->on_host + run->out + offset + span.offset * run->width,
+                                  span.count);
     }
     if (!run->in_place || run->out_shares == 0)
-        wrong += data_count_wrong(&data, (struct origin){trial->rank, 0}, run->in + offset, run->in_count);
+        wrong += data_count_wrong(&data, (struct origin){trial->rank, 0},
+                                  run->inputs->on_host + run->in + offset, run->in_count);
     return wrong;
+}
+
+static bool carry_checked_slots(const struct run *run, __typeof__(buffer_upload) *carry)
+{
+    size_t bytes = run->start + (size_t)run->bench->options->aggregated * run->stride;
+
+    return carry(run->bench, run->outputs, bytes) && (run->in_place || carry(run->bench, run->inputs, bytes));
 }
 
 static bool check_calls(struct run *run, struct sample *sample)
@@ -216,7 +263,8 @@ static bool check_calls(struct run *run, struct sample *sample)
         for (size_t slot = 0; slot < calls; slot++)
             prepare_slot(run, slot);
         run->next_slot = 0;
-        if (!iterate(run, 1))
+        if (!carry_checked_slots(run, buffer_upload) || !iterate(run, 1) ||
+            !carry_checked_slots(run, buffer_download))
             return false;
         for (size_t slot = 0; slot < calls; slot++)
             sample->wrong += count_wrong_in_slot(run, slot);
@@ -268,8 +316,8 @@ static void summarize(const struct bench *bench, const struct trial *trial, stru
     }
 }
 
-bool measure(struct bench *bench, const struct trial *trial, enum placement placement,
-             struct measurement *result)
+static bool take_measurement(struct bench *bench, const struct trial *trial, enum placement placement,
+                             struct measurement *result)
 {
     struct run run = plan_run(bench, trial, placement);
     struct sample mine = {0};
@@ -285,6 +333,21 @@ bool measure(struct bench *bench, const struct trial *trial, enum placement plac
         return false;
     summarize(bench, trial, result);
     return true;
+}
+
+bool measure(struct bench *bench, const struct trial *trial, enum placement placement,
+             struct measurement *result)
+{
+    if (bench->options->memory != MEMORY_CUDA)
+        return take_measurement(bench, trial, placement, result);
+
+    xylem_view how = {sizeof how, XYLEM_MEMORY_CUDA, bench->stream};
+    struct trial queued = *trial;
+    queued.on_stream = true;
+    if (!succeeded(bench, xylem_comm_view(trial->comm, &how, &queued.comm)))
+        return false;
+    bool measured = take_measurement(bench, &queued, placement, result);
+    return succeeded(bench, xylem_comm_destroy(queued.comm)) && measured;
 }
 
 double shown_microseconds(const struct options *options, const struct measurement *result)

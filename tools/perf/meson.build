@@ -9,7 +9,7 @@ xylem_perf = executable(
   files('hosts.c', 'links.c', 'links_json.c', 'pair.c'),
   files('bench.c', 'collectives.c', 'json.c', 'main.c', 'measure.c', 'options.c'),
   files('footprint.c', 'laps.c', 'row.c', 'settle.c', 'table.c', 'traffic.c', 'trial.c'),
-  files('buffers.c', 'usage.c', 'values.c'),
+  files('buffers.c', 'usage.c', 'values.c', cuda_dep.found() ? 'gpu.c' : 'gpu_absent.c'),
   files('check/as_json.c', 'check/as_text.c', 'check/check.c', 'check/devices.c', 'check/ending.c'),
   files('check/findings.c', 'check/host.c', 'check/judge.c', 'check/meeting.c', 'check/operations.c'),
   files('check/registration.c', 'check/ring.c', 'check/variables.c', '../common/json_writer.c'),
@@ -18,7 +18,7 @@ xylem_perf = executable(
   files('../../lib/tuning/grades.c', '../../lib/util/json.c', '../../lib/util/text.c'),
   files('../../transports/verbs/device_list.c'),
   include_directories: [internal_include, include_directories('../../transports/verbs')],
-  dependencies: [xylem_dep, libm, libdl, threads],
+  dependencies: [xylem_dep, cuda_dep, libm, libdl, threads],
   install: true,
   install_rpath: '$ORIGIN/..' / get_option('libdir') + ':' + get_option('prefix') / get_option('libdir'),
 )

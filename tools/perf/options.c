@@ -22,6 +22,7 @@ names memory_names[MEMORY_KINDS] = {
     {"malloc", "0", "plain"},
     {"register", "1", "registered", "xylem_mem_register"},
     {"alloc", "2", "allocated", "xylem_mem_alloc"},
+    {"cuda"},
 };
 
 names algorithm_choices[ALGORITHMS] = {
@@ -132,14 +133,14 @@ static bool parse_gpu_argument(struct argument argument)
     switch (argument.flag) {
     case 'g':
         return parse_only(argument, 1,
-                          "xylem drives no GPUs and a process is one rank; for more, use `xylem-run -n N`");
+                          "a process is one rank, with at most one GPU; for more, use `xylem-run -n N`");
     case 't':
         return parse_only(argument, 1,
                           "a process is one rank, with one thread; for more, use `xylem-run -n N`");
     case 'G':
         return parse_only(argument, 0, "xylem has no CUDA graphs");
     case 'y':
-        return parse_only(argument, 0, "xylem has no CUDA streams");
+        return parse_only(argument, 0, "there are no CUDA streams but the one that -R cuda makes");
     case 'D':
         return parse_only(argument, 0, "xylem has no GPU kernels");
     case 'x':

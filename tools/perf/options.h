@@ -11,6 +11,7 @@ enum memory_kind {
     MEMORY_MALLOC,
     MEMORY_REGISTERED,
     MEMORY_ALLOCATED,
+    MEMORY_CUDA, /* has no number, since nccl-tests may give the next one a meaning */
     MEMORY_KINDS
 };
 

@@ -85,6 +85,8 @@ static bool settle_links(struct options *options, const bool *given)
         if (given[(unsigned char)*flag])
             return complain("-%c does not apply to links, which takes -e, -n, -R, -T and -J", *flag);
     }
+    if (options->memory == MEMORY_CUDA)
+        return complain("-R cuda does not apply to links, which carry host memory; time sendrecv instead");
     if (!given['e'])
         options->max_bytes = DEFAULT_BYTES;
     if (!given['n'])
@@ -124,6 +126,9 @@ static bool settle_program(struct options *options, char **words)
     options->collective = program_collective(options->program);
     if (words[0])
         return complain("unexpected '%s'; give a flag before each value", words[0]);
+    if (options->memory == MEMORY_CUDA)
+        return complain(
+            "-R is 0, 1 or 2 in nccl-tests; for CUDA memory, run `xylem-perf COLLECTIVE -R cuda`");
     if (!has_root(options->collective))
         options->root = 0;
     return read_nccl_variables(options);

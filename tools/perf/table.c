@@ -12,6 +12,17 @@ enum {
     TIME_WIDTH = 9
 };
 
+static void print_rank(FILE *to, const struct bench *bench, int rank)
+{
+    const struct identity *identity = &bench->identities[rank];
+
+    fprintf(to, "#  Rank %2d Pid %6" PRIu64 " on %.*s", rank, identity->pid, HOST_BYTES, identity->host);
+    if (bench->options->memory == MEMORY_CUDA)
+        fprintf(to, " GPU %" PRIu64 "%s%.*s", identity->gpu, identity->gpu_name[0] ? " " : "", GPU_NAME_BYTES,
+                identity->gpu_name);
+    fputc('\n', to);
+}
+
 static void print_settings(FILE *to, const struct bench *bench)
 {
     const struct options *options = bench->options;
@@ -27,8 +38,7 @@ static void print_settings(FILE *to, const struct bench *bench)
             options->warmups, options->iterations, options->aggregated, options->checks,
             memory_names[options->memory][0]);
     for (int rank = 0; rank < bench->ranks; rank++)
-        fprintf(to, "#  Rank %2d Pid %6" PRIu64 " on %.*s\n", rank, bench->identities[rank].pid, HOST_BYTES,
-                bench->identities[rank].host);
+        print_rank(to, bench, rank);
 }
 
 #define TRIAL_HEADS "#%10s %11s %8s %5s %4s"

@@ -196,10 +196,11 @@ def test_flags_are_read_as_nccl_tests_reads_them() -> None:
 
 def test_what_xylem_lacks_is_refused_by_name() -> None:
     for flags, cause in {
-        "-g 8": "drives no GPUs",
+        "-g 8": "at most one GPU",
         "-t 2": "one thread",
         "-G 10": "no CUDA graphs",
         "-y 1": "no CUDA streams",
+        "-R cuda": "xylem-perf COLLECTIVE -R cuda",
         "-D 1 -R 2": "no GPU kernels",
         "-x 1": "no GPU thread blocks",
         "-d f8e4m3": "no 8-bit floats",

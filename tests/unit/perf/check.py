@@ -47,7 +47,7 @@ def check(launcher: list[str], **variables: str) -> Outcome:
         path.write_text("an earlier report " * 10_000)
         done = subprocess.run(
             [*launcher, program, "check", "--seconds", "1", "-J", path.name],
-            env={**inherited, **variables},
+            env={**inherited, "CUDA_VISIBLE_DEVICES": "", **variables},
             cwd=folder,
             capture_output=True,
             encoding="utf-8",

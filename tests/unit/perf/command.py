@@ -21,6 +21,8 @@ QUICK = "-n 2 -w 1"
 DELAY_US = 200_000  # of the faulty build's slow calls
 PLACEMENTS = ("out_of_place", "in_place")
 
+Statuses = int | tuple[int, ...]
+
 
 class Outcome(NamedTuple):
     status: int
@@ -35,7 +37,7 @@ SIZE, COUNT, TYPE, REDOP, ROOT, TIME, ALGBW, BUSBW, WRONG = range(9)
 WRONG_IN_PLACE, ALGORITHM, TRANSPORT, SENT, COPIED = range(12, 17)
 
 
-def perf(arguments: str, ranks: int = 2, status: int = 0, **variables: str) -> Outcome:
+def perf(arguments: str, ranks: int = 2, status: Statuses = 0, **variables: str) -> Outcome:
     """With no ranks, runs without the launcher. A FAULT variable selects the faulty build."""
     launcher = [RUN, "-n", str(ranks), "--"] if ranks else []
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("XYLEM_")}
@@ -48,11 +50,12 @@ def perf(arguments: str, ranks: int = 2, status: int = 0, **variables: str) -> O
         timeout=120,
         check=False,
     )
-    assert done.returncode == status, f"{arguments}: status {done.returncode}\n{done.stdout}{done.stderr}"
+    allowed = status if isinstance(status, tuple) else (status,)
+    assert done.returncode in allowed, f"{arguments}: status {done.returncode}\n{done.stdout}{done.stderr}"
     return Outcome(done.returncode, done.stdout, done.stderr)
 
 
-def perf_json(arguments: str, ranks: int = 2, status: int = 0, **variables: str) -> tuple[Outcome, Any]:
+def perf_json(arguments: str, ranks: int = 2, status: Statuses = 0, **variables: str) -> tuple[Outcome, Any]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "a report.json")
         outcome = perf(f"{arguments} -J {shlex.quote(str(path))}", ranks, status, **variables)
@@ -95,6 +98,7 @@ def test_bad_usage_is_refused_with_its_cause() -> None:
         "allreduce -z 4": "none barrier wait untimed-barrier",
         "allreduce -I 1 -K 20": "skips all 20 iterations",
         "allreduce -A all -I 1": "no columns for -I",
+        "links -R cuda": "-R cuda does not apply to links",
         "links -z 1": "-z does not apply to links",
         "allreduce -T soon": "soon",
         "allreduce -b": "-b needs a value",

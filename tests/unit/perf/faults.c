@@ -1,8 +1,9 @@
-/* Stands in front of the library's collectives and the host's name and memory, and spoils one of them as
+/* Stands in front of the library's collectives and the host's name, memory and GPU, and spoils one of them as
  * $FAULT says. */
 #include <xylem.h>
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,6 +38,16 @@ long get_phys_pages(void)
     return fault_is("small-host") ? SMALL_HOST_BYTES / sysconf(_SC_PAGESIZE) : sysconf(_SC_PHYS_PAGES);
 }
 
+/* $RANKS_WITH_DEVICE has a digit for each rank that finds an NVIDIA device. */
+int access(const char *name, int type)
+{
+    const char *ranks = getenv("RANKS_WITH_DEVICE"), *rank = getenv("XYLEM_RANK");
+
+    if (ranks && rank && strcmp(name, "/dev/nvidiactl") == 0)
+        return strstr(ranks, rank) ? 0 : -1;
+    return faccessat(AT_FDCWD, name, type, 0);
+}
+
 /* Under FAULT=watched nothing goes wrong, and rank 0 tells of its calls on standard error. */
 static bool is_watched(const xylem_comm *comm)
 {
@@ -52,6 +63,13 @@ xylem_status xylem_barrier(xylem_comm *comm, xylem_request **request)
     return ((__typeof__(xylem_barrier) *)dlsym(RTLD_NEXT, "xylem_barrier"))(comm, request);
 }
 
+xylem_status xylem_comm_status(xylem_comm *comm)
+{
+    if (is_watched(comm))
+        fputs("status\n", stderr);
+    return ((__typeof__(xylem_comm_status) *)dlsym(RTLD_NEXT, "xylem_comm_status"))(comm);
+}
+
 xylem_status xylem_wait(xylem_request *request)
 {
     if (fault_is("slow-wait"))
@@ -59,7 +77,8 @@ xylem_status xylem_wait(xylem_request *request)
     return ((__typeof__(xylem_wait) *)dlsym(RTLD_NEXT, "xylem_wait"))(request);
 }
 
-/* Only the last element of the last rank's blocking float32 calls goes wrong. */
+/* Only the last element of float32 calls goes wrong. The faults that touch it are for the last rank's
+ * blocking calls on host memory. */
 xylem_status xylem_allreduce(xylem_comm *comm, const void *in, void *out, size_t count, xylem_type type,
                              xylem_op op, xylem_request **request)
 {
@@ -70,12 +89,15 @@ xylem_status xylem_allreduce(xylem_comm *comm, const void *in, void *out, size_t
                 (int)((uintptr_t)out % ALIGNMENT));
     if (type == XYLEM_FLOAT32 && fault_is("refused"))
         return real(comm, in, out, count, type, XYLEM_BAND, request);
+    if (type == XYLEM_FLOAT32 && (fault_is("short") || (fault_is("mismatch") && xylem_comm_rank(comm) == 0)))
+        return real(comm, in, out, count - 1, type, op, request);
     if (type != XYLEM_FLOAT32 || count == 0 || request || xylem_comm_rank(comm) != xylem_comm_size(comm) - 1)
         return real(comm, in, out, count, type, op, request);
 
     size_t last = (count - 1) * sizeof(float);
-    unsigned char before[sizeof(float)];
-    memcpy(before, (char *)out + last, sizeof before);
+    unsigned char before[sizeof(float)] = {0};
+    if (fault_is("unwritten"))
+        memcpy(before, (char *)out + last, sizeof before);
     xylem_status status = real(comm, in, out, count, type, op, NULL);
 
     if (fault_is("flipped-bit"))

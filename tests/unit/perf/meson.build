@@ -34,6 +34,19 @@ test(
   timeout: 300,
 )
 
+if cuda_dep.found() and 'shm' in transport_names
+  test(
+    'perf-on-gpu',
+    find_program('on_gpu.py'),
+    args: [xylem_run, xylem_perf, faulty_perf],
+    env: cuda_stand_in_path + libfabric_leaks,
+    depends: cuda_stand_in,
+    protocol: 'tap',
+    suite: 'unit',
+    timeout: 300,
+  )
+endif
+
 if 'libfabric' in modules and 'shm' in transport_names
   test(
     'perf-links',

@@ -38,7 +38,8 @@ static void print_results(const struct check *check)
             wrong += each->wrong > 0;
             largest = each->bytes > largest ? each->bytes : largest;
         }
-        say("  %-10s %6zu %6zu  %s", memory_names[kind][0], cases, wrong, phrase_bytes(largest).text);
+        if (kind != MEMORY_CUDA || cases > 0)
+            say("  %-10s %6zu %6zu  %s", memory_names[kind][0], cases, wrong, phrase_bytes(largest).text);
     }
 }
 

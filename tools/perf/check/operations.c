@@ -1,4 +1,5 @@
 /* Checks every collective on every kind of memory, at a small size and at the largest that time allows. */
+#include "../gpu.h"
 #include "check.h"
 
 #include "util/numbers.h"
@@ -22,6 +23,7 @@ struct pass {
     struct sample *samples;
     size_t *shares; /* counts, and then offsets */
     size_t collective_count;
+    int kinds;                  /* of memory, of which CUDA's is the last */
     size_t small, least, large; /* bytes */
     double deadline, elapsed;   /* seconds from the check's start; the same on all ranks */
 };
@@ -92,7 +94,7 @@ static bool is_cut_off(const struct pass *pass)
  * collective. */
 static bool choose_large_size(struct pass *pass)
 {
-    double cases = (double)(pass->collective_count * MEMORY_KINDS * PLACEMENTS);
+    double cases = (double)pass->collective_count * pass->kinds * PLACEMENTS;
 
     for (pass->large = pass->least; pass->large * GROWTH <= MOST_LARGE_BYTES; pass->large *= GROWTH) {
         struct result probe = {collectives, MEMORY_MALLOC, OUT_OF_PLACE, .bytes = pass->large};
@@ -110,7 +112,7 @@ static bool choose_large_size(struct pass *pass)
 /* The size is halved whenever the deadline has passed. */
 static bool check_all(struct pass *pass, size_t bytes, size_t least)
 {
-    for (int kind = 0; kind < MEMORY_KINDS && !is_cut_off(pass); kind++) {
+    for (int kind = 0; kind < pass->kinds && !is_cut_off(pass); kind++) {
         if (!use_memory(pass, kind, bytes))
             return false;
         for (const struct collective *each = collectives; each->name && !is_cut_off(pass); each++) {
@@ -123,9 +125,30 @@ static bool check_all(struct pass *pass, size_t bytes, size_t least)
     return true;
 }
 
+static bool agree_on_truth(const struct bench *bench, uint8_t *everywhere)
+{
+    return succeeded(bench,
+                     xylem_allreduce(bench->comm, everywhere, everywhere, 1, XYLEM_UINT8, XYLEM_MIN, NULL));
+}
+
+/* No rank loads the driver unless all have a device. One that is hidden from the job counts as none. */
+static bool choose_kinds(struct pass *pass)
+{
+    struct bench *bench = &pass->check->bench;
+    uint8_t has_gpu = gpu_device_exists();
+
+    if (!agree_on_truth(bench, &has_gpu))
+        return false;
+    has_gpu = has_gpu && gpu_load_driver(bench->comm) == XYLEM_OK;
+    if (!agree_on_truth(bench, &has_gpu))
+        return false;
+    pass->kinds = has_gpu ? MEMORY_KINDS : MEMORY_CUDA;
+    return !has_gpu || gpu_open(bench, &bench->identities[bench->rank]);
+}
+
 static bool check_both_sizes(struct pass *pass, double seconds)
 {
-    if (!agree_on_time(pass))
+    if (!choose_kinds(pass) || !agree_on_time(pass))
         return false;
     pass->deadline = pass->elapsed + seconds;
     if (!check_all(pass, pass->small, pass->small) || !choose_large_size(pass) ||
