@@ -43,6 +43,7 @@ library_sources = files(
   'channel/channel.c',
   'channel/connect.c',
   'channel/flush.c',
+  'channel/gpu_memory.c',
   'channel/grants.c',
   'channel/inbox.c',
   'channel/link.c',

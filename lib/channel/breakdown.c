@@ -107,6 +107,8 @@ static void withdraw(struct channel *channel, struct link *link, double now)
         return;
     channel->stats->peers -= peer->open;
     peer_set_open(peer, false);
+    if (peer->route->stands_by && peer->pairing)
+        peer_set_settling(channel, peer, true);
 }
 
 static void begin_closing(struct channel *channel, struct link *link, bool was_up)

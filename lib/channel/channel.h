@@ -39,11 +39,12 @@ enum transfer_flag {
     /* The head of a point-to-point call, whose receive may be long in coming. The receive is a loan, and
      * learns its length and signature from the message. */
     TRANSFER_P2P = 32,
-    TRANSFER_EXPECTED = 64,  /* this small send's receive is posted, so it ends once it is in its slot */
-    TRANSFER_REPORTED = 128, /* once done, it stays the channel's until channel_take_ended gives it back */
-    TRANSFER_WRITTEN = 256,  /* the channel sets this on a send that only waits to be acknowledged */
-    TRANSFER_FOLLOWS = 512,  /* this receive overwrites sends for which transfer_may_follow holds */
-    TRANSFER_NARROW = 1024,  /* this receive keeps to as many devices as may pin a call's plain memory */
+    TRANSFER_EXPECTED = 64,     /* this small send's receive is posted, so it ends once it is in its slot */
+    TRANSFER_REPORTED = 128,    /* once done, it stays the channel's until channel_take_ended gives it back */
+    TRANSFER_WRITTEN = 256,     /* the channel sets this on a send that only waits to be acknowledged */
+    TRANSFER_FOLLOWS = 512,     /* this receive overwrites sends for which transfer_may_follow holds */
+    TRANSFER_NARROW = 1024,     /* this receive keeps to as many devices as may pin a call's plain memory */
+    TRANSFER_ADVERTISED = 2048, /* at both ends: see channel_set_length */
 };
 
 /* A transfer belongs to the channel from its start until `done`. Transfers match by peer and tag, and those
@@ -135,7 +136,8 @@ struct link_news {
     bool peer_knows, has_sibling;          /* DOWN */
 };
 
-/* What a process's channels have learnt of their links, which the owner keeps for them all. */
+/* What a process's channels have learnt of their links, which the owner keeps for them all. Any but `tell`
+ * may be null. */
 struct link_keeper {
     void (*tell)(void *context, const struct link_news *news);
     bool (*has_worked)(void *context, struct device_pair pair);
@@ -158,7 +160,7 @@ struct channel_failure {
 
 struct channel_stats {
     uint64_t bytes_sent, bytes_copied, writes, inline_writes, registrations, buffer_bytes, peers, links;
-    uint64_t links_down, link_failures, link_returns, writes_resent;
+    uint64_t links_down, link_failures, link_returns, writes_resent, gpu_flushes;
     uint64_t endpoints_closed; /* each took a descriptor that channel_arm may have given out */
 };
 
@@ -251,6 +253,23 @@ bool channel_has_room_for_p2p(const struct channel *channel, int rank, size_t by
 void channel_send(struct channel *channel, struct transfer *transfer);
 void channel_receive(struct channel *channel, struct transfer *transfer);
 void channel_release(struct channel *channel, struct transfer *loan);
+
+/* An ADVERTISED receive sends its CTS before it knows its length, so its `bytes` are only room. The send is
+ * written in place at any length, but for 0, and one that is too long never ends. The owner carries the
+ * length across, and gives it here; 0 if no send will come. Such transfers need a transport that writes. */
+void channel_set_length(struct channel *channel, struct transfer *receive, uint32_t bytes);
+
+/* No ADVERTISED send will have this tag, or start with a lower one, so the peer's adverts for them are void.
+ */
+void channel_decline(struct channel *channel, int rank, uint64_t tag);
+
+/* Pins GPU memory ahead of its use, for the link that is in use, if one is. A refusal leaves the channel
+ * sound. */
+xylem_status channel_pin(struct channel *channel, int rank, struct region *region);
+
+/* Once this returns, the receives from the peer that are done have come all the way to the GPU. The address
+ * is any in the region. */
+void channel_flush_to_gpu(struct channel *channel, int rank, struct region *region, const void *address);
 
 /* The next REPORTED transfer that is done, or null. */
 struct transfer *channel_take_ended(struct channel *channel);

@@ -29,7 +29,7 @@ static bool pin_target(struct channel *channel, struct device *device, struct tr
     if (!transfer->block && !(transfer->flags & TRANSFER_LOAN) && transfer->region &&
         region_pin(transfer->region, device, transfer->data, true, target, registrations))
         return true;
-    if (!transfer->block)
+    if (!transfer->block && !region_is_on_gpu(transfer->region))
         transfer->block = channel_take_block(channel, transfer->bytes);
     struct block *block = transfer->block;
     if (block && region_pin(block->region, device, block->data, true, target, registrations))
@@ -76,7 +76,7 @@ static struct link *least_loaded_link(const struct peer *peer, const struct tran
 
 static void assign(struct grant *grant, struct link *link)
 {
-    uint32_t bytes = grant->transfer->bytes;
+    uint32_t bytes = grant->bytes;
     if (grant->link) {
         grant->link->expected_bytes -= bytes;
         grant->link->endpoint->expected_bytes -= bytes;
@@ -101,10 +101,12 @@ bool grant_open(struct channel *channel, struct peer *peer, struct parcel *cts)
     struct grant *grant = &channel->grants[index];
     channel->free_grant = grant->next_free;
     grant->transfer = transfer;
+    grant->bytes = transfer->bytes;
     grant->promises_ack = !link_written_is_final(link);
     assign(grant, link);
-    peer->grant_count++;
-    transfer->remaining = (uint32_t)divide_up(transfer->bytes, peer->max_write);
+    peer->grant_count += !transfer_lacks_length(transfer);
+    if (!(transfer->flags & TRANSFER_ADVERTISED))
+        transfer->remaining = (uint32_t)divide_up(transfer->bytes, peer->max_write);
     cts->place = (struct place){
         .address = target.remote.address,
         .key = target.remote.key,
@@ -121,6 +123,14 @@ struct grant *grant_find(const struct channel *channel, uint32_t notification)
     bool is_open = grant && grant->transfer &&
                    grant->generation == (notification >> NOTIFY_GENERATION_SHIFT & NOTIFY_GENERATION_MASK);
     return is_open ? grant : NULL;
+}
+
+struct grant *grant_of(const struct channel *channel, const struct transfer *transfer)
+{
+    for (uint32_t i = 0; i < channel->grant_count; i++)
+        if (channel->grants[i].transfer == transfer)
+            return &channel->grants[i];
+    return NULL;
 }
 
 bool grant_move(struct channel *channel, struct grant *grant, struct link *link, xylem_remote *target)
@@ -140,6 +150,7 @@ bool grant_move(struct channel *channel, struct grant *grant, struct link *link,
 void grant_close(struct channel *channel, struct grant *grant)
 {
     grant->link->peer->grant_count--;
+    grant->link->needs_flush |= region_is_on_gpu(grant->transfer->region);
     assign(grant, NULL);
     *grant = (struct grant){.generation = (grant->generation + 1) & NOTIFY_GENERATION_MASK,
                             .next_free = channel->free_grant};

@@ -56,6 +56,8 @@ static bool is_well_formed(const struct peer *peer, uint32_t sequence, const str
         return header->bytes <= peer->eager_limit;
     case MESSAGE_CTS:
         return !peer->maps && large;
+    case MESSAGE_ADVERT:
+        return !peer->maps && header->bytes <= MAX_TRANSFER_BYTES;
     case MESSAGE_OFFER:
         return peer->maps && large;
     default:
@@ -89,6 +91,7 @@ static void take_message(struct channel *channel, struct peer *peer, uint32_t se
     case MESSAGE_ACK:
         break;
     case MESSAGE_CTS:
+    case MESSAGE_ADVERT:
         if (!channel->closing)
             send_take_cts(channel, peer, &header, slot + sizeof header);
         break;

@@ -12,6 +12,9 @@
 /* Looking for a device is slow, and each of its links would have it done. */
 static const double device_trial_seconds = 1;
 
+/* A stand-in counts as so slow that it is given nothing while the link that it stands in for is up. */
+static const double stand_in_share = 1e-18;
+
 static xylem_status open_endpoint(struct channel *channel, struct endpoint *endpoint,
                                   const struct route *route, uint16_t rail)
 {
@@ -119,10 +122,13 @@ void link_open(struct channel *channel, struct peer *peer, uint16_t own_rail, ui
     if (peer->pairing) {
         const struct rail_info *theirs = &peer->pairing->theirs[their_rail];
         link->bandwidth = fmin(own_info(peer, own_rail)->bandwidth, theirs->bandwidth);
+        if (peer->route->stands_by && link->number > 0)
+            link->bandwidth *= stand_in_share;
         memcpy(link->their_device, theirs->name, sizeof link->their_device);
     }
-    link->has_worked =
-        peer->route->recovers && channel->owner.keeper->has_worked(channel->owner.context, link_pair(link));
+    const struct link_keeper *keeper = channel->owner.keeper;
+    link->has_worked = peer->route->recovers && keeper->has_worked &&
+                       keeper->has_worked(channel->owner.context, link_pair(link));
     begin_epoch(channel, link);
 }
 

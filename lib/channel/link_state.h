@@ -83,6 +83,7 @@ struct link {
     double since;   /* when it came into this state or, while it opens, when the peer answered */
     struct link_steps steps;
 
+    bool needs_flush; /* it has filled GPU memory since the last flush */
     bool has_worked;  /* in any of the job's channels */
     bool counts_down; /* in the statistics */
     unsigned flaps;   /* failures that each followed soon after its return */

@@ -278,6 +278,7 @@ static bool put_first_queued(struct channel *channel, struct peer *peer)
         put_eager(channel, peer, parcel->transfer);
         break;
     case MESSAGE_CTS:
+    case MESSAGE_ADVERT:
         if (parcel->transfer->flags & TRANSFER_FOLLOWS)
             peer->pieces_since_message = NEVER_OVERTAKES;
         if (grant_open(channel, peer, parcel))
@@ -412,7 +413,7 @@ void outbox_discard(struct channel *channel, struct peer *peer)
 {
     bool needed = false;
     list_each_safe(struct parcel, parcel, &peer->queue) {
-        needed |= parcel->transfer != NULL;
+        needed |= parcel->transfer && parcel->header.kind != MESSAGE_ADVERT;
         list_remove(&parcel->node);
         if (parcel->header.kind != MESSAGE_DATA)
             pool_return_parcel(&channel->pool, parcel);

@@ -2,7 +2,9 @@
  *
  * Both ends list their devices. The lower rank pairs those that are likeliest to be cabled together, and
  * opens a link for each pair. A link is used once a probe has come through it. Devices that are left without
- * one then try others, so neither their order nor their addresses need tell how they are cabled. */
+ * one then try others, so neither their order nor their addresses need tell how they are cabled.
+ *
+ * Where spare devices stand by, one pair is tried in each round, and only while no link is up. */
 #include "channel/pairing.h"
 
 #include "channel/breakdown.h"
@@ -123,7 +125,7 @@ static bool leads_nowhere(const struct channel *channel, const struct peer *peer
                           uint16_t their)
 {
     const struct link_keeper *keeper = channel->owner.keeper;
-    return keeper &&
+    return keeper && keeper->leads_nowhere &&
            keeper->leads_nowhere(channel->owner.context, (struct device_pair){peer->rank, own, their},
                                  peer->pairing->theirs[their].name);
 }
@@ -163,6 +165,41 @@ static void pair_devices(struct channel *channel, struct peer *peer)
                     open_pair(channel, peer, own, their);
 }
 
+static uint32_t distance_from_own(const struct route *route, uint16_t rail)
+{
+    return (uint32_t)abs(rail - __builtin_ctz(~route->spare_devices));
+}
+
+/* The two devices that were chosen come first. After them it is best to share no device with a link that has
+ * failed, then to be cabled together, and then to be a neighbour, which is likely to be near the same GPU. */
+static uint32_t merit_as_stand_in(const struct peer *peer, uint16_t own, uint16_t their)
+{
+    unsigned merit = merit_of(peer, own, their);
+    if (merit & MERIT_BOTH_OWN)
+        return UINT32_MAX;
+    return (uint32_t)!is_taken(peer, own, their, false) << 16 | merit << 8 |
+           (MAX_RAILS - distance_from_own(peer->route, own)) << 1 | (own == their);
+}
+
+/* Returns false if every pair has been tried. */
+static bool open_best_pair(struct channel *channel, struct peer *peer)
+{
+    struct device_pair best = {0};
+    uint32_t best_merit = 0;
+    for (uint16_t own = 0; own < peer->route->device_count; own++)
+        for (uint16_t their = 0; their < peer->pairing->listed; their++) {
+            uint32_t merit = merit_as_stand_in(peer, own, their);
+            if (merit > best_merit && may_pair(peer, own, their)) {
+                best_merit = merit;
+                best = (struct device_pair){peer->rank, own, their};
+            }
+        }
+    if (best_merit == 0 || peer->link_count == MAX_LINKS)
+        return false;
+    open_link(channel, peer, best.own_rail, best.their_rail);
+    return true;
+}
+
 static bool take_rail(struct channel *channel, struct peer *peer, const struct rail_info *rail)
 {
     struct pairing *pairing = peer->pairing;
@@ -171,7 +208,10 @@ static bool take_rail(struct channel *channel, struct peer *peer, const struct r
     pairing->theirs[pairing->listed] = *rail;
     pairing->theirs[pairing->listed++].name[sizeof rail->name - 1] = '\0';
     if (has_list(pairing) && peer_is_led_from_here(channel, peer)) {
-        pair_devices(channel, peer);
+        if (peer->route->stands_by)
+            open_best_pair(channel, peer);
+        else
+            pair_devices(channel, peer);
         pairing->first_pairs = peer->link_count;
     }
     return true;
@@ -285,8 +325,11 @@ void pairing_advance(struct channel *channel, struct peer *peer)
     bool untried = has_untried_link(peer, false);
     if (!has_list(pairing) || has_untried_link(peer, true) || (untried && clock_awake() < pairing->deadline))
         return;
+    bool stands_by = peer->route->stands_by;
+    if (stands_by && !peer->primary && peer_is_led_from_here(channel, peer) && open_best_pair(channel, peer))
+        return;
     bool is_reached = peer->primary || peer_has_wanted_link(peer);
-    if (peer_is_led_from_here(channel, peer) &&
+    if (peer_is_led_from_here(channel, peer) && !stands_by &&
         pairing->round < (is_reached ? ROUND_CROSSWISE : ROUND_EVERY_PAIR)) {
         pairing->round++;
         pair_devices(channel, peer);

@@ -98,7 +98,8 @@ struct peer {
     uint64_t max_write;
     uint32_t flying;
     struct list shipments;
-    uint32_t grant_count; /* of those that are open */
+    uint64_t declined;    /* the latest tag given to channel_decline */
+    uint32_t grant_count; /* of those that are open, and know their length */
     uint8_t pieces_since_message;
     uint8_t last_pieces; /* that have landed, and are not taken yet */
     bool owes_ack;       /* for one that is */
@@ -127,6 +128,7 @@ struct peer {
 struct grant {
     struct transfer *transfer; /* null while it is free */
     struct link *link;
+    uint32_t bytes; /* that its link expects */
     uint32_t generation, next_free;
     bool promises_ack;
 };
@@ -220,6 +222,14 @@ static inline void peer_mark_unflushed(struct channel *channel, struct peer *pee
     peer->unflushed = true;
     peer->next_unflushed = channel->unflushed;
     channel->unflushed = peer;
+}
+
+/* An ADVERTISED receive counts its pieces down from this, until its length is set. */
+#define PIECES_UNKNOWN (UINT32_C(1) << 31)
+
+static inline bool transfer_lacks_length(const struct transfer *receive)
+{
+    return receive->flags & TRANSFER_ADVERTISED && receive->remaining > PIECES_UNKNOWN / 2;
 }
 
 static inline void transfer_end(struct channel *channel, struct transfer *transfer)

@@ -160,29 +160,20 @@ void receive_take_message(struct channel *channel, struct peer *peer, const stru
     }
 }
 
-static void send_cts(struct channel *channel, struct peer *peer, struct transfer *transfer)
+static void send_cts(struct channel *channel, struct peer *peer, struct transfer *transfer,
+                     enum message_kind kind)
 {
     struct parcel *cts = channel_take_parcel(channel, 0);
     if (!cts)
         return;
-    cts->header = header_for(MESSAGE_CTS, transfer);
+    cts->header = header_for(kind, transfer);
     cts->transfer = transfer;
     outbox_submit(channel, peer, cts);
 }
 
-struct peer *receive_take_piece(struct channel *channel, uint32_t notification, enum arrival *arrival)
+static void end_granted(struct channel *channel, struct peer *peer, struct grant *grant)
 {
-    struct grant *grant = grant_find(channel, notification);
-    if (!grant)
-        return NULL;
     struct transfer *transfer = grant->transfer;
-    struct peer *peer = channel->peer_at[transfer->peer];
-    *arrival = ARRIVED_SPENT;
-    if (--transfer->remaining > 0)
-        return peer;
-
-    if (grant->promises_ack)
-        *arrival = ARRIVED_LAST_PIECE;
     grant_close(channel, grant);
     keyed_remove(&peer->receives, &transfer->entry);
     if (transfer->flags & TRANSFER_LOAN) {
@@ -192,7 +183,58 @@ struct peer *receive_take_piece(struct channel *channel, uint32_t notification, 
         channel_return_block(channel, transfer->block);
     }
     transfer_end(channel, transfer);
+}
+
+struct peer *receive_take_piece(struct channel *channel, uint32_t notification, enum arrival *arrival)
+{
+    struct grant *grant = grant_find(channel, notification);
+    if (!grant)
+        return NULL;
+    struct transfer *transfer = grant->transfer;
+    struct peer *peer = channel->peer_at[transfer->peer];
+    bool is_last = --transfer->remaining == 0;
+    bool may_be_last = is_last || transfer_lacks_length(transfer);
+    *arrival = may_be_last && grant->promises_ack ? ARRIVED_LAST_PIECE : ARRIVED_SPENT;
+    if (is_last)
+        end_granted(channel, peer, grant);
     return peer;
+}
+
+static void withdraw_advert(struct channel *channel, struct peer *peer, const struct transfer *receive)
+{
+    list_each_safe(struct parcel, parcel, &peer->queue)
+        if (parcel->transfer == receive) {
+            list_remove(&parcel->node);
+            pool_return_parcel(&channel->pool, parcel);
+            channel->output--;
+        }
+}
+
+/* Only from here on does the receive need its peer, which may have left after a send that made no use of it.
+ */
+void channel_set_length(struct channel *channel, struct transfer *receive, uint32_t bytes)
+{
+    struct peer *peer = channel->peer_at[receive->peer];
+    uint32_t landed = PIECES_UNKNOWN - receive->remaining,
+             pieces = (uint32_t)divide_up(bytes, peer->max_write);
+    if (landed > pieces) {
+        channel_fail_protocol(channel, peer, "wrote more than it announced");
+        return;
+    }
+    receive->bytes = bytes;
+    receive->remaining = pieces - landed;
+    struct grant *grant = grant_of(channel, receive);
+    peer->grant_count += grant != NULL;
+    if (!grant && bytes == 0) {
+        withdraw_advert(channel, peer, receive);
+        transfer_end(channel, receive);
+        return;
+    }
+    keyed_append(&peer->receives, &receive->entry, receive->tag);
+    if (receive->remaining == 0)
+        end_granted(channel, peer, grant);
+    else if (peer->gone)
+        peer_fail_gone(channel, peer);
 }
 
 void channel_receive(struct channel *channel, struct transfer *transfer)
@@ -211,6 +253,9 @@ void channel_receive(struct channel *channel, struct transfer *transfer)
     if (arrived) {
         uncount(channel, peer, arrived);
         deliver(channel, peer, transfer, arrived);
+    } else if (transfer->flags & TRANSFER_ADVERTISED) {
+        transfer->remaining = PIECES_UNKNOWN;
+        send_cts(channel, peer, transfer, MESSAGE_ADVERT);
     } else if (peer->gone) {
         peer_fail_gone(channel, peer);
     } else if (transfer->flags & TRANSFER_P2P) {
@@ -218,7 +263,7 @@ void channel_receive(struct channel *channel, struct transfer *transfer)
     } else {
         keyed_append(&peer->receives, &transfer->entry, transfer->tag);
         if (!peer->maps && transfer->bytes > peer->eager_limit)
-            send_cts(channel, peer, transfer);
+            send_cts(channel, peer, transfer, MESSAGE_CTS);
     }
 }
 

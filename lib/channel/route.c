@@ -144,19 +144,6 @@ struct route_limits route_limits_of(const struct route *route)
                                  .recovers = route->recovers};
 }
 
-struct route_limits route_limits_of_device(const struct device *device)
-{
-    const xylem_device_info *info = &device->info;
-    return (struct route_limits){.maps = transport_maps(device->transport),
-                                 .pins = info->pins,
-                                 .rails = 1,
-                                 .own_rails = 1,
-                                 .queue_pairs = 1,
-                                 .max_write = info->max_write,
-                                 .latency = info->latency,
-                                 .bandwidth = info->bandwidth};
-}
-
 bool route_limits_are_possible(struct route_limits limits)
 {
     return limits.max_write >= 256 && limits.latency >= 0 && limits.latency < 10 && limits.bandwidth > 0;

@@ -33,6 +33,7 @@ struct route {
     bool needed;     /* two members or more can talk through it */
     bool multi_link; /* some members have several links between them, so all links are tried before use */
     bool recovers;   /* every member can replace a link that fails */
+    bool stands_by;  /* a peer has one link, and spare devices only stand in for it */
     uint32_t slots;  /* for each peer and direction; a power of two */
     uint32_t eager_limit; /* the longest payload that travels in a slot */
     /* What any of the job's communicators has warned of: a bit for each device, and then one for them all. */
@@ -52,7 +53,7 @@ struct route_limits {
  * first one's failure is an error. With 0 for `queue_pairs`, the devices decide. */
 xylem_status route_open(struct route *route, const struct device_choice *first, int queue_pairs);
 
-/* The same with every usable device, for an owner whose channels each use one of them. */
+/* The same with every usable device, for an owner whose channels each use one at a time. */
 xylem_status route_open_all(struct route *route, const struct device_choice *first);
 
 /* Works the limits out again, after the devices' standing has changed. */
@@ -72,9 +73,6 @@ uint32_t route_paths(const struct route *route, uint32_t rail);
 bool route_pinning_pays(const struct route *route, size_t buffer_bytes, size_t crossing_bytes);
 
 struct route_limits route_limits_of(const struct route *route);
-
-/* The limits of a route that has this device alone, and one link to each peer, which is never replaced. */
-struct route_limits route_limits_of_device(const struct device *device);
 
 /* Whether a working device could have reported them. */
 bool route_limits_are_possible(struct route_limits limits);

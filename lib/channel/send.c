@@ -60,8 +60,16 @@ void send_take_release(struct channel *channel, struct peer *peer, const struct 
 static void write_on_cts(struct channel *channel, struct peer *peer, struct transfer *transfer,
                          struct parcel *cts)
 {
-    if (!match_check_signature(channel, peer, transfer, &cts->header))
+    if (cts->header.kind == MESSAGE_ADVERT && transfer->flags & TRANSFER_ADVERTISED) {
+        if (transfer->bytes > cts->header.bytes) {
+            /* The receiver hears of the length too, and it is the one to object. */
+            keyed_append(&peer->sends, &transfer->entry, transfer->tag);
+            pool_return_parcel(&channel->pool, cts);
+            return;
+        }
+    } else if (!match_check_signature(channel, peer, transfer, &cts->header)) {
         return;
+    }
     uint64_t ticket = cts->place.ticket, number = ticket >> TICKET_LINK_SHIFT & (MAX_LINKS - 1);
     struct link *link = number < peer->link_count ? peer->links[number] : NULL;
     bool is_stale = link && (link->state == LINK_DOWN ||
@@ -96,8 +104,19 @@ void send_take_cts(struct channel *channel, struct peer *peer, const struct head
     struct transfer *transfer = match_transfer(&peer->sends, header->tag);
     if (transfer)
         write_on_cts(channel, peer, transfer, cts);
+    else if (header->kind == MESSAGE_ADVERT && header->tag <= peer->declined)
+        pool_return_parcel(&channel->pool, cts);
     else
         keyed_append(&peer->early_cts, &cts->entry, header->tag);
+}
+
+void channel_decline(struct channel *channel, int rank, uint64_t tag)
+{
+    struct peer *peer = channel->peer_at[rank];
+    struct parcel *advert = match_parcel(&peer->early_cts, tag);
+    if (advert)
+        pool_return_parcel(&channel->pool, advert);
+    peer->declined = tag;
 }
 
 void channel_send(struct channel *channel, struct transfer *transfer)
@@ -117,7 +136,7 @@ void channel_send(struct channel *channel, struct transfer *transfer)
     if (!(transfer->flags & TRANSFER_REPEAT))
         channel->last_staged = NULL;
 
-    if (transfer->bytes <= peer->eager_limit) {
+    if (transfer->bytes <= peer->eager_limit && !(transfer->flags & TRANSFER_ADVERTISED)) {
         outbox_send_eager(channel, peer, transfer);
     } else if (peer->maps) {
         offer(channel, peer, transfer);

@@ -23,7 +23,8 @@ static bool keep_copy(struct channel *channel, struct shipment *shipment)
 {
     if (shipment->block)
         return true;
-    if (!(shipment->block = channel_take_block(channel, shipment->bytes)))
+    if (region_is_on_gpu(shipment->transfer->region) ||
+        !(shipment->block = channel_take_block(channel, shipment->bytes)))
         return false;
     copy_payload(shipment->block->data, shipment->transfer->data, shipment->bytes);
     channel->stats->bytes_copied += shipment->bytes;

@@ -222,14 +222,19 @@ static void give_up_outage(struct channel *channel, struct peer *peer, double no
     give_up(channel, peer);
 }
 
+static double notes_cut_off_since(const struct channel *channel, const struct peer *peer)
+{
+    const struct link_keeper *keeper = channel->owner.keeper;
+    return keeper->cut_off_since ? keeper->cut_off_since(channel->owner.context, peer->rank) : INFINITY;
+}
+
 /* Where notes and data both travel by TCP, a host that no note reaches has no link either. An adapter's link
  * may work without the notes' network, and fails by itself if it does not. */
 static double cut_off_since(const struct channel *channel, const struct peer *peer)
 {
     bool shares_fate = !device_can(peer->route->devices[0], XYLEM_DEVICE_WRITTEN_IS_DELIVERED);
-    return shares_fate && (peer->vigil.has_asked || !peer->was_open)
-               ? channel->owner.keeper->cut_off_since(channel->owner.context, peer->rank)
-               : INFINITY;
+    return shares_fate && (peer->vigil.has_asked || !peer->was_open) ? notes_cut_off_since(channel, peer)
+                                                                     : INFINITY;
 }
 
 /* The links stay open, since they may yet work. */
@@ -294,8 +299,7 @@ static double hindered_since(const struct channel *channel, const struct peer *p
 {
     if (!peer->route->recovers || peer->gone || peer->heard || peer->leaving || !misses_writes(peer))
         return INFINITY;
-    double since = fmin(peer->vigil.outage_since,
-                        channel->owner.keeper->cut_off_since(channel->owner.context, peer->rank));
+    double since = fmin(peer->vigil.outage_since, notes_cut_off_since(channel, peer));
     for (uint32_t i = 0; i < peer->link_count; i++) {
         const struct link *link = peer->links[i];
         if (link->misses)

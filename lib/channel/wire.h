@@ -24,6 +24,7 @@ enum message_kind {
     MESSAGE_ACK,     /* nothing but the header's acknowledgement */
     MESSAGE_PACED,   /* as EAGER, but its send ends only with a RELEASE */
     MESSAGE_FULL,    /* the count is 1 while the peer is to send PACED in place of EAGER, and then 0 */
+    MESSAGE_ADVERT,  /* a CTS whose length is only room */
     MESSAGE_DATA     /* a piece of a granted transfer; it has no header, and leaves its slot empty */
 };
 

@@ -66,7 +66,7 @@ static void nccl_registrations(int n)
     struct region **regions = zeroed(n, sizeof(struct region *));
     begin_count();
     for (int i = 0; i < n; i++)
-        require_ok(registration_acquire(bytes + i, 1, &regions[i]));
+        require_ok(registration_acquire(bytes + i, 1, NULL, &regions[i]));
     for (int i = 0; i < n; i++)
         registration_release(regions[i]);
     end_count(n);

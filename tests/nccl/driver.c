@@ -10,7 +10,7 @@
 
 struct nccl_net_v11 net;
 void *context;
-char last_warning[1024];
+char last_warning[1024], information[8192];
 static const struct nccl_net_v8 *old;
 
 __attribute__((format(printf, 5, 6))) static void logger(int level, unsigned long topics, const char *file,
@@ -21,6 +21,9 @@ __attribute__((format(printf, 5, 6))) static void logger(int level, unsigned lon
     va_start(arguments, format);
     if (level == NCCL_LEVEL_WARN)
         vsnprintf(last_warning, sizeof last_warning, format, arguments);
+    else
+        vsnprintf(information + strlen(information), sizeof information - strlen(information), format,
+                  arguments);
     va_end(arguments);
 }
 
@@ -41,6 +44,7 @@ static nccl_result old_describe(int device, struct nccl_properties_v11 *properti
                                                .guid = few.guid,
                                                .memory_kinds = few.memory_kinds,
                                                .megabits = few.megabits,
+                                               .microseconds = few.microseconds,
                                                .most_connections = few.most_connections,
                                                .most_grouped_receives = few.most_grouped_receives,
                                                .offload_kind = few.offload_kind,
@@ -101,6 +105,7 @@ void load(const char *path, int version)
                                 .connect = old_connect,
                                 .accept = old->accept,
                                 .register_memory = old->register_memory,
+                                .register_dma_buf = old->register_dma_buf,
                                 .deregister_memory = old->deregister_memory,
                                 .send = old_send,
                                 .receive = old_receive,

@@ -1,7 +1,12 @@
 nccl_harness = executable(
   'nccl-harness',
+  'cables.c',
   'driver.c',
+  'fake_gpu.c',
+  'gpu.c',
   'main.c',
+  'pair.c',
+  'system.c',
   'traffic.c',
   'trouble.c',
   include_directories: [public_include, internal_include],
@@ -10,26 +15,30 @@ nccl_harness = executable(
 )
 
 # The versions differ only in their entry points, so where a process is slow to start, the older one runs in part.
-fewer_cases = '@(v11/*|v8/@(every_device|a_full_window)*)'
+fewer_cases = '@(v11/!(cable_*|gpu_*)|v8/@(every_device|a_full_window)*)'
 
+# Each has its cases, and its variables.
+hostile = {'XYLEM_TRANSPORT': hostile_module.full_path(), 'HOSTILE_MAX_WRITE': '100000'}
 nccl_setups = {
-  'hostile': {
-    'XYLEM_TRANSPORT': hostile_module.full_path(),
-    'XYLEM_DEVICES': 'AB',
-    'HARNESS_DEVICES': '2',
-    'HOSTILE_MAX_WRITE': '100000',
-  },
+  'hostile': [[], hostile + {'XYLEM_DEVICES': 'AB', 'HARNESS_DEVICES': '2'}],
+  'breaking-links': [
+    'v11/@(messages_of|a_full_window|many_connections)*',
+    hostile + {'XYLEM_DEVICES': 'AB', 'HOSTILE_BREAK_ODDS': '100', 'XYLEM_LOG': 'error'},
+  ],
+  'cables': ['v11/cable_*', hostile + {'XYLEM_DEVICES': 'ABC', 'HOSTILE_BREAK_ODDS': '1000000000'}],
 }
 if 'libfabric' in modules
-  nccl_setups += {'libfabric-tcp': {'XYLEM_TRANSPORT': 'libfabric', 'XYLEM_PROVIDER': 'tcp'} + libfabric_leaks}
+  nccl_setups += {
+    'libfabric-tcp': [fewer_cases, {'XYLEM_TRANSPORT': 'libfabric', 'XYLEM_PROVIDER': 'tcp'} + libfabric_leaks],
+  }
 endif
 
-foreach name, variables : nccl_setups
+foreach name, setup : nccl_setups
   test(
     'nccl-' + name,
     nccl_harness,
-    args: ['--tap', nccl_plugin.full_path(), name == 'hostile' ? '*' : fewer_cases],
-    env: variables + {'NCCL_SOCKET_IFNAME': 'lo'},
+    args: ['--tap', nccl_plugin.full_path(), setup[0]],
+    env: setup[1] + {'NCCL_SOCKET_IFNAME': 'lo'},
     depends: [nccl_plugin, hostile_module, all_modules],
     protocol: 'tap',
     suite: 'host',
@@ -67,5 +76,20 @@ if 'verbs' in modules
     suite: 'rig',
     priority: early,
     timeout: 900,
+  )
+  # Link 0 is the management network.
+  test(
+    'nccl-gpudirect',
+    find_program('../support/in-rig'),
+    args: [
+      xylem_rig, quick_starts, '--hosts', '2', '--links', '3', '--env', 'NCCL_SOCKET_IFNAME=eth0',
+      '--', nccl_harness, '--tap', nccl_plugin.full_path(), '@(v11/gpu_*|v8/gpu_memory_meets*)',
+    ],
+    env: {'XYLEM_TRANSPORT': 'verbs', 'XYLEM_DEVICES': 'rxe1,rxe2'},
+    depends: [nccl_plugin, all_modules],
+    protocol: 'tap',
+    suite: 'rig',
+    is_parallel: false,
+    timeout: 600,
   )
 endif

@@ -20,6 +20,7 @@ static void every_device_is_described_and_carries_data(void)
     for (int i = 0; i < count; i++, before = device) {
         OK(net.describe(i, &device));
         CHECK(device.name[0] && device.memory_kinds == NCCL_HOST_MEMORY && device.offload_kind == 0);
+        CHECK(device.microseconds == 0 && device.guid > UINT32_MAX);
         CHECK(device.megabits > 0 && device.most_connections > 0 && device.most_grouped_receives == 1);
         CHECK(device.part_count == 1 && device.parts[0] == i && device.longest_message == 1 << 30);
         char resolved[PATH_MAX];
@@ -48,7 +49,7 @@ static void pass_into_larger_room(void *connection, uint8_t *data, size_t bytes,
 
 static void messages_of_any_length_arrive_in_larger_receives(void)
 {
-    const size_t room = MAX_TRANSFER_BYTES + MIB;
+    const size_t room = 3 * PIECE_BYTES + MIB;
     start();
     void *connection = open_connection(SENDER, 0);
     uint8_t *data = allocate(room);
@@ -56,8 +57,10 @@ static void messages_of_any_length_arrive_in_larger_receives(void)
     for (size_t power = 1; power <= MIB; power *= power < 4 * KIB ? 64 : 2)
         for (size_t bytes = power - 1; bytes <= power + 1; bytes++)
             pass_into_larger_room(connection, data + bytes % 7, bytes, memory);
-    pass_into_larger_room(connection, data, 2 * PIECE_BYTES + 5, NULL);
-    pass_into_larger_room(connection, data, MAX_TRANSFER_BYTES + 3, memory);
+    pass_into_larger_room(connection, data, MIB + 5, NULL);
+    pass_into_larger_room(connection, data, PIECE_BYTES + 3, memory);
+    if (!getenv("RIG_HOST")) /* where this is slow, and the cases on a GPU go further */
+        pass_into_larger_room(connection, data, 3 * PIECE_BYTES + 5, NULL);
     CHECK(await(post(connection, NULL, 0, NULL)) == 0);
     OK(net.deregister_memory(connection, memory));
     close_connection(SENDER, connection);
@@ -74,6 +77,31 @@ static void registered_memory_is_not_copied(void)
     CHECK(connection->stats.bytes_copied == 0);
     pass_into_larger_room(connection, data, MIB, NULL);
     CHECK(connection->stats.bytes_copied == MIB);
+    OK(net.deregister_memory(connection, memory));
+    close_connection(SENDER, connection);
+    free(data);
+}
+
+/* No call of the plugin's goes by in which the sender could hear an answer to its head. */
+static void a_large_message_sets_out_as_it_is_posted(void)
+{
+    start();
+    struct connection *connection = open_connection(SENDER, 0);
+    uint8_t *data = allocate(2 * MIB);
+    void *memory = register_memory(connection, data, 2 * MIB), *requests[2];
+    for (int i = 0; side == RECEIVER && i < 2; i++)
+        requests[i] = post(connection, data + i * MIB, MIB, memory);
+    meet();
+    if (side == SENDER)
+        requests[0] = post(connection, data, MIB, memory);
+    CHECK(await(requests[0]) == MIB);
+    meet();
+    if (side == SENDER) {
+        uint64_t writes = connection->stats.writes;
+        requests[1] = post(connection, data, MIB / 2, memory);
+        CHECK(connection->stats.writes >= writes + 2);
+    }
+    CHECK(await(requests[1]) == MIB / 2);
     OK(net.deregister_memory(connection, memory));
     close_connection(SENDER, connection);
     free(data);
@@ -260,8 +288,7 @@ static void one_thread_connects_to_itself_within_the_ports(void)
         if (!receiver)
             OK(net.accept(listener, &receiver, NULL));
     }
-    const int gpu_memory = 2;
-    CHECK(net.register_memory(sender, &handle, 8, gpu_memory, &memory) != NCCL_OK);
+    CHECK(net.register_memory(sender, &handle, 8, NCCL_GPU_MEMORY, &memory) != NCCL_OK);
     CHECK(strstr(last_warning, "no GPUDirect"));
     OK(net.close_receiver(receiver));
     OK(net.close_sender(sender));
@@ -272,6 +299,7 @@ const struct test_case traffic_cases[] = {
     {NAMED(every_device_is_described_and_carries_data)},
     {NAMED(messages_of_any_length_arrive_in_larger_receives)},
     {NAMED(registered_memory_is_not_copied)},
+    {NAMED(a_large_message_sets_out_as_it_is_posted)},
     {NAMED(a_full_window_of_requests_matches_in_order)},
     {NAMED(small_sends_end_and_outlive_their_sender_while_the_receiver_is_away)},
     {NAMED(a_sender_far_ahead_is_held_back_and_loses_nothing)},

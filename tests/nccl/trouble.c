@@ -145,6 +145,79 @@ static void connecting_fails_with_a_cause(void)
     CHECK(await_refusal(handle) == NCCL_REMOTE_ERROR && strstr(last_warning, "cannot connect to"));
 }
 
+static void a_host_that_is_not_found_is_called_again(void)
+{
+    start();
+    char handle[NCCL_HANDLE_BYTES];
+    void *listener, *sender = NULL, *receiver = NULL;
+    OK(net.listen(context, 0, handle, &listener));
+    for (calls_that_reach_no_host = 6; calls_that_reach_no_host > 0; skip_ticks(1)) {
+        OK(net.connect(context, 0, handle, &sender, NULL));
+        OK(net.accept(listener, &receiver, NULL));
+    }
+    while (!sender || !receiver) {
+        if (!sender)
+            OK(net.connect(context, 0, handle, &sender, NULL));
+        if (!receiver)
+            OK(net.accept(listener, &receiver, NULL));
+    }
+    OK(net.close_receiver(receiver));
+    OK(net.close_sender(sender));
+    nccl_result result = NCCL_OK;
+    calls_that_reach_no_host = TICKS_IN_AN_HOUR;
+    for (int i = 0; i < TICKS_IN_AN_HOUR && result == NCCL_OK; i++, skip_ticks(1))
+        result = net.connect(context, 0, handle, &sender, NULL);
+    CHECK(result == NCCL_REMOTE_ERROR && strstr(last_warning, "cannot connect to"));
+    OK(net.close_listener(listener));
+}
+
+static void ending_a_context_closes_what_an_abort_has_left(void)
+{
+    start();
+    char handle[NCCL_HANDLE_BYTES];
+    void *connection = open_connection(SENDER, 0), *listener;
+    if (side == RECEIVER) {
+        OK(net.listen(context, 0, handle, &listener));
+        meet();
+        OK(net.finalize(context));
+        start();
+        tell(handle, sizeof handle);
+    } else {
+        uint8_t *data = allocate(MIB);
+        void *request = post(connection, data, MIB, NULL);
+        meet();
+        hear(handle, sizeof handle);
+        CHECK(await_failure(request) == NCCL_REMOTE_ERROR);
+        CHECK(await_refusal(handle) == NCCL_REMOTE_ERROR && strstr(last_warning, "refused"));
+        close_connection(SENDER, connection);
+        free(data);
+    }
+    meet();
+}
+
+static void a_silent_line_fails_only_a_connection_with_no_traffic(void)
+{
+    start();
+    void *connection = open_connection(SENDER, 0);
+    uint8_t byte = 0;
+    tcp_seems_silent = side == RECEIVER;
+    for (int half_minutes = 0;; half_minutes++) {
+        void *request = side == RECEIVER ? post(connection, &byte, 1, NULL) : NULL;
+        nccl_result result = NCCL_OK;
+        int ticks = half_minutes < 6 ? 30 * TICKS_IN_A_SECOND : 90 * TICKS_IN_A_SECOND;
+        for (int done; request && ticks-- > 0 && result == NCCL_OK; skip_ticks(1))
+            result = net.test(request, &done, NULL);
+        meet();
+        if (half_minutes == 6) {
+            CHECK(side == SENDER ||
+                  (result == NCCL_REMOTE_ERROR && strstr(last_warning, "has not answered")));
+            break;
+        }
+        CHECK(await(request ? request : post(connection, &byte, 1, NULL)) == 1);
+    }
+    close_connection(SENDER, connection);
+}
+
 static void a_message_too_long_for_its_receive_fails_both_ends(void)
 {
     start();
@@ -213,13 +286,25 @@ static void bad_settings_and_arguments_are_named(void)
     close_connection(SENDER, connection);
 }
 
-static void forcing_ll128_is_refused(void)
+static void ll128_is_kept_off_and_forcing_it_is_refused(void)
 {
     const char *const unsafe[] = {"LL128", "simple,ll128", "^LL", "^Simple,LL", "Simple;allreduce:^LL"};
-    const char *const safe[] = {"", "Simple", "LL,Simple", "^LL128", "^ll128,LL;allreduce:LL;"};
+    const char *const undecided[][2] = {
+        {"", "^LL128"}, {";allreduce:LL", "^LL128;allreduce:LL"}, {"LL", "LL"}};
+    const char *const safe[] = {"Simple", "LL,Simple", "^LL128", "^ll128,LL;allreduce:LL;"};
     uint8_t handle[NCCL_HANDLE_BYTES];
     void *listener, *connection;
+    unsetenv("NCCL_PROTO");
     start();
+    CHECK(is_set_to("NCCL_PROTO", "^LL128") && strstr(information, "^LL128"));
+    for (size_t i = 0; i < LENGTH_OF(undecided); i++) {
+        setenv("NCCL_PROTO", undecided[i][0], 1);
+        if (strcmp(undecided[i][0], undecided[i][1]) != 0)
+            CHECK(net.listen(context, 0, handle, &listener) == NCCL_INVALID_USAGE);
+        OK(net.finalize(context));
+        start();
+        CHECK(is_set_to("NCCL_PROTO", undecided[i][1]));
+    }
     for (size_t i = 0; i < LENGTH_OF(safe); i++) {
         setenv("NCCL_PROTO", safe[i], 1);
         OK(net.listen(context, 0, handle, &listener));
@@ -239,9 +324,12 @@ const struct test_case trouble_cases[] = {
     {NAMED(a_message_that_stops_halfway_times_out)},
     {NAMED(strangers_neither_block_nor_break_a_listener)},
     {NAMED(connecting_fails_with_a_cause)},
+    {NAMED(a_host_that_is_not_found_is_called_again)},
+    {NAMED(ending_a_context_closes_what_an_abort_has_left), .first_version = 11},
+    {NAMED(a_silent_line_fails_only_a_connection_with_no_traffic)},
     {NAMED(a_message_too_long_for_its_receive_fails_both_ends)},
     {NAMED(nothing_lands_in_memory_that_was_deregistered_under_a_receive)},
     {NAMED(bad_settings_and_arguments_are_named)},
-    {NAMED(forcing_ll128_is_refused)},
+    {NAMED(ll128_is_kept_off_and_forcing_it_is_refused)},
     {0},
 };

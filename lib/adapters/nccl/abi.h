@@ -9,6 +9,8 @@ enum {
     NCCL_HANDLE_BYTES = 128,
     NCCL_MOST_REQUESTS = 32, /* on one connection */
     NCCL_HOST_MEMORY = 1,
+    NCCL_GPU_MEMORY = 2, /* as an offer: by its address */
+    NCCL_DMA_BUF = 4,
     NCCL_LEVEL_WARN = 2,
     NCCL_LEVEL_INFO = 3,
     NCCL_TOPIC_INIT = 0x1,
@@ -59,7 +61,8 @@ struct nccl_net_v8 {
     nccl_result (*connect)(int device, void *handle, void **connection, void **offload);
     nccl_result (*accept)(void *listener, void **connection, void **offload);
     nccl_result (*register_memory)(void *connection, void *data, size_t bytes, int kind, void **memory);
-    void *register_dma_buffer;
+    nccl_result (*register_dma_buf)(void *connection, void *data, size_t bytes, int kind, uint64_t offset,
+                                    int dma_buf, void **memory);
     nccl_result (*deregister_memory)(void *connection, void *memory);
     nccl_result (*send)(void *connection, void *data, int bytes, int tag, void *memory, void **request);
     nccl_result (*receive)(void *connection, int count, void **data, int *bytes, int *tags, void **memories,
@@ -83,7 +86,8 @@ struct nccl_net_v11 {
     nccl_result (*connect)(void *context, int device, void *handle, void **connection, void **offload);
     nccl_result (*accept)(void *listener, void **connection, void **offload);
     nccl_result (*register_memory)(void *connection, void *data, size_t bytes, int kind, void **memory);
-    void *register_dma_buffer;
+    nccl_result (*register_dma_buf)(void *connection, void *data, size_t bytes, int kind, uint64_t offset,
+                                    int dma_buf, void **memory);
     nccl_result (*deregister_memory)(void *connection, void *memory);
     nccl_result (*send)(void *connection, void *data, size_t bytes, int tag, void *memory, void *profile,
                         void **request);

@@ -102,6 +102,19 @@ void caretaker_remove(struct connection *connection)
     pthread_mutex_unlock(&lock);
 }
 
+struct connection *caretaker_find_unused(const void *owner)
+{
+    struct connection *found = NULL;
+    pthread_mutex_lock(&lock);
+    list_each(struct connection, connection, &connections)
+        if (connection->origin.owner == owner && connection->registrations == 0) {
+            found = connection;
+            break;
+        }
+    pthread_mutex_unlock(&lock);
+    return found;
+}
+
 void caretaker_wake(void)
 {
     bell_ring(bell);

@@ -12,6 +12,9 @@ xylem_status caretaker_add(struct connection *connection);
 /* Once this returns, the thread has let go of it. */
 void caretaker_remove(struct connection *connection);
 
+/* One of that owner's connections that has no memory registered, or null. */
+struct connection *caretaker_find_unused(const void *owner);
+
 /* For a connection that has become unsettled. */
 void caretaker_wake(void);
 

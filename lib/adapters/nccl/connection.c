@@ -19,9 +19,17 @@ static const double linger_seconds = 1;
  * the waits of many connections to a stopped peer from adding up. */
 static const double farewell_seconds = 5, shortest_farewell_seconds = 0.05;
 
-struct terms terms_of(const struct device *device)
+/* The line is probed every few seconds, and traffic on the link proves as much. */
+static const double longest_silence_seconds = 60;
+
+struct terms terms_of(struct origin origin)
 {
-    struct terms terms = {.limits = route_limits_of_device(device), .pid = (uint32_t)getpid()};
+    const struct device *device = origin_device(origin);
+    struct route route;
+    host_make_route(origin.host, origin.device, &route);
+    struct terms terms = {.limits = route_limits_of(&route),
+                          .pid = (uint32_t)getpid(),
+                          .memory_kinds = (uint32_t)origin.host->adapters[origin.device].memory_kinds};
     text_copy(terms.host, sizeof terms.host, host_name().text);
     text_copy(terms.transport, sizeof terms.transport, device->transport->name);
     text_copy(terms.device, sizeof terms.device, device->info.name);
@@ -29,8 +37,9 @@ struct terms terms_of(const struct device *device)
     return terms;
 }
 
-static xylem_status agree_on_route(struct route *route, struct device *device, const struct terms *theirs)
+static xylem_status agree_on_route(struct route *route, struct origin origin, const struct terms *theirs)
 {
+    const struct device *device = origin_device(origin);
     const xylem_transport *transport = device->transport;
     if (strncmp(theirs->transport, transport->name, sizeof theirs->transport - 1) != 0 ||
         !device_might_reach(device, theirs->address))
@@ -38,13 +47,17 @@ static xylem_status agree_on_route(struct route *route, struct device *device, c
                     "%s (%s) here does not reach %s (%s) there; choose with XYLEM_TRANSPORT, XYLEM_PROVIDER "
                     "and XYLEM_DEVICES",
                     device->info.name, transport->name, theirs->device, theirs->transport);
-    if (!route_limits_are_possible(theirs->limits) || theirs->limits.maps || theirs->limits.multi_link)
+    if (!route_limits_are_possible(theirs->limits) || theirs->limits.maps)
         return fail(XYLEM_ERR_TRANSPORT, "its device %s reports impossible limits", theirs->device);
-    *route = (struct route){.devices = {device}, .device_count = 1};
-    route_forget_limits(route);
-    route_take_limits(route, route_limits_of_device(device));
+    host_make_route(origin.host, origin.device, route);
     route_take_limits(route, theirs->limits);
     return XYLEM_OK;
+}
+
+static struct phrase name_end(void *context, int rank)
+{
+    const struct connection *connection = context;
+    return rank == peer_rank(connection) ? connection->peer_name : phrase("this process");
 }
 
 static void carry_note(void *context, int peer, const struct link_note *note)
@@ -57,16 +70,20 @@ static void carry_note(void *context, int peer, const struct link_note *note)
 static xylem_status open_channel(struct connection *connection)
 {
     static const uint8_t only_route[2] = {0, 0};
-    TRY(channel_create(&(struct channel_owner){.self = !peer_rank(connection),
-                                               .peer_count = 2,
-                                               .routes = &connection->route,
-                                               .route_of_peer = only_route,
-                                               .failure = &connection->failure,
-                                               .stats = &connection->stats,
-                                               .demand = &connection->demand,
-                                               .carry = carry_note,
-                                               .context = connection},
-                       &connection->channel));
+    TRY(channel_create(
+        &(struct channel_owner){.self = !peer_rank(connection),
+                                .peer_count = 2,
+                                .routes = &connection->route,
+                                .route_of_peer = only_route,
+                                .failure = &connection->failure,
+                                .stats = &connection->stats,
+                                .demand = &connection->demand,
+                                .carry = carry_note,
+                                .context = connection,
+                                .name = name_end,
+                                .keeper = &connection_keeper,
+                                .link_timeout = connection->origin.host->settings.link_timeout},
+        &connection->channel));
     channel_connect(connection->channel, peer_rank(connection));
     return XYLEM_OK;
 }
@@ -76,6 +93,7 @@ static void hang_up(struct connection *connection)
 {
     channel_destroy(connection->channel);
     connection->channel = NULL;
+    failover_forget(connection);
     if (connection->line.socket >= 0)
         shutdown(connection->line.socket, SHUT_RDWR);
 }
@@ -97,8 +115,8 @@ static xylem_status outcome(const struct connection *connection)
                 connection->peer_name.text, connection->failure.text);
 }
 
-xylem_status connection_create(struct line line, struct device *device, struct terms theirs, bool sends,
-                               double timeout, struct connection **out)
+xylem_status connection_create(struct line line, struct origin origin, struct terms theirs, bool sends,
+                               struct connection **out)
 {
     struct connection *connection = malloc(sizeof *connection);
     if (!connection) {
@@ -107,20 +125,22 @@ xylem_status connection_create(struct line line, struct device *device, struct t
     }
     theirs.host[sizeof theirs.host - 1] = theirs.device[sizeof theirs.device - 1] = '\0';
     theirs.transport[sizeof theirs.transport - 1] = '\0';
-    *connection = (struct connection){.socket = line.socket,
+    *connection = (struct connection){.origin = origin,
+                                      .socket = line.socket,
                                       .has_news = true,
                                       .lock = PTHREAD_MUTEX_INITIALIZER,
                                       .sends = sends,
                                       .line = line,
                                       .peer_name = phrase("%s (pid %u)", theirs.host, theirs.pid),
-                                      .timeout = timeout,
-                                      .last_moved = clock_awake()};
+                                      .peer_takes_gpu_memory = theirs.memory_kinds != NCCL_HOST_MEMORY,
+                                      .last_moved = clock_awake(),
+                                      .last_heard = clock_awake()};
     list_init(&connection->unfinished);
     list_init(&connection->spare);
     for (size_t i = 0; i < NCCL_MOST_REQUESTS; i++)
         list_append(&connection->spare, &connection->requests[i].node);
 
-    xylem_status status = agree_on_route(&connection->route, device, &theirs);
+    xylem_status status = agree_on_route(&connection->route, origin, &theirs);
     if (status == XYLEM_OK)
         status = open_channel(connection);
     if (status == XYLEM_OK)
@@ -151,15 +171,20 @@ static bool read_notes(struct connection *connection)
 /* A message may wait for its other half for ever. Only what both ends have begun has a deadline. */
 static void check_liveness(struct connection *connection, double now)
 {
-    bool setting_up = !connection->opened, under_way = !connection->sends && connection->busy_pieces;
+    bool setting_up = !connection->opened;
+    double timeout = connection->origin.host->settings.timeout;
     if (setting_up && connection->line.error)
         connection_fail(connection, fail(XYLEM_ERR_PEER_LOST, "it left before the link was up"));
-    else if ((setting_up || under_way) && now - connection->last_moved > connection->timeout)
+    else if (now - connection->last_moved > timeout && (setting_up || requests_are_arriving(connection)))
         connection_fail(connection,
                         fail(XYLEM_ERR_TIMEOUT, "%s over %s for %s (XYLEM_TIMEOUT)",
                              setting_up ? "no link has come up" : "a message has made no progress",
-                             connection->route.devices[0]->info.name,
-                             phrase_seconds(connection->timeout).text));
+                             origin_device(connection->origin)->info.name, phrase_seconds(timeout).text));
+    else if (now - connection->last_heard > longest_silence_seconds && !list_empty(&connection->unfinished) &&
+             line_seconds_of_silence(&connection->line) > longest_silence_seconds)
+        connection_fail(connection,
+                        fail(XYLEM_ERR_PEER_LOST, "its host has not answered on any network for %s",
+                             phrase_seconds(longest_silence_seconds).text));
 }
 
 /* The transport's account of a lost peer says little, and the line knows whether the peer itself is gone. */
@@ -181,17 +206,22 @@ static void make_progress(struct connection *connection)
     if (!connection->channel)
         return;
     line_flush(&connection->line);
+    struct channel *channel = connection->channel;
+    uint32_t taken = channel_position(channel, peer_rank(connection)).taken;
     bool moved = false;
     if (!connection->opened || atomic_exchange(&connection->has_news, false))
         moved = read_notes(connection);
-    moved |= channel_progress(connection->channel);
+    moved |= channel_progress(channel);
     connection->opened |= connection->stats.peers > 0;
     moved |= requests_advance(connection);
-    channel_flush(connection->channel);
-
     double now = clock_awake();
+    channel_watch_links(channel, now);
+    channel_flush(channel);
+
     if (moved)
         connection->last_moved = now;
+    if (taken != channel_position(channel, peer_rank(connection)).taken)
+        connection->last_heard = now;
     check_liveness(connection, now);
     if (connection->failure.status != XYLEM_OK) {
         for (struct link_note unread; line_receive(&connection->line, &unread, sizeof unread);)
@@ -222,7 +252,7 @@ void connection_look_after(struct connection *connection)
         return;
     make_progress(connection);
     connection->unsettled =
-        connection->channel && (channel_has_output(connection->channel) || connection->busy_pieces ||
+        connection->channel && (channel_has_work(connection->channel) || requests_are_arriving(connection) ||
                                 clock_awake() - connection->last_moved < linger_seconds);
     pthread_mutex_unlock(&connection->lock);
 }
@@ -243,12 +273,23 @@ static bool covers(const struct region *region, const void *data, size_t bytes)
     return offset <= region->bytes && bytes <= region->bytes - offset;
 }
 
+/* Host memory outside its registration can be staged. */
+static xylem_status check_covered(const struct region *region, const void *data, size_t bytes)
+{
+    if (!region_is_on_gpu(region) || covers(region, data, bytes))
+        return XYLEM_OK;
+    return fail(XYLEM_ERR_ARGUMENT, "%zu bytes at %p lie outside the GPU memory that was registered for them",
+                bytes, data);
+}
+
 xylem_status connection_post(struct connection *connection, void *data, size_t bytes, struct region *region,
                              struct request **request)
 {
     *request = NULL;
     pthread_mutex_lock(&connection->lock);
     xylem_status status = outcome(connection);
+    if (status == XYLEM_OK && bytes)
+        status = check_covered(region, data, bytes);
     if (status == XYLEM_OK && !list_empty(&connection->spare)) {
         *request = list_first(&connection->spare, struct request);
         list_remove(&(*request)->node);
@@ -277,6 +318,29 @@ xylem_status connection_test(struct request *request, bool *done, size_t *bytes)
     if (*done)
         list_append(&connection->spare, &request->node);
     xylem_status status = *done ? XYLEM_OK : outcome(connection);
+    pthread_mutex_unlock(&connection->lock);
+    return status;
+}
+
+xylem_status connection_pin(struct connection *connection, struct region *region)
+{
+    pthread_mutex_lock(&connection->lock);
+    xylem_status status = connection->channel
+                              ? channel_pin(connection->channel, peer_rank(connection), region)
+                              : outcome(connection);
+    pthread_mutex_unlock(&connection->lock);
+    return status;
+}
+
+xylem_status connection_flush(struct connection *connection, struct region *region, const void *data)
+{
+    TRY(check_covered(region, data, 1));
+    pthread_mutex_lock(&connection->lock);
+    if (connection->channel) {
+        channel_flush_to_gpu(connection->channel, peer_rank(connection), region, data);
+        mark_attended(connection);
+    }
+    xylem_status status = outcome(connection);
     pthread_mutex_unlock(&connection->lock);
     return status;
 }

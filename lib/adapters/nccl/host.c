@@ -1,15 +1,20 @@
 /* Reads the settings and NCCL's variables, and chooses this host's address and transport. */
 #include "host.h"
 
+#include "abi.h"
 #include "control/interfaces.h"
 #include "util/log.h"
+#include "util/numbers.h"
 #include "util/streams.h"
+#include "util/system.h"
 
 #include <net/if.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
+
+/* A link counts as silent if one write is long in arriving, so a long message goes in several. */
+static const uint64_t longest_write = MIB;
 
 /* NCCL's own form: a comma list of prefixes, or of whole names after "=". A leading "^" inverts it. */
 static bool is_listed(const char *interface, const char *list)
@@ -72,6 +77,7 @@ static xylem_status open_devices(struct host *host, const char *name)
         return fail(XYLEM_ERR_UNSUPPORTED, "it does not reach other hosts");
     struct device_choice choice;
     device_choose(&choice, transport, &host->settings);
+    choice.for_gpu_memory = true;
     memcpy(&choice.route, &host->address, sizeof host->address);
     return route_open_all(&host->route, &choice);
 }
@@ -93,28 +99,44 @@ static xylem_status choose_transport(struct host *host)
     return fail(XYLEM_ERR_UNSUPPORTED, "no transport works%s", causes);
 }
 
-/* An entry is a comma list, perhaps after "collective:". With a leading "^" it allows what it omits. */
-static bool allows_ll128(const char *entry)
+static void describe_adapter(struct adapter *adapter, const struct device *device)
 {
-    size_t prefix = strcspn(entry, ":;");
-    entry += entry[prefix] == ':' ? prefix + 1 : 0;
-    bool inverted = *entry == '^';
-    for (entry += inverted; *(entry += strspn(entry, ",")) && *entry != ';'; entry += strcspn(entry, ",;"))
-        if (strcspn(entry, ",;") == strlen("LL128") && strncasecmp(entry, "LL128", strlen("LL128")) == 0)
-            return !inverted;
-    return inverted;
+    /* NCCL reads the bus address from the end of the path, and fails if the folder is missing. */
+    adapter->pci_path = realpath(device->info.sysfs_path, NULL);
+
+    /* NCCL takes devices with one GUID to share their bandwidth, also across the hosts of an NVLink domain.
+     */
+    char boot[64] = "";
+    read_first_line("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
+    struct phrase identity = phrase("%s %s", boot, host_name().text);
+    adapter->guid = hash_bytes(hash_bytes(HASH_START, identity.text, strlen(identity.text)),
+                               device->info.name, strlen(device->info.name));
+
+    adapter->memory_kinds = NCCL_HOST_MEMORY;
+    if (device_reaches_gpu(device, XYLEM_GPU_BY_DMA_BUF))
+        adapter->memory_kinds |= NCCL_DMA_BUF;
+    else
+        adapter->why_no_dma_buf = error_copy();
+    if (device_reaches_gpu(device, XYLEM_GPU_BY_ADDRESS))
+        adapter->memory_kinds |= NCCL_GPU_MEMORY;
+    else
+        adapter->why_no_peer_memory = error_copy();
 }
 
-xylem_status host_check_protocols(void)
+void host_make_route(const struct host *host, int chosen, struct route *route)
 {
-    const char *all = getenv("NCCL_PROTO");
-    for (const char *entry = all; entry && *(entry += strspn(entry, ";")); entry += strcspn(entry, ";"))
-        if (allows_ll128(entry))
-            return fail(XYLEM_ERR_MISMATCH,
-                        "NCCL_PROTO is \"%.200s\", which forces LL128 on, and that could give wrong results "
-                        "over this plugin; unset it, or name only Simple and LL",
-                        all);
-    return XYLEM_OK;
+    *route = (struct route){.queue_pairs = 1, .stands_by = true};
+    int kinds = host->adapters[chosen].memory_kinds;
+    bool can_move = device_can(host->route.devices[chosen], XYLEM_DEVICE_CLOSES_LINKS);
+    for (int i = 0; i < (int)host->route.device_count; i++)
+        if (i == chosen || (can_move && (host->adapters[i].memory_kinds & kinds) == kinds)) {
+            route->spare_devices |= (uint32_t)(i != chosen) << route->device_count;
+            route->devices[route->device_count++] = host->route.devices[i];
+        }
+    route_read_limits(route);
+    route->multi_link = route->device_count > 1;
+    route->rails = route->own_rails = 1;
+    route->max_write = smaller(route->max_write, longest_write);
 }
 
 static xylem_status discover(struct host *host)
@@ -125,9 +147,8 @@ static xylem_status discover(struct host *host)
     settings_warn_of_strays();
     TRY(choose_address(host));
     TRY(choose_transport(host));
-    /* NCCL reads the bus address from the end of the path, and fails if the folder is missing. */
-    for (int i = 0; i < (int)host->route.device_count; i++)
-        host->pci_paths[i] = realpath(host->route.devices[i]->info.sysfs_path, NULL);
+    for (uint32_t i = 0; i < host->route.device_count; i++)
+        describe_adapter(&host->adapters[i], host->route.devices[i]);
     return XYLEM_OK;
 }
 

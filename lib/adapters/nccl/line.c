@@ -2,22 +2,31 @@
 #include "line.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <math.h>
 #include <netinet/tcp.h>
 #include <string.h>
 
 enum {
-    PROBE_SECONDS = 10,
-    SILENCE_SECONDS = 60
+    PROBE_SECONDS = 10
 };
 
-/* The peer's kernel answers the probes, so a process that is only busy or stopped is not taken for dead. */
+/* The peer's kernel answers the probes, so a process that is only busy or stopped is not taken for dead. The
+ * kernel here never gives up, since the link may be working while this network is down. */
 struct line line_on(int socket)
 {
     net_set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
     net_set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, PROBE_SECONDS);
     net_set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, PROBE_SECONDS);
-    net_set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, SILENCE_SECONDS * 1000);
+    net_set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, INT_MAX);
     return (struct line){.socket = socket};
+}
+
+double line_seconds_of_silence(const struct line *line)
+{
+    struct tcp_info info = {0};
+    getsockopt(line->socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    return fmin(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) / 1e3;
 }
 
 void line_flush(struct line *line)

@@ -18,6 +18,8 @@ void line_send(struct line *line, const void *record, size_t bytes);
 void line_flush(struct line *line);
 bool line_receive(struct line *line, void *record, size_t bytes);
 
+double line_seconds_of_silence(const struct line *line);
+
 void line_close(struct line *line);
 
 #endif

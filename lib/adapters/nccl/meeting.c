@@ -9,12 +9,14 @@
 #include <string.h>
 
 /* Changes with anything that the two ends exchange. It also tells byte orders apart. */
-#define PROTOCOL (UINT64_C(0x78796c656d020000) | sizeof(struct link_note))
+#define PROTOCOL (UINT64_C(0x78796c656d030000) | sizeof(struct link_note))
 
 enum {
     MOST_CALLERS = 16, /* that have yet to show the secret */
     MOST_REDIALS = 8
 };
+
+static const double seconds_between_calls = 0.25;
 
 _Static_assert(sizeof(struct handle) <= NCCL_HANDLE_BYTES, "the handle must fit NCCL's buffer");
 
@@ -25,8 +27,8 @@ struct greeting {
 
 /* One thread at a time uses it. */
 struct listener {
-    const struct host *host;
-    struct device *device;
+    struct list node;
+    struct origin origin;
     struct handle handle;
     int socket;
     struct line callers[MOST_CALLERS]; /* oldest first */
@@ -37,21 +39,22 @@ struct listener {
 /* In the list between calls, and the calling thread's during one. */
 struct attempt {
     struct list node;
-    const void *owner;
+    struct origin origin;
     struct handle handle;
     struct line line;
     bool greeted;
     unsigned redials;
-    double deadline;
+    int setback; /* the errno of the latest call that reached no host, or 0 */
+    double next_call, deadline;
     struct connection *connection; /* whose link is coming up */
 };
 
-static pthread_mutex_t attempts_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct list attempts = {&attempts, &attempts};
+static pthread_mutex_t lists_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list attempts = {&attempts, &attempts}, listeners = {&listeners, &listeners};
 
-static void greet(struct line *line, const struct handle *handle, const struct device *device)
+static void greet(struct line *line, const struct handle *handle, struct origin origin)
 {
-    struct greeting greeting = {.terms = terms_of(device)};
+    struct greeting greeting = {.terms = terms_of(origin)};
     memcpy(greeting.secret, handle->secret, SECRET_BYTES);
     line_send(line, &greeting, sizeof greeting);
 }
@@ -83,21 +86,19 @@ static xylem_status hand_over(struct connection **pending, struct connection **o
 
 static xylem_status start_listening(struct listener *listener)
 {
-    const struct host *host = listener->host;
+    const struct host *host = listener->origin.host;
     TRY(random_bytes(listener->handle.secret, SECRET_BYTES));
     TRY(net_listen_within(host->address, host->settings.ports, host->settings.root.port, &listener->socket));
     listener->handle.address = net_local_address(listener->socket);
     return XYLEM_OK;
 }
 
-xylem_status listener_open(const struct host *host, struct device *device, void *handle,
-                           struct listener **out)
+xylem_status listener_open(struct origin origin, void *handle, struct listener **out)
 {
     struct listener *listener = calloc(1, sizeof *listener);
     if (!listener)
         return fail_no_memory("a listener");
-    listener->host = host;
-    listener->device = device;
+    listener->origin = origin;
     listener->handle.protocol = PROTOCOL;
     xylem_status status = start_listening(listener);
     if (status != XYLEM_OK) {
@@ -106,6 +107,9 @@ xylem_status listener_open(const struct host *host, struct device *device, void 
     }
     memset(handle, 0, NCCL_HANDLE_BYTES);
     memcpy(handle, &listener->handle, sizeof listener->handle);
+    pthread_mutex_lock(&lists_lock);
+    list_append(&listeners, &listener->node);
+    pthread_mutex_unlock(&lists_lock);
     *out = listener;
     return XYLEM_OK;
 }
@@ -144,9 +148,8 @@ static xylem_status hear_callers(struct listener *listener)
         struct terms terms;
         if (hear_greeting(&listener->callers[i], &listener->handle, &terms)) {
             struct line line = take_caller(listener, i);
-            greet(&line, &listener->handle, listener->device);
-            return connection_create(line, listener->device, terms, false, listener->host->settings.timeout,
-                                     &listener->connection);
+            greet(&line, &listener->handle, listener->origin);
+            return connection_create(line, listener->origin, terms, false, &listener->connection);
         }
         if (listener->callers[i].error)
             drop_caller(listener, i);
@@ -163,7 +166,7 @@ xylem_status listener_accept(struct listener *listener, struct connection **conn
     return listener->connection ? XYLEM_OK : admit_caller(listener);
 }
 
-void listener_close(struct listener *listener)
+static void end_listener(struct listener *listener)
 {
     while (listener->caller_count)
         drop_caller(listener, 0);
@@ -171,6 +174,14 @@ void listener_close(struct listener *listener)
         connection_close(listener->connection);
     net_hang_up(&listener->socket);
     free(listener);
+}
+
+void listener_close(struct listener *listener)
+{
+    pthread_mutex_lock(&lists_lock);
+    list_remove(&listener->node);
+    pthread_mutex_unlock(&lists_lock);
+    end_listener(listener);
 }
 
 static xylem_status fail_to_connect(const struct attempt *attempt, int error)
@@ -187,65 +198,83 @@ static xylem_status fail_to_connect(const struct attempt *attempt, int error)
         error_latest());
 }
 
-static xylem_status call_and_greet(struct attempt *attempt, const struct device *device)
+/* A lookup of the host can fail in the burst of connections at start-up. A refusal is final, since a listener
+ * exists before its handle does. */
+static xylem_status call_again_or_fail(struct attempt *attempt, int error)
+{
+    if (error != EHOSTUNREACH && error != ETIMEDOUT)
+        return fail_to_connect(attempt, error);
+    line_close(&attempt->line);
+    attempt->greeted = false;
+    attempt->setback = error;
+    attempt->next_call = clock_awake() + seconds_between_calls;
+    return XYLEM_OK;
+}
+
+static xylem_status call_and_greet(struct attempt *attempt)
 {
     if (attempt->line.socket < 0) {
+        if (clock_awake() < attempt->next_call)
+            return XYLEM_OK;
         int socket = net_connect(&attempt->handle.address);
         if (socket < 0)
-            return fail_to_connect(attempt, errno);
+            return call_again_or_fail(attempt, errno);
         attempt->line = line_on(socket);
     }
     if (poll(&(struct pollfd){.fd = attempt->line.socket, .events = POLLOUT}, 1, 0) <= 0)
         return XYLEM_OK;
     int error = net_connect_error(attempt->line.socket);
     if (error && error != ECONNRESET && error != EPIPE)
-        return fail_to_connect(attempt, error);
-    greet(&attempt->line, &attempt->handle, device);
+        return call_again_or_fail(attempt, error);
+    greet(&attempt->line, &attempt->handle, attempt->origin);
+    attempt->setback = 0;
     attempt->greeted = true;
     return XYLEM_OK;
 }
 
-static xylem_status await_answer(struct attempt *attempt, struct device *device, double timeout)
+static xylem_status await_answer(struct attempt *attempt)
 {
     struct terms terms;
     line_flush(&attempt->line);
     if (hear_greeting(&attempt->line, &attempt->handle, &terms)) {
         struct line line = attempt->line;
         attempt->line = (struct line){.socket = -1};
-        return connection_create(line, device, terms, true, timeout, &attempt->connection);
+        return connection_create(line, attempt->origin, terms, true, &attempt->connection);
     }
     if (!attempt->line.error)
         return XYLEM_OK;
     /* A listener that is crowded by strangers may have dropped this caller before it spoke. */
-    if (attempt->line.error == ETIMEDOUT || attempt->redials++ == MOST_REDIALS)
+    if (attempt->redials++ == MOST_REDIALS)
         return fail_to_connect(attempt, attempt->line.error == EPIPE ? ECONNRESET : attempt->line.error);
     line_close(&attempt->line);
     attempt->greeted = false;
     return XYLEM_OK;
 }
 
-static xylem_status advance(struct attempt *attempt, struct device *device, double timeout,
-                            struct connection **connection)
+static xylem_status advance(struct attempt *attempt, struct connection **connection)
 {
     if (attempt->connection)
         return hand_over(&attempt->connection, connection);
-    TRY(attempt->greeted ? await_answer(attempt, device, timeout) : call_and_greet(attempt, device));
-    if (!attempt->connection && clock_awake() > attempt->deadline)
-        return fail(XYLEM_ERR_TIMEOUT, "%s has not accepted a connection after %s (XYLEM_TIMEOUT)",
-                    address_text(&attempt->handle.address).text, phrase_seconds(timeout).text);
-    return XYLEM_OK;
+    TRY(attempt->greeted ? await_answer(attempt) : call_and_greet(attempt));
+    if (attempt->connection || clock_awake() <= attempt->deadline)
+        return XYLEM_OK;
+    if (attempt->setback)
+        return fail_to_connect(attempt, attempt->setback);
+    return fail(XYLEM_ERR_TIMEOUT, "%s has not accepted a connection after %s (XYLEM_TIMEOUT)",
+                address_text(&attempt->handle.address).text,
+                phrase_seconds(attempt->origin.host->settings.timeout).text);
 }
 
 static struct attempt *resume_attempt(const struct handle *handle)
 {
     struct attempt *found = NULL;
-    pthread_mutex_lock(&attempts_lock);
+    pthread_mutex_lock(&lists_lock);
     list_each(struct attempt, attempt, &attempts)
         if (memcmp(attempt->handle.secret, handle->secret, SECRET_BYTES) == 0)
             found = attempt;
     if (found)
         list_remove(&found->node);
-    pthread_mutex_unlock(&attempts_lock);
+    pthread_mutex_unlock(&lists_lock);
     return found;
 }
 
@@ -257,8 +286,7 @@ static void end_attempt(struct attempt *attempt)
     free(attempt);
 }
 
-xylem_status dial(const struct host *host, struct device *device, const void *owner, const void *handle,
-                  struct connection **connection)
+xylem_status dial(struct origin origin, const void *handle, struct connection **connection)
 {
     *connection = NULL;
     struct handle wanted;
@@ -270,29 +298,34 @@ xylem_status dial(const struct host *host, struct device *device, const void *ow
     if (!attempt) {
         if (!(attempt = malloc(sizeof *attempt)))
             return fail_no_memory("a connection");
-        *attempt = (struct attempt){.owner = owner,
+        *attempt = (struct attempt){.origin = origin,
                                     .handle = wanted,
                                     .line.socket = -1,
-                                    .deadline = clock_awake() + host->settings.timeout};
+                                    .deadline = clock_awake() + origin.host->settings.timeout};
     }
-    xylem_status status = advance(attempt, device, host->settings.timeout, connection);
+    xylem_status status = advance(attempt, connection);
     if (status != XYLEM_OK || *connection) {
         end_attempt(attempt);
         return status;
     }
-    pthread_mutex_lock(&attempts_lock);
+    pthread_mutex_lock(&lists_lock);
     list_append(&attempts, &attempt->node);
-    pthread_mutex_unlock(&attempts_lock);
+    pthread_mutex_unlock(&lists_lock);
     return XYLEM_OK;
 }
 
-void dial_abandon(const void *owner)
+void meetings_abandon(const void *owner)
 {
-    pthread_mutex_lock(&attempts_lock);
+    pthread_mutex_lock(&lists_lock);
     list_each_safe(struct attempt, attempt, &attempts)
-        if (attempt->owner == owner) {
+        if (attempt->origin.owner == owner) {
             list_remove(&attempt->node);
             end_attempt(attempt);
         }
-    pthread_mutex_unlock(&attempts_lock);
+    list_each_safe(struct listener, listener, &listeners)
+        if (listener->origin.owner == owner) {
+            list_remove(&listener->node);
+            end_listener(listener);
+        }
+    pthread_mutex_unlock(&lists_lock);
 }

@@ -3,7 +3,6 @@
 #define XYLEM_NCCL_MEETING_H
 
 #include "connection.h"
-#include "host.h"
 
 enum {
     SECRET_BYTES = 16
@@ -18,16 +17,14 @@ struct handle {
 
 struct listener;
 
-xylem_status listener_open(const struct host *host, struct device *device, void *handle,
-                           struct listener **out);
+xylem_status listener_open(struct origin origin, void *handle, struct listener **out);
 xylem_status listener_accept(struct listener *listener, struct connection **connection);
 void listener_close(struct listener *listener);
 
 /* Calls with equal handles continue one attempt. */
-xylem_status dial(const struct host *host, struct device *device, const void *owner, const void *handle,
-                  struct connection **connection);
+xylem_status dial(struct origin origin, const void *handle, struct connection **connection);
 
-/* Drops the attempts that this owner has not seen through. */
-void dial_abandon(const void *owner);
+/* Drops the attempts that this owner has not seen through, and the listeners that it has not closed. */
+void meetings_abandon(const void *owner);
 
 #endif

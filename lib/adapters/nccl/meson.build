@@ -1,10 +1,12 @@
 nccl_sources = files(
   'caretaker.c',
   'connection.c',
+  'failover.c',
   'host.c',
   'line.c',
   'meeting.c',
   'plugin.c',
+  'protocols.c',
   'registration.c',
   'requests.c',
 )

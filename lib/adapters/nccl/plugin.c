@@ -1,5 +1,7 @@
 /* NCCL's entry points: they check arguments, and turn a failure into NCCL's code and log line. */
+#include "caretaker.h"
 #include "meeting.h"
+#include "protocols.h"
 #include "registration.h"
 #include "util/numbers.h"
 
@@ -35,6 +37,24 @@ static nccl_result answer(xylem_status status)
     }
 }
 
+#define INFORM(write_line, ...)                                                                              \
+    (write_line)(NCCL_LEVEL_INFO, NCCL_TOPIC_INIT | NCCL_TOPIC_NET, "xylem", 0, "NET/xylem: " __VA_ARGS__)
+
+static void introduce_device(nccl_logger write_line, int index)
+{
+    const struct device *device = host->route.devices[index];
+    const struct adapter *adapter = &host->adapters[index];
+    INFORM(write_line, "version %s, device %d is %s over %s, %s", xylem_version(), index, device->info.name,
+           device->transport->name,
+           adapter->memory_kinds == NCCL_HOST_MEMORY ? "host memory only" : "with GPUDirect");
+    if (!(adapter->memory_kinds & NCCL_DMA_BUF))
+        INFORM(write_line, "%s has no GPUDirect by dma-buf: %s", device->info.name,
+               adapter->why_no_dma_buf.text);
+    if (!(adapter->memory_kinds & NCCL_GPU_MEMORY))
+        INFORM(write_line, "%s has no GPUDirect by address: %s", device->info.name,
+               adapter->why_no_peer_memory.text);
+}
+
 static nccl_result init(nccl_logger write_line)
 {
     logger = write_line;
@@ -44,13 +64,13 @@ static nccl_result init(nccl_logger write_line)
         return answer(status);
     host = opened;
     for (int i = 0; write_line && i < (int)opened->route.device_count; i++)
-        write_line(NCCL_LEVEL_INFO, NCCL_TOPIC_INIT | NCCL_TOPIC_NET, "xylem", 0,
-                   "NET/xylem: version %s, device %d is %s over %s, host memory only", xylem_version(), i,
-                   opened->route.devices[i]->info.name, opened->route.devices[i]->transport->name);
+        introduce_device(write_line, i);
+    if (protocols_turn_ll128_off() && write_line)
+        INFORM(write_line, "adding ^LL128 to NCCL_PROTO, since that protocol needs bytes to land in order");
     return NCCL_OK;
 }
 
-/* A context holds nothing. Its address marks the attempts to connect that its communicator has made. */
+/* A context holds nothing. Its address marks what its communicator has opened. */
 static nccl_result init_v11(void **context, uint64_t communicator, void *config, nccl_logger write_line,
                             void *profiler)
 {
@@ -61,9 +81,15 @@ static nccl_result init_v11(void **context, uint64_t communicator, void *config,
     return result;
 }
 
+/* After an abort, NCCL leaves open whatever it had not finished setting up. A connection with memory is
+ * spared, since NCCL 2.28.3 calls this while a communicator that shares them is still running. */
 static nccl_result finalize(void *context)
 {
-    dial_abandon(context);
+    if (!context)
+        return NCCL_OK;
+    meetings_abandon(context);
+    for (struct connection *connection; (connection = caretaker_find_unused(context));)
+        connection_close(connection);
     free(context);
     return NCCL_OK;
 }
@@ -86,13 +112,13 @@ static nccl_result describe_v11(int index, struct nccl_properties_v11 *propertie
     if (check_device(index) != XYLEM_OK)
         return answer(XYLEM_ERR_ARGUMENT);
     const xylem_device_info *info = &host->route.devices[index]->info;
-    /* NCCL takes devices with one GUID and port to share their bandwidth. */
+    const struct adapter *adapter = &host->adapters[index];
+    /* The latency stays 0. NCCL chooses algorithms by it, and does not check that all ranks have the same. */
     *properties = (struct nccl_properties_v11){.name = info->name,
-                                               .pci_path = host->pci_paths[index],
-                                               .guid = (uint64_t)index,
-                                               .memory_kinds = NCCL_HOST_MEMORY,
+                                               .pci_path = adapter->pci_path,
+                                               .guid = adapter->guid,
+                                               .memory_kinds = adapter->memory_kinds,
                                                .megabits = (int)(info->bandwidth * 8 / 1e6),
-                                               .microseconds = (float)(info->latency * 1e6),
                                                .most_connections = MOST_CONNECTIONS,
                                                .most_grouped_receives = 1,
                                                .part_count = 1,
@@ -113,7 +139,6 @@ static nccl_result describe_v8(int index, struct nccl_properties_v8 *properties)
                                                   .guid = all.guid,
                                                   .memory_kinds = all.memory_kinds,
                                                   .megabits = all.megabits,
-                                                  .microseconds = all.microseconds,
                                                   .most_connections = all.most_connections,
                                                   .most_grouped_receives = all.most_grouped_receives};
     return result;
@@ -123,23 +148,22 @@ static nccl_result describe_v8(int index, struct nccl_properties_v8 *properties)
 static xylem_status check_may_connect(int index)
 {
     TRY(check_device(index));
-    return host_check_protocols();
-}
-
-static nccl_result listen_v8(int index, void *handle, void **out)
-{
-    struct listener *listener = NULL;
-    xylem_status status = check_may_connect(index);
-    if (status == XYLEM_OK)
-        status = listener_open(host, host->route.devices[index], handle, &listener);
-    *out = listener;
-    return answer(status);
+    return protocols_check();
 }
 
 static nccl_result listen_v11(void *context, int index, void *handle, void **out)
 {
-    (void)context;
-    return listen_v8(index, handle, out);
+    struct listener *listener = NULL;
+    xylem_status status = check_may_connect(index);
+    if (status == XYLEM_OK)
+        status = listener_open((struct origin){host, context, index}, handle, &listener);
+    *out = listener;
+    return answer(status);
+}
+
+static nccl_result listen_v8(int index, void *handle, void **out)
+{
+    return listen_v11(NULL, index, handle, out);
 }
 
 static nccl_result connect_v11(void *context, int index, void *handle, void **out, void **offload)
@@ -148,7 +172,7 @@ static nccl_result connect_v11(void *context, int index, void *handle, void **ou
     struct connection *connection = NULL;
     xylem_status status = check_may_connect(index);
     if (status == XYLEM_OK)
-        status = dial(host, host->route.devices[index], context, handle, &connection);
+        status = dial((struct origin){host, context, index}, handle, &connection);
     *out = connection;
     return answer(status);
 }
@@ -167,16 +191,44 @@ static nccl_result accept_caller(void *listener, void **out, void **offload)
     return answer(status);
 }
 
-static nccl_result register_memory(void *connection, void *data, size_t bytes, int kind, void **memory)
+static xylem_status register_gpu_memory(struct connection *connection, const xylem_gpu_memory *gpu,
+                                        struct region **region)
 {
-    (void)connection;
+    const struct adapter *adapter = &host->adapters[connection->origin.device];
+    bool is_dma_buf = gpu->access == XYLEM_GPU_BY_DMA_BUF;
+    if (!(adapter->memory_kinds & (is_dma_buf ? NCCL_DMA_BUF : NCCL_GPU_MEMORY)))
+        return fail(XYLEM_ERR_UNSUPPORTED, "%s has no GPUDirect by %s: %s",
+                    origin_device(connection->origin)->info.name, is_dma_buf ? "dma-buf" : "address",
+                    is_dma_buf ? adapter->why_no_dma_buf.text : adapter->why_no_peer_memory.text);
+    TRY(registration_acquire(gpu->address, gpu->bytes, gpu, region));
+    xylem_status status = connection_pin(connection, *region);
+    if (status != XYLEM_OK) {
+        registration_release(*region);
+        *region = NULL;
+    }
+    return status;
+}
+
+static nccl_result register_dma_buf(void *connection, void *data, size_t bytes, int kind, uint64_t offset,
+                                    int dma_buf, void **memory)
+{
+    xylem_gpu_memory gpu = {.size = sizeof gpu,
+                            .access = dma_buf < 0 ? XYLEM_GPU_BY_ADDRESS : XYLEM_GPU_BY_DMA_BUF,
+                            .dma_buf = dma_buf,
+                            .offset = offset,
+                            .address = data,
+                            .bytes = bytes};
     struct region *region = NULL;
-    xylem_status status =
-        kind == NCCL_HOST_MEMORY
-            ? registration_acquire(data, bytes, &region)
-            : fail(XYLEM_ERR_UNSUPPORTED, "only host memory can be registered: there is no GPUDirect");
+    xylem_status status = kind == NCCL_HOST_MEMORY ? registration_acquire(data, bytes, NULL, &region)
+                                                   : register_gpu_memory(connection, &gpu, &region);
+    ((struct connection *)connection)->registrations += region != NULL;
     *memory = region;
     return answer(status);
+}
+
+static nccl_result register_memory(void *connection, void *data, size_t bytes, int kind, void **memory)
+{
+    return register_dma_buf(connection, data, bytes, kind, 0, -1, memory);
 }
 
 static nccl_result deregister_memory(void *connection, void *memory)
@@ -184,6 +236,7 @@ static nccl_result deregister_memory(void *connection, void *memory)
     if (memory) {
         connection_leave_region(connection, memory);
         registration_release(memory);
+        ((struct connection *)connection)->registrations--;
     }
     return NCCL_OK;
 }
@@ -232,12 +285,14 @@ static nccl_result receive_v8(void *connection, int count, void **data, int *byt
     return receive_v11(connection, count, data, &room, tags, memories, NULL, request);
 }
 
-/* Host memory needs no flush. */
+/* It takes one read across the bus, so it is done here and leaves no request. Host memory needs none. */
 static nccl_result flush(void *connection, int count, void **data, int *bytes, void **memories,
                          void **request)
 {
-    (void)connection, (void)count, (void)data, (void)bytes, (void)memories;
     *request = NULL;
+    for (int i = 0; i < count; i++)
+        if (bytes[i] > 0 && region_is_on_gpu(memories[i]))
+            return answer(connection_flush(connection, memories[i], data[i]));
     return NCCL_OK;
 }
 
@@ -275,6 +330,7 @@ const struct nccl_net_v8 ncclNetPlugin_v8 = {
     .connect = connect_v8,
     .accept = accept_caller,
     .register_memory = register_memory,
+    .register_dma_buf = register_dma_buf,
     .deregister_memory = deregister_memory,
     .send = send_v8,
     .receive = receive_v8,
@@ -294,6 +350,7 @@ const struct nccl_net_v11 ncclNetPlugin_v11 = {
     .connect = connect_v11,
     .accept = accept_caller,
     .register_memory = register_memory,
+    .register_dma_buf = register_dma_buf,
     .deregister_memory = deregister_memory,
     .send = send_v11,
     .receive = receive_v11,

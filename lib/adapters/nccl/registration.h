@@ -4,7 +4,9 @@
 
 #include "memory/region.h"
 
-xylem_status registration_acquire(void *data, size_t bytes, struct region **region);
+/* `gpu` is null for host memory. Its descriptor stays the caller's. */
+xylem_status registration_acquire(void *data, size_t bytes, const xylem_gpu_memory *gpu,
+                                  struct region **region);
 void registration_release(struct region *region);
 
 #endif

@@ -1,0 +1,61 @@
+/* Reads NCCL_PROTO as NCCL does: entries between semicolons, of which the first may be for all collectives.
+ */
+#include "protocols.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static const char *entries(void)
+{
+    const char *all = getenv("NCCL_PROTO");
+    return all ? all + strspn(all, ";") : "";
+}
+
+static bool leaves_it_to_nccl(const char *all)
+{
+    return !*all || all[strcspn(all, ":;")] == ':';
+}
+
+bool protocols_turn_ll128_off(void)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    const char *all = entries();
+    char *with_ours = NULL;
+    bool adds = leaves_it_to_nccl(all) && asprintf(&with_ours, "^LL128%s%s", *all ? ";" : "", all) >= 0;
+    if (adds) {
+        setenv("NCCL_PROTO", with_ours, 1);
+        free(with_ours);
+    }
+    pthread_mutex_unlock(&lock);
+    return adds;
+}
+
+/* An entry is a comma list, perhaps after "collective:". With a leading "^" it allows what it omits. */
+static bool allows_ll128(const char *entry)
+{
+    size_t prefix = strcspn(entry, ":;");
+    entry += entry[prefix] == ':' ? prefix + 1 : 0;
+    bool inverted = *entry == '^';
+    for (entry += inverted; *(entry += strspn(entry, ",")) && *entry != ';'; entry += strcspn(entry, ",;"))
+        if (strcspn(entry, ",;") == strlen("LL128") && strncasecmp(entry, "LL128", strlen("LL128")) == 0)
+            return !inverted;
+    return inverted;
+}
+
+xylem_status protocols_check(void)
+{
+    const char *all = entries();
+    bool is_allowed = leaves_it_to_nccl(all);
+    for (const char *entry = all; *(entry += strspn(entry, ";")); entry += strcspn(entry, ";"))
+        is_allowed |= allows_ll128(entry);
+    if (!is_allowed)
+        return XYLEM_OK;
+    return fail(XYLEM_ERR_MISMATCH,
+                "NCCL_PROTO is \"%.200s\", which %s LL128 on, and that could give wrong results over this "
+                "plugin; set it to ^LL128",
+                all, leaves_it_to_nccl(all) ? "may leave" : "forces");
+}
