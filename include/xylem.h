@@ -137,9 +137,9 @@ typedef struct {
  * local and cheap, and xylem_comm_destroy frees the view alone. Once its communicator is destroyed, that is
  * all that it is good for.
  *
- * An operation on a CUDA view starts after the stream's earlier work, and never blocks. With a null request
- * the stream waits for its end, and xylem_comm_status tells of a failure. What a failed operation has not
- * finished of its output is all ones, which is NaN. */
+ * An operation on a CUDA view starts after the stream's earlier work, and blocks only if the driver's queue
+ * is full. With a null request the stream waits for the result, or for a send's copy, and xylem_comm_status
+ * tells of a failure. What a failed operation has not finished of its output is all ones, which is NaN. */
 xylem_status xylem_comm_view(xylem_comm *comm, const xylem_view *how, xylem_comm **view);
 
 /* That rank's number in the communicator that this one was shrunk from, or -1 if there is none. */
@@ -261,7 +261,8 @@ xylem_status xylem_recv_any(xylem_comm *comm, void *data, size_t count, xylem_ty
 /* Has `ended` called once, when the request ends, or now if it has. The request still needs a wait or a test,
  * and neither returns it as ended before `ended` has returned. `ended` runs on any thread and holds up the
  * communicator, so it only signals: it makes no xylem call, and takes no lock that is held during one. Unlike
- * other calls, this may race xylem_comm_destroy. */
+ * other calls, this may race xylem_comm_destroy. On a CUDA view the last copy may be still to come, so follow
+ * it with a wait and not a test. */
 xylem_status xylem_notify(xylem_request *request, void (*ended)(void *context), void *context);
 
 /* Makes later work on the stream wait for a request of a CUDA view, without blocking the caller. The request

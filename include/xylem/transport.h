@@ -216,7 +216,8 @@ typedef struct {
 
     /* A transport that writes between GPUs has all three of these. `check_gpu_access` tries what it can with
      * no GPU, a flush included, and fails with the reason and a remedy. The others are called only after it
-     * has succeeded. The region serves as source and target, and `deregister_memory` undoes it. */
+     * has succeeded for that adapter, though perhaps before the adapter was opened afresh. The region serves
+     * as source and target, and `deregister_memory` undoes it. */
     xylem_status (*check_gpu_access)(xylem_device *device, xylem_gpu_access access);
     xylem_status (*register_gpu_memory)(xylem_device *device, const xylem_gpu_memory *memory,
                                         xylem_region **region, xylem_remote *remote);

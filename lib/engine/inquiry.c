@@ -4,6 +4,7 @@
 #include "control/account.h"
 #include "engine/failure.h"
 #include "engine/lane.h"
+#include "engine/passage.h"
 #include "engine/timing.h"
 #include "util/log.h"
 
@@ -86,8 +87,8 @@ static void send_claim(struct engine *engine, const struct xylem_request *reques
 {
     int self = engine->group.rank;
     struct stalled_call call = {{request->sequence, request->signature.count, request->signature.shape, self},
-                                call_pair_count(&request->call, true, self, peer),
-                                call_pair_count(&request->call, false, self, peer)};
+                                call_pair_count(request_whole_call(request), true, self, peer),
+                                call_pair_count(request_whole_call(request), false, self, peer)};
     group_send(&engine->group, peer, MAIL_CLAIM, &call, sizeof call);
 }
 

@@ -1,6 +1,7 @@
 /* Runs the steps of one slice, and holds back any that would disturb a transfer that is under way. */
 #include "engine/lane.h"
 
+#include "engine/passage.h"
 #include "engine/signature.h"
 #include "reduce/reduce.h"
 #include "util/numbers.h"
@@ -168,7 +169,8 @@ static struct transfer *prepare(struct lane *lane, uint32_t index, uint16_t flag
     transfer->signature = lane->request->signature;
     if (operations[call->operation].pairwise)
         transfer->signature.count =
-            call_pair_count(call, step->kind == STEP_SEND, lane->schedule.layout->rank, step->peer);
+            call_pair_count(request_whole_call(lane->request), step->kind == STEP_SEND,
+                            lane->schedule.layout->rank, step->peer);
     transfer->bytes = (uint32_t)step_bytes(lane, step->span);
     transfer->peer = step->peer;
     transfer->flags = flags;

@@ -2,6 +2,7 @@
 #include "engine/mismatch.h"
 
 #include "engine/failure.h"
+#include "engine/passage.h"
 #include "engine/signature.h"
 
 #include <inttypes.h>
@@ -80,10 +81,10 @@ static void check_pair(struct engine *engine, const struct stalled_call *call, i
         call->claim.shape != request->signature.shape)
         return;
     struct signature ours = request->signature, theirs = ours;
-    ours.count = call_pair_count(&request->call, false, engine->group.rank, rank);
+    ours.count = call_pair_count(request_whole_call(request), false, engine->group.rank, rank);
     theirs.count = call->sends;
     if (ours.count == theirs.count) {
-        ours.count = call_pair_count(&request->call, true, engine->group.rank, rank);
+        ours.count = call_pair_count(request_whole_call(request), true, engine->group.rank, rank);
         theirs.count = call->expects;
     }
     if (ours.count != theirs.count)

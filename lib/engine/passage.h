@@ -66,6 +66,13 @@ static inline bool passage_is_reached(const struct passage *passage)
     return !passage->is_gated || flag_has_reached(&passage->flags->ready, passage->first_ticket);
 }
 
+/* The shares of a request on a GPU are those of the portion that was admitted last, perhaps a later call's.
+ */
+static inline const struct call *request_whole_call(const struct xylem_request *request)
+{
+    return request->passage ? &request->passage->call : &request->call;
+}
+
 /* Takes over the request's table. */
 void passage_describe(struct passage *passage, struct xylem_request *wanted, int rank, int ranks);
 

@@ -319,6 +319,8 @@ void engine_await_passage(xylem_request *request, bool by_stream)
 bool engine_has_passages(struct engine *engine)
 {
     engine_lock(engine);
+    if (engine->bouncing && engine->group.failure == XYLEM_OK)
+        bounce_advance(engine); /* a call may have ended on the GPU unseen */
     bool has_any = engine->bouncing && !list_empty(&engine->bouncing->collectives);
     list_each(struct xylem_request, request, &engine->p2p)
         has_any |= request->passage && request->passage->is_gated;

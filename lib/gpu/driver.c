@@ -112,11 +112,16 @@ static xylem_status check_not_capturing(CUstream stream)
 
 xylem_status driver_enter(CUstream stream, const void *memory, CUcontext *context)
 {
-    CUresult result = driver.cuStreamGetCtx(stream, context);
+    CUcontext of_stream;
+    CUresult result = driver.cuStreamGetCtx(stream, &of_stream);
     if (result == CUDA_ERROR_INVALID_HANDLE)
         return fail(XYLEM_ERR_ARGUMENT, "%p is not a CUDA stream", (void *)stream);
-    TRY(result == CUDA_ERROR_INVALID_CONTEXT ? find_primary_context(memory, context)
-                                             : driver_status(result, "cuStreamGetCtx"));
+    if (result == CUDA_SUCCESS)
+        *context = of_stream;
+    else if (result != CUDA_ERROR_INVALID_CONTEXT)
+        return driver_status(result, "cuStreamGetCtx");
+    else if (!*context)
+        TRY(find_primary_context(memory, context));
     TRY(CUDA(cuCtxPushCurrent, *context));
     xylem_status status = check_not_capturing(stream);
     if (status != XYLEM_OK)

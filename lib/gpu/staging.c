@@ -7,6 +7,7 @@
 #include "memory/registry.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 /* Just below the wrap, so that every long run crosses it. */
 static const uint32_t first_ticket = UINT32_MAX - 63;
@@ -117,6 +118,26 @@ static void prepare_for_exit(void)
     (void)atexit(release_streams_at_exit);
 }
 
+static void release_streams_first(void *unused)
+{
+    (void)unused;
+    release_streams_at_exit();
+}
+
+/* A handler that is set up later runs earlier, and might free GPU memory, which waits for the streams. The
+ * main thread's destructors run before them all. */
+static void prepare_thread_for_exit(void)
+{
+    /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*): glibc's way to C++'s thread_local */
+    extern void *__dso_handle;
+    extern int __cxa_thread_atexit_impl(void (*destructor)(void *), void *argument, void *library);
+    /* NOLINTEND(bugprone-reserved-identifier,cert-dcl*) */
+    static _Thread_local bool is_prepared;
+    if (!is_prepared && gettid() == getpid())
+        __cxa_thread_atexit_impl(release_streams_first, NULL, (void *)&__dso_handle);
+    is_prepared = true;
+}
+
 static xylem_status add_spare(CUcontext context, unsigned long long id)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -153,8 +174,15 @@ static struct staging *own_or_adopt(struct engine *engine, unsigned long long id
     return engine->gpu;
 }
 
+CUcontext staging_context_of(const struct engine *engine)
+{
+    const struct staging *staging = engine->gpu;
+    return staging ? staging->context : NULL;
+}
+
 xylem_status staging_for(struct engine *engine, CUcontext context, struct staging **out)
 {
+    prepare_thread_for_exit();
     unsigned long long id;
     TRY(CUDA(cuCtxGetId, context, &id));
     for (*out = engine->gpu; !*out && !(*out = own_or_adopt(engine, id));)
@@ -188,6 +216,7 @@ static struct staging *take_one_to_free(void)
 
 void staging_release(struct staging *staging)
 {
+    SPARE_CAPTURES();
     pthread_mutex_lock(&lock);
     bool was_last = --staging->users == 0;
     for (struct staging *spare; was_last && (spare = take_one_to_free()); pthread_mutex_lock(&lock)) {

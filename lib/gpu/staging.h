@@ -42,6 +42,8 @@ struct staging {
     struct list message_buffers;
 };
 
+CUcontext staging_context_of(const struct engine *engine); /* null before its first call on a GPU */
+
 /* The rest need the context to be current. This gives the engine's own, or a spare one, or a new one. */
 xylem_status staging_for(struct engine *engine, CUcontext context, struct staging **out);
 void staging_retain(struct staging *staging);

@@ -75,6 +75,25 @@ static xylem_status queue(struct gpu_call *call, xylem_request *request, CUstrea
     return last == stream ? XYLEM_OK : staging_join(staging, stream, last);
 }
 
+/* After the driver has refused a step. Whatever was queued still runs, so the call ends behind it. */
+static void queue_failure(struct gpu_call *call, CUstream stream)
+{
+    struct staging *staging = call->staging;
+    struct pinned_memory *memory = call->message ? &call->message->memory : &staging->ring;
+    CUstream last = call->message ? stream : staging->inward;
+    if (!call->message) {
+        staging_join(staging, last, staging->outward);
+        staging_join(staging, last, stream);
+    }
+    call->lacks_copy = false;
+    copies_spoil_output(call, last);
+    driver.cuStreamWriteValue32(last, FLAG_ON_GPU(memory, copied), call->passage.last_ticket, 0);
+    if (call->event)
+        driver.cuEventRecord(call->event, last);
+    else
+        staging_join(staging, stream, last);
+}
+
 /* The engine has the request before anything is queued, since a full queue blocks until the engine empties
  * it. Once it has started, a failure belongs to the request. */
 static xylem_status start(struct engine *engine, struct gpu_call *call, CUstream stream,
@@ -87,8 +106,10 @@ static xylem_status start(struct engine *engine, struct gpu_call *call, CUstream
     TRY(status);
     wanted->passage = &call->passage;
     TRY(engine_run(engine, wanted, request));
-    if ((status = queue(call, *request, stream)) != XYLEM_OK)
+    if ((status = queue(call, *request, stream)) != XYLEM_OK) {
         engine_break(engine, status);
+        queue_failure(call, stream);
+    }
     return XYLEM_OK;
 }
 
@@ -142,7 +163,8 @@ static xylem_status run_in_context(struct engine *engine, CUcontext context, CUs
 xylem_status gpu_run(struct engine *engine, void *stream, struct xylem_request *wanted,
                      xylem_request **handle)
 {
-    CUcontext context;
+    SPARE_CAPTURES();
+    CUcontext context = staging_context_of(engine);
     const char *name = operations[wanted->call.operation].name;
     enum buffer any = wanted->buffer_bytes[BUFFER_IN] ? BUFFER_IN : BUFFER_OUT;
     xylem_status status = engine_check_owner(engine);

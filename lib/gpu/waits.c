@@ -14,22 +14,28 @@ static xylem_status queue_missing_copy(struct gpu_call *call, CUstream stream)
     return CUDA(cuEventRecord, call->event, stream);
 }
 
-xylem_status gpu_stream_wait(xylem_request *request, void *stream)
+static xylem_status make_stream_wait(xylem_request *request, CUstream stream, CUcontext context)
 {
     struct gpu_call *call = gpu_call_of(request);
-    CUcontext context;
+    if (call->lacks_copy && context != call->staging->context)
+        return fail(XYLEM_ERR_ARGUMENT,
+                    "the first stream to wait for a receive must be of the receive's GPU");
+    /* Nothing waits for a send but for its copy, so it need not be received yet. */
+    if (request->call.operation != OPERATION_SEND)
+        engine_await_passage(request, true);
+    return call->lacks_copy ? queue_missing_copy(call, stream)
+                            : CUDA(cuStreamWaitEvent, stream, call->event, 0);
+}
+
+xylem_status gpu_stream_wait(xylem_request *request, void *stream)
+{
+    CUcontext context = gpu_call_of(request)->staging->context;
     TRY(engine_check_owner(request->engine));
-    TRY(CUDA(cuCtxPushCurrent, call->staging->context));
     xylem_status status = driver_enter(stream, NULL, &context);
     if (status == XYLEM_OK) {
-        /* Nothing waits for a send but for its copy, so it need not be received yet. */
-        if (request->call.operation != OPERATION_SEND)
-            engine_await_passage(request, true);
-        status = call->lacks_copy ? queue_missing_copy(call, stream)
-                                  : CUDA(cuStreamWaitEvent, stream, call->event, 0);
+        status = make_stream_wait(request, stream, context);
         driver_leave();
     }
-    driver_leave();
     return status == XYLEM_ERR_RESOURCE ? engine_break(request->engine, status) : status;
 }
 
@@ -67,10 +73,14 @@ xylem_status gpu_wait(xylem_request *request)
 {
     struct gpu_call *call = gpu_call_of(request);
     TRY(engine_check_owner(request->engine));
-    if (call->lacks_copy)
+    SPARE_CAPTURES();
+    if (call->lacks_copy) {
+        /* Its deadline starts only once its stream has reached it. A failure here comes again below. */
+        driver.cuEventSynchronize(call->event);
         engine_drive_to_end(request);
-    else
+    } else {
         engine_await_passage(request, false);
+    }
     xylem_status status = copy_unless_queued(call);
     return finish(request, status == XYLEM_OK ? CUDA(cuEventSynchronize, call->event) : status);
 }
@@ -79,6 +89,9 @@ xylem_status gpu_test(xylem_request *request, bool *done)
 {
     struct gpu_call *call = gpu_call_of(request);
     TRY(engine_check_owner(request->engine));
+    SPARE_CAPTURES();
+    if (call->lacks_copy && driver.cuEventQuery(call->event) == CUDA_ERROR_NOT_READY)
+        return XYLEM_OK;
     bool has_ended = engine_has_ended(request);
     xylem_status status = has_ended ? copy_unless_queued(call) : XYLEM_OK;
     CUresult copies = driver.cuEventQuery(call->event);

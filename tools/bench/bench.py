@@ -10,6 +10,7 @@ from algorithms import against_algorithms
 from cables import pauses
 from cases import CASES, Case
 from contenders import BenchError, Field, run_in_turn
+from plugin import against_bare_socket
 from probes import engine, memory, startup
 from pytorch import against_gloo, finetune
 from report import Result, link_use_report, peer_result, timing_figures, variant_report
@@ -54,6 +55,7 @@ METHODS = {
     "rxe": on_soft_roce,
     "links": on_two_links,
     "cables": pauses,
+    "plugin": against_bare_socket,
     "startup": startup,
     "memory": memory,
     "engine": engine,

@@ -22,6 +22,7 @@ Method = Literal[
     "rxe",
     "links",
     "cables",
+    "plugin",
     "startup",
     "memory",
     "engine",
@@ -149,6 +150,13 @@ CASES = {
         "cluster",
         rounds=3,
         method="cables",
+    ),
+    "plugin": Case(
+        "a stream of messages through the NCCL plugin and through a bare socket, on loopback TCP",
+        "tcp",
+        sizes=(16 * KIB, 512 * KIB, MIB, 4 * MIB, 16 * MIB, 64 * MIB),
+        rounds=9,
+        method="plugin",
     ),
     "startup": Case("8 ranks on one host, default settings", "shm", ranks=8, rounds=15, method="startup"),
     "memory": Case(
