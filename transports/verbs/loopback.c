@@ -4,20 +4,32 @@
 #include <errno.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/mman.h>
 
 enum {
     ACK_TIMEOUT_67_MS = 14, /* nothing crosses a wire */
     RETRIES = 6,
+    SCRAP_BYTES = 2, /* the first is read into, and a trial reads the second */
     LONGEST_READ_MS = 5000,
     POLLS_BEFORE_YIELDING = 1000 /* soft-RoCE reads on the CPU */
 };
+
+/* Links that rdmacm connects join the partition of the IPoIB interface. The port may be only a limited member
+ * of the default one, and those cannot talk even to themselves. */
+static uint16_t partition_index(const xylem_device *device)
+{
+    int index = device->pkey_index;
+    if (index == UNSET)
+        index = port_find_pkey(&device->port, device->port.ip_pkey);
+    return index == UNSET ? 0 : (uint16_t)index;
+}
 
 static int connect_to_itself(const xylem_device *device, struct ibv_qp *queue_pair)
 {
     const struct port *port = &device->port;
     struct ibv_qp_attr attributes = {
         .qp_state = IBV_QPS_INIT,
-        .pkey_index = device->pkey_index == UNSET ? 0 : (uint16_t)device->pkey_index,
+        .pkey_index = partition_index(device),
         .port_num = port->number,
         .qp_access_flags = IBV_ACCESS_REMOTE_READ,
         .ah_attr = direct_vector_to_itself(port),
@@ -43,21 +55,45 @@ static int connect_to_itself(const xylem_device *device, struct ibv_qp *queue_pa
     return error;
 }
 
+/* On a page of its own, because after ibv_fork_init a child lacks the pages that are registered. */
+static struct ibv_mr *make_scrap(struct ibv_pd *domain)
+{
+    void *page = mmap(NULL, SCRAP_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED)
+        return NULL;
+    struct ibv_mr *registration = ibv_reg_mr_iova2(domain, page, SCRAP_BYTES, (uintptr_t)page,
+                                                   IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ);
+    if (!registration)
+        munmap(page, SCRAP_BYTES);
+    return registration;
+}
+
+static void destroy_scrap(struct ibv_mr *registration)
+{
+    void *page = registration->addr;
+    ibv_dereg_mr(registration);
+    munmap(page, SCRAP_BYTES);
+}
+
+static int latest_error(void)
+{
+    int error = errno;
+    return error ? error : ENOMEM;
+}
+
 static int open_loopback(xylem_device *device)
 {
     struct loopback *loopback = &device->loopback;
-    loopback->registration =
-        ibv_reg_mr_iova2(device->domain, loopback->scrap, sizeof loopback->scrap, (uintptr_t)loopback->scrap,
-                         IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ);
+    loopback->registration = make_scrap(device->domain);
     if (!loopback->registration || !(loopback->cq = ibv_create_cq(device->port.context, 2, NULL, NULL, 0)))
-        return errno ? errno : ENOMEM;
+        return latest_error();
     struct ibv_qp_init_attr attributes = {
         .send_cq = loopback->cq,
         .recv_cq = loopback->cq,
         .cap = {.max_send_wr = 1, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1},
         .qp_type = IBV_QPT_RC};
     if (!(loopback->queue_pair = ibv_create_qp(device->domain, &attributes)))
-        return errno ? errno : ENOMEM;
+        return latest_error();
     return connect_to_itself(device, loopback->queue_pair);
 }
 
@@ -69,7 +105,7 @@ void loopback_close(xylem_device *device)
     if (loopback->cq)
         ibv_destroy_cq(loopback->cq);
     if (loopback->registration)
-        ibv_dereg_mr(loopback->registration);
+        destroy_scrap(loopback->registration);
     loopback->queue_pair = NULL;
     loopback->cq = NULL;
     loopback->registration = NULL;
@@ -78,7 +114,7 @@ void loopback_close(xylem_device *device)
 /* Returns the cause of a failure, or null. */
 static const char *read_byte(struct loopback *loopback, xylem_remote place)
 {
-    struct ibv_sge piece = {(uintptr_t)loopback->scrap, 1, loopback->registration->lkey};
+    struct ibv_sge piece = {(uintptr_t)loopback->registration->addr, 1, loopback->registration->lkey};
     struct ibv_send_wr *refused, request = {.sg_list = &piece,
                                             .num_sge = 1,
                                             .opcode = IBV_WR_RDMA_READ,
@@ -113,8 +149,8 @@ static xylem_status read_back(xylem_device *device, const xylem_remote *place)
     else if (place)
         cause = read_byte(loopback, *place);
     else
-        cause =
-            read_byte(loopback, (xylem_remote){(uintptr_t)&loopback->scrap[1], loopback->registration->rkey});
+        cause = read_byte(loopback, (xylem_remote){(uintptr_t)loopback->registration->addr + 1,
+                                                   loopback->registration->rkey});
     if (cause)
         loopback_close(device);
     pthread_mutex_unlock(&loopback->lock);
