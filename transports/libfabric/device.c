@@ -1,4 +1,5 @@
 /* The libfabric transport's table, and its device: a domain of one provider. */
+#include "../common/request.h"
 #include "fabric.h"
 
 #include <stdatomic.h>
@@ -21,12 +22,19 @@ xylem_status device_fail(const xylem_device *device, const char *action, int err
                                                       : "FI_LOG_LEVEL=warn shows the provider's reasons");
 }
 
-static void close_device(xylem_device *device)
+static void close_domain(xylem_device *device)
 {
+    loopback_close(device);
     CLOSE(device->domain);
     CLOSE(device->fabric);
+}
+
+static void close_device(xylem_device *device)
+{
+    close_domain(device);
     libfabric.freeinfo(device->info);
     pthread_mutex_destroy(&device->lock);
+    pthread_mutex_destroy(&device->loopback.lock);
     free(device);
 }
 
@@ -91,6 +99,32 @@ static void describe(const xylem_device *device, const struct sockaddr *route, x
     }
 }
 
+static int start_domain(xylem_device *device, const xylem_device_request *request)
+{
+    adopt_provider(device, request);
+    int error = libfabric.fabric(device->info->fabric_attr, &device->fabric, NULL);
+    return error ? error : fi_domain(device->fabric, device->info, &device->domain, NULL);
+}
+
+/* The plain offer has chosen the adapter, so that asking for GPU memory never changes the choice. */
+static bool start_for_gpu(xylem_device *device, const xylem_device_request *request)
+{
+    struct fi_info *plain = device->info, *offer = gpu_find_offer(device);
+    if (!offer)
+        return false;
+    device->info = offer;
+    device->reaches_gpu = true;
+    if (gpu_vet_domain(device, start_domain(device, request))) {
+        libfabric.freeinfo(plain);
+        return true;
+    }
+    close_domain(device);
+    libfabric.freeinfo(offer);
+    device->info = plain;
+    device->reaches_gpu = false;
+    return false;
+}
+
 static xylem_status open_domain(xylem_device *device, const xylem_device_request *request,
                                 xylem_device_info *info)
 {
@@ -100,10 +134,9 @@ static xylem_status open_domain(xylem_device *device, const xylem_device_request
     if (status != XYLEM_OK)
         return status;
     memcpy(device->name, info->name, sizeof device->name);
-    adopt_provider(device, request);
-    int error = libfabric.fabric(device->info->fabric_attr, &device->fabric, NULL);
-    if (!error)
-        error = fi_domain(device->fabric, device->info, &device->domain, NULL);
+    if (request_in_full(request).for_gpu_memory && start_for_gpu(device, request))
+        return XYLEM_OK;
+    int error = start_domain(device, request);
     return error ? device_fail(device, "open the domain", error) : XYLEM_OK;
 }
 
@@ -118,6 +151,7 @@ static xylem_status load_and_open(const xylem_device_request *request, xylem_dev
         return request->services->fail(XYLEM_ERR_RESOURCE, "libfabric: out of memory for a device");
     device->services = request->services;
     pthread_mutex_init(&device->lock, NULL);
+    pthread_mutex_init(&device->loopback.lock, NULL);
     status = open_domain(device, request, info);
     if (status != XYLEM_OK) {
         close_device(device);
@@ -160,4 +194,7 @@ const xylem_transport xylem_transport_module = {
     .deregister_memory = memory_deregister,
     .write = link_write,
     .close_link = link_close,
+    .check_gpu_access = gpu_check_access,
+    .register_gpu_memory = gpu_register_memory,
+    .flush = loopback_flush,
 };

@@ -8,7 +8,8 @@ enum {
      */
     SEND_QUEUE_ENTRIES = 256,
     RECEIVE_QUEUE_ENTRIES = 512,
-    OPTION_EMULATED_WRITE = 2 - (0xefa << 16) /* headers before 1.18 lack its name */
+    OPTION_EMULATED_READ = 1 - (0xefa << 16), /* headers before 1.18 lack these names */
+    OPTION_EMULATED_WRITE = 2 - (0xefa << 16)
 };
 
 void efa_shrink_queues(struct fi_info *info)
@@ -22,16 +23,25 @@ void efa_shrink_queues(struct fi_info *info)
 }
 
 /* A library that does not know the option has no RDMA write either. */
+static bool emulates(struct fid_ep *ep, int option)
+{
+    bool is_emulated = true;
+    (void)fi_getopt(&ep->fid, FI_OPT_ENDPOINT, option, &is_emulated, &(size_t){sizeof is_emulated});
+    return is_emulated;
+}
+
+bool efa_emulates_rdma(struct fid_ep *ep)
+{
+    return emulates(ep, OPTION_EMULATED_WRITE) || emulates(ep, OPTION_EMULATED_READ);
+}
+
 void efa_check_rdma(const xylem_endpoint *endpoint)
 {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
     const xylem_device *device = endpoint->device;
-    bool is_emulated = true;
-    size_t bytes = sizeof is_emulated;
     if (!provider_is(device->info, "efa"))
         return;
-    (void)fi_getopt(&endpoint->shared->fid, FI_OPT_ENDPOINT, OPTION_EMULATED_WRITE, &is_emulated, &bytes);
-    if (is_emulated && !atomic_flag_test_and_set(&warned))
+    if (emulates(endpoint->shared, OPTION_EMULATED_WRITE) && !atomic_flag_test_and_set(&warned))
         device->services->log(
             XYLEM_LOG_WARN,
             "libfabric %s emulates RDMA writes with sends and copies, which is slow; real ones need "

@@ -88,6 +88,8 @@ int endpoint_enable(xylem_endpoint *endpoint, struct fid_ep *ep, struct fid *com
     int error = fi_ep_bind(ep, companion, 0);
     if (!error)
         error = fi_ep_bind(ep, &endpoint->completions->fid, FI_TRANSMIT | FI_RECV);
+    if (!error)
+        error = gpu_forbid_copies(endpoint->device, ep);
     return error ? error : fi_enable(ep);
 }
 

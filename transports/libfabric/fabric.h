@@ -14,9 +14,14 @@
 #include <signal.h>
 #include <xylem/transport.h>
 
+/* A program that asks for less gets EFA with its RDMA off. Older headers may ask for this much, since no
+ * structure that the transport passes grew before 1.20. */
+#define LEAST_FOR_EFA FI_VERSION(1, 18)
+
 enum {
     KEY_BATCH = 32, /* the most that getrandom promises in one piece */
     CAUSE_BYTES = 160,
+    REFUSAL_BYTES = 256,
 };
 
 /* libfabric's own functions; the rest of its interface is inline. Constant once loaded. */
@@ -33,7 +38,26 @@ struct library {
 
 extern struct library libfabric;
 
-/* Any thread may use it. Only what the lock guards changes after it is open. */
+/* A device for GPU memory asks for version 1.20 of the interface, in which the entry grew. */
+struct failed_completion {
+    struct fi_cq_err_entry entry;
+    fi_addr_t room_for_source;
+};
+
+/* An endpoint that reads from itself, and the memory that it reads into. */
+struct loopback {
+    pthread_mutex_t lock;
+    struct fid_ep *ep; /* null after a flush that has failed */
+    struct fid_cq *completions;
+    struct fid_av *peers;
+    struct fid_eq *errors;
+    struct fid_mr *registration;
+    uint8_t *scrap;
+    fi_addr_t itself;
+    struct fi_context2 provider_scratch;
+};
+
+/* Any thread may use it. Only what the locks guard changes after it is open. */
 struct xylem_device {
     const xylem_services *services;
     char name[XYLEM_DEVICE_NAME_BYTES];
@@ -45,6 +69,9 @@ struct xylem_device {
     bool over_tcp;
     uint16_t first_port, last_port; /* to listen on; both 0 for any */
     uint64_t write_flags;
+    bool reaches_gpu;
+    char gpu_refusal[REFUSAL_BYTES]; /* why it does not, if it was asked to */
+    struct loopback loopback;
 
     pthread_mutex_t lock;        /* guards the rest */
     struct fid_ep *region_owner; /* under FI_MR_ENDPOINT, what regions are bound to */
@@ -141,6 +168,7 @@ int position_in_list(const char *devices, const char *name, const char *suffixes
 bool offer_is_usable(const struct fi_info *info, const char *devices);
 /* What the same provider offers for endpoints of the same type. `source` may be NULL. */
 int list_offers(const struct fi_info *like, const struct sockaddr *source, struct fi_info **offers);
+int list_gpu_offers(const struct fi_info *like, uint32_t version, struct fi_info **offers);
 
 /* costs.c */
 void estimate_costs(const struct fi_info *info, const struct sockaddr *route, xylem_device_info *costs);
@@ -165,9 +193,24 @@ void memory_deregister(xylem_device *device, xylem_region *region);
 void memory_set_owner(xylem_device *device, struct fid_ep *owner);
 void *region_descriptor(xylem_region *region);
 
-/* efa.c: both do nothing for other providers. */
+/* gpu_memory.c: the first two leave the reason for a refusal in the device. */
+struct fi_info *gpu_find_offer(xylem_device *device);                 /* for the same adapter, or null */
+bool gpu_vet_domain(xylem_device *device, int error);                 /* the error is that of opening it */
+int gpu_forbid_copies(const xylem_device *device, struct fid_ep *ep); /* before it is enabled */
+xylem_status gpu_check_access(xylem_device *device, xylem_gpu_access access);
+xylem_status gpu_register_memory(xylem_device *device, const xylem_gpu_memory *memory, xylem_region **region,
+                                 xylem_remote *remote);
+
+/* loopback.c */
+int loopback_open(xylem_device *device); /* close it even if this fails */
+void loopback_close(xylem_device *device);
+xylem_status loopback_flush(xylem_device *device, xylem_region *region, xylem_remote place);
+xylem_status loopback_try(xylem_device *device);
+
+/* efa.c: the first two do nothing for other providers. */
 void efa_shrink_queues(struct fi_info *info);
 void efa_check_rdma(const xylem_endpoint *endpoint);
+bool efa_emulates_rdma(struct fid_ep *ep); /* its writes or its reads; it must be enabled */
 
 /* sockets.c */
 void sockets_guard_listener(struct fid_pep *listener);

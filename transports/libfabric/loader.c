@@ -9,10 +9,6 @@
 
 #define LIBRARY_NAME "libfabric.so.1"
 
-/* A program that asks for less gets EFA with its RDMA off. Older headers may ask for this much, since no
- * structure that the transport passes grew before 1.20. */
-#define LEAST_FOR_EFA FI_VERSION(1, 18)
-
 /* libfabric reads these once, as it starts, and has no other way to take them. The user's own values win. */
 static char start_settings[][32] = {
     /* With a staging buffer, a completed write can sit in this process until its next call. */

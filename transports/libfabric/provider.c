@@ -140,6 +140,18 @@ int list_offers(const struct fi_info *like, const struct sockaddr *source, struc
     return error;
 }
 
+int list_gpu_offers(const struct fi_info *like, uint32_t version, struct fi_info **offers)
+{
+    struct fi_info *hints = make_hints(like->fabric_attr->prov_name, like->ep_attr->type, NULL);
+    if (!hints)
+        return -FI_ENOMEM;
+    hints->caps |= FI_HMEM | FI_READ | FI_REMOTE_READ;
+    hints->domain_attr->mr_mode |= FI_MR_HMEM;
+    int error = libfabric.getinfo(version, NULL, NULL, 0, hints, offers);
+    libfabric.freeinfo(hints);
+    return error;
+}
+
 static struct fi_info *query(const char *provider, enum fi_ep_type type, const struct sockaddr *route,
                              const char *devices, bool *starved)
 {

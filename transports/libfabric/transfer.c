@@ -19,7 +19,7 @@ static ssize_t post_write(xylem_link *link, const xylem_write *write, struct ope
 {
     const xylem_device *device = link->endpoint->device;
     void *descriptor = region_descriptor(write->region);
-    /* cxi takes completion data through this call alone. */
+    /* cxi takes completion data through this call alone. It never injects, so a GPU may hold the source. */
     if (!device->connects)
         return fi_writedata(link->ep, write->source, write->bytes, descriptor, write->notification,
                             link->peer, write->target.address, write->target.key, operation);
@@ -121,18 +121,18 @@ static size_t on_completion(xylem_endpoint *endpoint, const struct fi_cq_data_en
 /* Returns 0, or an error that dooms the whole endpoint. */
 static int read_failed_completion(xylem_endpoint *endpoint)
 {
-    struct fi_cq_err_entry failure = {0};
-    ssize_t count = fi_cq_readerr(endpoint->completions, &failure, 0);
+    struct failed_completion failure = {0};
+    ssize_t count = fi_cq_readerr(endpoint->completions, &failure.entry, 0);
     if (count < 0)
         return count == -FI_EAGAIN ? 0 : (int)count;
-    const struct operation *operation = failure.op_context;
+    const struct operation *operation = failure.entry.op_context;
     /* A peer's write that was cut short or refused: the peer hears of it, or the connection breaks. */
     if (!operation)
-        return failure.err == FI_EOVERRUN ? -failure.err : 0;
+        return failure.entry.err == FI_EOVERRUN ? -failure.entry.err : 0;
     if (operation->receives && endpoint->shared)
-        return -failure.err;
+        return -failure.entry.err;
     on_transfer_error(operation->link, operation->receives ? "a receive failed" : "a write failed",
-                      failure.err);
+                      failure.entry.err);
     return 0;
 }
 

@@ -3,7 +3,9 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #undef ibv_query_port
@@ -127,28 +129,59 @@ int ibv_dealloc_pd(struct ibv_pd *pd)
     return mock_destroy(pd);
 }
 
-struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
-                                unsigned int access)
+static struct ibv_mr *add_region(struct ibv_pd *pd, struct mock_region like)
 {
     static uint32_t last_key;
-    (void)iova;
-    if (mock_refuses("ibv_reg_mr"))
-        return NULL;
-    mock_adapter_of(pd->context)->large_registrations += length > LARGE_BYTES;
+    mock_adapter_of(pd->context)->large_registrations += like.mr.length > LARGE_BYTES;
     struct mock_region *region = mock_make(sizeof *region);
+    *region = like;
+    region->mr.context = pd->context;
+    region->mr.pd = pd;
     pthread_mutex_lock(&mock_lock);
-    last_key++;
-    *region = (struct mock_region){{.context = pd->context,
-                                    .pd = pd,
-                                    .addr = addr,
-                                    .length = length,
-                                    .lkey = last_key,
-                                    .rkey = last_key},
-                                   mock.regions,
-                                   access};
+    region->mr.lkey = region->mr.rkey = ++last_key;
+    region->next = mock.regions;
     mock.regions = region;
     pthread_mutex_unlock(&mock_lock);
     return &region->mr;
+}
+
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+                                unsigned int access)
+{
+    if (mock_refuses("ibv_reg_mr"))
+        return NULL;
+    return add_region(
+        pd, (struct mock_region){
+                .mr = {.addr = addr, .length = length}, .access = access, .address = iova, .memory = addr});
+}
+
+/* Any file that can be mapped passes for a dma-buf. As in libibverbs, `addr` holds the offset. */
+struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova, int fd,
+                                 int access)
+{
+    if (mock_refuses(__func__) || fcntl(fd, F_GETFD) < 0)
+        return NULL;
+    void *memory = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
+    if (memory == MAP_FAILED)
+        return NULL;
+    void *start = (void *)(uintptr_t)offset; /* NOLINT(performance-no-int-to-ptr) */
+    return add_region(pd, (struct mock_region){.mr = {.addr = start, .length = length},
+                                               .access = (unsigned)access,
+                                               .address = iova,
+                                               .memory = memory,
+                                               .is_dma_buf = true});
+}
+
+uint8_t *mock_find_memory(const struct ibv_pd *domain, uint32_t key, uint64_t address, uint32_t bytes,
+                          unsigned access)
+{
+    for (const struct mock_region *region = mock.regions; region; region = region->next) {
+        uint64_t offset = address - region->address;
+        if (region->mr.rkey == key && region->mr.pd == domain && (region->access & access) == access &&
+            offset <= region->mr.length && bytes <= region->mr.length - offset)
+            return region->memory + offset;
+    }
+    return NULL;
 }
 
 int ibv_dereg_mr(struct ibv_mr *mr)
@@ -157,6 +190,8 @@ int ibv_dereg_mr(struct ibv_mr *mr)
     struct mock_region **place = &mock.regions;
     while (&(*place)->mr != mr)
         place = &(*place)->next;
+    if ((*place)->is_dma_buf)
+        munmap((*place)->memory, mr->length);
     *place = (*place)->next;
     pthread_mutex_unlock(&mock_lock);
     mock_destroy(mr);

@@ -35,6 +35,7 @@ struct mock_queue_pair {
     struct mock_queue_pair *next;
     struct ibv_qp_attr receiving, sending; /* as given with IBV_QPS_RTR and IBV_QPS_RTS */
     uint16_t pkey_index;
+    unsigned access;
     uint32_t ece_options; /* as set */
     uint64_t receive_id;
     unsigned receives;
@@ -45,6 +46,9 @@ struct mock_region {
     struct ibv_mr mr;
     struct mock_region *next;
     unsigned access;
+    uint64_t address; /* by which work requests name it */
+    uint8_t *memory;  /* where the adapter finds it; a dma-buf is mapped anew */
+    bool is_dma_buf;
 };
 
 struct mock {
@@ -60,6 +64,7 @@ struct mock {
     bool peer_is_silent; /* no goodbye is acknowledged */
     const char *refused; /* the function that fails, with `error` */
     int error;
+    const char *only_file; /* that `access` finds in the unit tests */
 
     /* For tests to read. */
     _Atomic int objects;                 /* made and not yet destroyed, and events not yet acknowledged */
@@ -67,6 +72,7 @@ struct mock {
     struct mock_region *regions;
     struct rdma_cm_id *id; /* the newest */
     unsigned resolutions;  /* calls of rdma_resolve_addr */
+    _Atomic unsigned reads, inline_writes;
 };
 
 extern struct mock mock;
@@ -102,6 +108,9 @@ void mock_complete(enum ibv_wc_status status, enum ibv_wc_opcode opcode); /* on 
 
 /* ibverbs.c */
 void mock_async_event(struct ibv_async_event event);
+/* Under the lock. Null unless the key allows that access to all of the bytes. */
+uint8_t *mock_find_memory(const struct ibv_pd *domain, uint32_t key, uint64_t address, uint32_t bytes,
+                          unsigned access);
 
 /* queues.c */
 extern const struct ibv_context_ops mock_queue_calls;

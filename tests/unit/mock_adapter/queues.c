@@ -51,11 +51,52 @@ static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
     return mock_result("ibv_req_notify_cq");
 }
 
+static enum ibv_wc_status judge_read(const struct mock_queue_pair *queue_pair,
+                                     const struct ibv_send_wr *request)
+{
+    const struct ibv_qp *qp = &queue_pair->qp;
+    const struct ibv_qp_attr *path = &queue_pair->receiving;
+    const struct ibv_port_attr *port = &mock_adapter_of(qp->context)->port;
+    const struct ibv_sge *piece = request->sg_list;
+    bool is_addressed = port->link_layer == IBV_LINK_LAYER_ETHERNET ? path->ah_attr.is_global
+                                                                    : path->ah_attr.dlid == port->lid;
+    if (qp->state != IBV_QPS_RTS || path->dest_qp_num != qp->qp_num || !is_addressed)
+        return IBV_WC_RETRY_EXC_ERR;
+    if (!path->max_dest_rd_atomic || !queue_pair->sending.max_rd_atomic ||
+        !(queue_pair->access & IBV_ACCESS_REMOTE_READ))
+        return IBV_WC_REM_INV_REQ_ERR;
+    if (!mock_find_memory(qp->pd, request->wr.rdma.rkey, request->wr.rdma.remote_addr, piece->length,
+                          IBV_ACCESS_REMOTE_READ))
+        return IBV_WC_REM_ACCESS_ERR;
+    if (!mock_find_memory(qp->pd, piece->lkey, piece->addr, piece->length, IBV_ACCESS_LOCAL_WRITE))
+        return IBV_WC_LOC_PROT_ERR;
+    return IBV_WC_SUCCESS;
+}
+
+/* Only a queue pair that is connected to itself can read, and no byte moves. */
+static void read_from_itself(struct mock_queue_pair *queue_pair, const struct ibv_send_wr *request)
+{
+    pthread_mutex_lock(&mock_lock);
+    mock.reads++;
+    enum ibv_wc_status status = judge_read(queue_pair, request);
+    if (!queue_pair->is_stuck && (status != IBV_WC_SUCCESS || request->send_flags & IBV_SEND_SIGNALED))
+        mock_push_completion(
+            queue_pair->qp.send_cq,
+            (struct ibv_wc){.wr_id = request->wr_id, .status = status, .opcode = IBV_WC_RDMA_READ});
+    queue_pair->is_stuck |= status != IBV_WC_SUCCESS;
+    pthread_mutex_unlock(&mock_lock);
+}
+
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_send_wr **refused)
 {
     (void)refused;
-    for (; request; request = request->next)
-        mock.transmit((struct mock_queue_pair *)qp, request);
+    for (; request; request = request->next) {
+        mock.inline_writes += (request->send_flags & IBV_SEND_INLINE) != 0;
+        if (request->opcode == IBV_WR_RDMA_READ)
+            read_from_itself((struct mock_queue_pair *)qp, request);
+        else
+            mock.transmit((struct mock_queue_pair *)qp, request);
+    }
     return mock_result("ibv_post_send");
 }
 
@@ -151,6 +192,8 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
     pthread_mutex_lock(&mock_lock);
     if (attr_mask & IBV_QP_PKEY_INDEX)
         queue_pair->pkey_index = attr->pkey_index;
+    if (attr_mask & IBV_QP_ACCESS_FLAGS)
+        queue_pair->access = attr->qp_access_flags;
     if (attr->qp_state == IBV_QPS_RTR)
         queue_pair->receiving = *attr;
     if (attr->qp_state == IBV_QPS_RTS)

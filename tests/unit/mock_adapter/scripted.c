@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <ifaddrs.h>
+#include <string.h>
 #include <time.h>
 
 static int64_t milliseconds;
@@ -69,6 +70,14 @@ WRAP(DIR *, opendir, (const char *path))
     (void)path;
     errno = ENOENT;
     return NULL;
+}
+
+/* Hides this machine's own kernel modules. */
+WRAP(int, access, (const char *path, int mode))
+{
+    (void)mode;
+    errno = ENOENT;
+    return mock.only_file && strcmp(path, mock.only_file) == 0 ? 0 : -1;
 }
 
 WRAP(int, getifaddrs, (struct ifaddrs * *first))

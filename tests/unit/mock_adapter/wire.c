@@ -45,19 +45,6 @@ static bool send_all(int connection, const void *data, size_t bytes)
     return bytes == 0 || send(connection, data, bytes, MSG_NOSIGNAL) == (ssize_t)bytes;
 }
 
-/* Null unless the key allows that access to all of the bytes. */
-static uint8_t *find_memory(const struct ibv_pd *domain, uint32_t key, uint64_t address, uint32_t bytes,
-                            unsigned access)
-{
-    for (const struct mock_region *region = mock.regions; region; region = region->next) {
-        uint64_t offset = address - (uintptr_t)region->mr.addr;
-        if (region->mr.rkey == key && region->mr.pd == domain && (region->access & access) == access &&
-            offset <= region->mr.length && bytes <= region->mr.length - offset)
-            return (uint8_t *)region->mr.addr + offset;
-    }
-    return NULL;
-}
-
 static struct mock_queue_pair *find_listening(const struct packet *packet)
 {
     struct mock_queue_pair *found = mock.queue_pairs;
@@ -78,8 +65,8 @@ static uint8_t land(const struct packet *packet, const uint8_t *payload)
     if (!target)
         return DROPPED;
     if (packet->bytes) {
-        uint8_t *memory =
-            find_memory(target->qp.pd, packet->key, packet->address, packet->bytes, IBV_ACCESS_REMOTE_WRITE);
+        uint8_t *memory = mock_find_memory(target->qp.pd, packet->key, packet->address, packet->bytes,
+                                           IBV_ACCESS_REMOTE_WRITE);
         if (!memory)
             return IBV_WC_REM_ACCESS_ERR;
         memcpy(memory, payload, packet->bytes);
@@ -159,10 +146,11 @@ static uint8_t send_request(struct mock_queue_pair *queue_pair, const struct ibv
     struct ibv_sge piece = request->num_sge ? *request->sg_list : (struct ibv_sge){0};
     bool is_inline = request->send_flags & IBV_SEND_INLINE && !mock.ignores_inline;
     pthread_mutex_lock(&mock_lock);
-    bool is_readable =
-        is_inline || !piece.length || find_memory(queue_pair->qp.pd, piece.lkey, piece.addr, piece.length, 0);
+    const void *source = (const void *)(uintptr_t)piece.addr; /* NOLINT(performance-no-int-to-ptr) */
+    if (!is_inline)
+        source = mock_find_memory(queue_pair->qp.pd, piece.lkey, piece.addr, piece.length, 0);
     pthread_mutex_unlock(&mock_lock);
-    if (!is_readable)
+    if (piece.length && !source)
         return IBV_WC_LOC_PROT_ERR;
     if (queue_pair->is_stuck || !can_be_answered(queue_pair))
         return DROPPED;
@@ -177,7 +165,7 @@ static uint8_t send_request(struct mock_queue_pair *queue_pair, const struct ibv
                             request->wr.rdma.rkey,
                             piece.length,
                             request->wr.rdma.remote_addr};
-    return carry(&packet, (const void *)(uintptr_t)piece.addr); /* NOLINT(performance-no-int-to-ptr) */
+    return carry(&packet, source);
 }
 
 static void transmit(struct mock_queue_pair *queue_pair, const struct ibv_send_wr *request)
