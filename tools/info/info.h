@@ -34,6 +34,11 @@ void list_providers(void);                              /* providers.c */
 void examine_limits(const struct findings *findings);   /* limits.c */
 void print_algorithms(const struct findings *findings); /* algorithms.c */
 
+/* gpudirect.c */
+bool host_has_gpu(void);
+void examine_gpudirect(const struct device *device);
+void say_if_no_gpu(void);
+
 /* The file's first line, or "". */
 struct phrase attribute(const char *folder, const char *name);
 

@@ -17,7 +17,7 @@ endif
 
 xylem_info = executable(
   'xylem-info',
-  files('adapters.c', 'algorithms.c', 'host.c', 'ibverbs.c', 'limits.c', 'main.c', 'output.c'),
+  files('adapters.c', 'algorithms.c', 'gpudirect.c', 'host.c', 'ibverbs.c', 'limits.c', 'main.c', 'output.c'),
   files('job/as_json.c', 'job/as_text.c', 'job/asking.c', 'job/culprits.c', 'job/ranks.c', 'job/rows.c'),
   files('job/snapshot.c', 'job/sockets.c', '../common/json_writer.c'),
   files('providers.c', 'settings.c', 'transports.c', '../../transports/verbs/device_list.c'),

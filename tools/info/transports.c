@@ -35,6 +35,7 @@ static xylem_status open_route(const struct findings *findings, const char *name
     struct device_choice choice;
     device_choose(&choice, transport, &findings->settings);
     memcpy(&choice.route, &findings->address, sizeof findings->address);
+    choice.for_gpu_memory = host_has_gpu();
     return route_open(route, &choice, findings->settings.queue_pairs);
 }
 
@@ -54,6 +55,7 @@ static bool try_transport(const struct findings *findings, const char *name, str
         put_text("name", info->name);
         put_number("gbit_per_s", info->bandwidth * 8e-9);
         put_number("latency_us", info->latency * 1e6);
+        examine_gpudirect(route->devices[i]);
         close_object();
     }
     close_array();
@@ -113,6 +115,7 @@ void examine_transports(struct findings *findings)
             findings->network = routes[i];
     }
     close_array();
+    say_if_no_gpu();
     findings->shares_memory = routes[0].device_count && routes[0].maps;
     if (!findings->network.device_count && !findings->settings.transport.count)
         problem("install libfabric (Debian and Ubuntu: libfabric1), which also runs over plain Ethernet",

@@ -248,6 +248,22 @@ def test_json_has_what_the_report_has():
     assert "tcp" in [provider["name"] for provider in found["libfabric"]["providers"]]
 
 
+def gpudirect_of(setup):
+    found = json.loads(run_on_host(setup, INFO, "--json").stdout)
+    return {each["name"]: device["gpudirect"] for each in found["transports"] for device in each["devices"]}
+
+
+def test_a_lack_of_gpudirect_is_explained_and_is_no_problem():
+    for setup, line, reason in (
+        ("", "no GPUDirect for NCCL, since .* no NVIDIA GPU", "/dev/nvidiactl is missing"),
+        ("touch /dev/nvidiactl", r"by dma-buf or by address .*: no; TCP .* RDMA adapter", "TCP moves data"),
+    ):
+        assert examine(setup).shows(line, "No problem found").text.count("GPUDirect for NCCL") == 1
+        found = gpudirect_of(setup)
+        assert found["shm"] is None and list(found["libfabric"]) == ["dma_buf", "peermem"]
+        assert all(way["works"] is False and reason in way["reason"] for way in found["libfabric"].values())
+
+
 def test_json_keeps_its_members_on_a_host_that_has_nothing():
     full = json.loads(run_on_host("", INFO, "--json").stdout)
     bare = json.loads(run_on_host("hide libfabric; ip link delete eth0", INFO, "--json").stdout)

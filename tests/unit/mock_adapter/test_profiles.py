@@ -1,8 +1,10 @@
 """Whole jobs on hosts of the mock's profiles. The hosts are namespaces, and the adapters are preloaded."""
 
 import csv
+import json
 import os
 import re
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -103,7 +105,7 @@ def test_a_port_that_is_down_shifts_no_other_rail_of_ranks_that_share_a_host():
         output = job.ranks[rank].output
         pairs = re.findall(rf"reaches rank {rank + 4} from (\w+):1 to its (\w+):1\n", output)
         assert {(rail, rail) for rail in RAILS[2 * rank : 2 * rank + 2]} <= set(pairs), pairs
-        assert all(own == theirs or "mlx5_2" == own for own, theirs in pairs), pairs
+        assert all(own == theirs or own == "mlx5_2" for own, theirs in pairs), pairs
 
 
 def test_a_bond_gets_two_links_to_a_peer():
@@ -173,6 +175,45 @@ def test_mana_works_although_it_reports_no_limit_and_ignores_inline():
     job = MockJob("mana", "join greet sum=4096 sum-allocated=4096", each=2, log="info")
     job.succeeds("sum-allocated=4096 over shm,verbs")
     assert not job.warnings()
+
+
+def examine(profile, *options, has_gpu=True, **variables):
+    """What xylem-info says on such a host."""
+    folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+    (folder / "dev").mkdir()
+    for node in ("null", "urandom", *(["nvidiactl"] if has_gpu else [])):
+        (folder / "dev" / node).touch()
+    setup = (
+        f"cd {folder}; for n in null urandom; do mount --bind /dev/$n dev/$n; done; mount --rbind dev /dev"
+    )
+    variables |= {"LD_PRELOAD": LIBRARY, "MOCK_PROFILE": profile, "MOCK_FOLDER": folder, "MOCK_HOST": 1}
+    if profile == "efa":
+        variables |= {"LD_LIBRARY_PATH": LIBRARY.parent, "XYLEM_TRANSPORT": "libfabric", **SMALL_CARRIER}
+    entry = [*Network(1).hosts[0].entry, "unshare", "--mount", "sh", "-ec", f'{setup}; exec "$@"', "sh"]
+    settings = [f"{name}={value}" for name, value in variables.items()]
+    command = [*entry, "env", f"XYLEM_ROOT={NETWORKS['front']}.1:29400", *settings, os.environ["INFO"]]
+    done = subprocess.run([*command, *options], capture_output=True, text=True, timeout=60, check=False)
+    # The mock's adapters are not in /sys/class, which is a problem if XYLEM_DEVICES names them.
+    assert done.returncode == ("XYLEM_DEVICES" in variables), done.stdout + done.stderr
+    return done.stdout
+
+
+def test_info_reports_gpudirect_by_dma_buf_on_verbs():
+    text = examine("bond")
+    assert re.search(r"opened mlx5_bond_0:1.*\n +GPUDirect for NCCL by dma-buf: yes\n.*peermem", text), text
+    (verbs,) = (
+        each for each in json.loads(examine("bond", "--json"))["transports"] if each["name"] == "verbs"
+    )
+    assert verbs["devices"][0]["gpudirect"]["dma_buf"] == {"works": True, "reason": None}
+
+
+def test_info_asks_efa_for_gpu_memory_only_on_a_host_with_a_gpu():
+    variables = {"MOCK_GPU": "direct", "MOCK_LIBFABRIC": "1.19", "XYLEM_DEVICES": "efa_0,efa_1"}
+    text = examine("efa", **variables)
+    assert text.count("by address (nvidia-peermem): yes") == text.count("install 1.20") == 2, text
+    text = examine("efa", has_gpu=False, **variables)
+    # The stand-in would tell of the endpoint that a device opens for its flushes.
+    assert "opened efa:efa_1" in text and "no NVIDIA GPU" in text and "endpoint on" not in text, text
 
 
 run_tests(globals())
