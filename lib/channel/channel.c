@@ -274,6 +274,15 @@ bool channel_has_output(const struct channel *channel)
     return channel->output || channel->peers_settling || channel->peers_leaving;
 }
 
+bool channel_has_unsent(const struct channel *channel, int rank)
+{
+    const struct peer *peer = channel->peer_at[rank];
+    for (uint32_t i = 0; i < peer->link_count; i++)
+        if (peer->links[i]->state == LINK_UP && peer->links[i]->batch_count)
+            return true;
+    return peer->flying || !list_empty(&peer->queue);
+}
+
 bool channel_has_work(const struct channel *channel)
 {
     return channel_has_output(channel) || channel->has_chores || channel->last_pieces ||

@@ -302,6 +302,9 @@ bool channel_progress(struct channel *channel);
 /* Whether something accepted earlier still needs channel_progress to get out. */
 bool channel_has_output(const struct channel *channel);
 
+/* Whether some of that is this end's messages to the peer, and not only the set-up or trial of a link. */
+bool channel_has_unsent(const struct channel *channel, int rank);
+
 /* Whether it has output, or links to watch. */
 bool channel_has_work(const struct channel *channel);
 

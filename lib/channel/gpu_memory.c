@@ -22,16 +22,21 @@ static xylem_status flush_link(struct channel *channel, const struct link *link,
     return device->transport->flush(device->handle, place.handle, place.remote);
 }
 
-/* An adapter that cannot be read through has its link closed, and that ends the link's writes as well. */
+/* An adapter whose port has just gone down may be unable to read. Closing its link then takes far longer than
+ * a write that it has reported can stay on the bus. One that still cannot once the link is back is no use. */
 void channel_flush_to_gpu(struct channel *channel, int rank, struct region *region, const void *address)
 {
     struct peer *peer = channel->peer_at[rank];
     for (uint32_t i = 0; i < peer->link_count; i++) {
         struct link *link = peer->links[i];
-        bool needs_flush = link->needs_flush && link->handle && link->state != LINK_CLOSING;
+        bool needs_flush = link->needs_flush && link->endpoint->handle;
         link->needs_flush = false;
-        xylem_status status = needs_flush ? flush_link(channel, link, region, address) : XYLEM_OK;
-        if (status == XYLEM_ERR_TRANSPORT && peer->route->recovers && !peer->leaving)
+        if (!needs_flush)
+            continue;
+        xylem_status status = flush_link(channel, link, region, address);
+        bool fails_again = link->failed_flush && link->state == LINK_UP;
+        link->failed_flush = status != XYLEM_OK;
+        if (status == XYLEM_ERR_TRANSPORT && peer->route->recovers && !fails_again)
             link_failed(channel, link);
         else if (status != XYLEM_OK)
             channel_fail(channel, NULL, status);

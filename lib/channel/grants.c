@@ -78,6 +78,7 @@ static void assign(struct grant *grant, struct link *link)
 {
     uint32_t bytes = grant->bytes;
     if (grant->link) {
+        grant->link->needs_flush |= region_is_on_gpu(grant->transfer->region);
         grant->link->expected_bytes -= bytes;
         grant->link->endpoint->expected_bytes -= bytes;
     }
@@ -150,7 +151,6 @@ bool grant_move(struct channel *channel, struct grant *grant, struct link *link,
 void grant_close(struct channel *channel, struct grant *grant)
 {
     grant->link->peer->grant_count--;
-    grant->link->needs_flush |= region_is_on_gpu(grant->transfer->region);
     assign(grant, NULL);
     *grant = (struct grant){.generation = (grant->generation + 1) & NOTIFY_GENERATION_MASK,
                             .next_free = channel->free_grant};

@@ -180,6 +180,14 @@ void link_has_delivered(struct channel *channel, struct link *link)
     link_tell_keeper(channel, link, NEWS_WORKS);
 }
 
+/* The link that was chosen is tried from now on, even if it has never worked. */
+static void stand_in_for(struct channel *channel, struct link *chosen)
+{
+    chosen->has_worked = channel->has_chores = true;
+    if (chosen->state == LINK_DOWN)
+        link_report_down(channel, chosen);
+}
+
 static void use(struct channel *channel, struct link *link)
 {
     struct peer *peer = link->peer;
@@ -202,6 +210,8 @@ static void use(struct channel *channel, struct link *link)
     peer->was_open = true;
     channel->stats->links += peer->open;
     peer_choose_primary(peer);
+    if (peer->route->stands_by && peer->route->recovers && link->number > 0)
+        stand_in_for(channel, peer->links[0]);
     recovery_resend(channel, peer);
 }
 

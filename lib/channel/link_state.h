@@ -83,11 +83,12 @@ struct link {
     double since;   /* when it came into this state or, while it opens, when the peer answered */
     struct link_steps steps;
 
-    bool needs_flush; /* it has filled GPU memory since the last flush */
-    bool has_worked;  /* in any of the job's channels */
-    bool counts_down; /* in the statistics */
-    unsigned flaps;   /* failures that each followed soon after its return */
-    unsigned trials;  /* since it was last up */
+    bool needs_flush;  /* it has filled GPU memory since the last flush */
+    bool failed_flush; /* that was its last */
+    bool has_worked;   /* in any of the job's channels */
+    bool counts_down;  /* in the statistics */
+    unsigned flaps;    /* failures that each followed soon after its return */
+    unsigned trials;   /* since it was last up */
     double next_trial;
     char cause[LINK_CAUSE_BYTES];
 

@@ -200,6 +200,31 @@ static bool open_best_pair(struct channel *channel, struct peer *peer)
     return true;
 }
 
+/* A pair that has failed its only trial may have met a passing fault. Such pairs take turns. */
+static void retry_a_stand_in(struct channel *channel, struct peer *peer)
+{
+    struct link *next = NULL;
+    for (uint32_t i = 0; i < peer->link_count; i++) {
+        struct link *link = peer->links[i];
+        if (link->state == LINK_DOWN && !link_is_wanted(link) && (!next || link->epoch < next->epoch))
+            next = link;
+    }
+    peer_extend_round(channel, peer);
+    if (next)
+        link_reopen(channel, next);
+    channel->has_chores = true;
+}
+
+/* Returns false if there is nothing more to try. After set-up, only the link's timeout ends the search. */
+static bool look_for_stand_in(struct channel *channel, struct peer *peer)
+{
+    if (peer->was_open && clock_awake() >= peer->pairing->next_retry) {
+        retry_a_stand_in(channel, peer);
+        peer->pairing->next_retry = peer->pairing->deadline;
+    }
+    return open_best_pair(channel, peer) || peer->was_open;
+}
+
 static bool take_rail(struct channel *channel, struct peer *peer, const struct rail_info *rail)
 {
     struct pairing *pairing = peer->pairing;
@@ -326,7 +351,8 @@ void pairing_advance(struct channel *channel, struct peer *peer)
     if (!has_list(pairing) || has_untried_link(peer, true) || (untried && clock_awake() < pairing->deadline))
         return;
     bool stands_by = peer->route->stands_by;
-    if (stands_by && !peer->primary && peer_is_led_from_here(channel, peer) && open_best_pair(channel, peer))
+    if (stands_by && !peer->primary && peer_is_led_from_here(channel, peer) &&
+        look_for_stand_in(channel, peer))
         return;
     bool is_reached = peer->primary || peer_has_wanted_link(peer);
     if (peer_is_led_from_here(channel, peer) && !stands_by &&

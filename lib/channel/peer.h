@@ -48,6 +48,7 @@ struct pairing {
     uint32_t first_pairs; /* the links of the first round */
     unsigned round;       /* the latest that has begun */
     double deadline;
+    double next_retry;                 /* of a stand-in that has never worked */
     char causes[ERROR_TEXT_BYTES / 2]; /* of the links that failed before use */
 };
 

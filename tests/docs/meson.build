@@ -17,7 +17,7 @@ foreach name : docs_tests
     'docs-' + name,
     docs_python,
     args: [files('test_@0@.py'.format(name)), xylem_run],
-    env: docs_environment + (name == 'snippets' ? get_variable('cuda_stand_in_path', {}) : {}),
+    env: docs_environment,
     depends: [libxylem, xylem_info, xylem_perf, xylem_plan, xylem_rig],
     protocol: 'tap',
     suite: 'docs',

@@ -64,11 +64,14 @@ static void nccl_registrations(int n)
 {
     uint8_t *bytes = zeroed(n, 1);
     struct region **regions = zeroed(n, sizeof(struct region *));
+    struct keyed_list leases;
+    keyed_init(&leases);
     begin_count();
     for (int i = 0; i < n; i++)
-        require_ok(registration_acquire(bytes + i, 1, NULL, &regions[i]));
+        require_ok(registration_acquire(&leases, bytes + i, 1, NULL, &regions[i]));
     for (int i = 0; i < n; i++)
-        registration_release(regions[i]);
+        registration_release(&leases, regions[i]);
+    registration_release_all(&leases);
     end_count(n);
     free(regions);
     free(bytes);

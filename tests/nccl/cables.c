@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 enum {
     STEP_BYTES = 256 * KIB,
@@ -184,13 +185,36 @@ static void cable_that_fails_after_another_leaves_a_third(void)
     finish(connection, buffer);
 }
 
-static void cable_that_is_dead_from_the_start_is_done_without(void)
+static void cable_that_is_dead_from_the_start_is_taken_once_mended(void)
 {
     start();
     set_cut(0, true);
     set_cut(1, true);
     void *connection = open_connection(SENDER, 0);
     struct buffer buffer = registered_on(connection);
+    CHECK(steps_take_cable(connection, buffer, 2, 0));
+    set_cut(0, false);
+    await_cable(connection, buffer, 0, 2);
+    finish(connection, buffer);
+}
+
+/* The first outage has every pair tried in vain. */
+static void cable_that_has_failed_a_trial_still_stands_in_later(void)
+{
+    start();
+    struct connection *connection = open_connection(SENDER, 0);
+    struct buffer buffer = registered_on(connection);
+    meet();
+    for (int device = 0; device < 3; device++)
+        set_cut(device, true);
+    meet();
+    void *request = post(connection, buffer.address, buffer.bytes, buffer.memory);
+    for (int done, naps = 0; naps < 1000; naps++, usleep(1000))
+        OK(net.test(request, &done, NULL));
+    set_cut(0, false);
+    await(request);
+    set_cut(2, false);
+    pass_steps(connection, buffer, cut_first_cable);
     CHECK(steps_take_cable(connection, buffer, 2, 0));
     finish(connection, buffer);
 }
@@ -220,7 +244,8 @@ const struct test_case cable_cases[] = {
     {NAMED(cable_that_nccl_chose_is_the_only_one_used)},
     {NAMED(cable_that_is_cut_is_left_and_taken_back)},
     {NAMED(cable_that_fails_after_another_leaves_a_third)},
-    {NAMED(cable_that_is_dead_from_the_start_is_done_without)},
+    {NAMED(cable_that_is_dead_from_the_start_is_taken_once_mended)},
+    {NAMED(cable_that_has_failed_a_trial_still_stands_in_later)},
     {NAMED(cable_after_cable_failing_ends_in_an_error)},
     {0},
 };

@@ -90,6 +90,18 @@ static void gpu_memory_meets_host_memory(void)
     free(on_host.address);
 }
 
+/* NCCL closes a connection without deregistering its user's buffers. */
+static void gpu_memory_at_an_address_that_was_left_registered_is_registered_afresh(void)
+{
+    struct buffer old = gpu_allocate(MIB), buffer = gpu_allocate(MIB);
+    buffer.address = old.address;
+    close_connection(SENDER, open_with(&old));
+    struct connection *connection = open_connection(SENDER, 0);
+    OK(register_as_dma_buf(connection, &buffer));
+    pass_checked(connection, buffer, 0, MIB);
+    close_with(connection, buffer);
+}
+
 static void pretend_to_load_nvidia_peermem(void)
 {
     CHECK(unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0);
@@ -133,6 +145,7 @@ const struct test_case gpu_cases[] = {
     {NAMED(gpu_messages_of_any_length_go_uncopied_and_are_flushed)},
     {NAMED(gpu_messages_go_on_through_a_cut_cable)},
     {NAMED(gpu_memory_meets_host_memory)},
+    {NAMED(gpu_memory_at_an_address_that_was_left_registered_is_registered_afresh)},
     {NAMED(gpu_memory_is_registered_by_its_address_too)},
     {NAMED(gpu_memory_that_is_not_registered_is_an_error)},
     {0},

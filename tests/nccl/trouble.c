@@ -290,7 +290,7 @@ static void ll128_is_kept_off_and_forcing_it_is_refused(void)
 {
     const char *const unsafe[] = {"LL128", "simple,ll128", "^LL", "^Simple,LL", "Simple;allreduce:^LL"};
     const char *const undecided[][2] = {
-        {"", "^LL128"}, {";allreduce:LL", "^LL128;allreduce:LL"}, {"LL", "LL"}};
+        {"", "^LL128"}, {";allreduce:LL", "^LL128,;allreduce:LL"}, {"LL", "LL"}};
     const char *const safe[] = {"Simple", "LL,Simple", "^LL128", "^ll128,LL;allreduce:LL;"};
     uint8_t handle[NCCL_HANDLE_BYTES];
     void *listener, *connection;
@@ -309,6 +309,10 @@ static void ll128_is_kept_off_and_forcing_it_is_refused(void)
         setenv("NCCL_PROTO", safe[i], 1);
         OK(net.listen(context, 0, handle, &listener));
         OK(net.close_listener(listener));
+    }
+    if (!context) { /* version 8, which NCCL had before it knew of semicolons */
+        setenv("NCCL_PROTO", "^LL128;", 1);
+        CHECK(net.listen(context, 0, handle, &listener) == NCCL_INVALID_USAGE);
     }
     for (size_t i = 0; i < LENGTH_OF(unsafe); i++) {
         setenv("NCCL_PROTO", unsafe[i], 1);

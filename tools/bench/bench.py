@@ -65,7 +65,7 @@ METHODS = {
 
 
 def call_timed(case: Case) -> str:
-    if case.method in ("startup", "finetune", "cables"):
+    if case.method in ("startup", "finetune", "cables", "plugin"):
         return ""
     return f"{case.collective}, {case.element}, {'in place' if case.method == 'torch' else 'out of place'}; "
 

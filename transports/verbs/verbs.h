@@ -46,7 +46,6 @@ struct loopback {
     struct ibv_cq *cq;
     struct ibv_qp *queue_pair; /* null until the first flush, and after one that has failed */
     struct ibv_mr *registration;
-    uint64_t scrap[2];
 };
 
 /* Constant once open, but for what the locks guard. */

@@ -1,6 +1,7 @@
 /* One thread for the process. It sleeps on the lines, and ticks only while some connection is unsettled. */
 #include "caretaker.h"
 
+#include "registration.h"
 #include "util/streams.h"
 #include "util/system.h"
 
@@ -107,7 +108,7 @@ struct connection *caretaker_find_unused(const void *owner)
     struct connection *found = NULL;
     pthread_mutex_lock(&lock);
     list_each(struct connection, connection, &connections)
-        if (connection->origin.owner == owner && connection->registrations == 0) {
+        if (connection->origin.owner == owner && !registration_has_any(&connection->leases)) {
             found = connection;
             break;
         }

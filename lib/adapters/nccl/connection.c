@@ -2,6 +2,7 @@
 #include "connection.h"
 
 #include "caretaker.h"
+#include "registration.h"
 #include "util/clock.h"
 #include "util/numbers.h"
 #include "util/system.h"
@@ -101,6 +102,7 @@ static void hang_up(struct connection *connection)
 static void destroy(struct connection *connection)
 {
     hang_up(connection);
+    registration_release_all(&connection->leases);
     line_close(&connection->line);
     pthread_mutex_destroy(&connection->lock);
     free(connection);
@@ -135,6 +137,7 @@ xylem_status connection_create(struct line line, struct origin origin, struct te
                                       .peer_takes_gpu_memory = theirs.memory_kinds != NCCL_HOST_MEMORY,
                                       .last_moved = clock_awake(),
                                       .last_heard = clock_awake()};
+    keyed_init(&connection->leases);
     list_init(&connection->unfinished);
     list_init(&connection->spare);
     for (size_t i = 0; i < NCCL_MOST_REQUESTS; i++)

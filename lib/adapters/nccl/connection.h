@@ -51,11 +51,11 @@ struct origin {
 struct connection {
     struct list node; /* the caretaker's */
     struct origin origin;
-    _Atomic unsigned registrations; /* that NCCL has made through it, and not undone */
-    int socket;                     /* the line's, by which the caretaker knows it */
-    _Atomic bool has_news;          /* the line may have something to read */
-    _Atomic bool attended;          /* NCCL has made progress since the caretaker last looked */
-    _Atomic bool unsettled;         /* the caretaker is to keep looking */
+    struct keyed_list leases; /* see registration.h */
+    int socket;               /* the line's, by which the caretaker knows it */
+    _Atomic bool has_news;    /* the line may have something to read */
+    _Atomic bool attended;    /* NCCL has made progress since the caretaker last looked */
+    _Atomic bool unsettled;   /* the caretaker is to keep looking */
 
     pthread_mutex_t lock;
     bool sends;

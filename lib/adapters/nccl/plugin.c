@@ -145,16 +145,16 @@ static nccl_result describe_v8(int index, struct nccl_properties_v8 *properties)
 }
 
 /* Not at init, since a job that stays on one host may use any protocol. */
-static xylem_status check_may_connect(int index)
+static xylem_status check_may_connect(const void *context, int index)
 {
     TRY(check_device(index));
-    return protocols_check();
+    return protocols_check(context == NULL);
 }
 
 static nccl_result listen_v11(void *context, int index, void *handle, void **out)
 {
     struct listener *listener = NULL;
-    xylem_status status = check_may_connect(index);
+    xylem_status status = check_may_connect(context, index);
     if (status == XYLEM_OK)
         status = listener_open((struct origin){host, context, index}, handle, &listener);
     *out = listener;
@@ -170,7 +170,7 @@ static nccl_result connect_v11(void *context, int index, void *handle, void **ou
 {
     (void)offload;
     struct connection *connection = NULL;
-    xylem_status status = check_may_connect(index);
+    xylem_status status = check_may_connect(context, index);
     if (status == XYLEM_OK)
         status = dial((struct origin){host, context, index}, handle, &connection);
     *out = connection;
@@ -191,6 +191,11 @@ static nccl_result accept_caller(void *listener, void **out, void **offload)
     return answer(status);
 }
 
+static struct keyed_list *leases_of(struct connection *connection)
+{
+    return &connection->leases;
+}
+
 static xylem_status register_gpu_memory(struct connection *connection, const xylem_gpu_memory *gpu,
                                         struct region **region)
 {
@@ -200,10 +205,10 @@ static xylem_status register_gpu_memory(struct connection *connection, const xyl
         return fail(XYLEM_ERR_UNSUPPORTED, "%s has no GPUDirect by %s: %s",
                     origin_device(connection->origin)->info.name, is_dma_buf ? "dma-buf" : "address",
                     is_dma_buf ? adapter->why_no_dma_buf.text : adapter->why_no_peer_memory.text);
-    TRY(registration_acquire(gpu->address, gpu->bytes, gpu, region));
+    TRY(registration_acquire(&connection->leases, gpu->address, gpu->bytes, gpu, region));
     xylem_status status = connection_pin(connection, *region);
     if (status != XYLEM_OK) {
-        registration_release(*region);
+        registration_release(&connection->leases, *region);
         *region = NULL;
     }
     return status;
@@ -219,9 +224,9 @@ static nccl_result register_dma_buf(void *connection, void *data, size_t bytes, 
                             .address = data,
                             .bytes = bytes};
     struct region *region = NULL;
-    xylem_status status = kind == NCCL_HOST_MEMORY ? registration_acquire(data, bytes, NULL, &region)
-                                                   : register_gpu_memory(connection, &gpu, &region);
-    ((struct connection *)connection)->registrations += region != NULL;
+    xylem_status status = kind == NCCL_HOST_MEMORY
+                              ? registration_acquire(leases_of(connection), data, bytes, NULL, &region)
+                              : register_gpu_memory(connection, &gpu, &region);
     *memory = region;
     return answer(status);
 }
@@ -235,8 +240,7 @@ static nccl_result deregister_memory(void *connection, void *memory)
 {
     if (memory) {
         connection_leave_region(connection, memory);
-        registration_release(memory);
-        ((struct connection *)connection)->registrations--;
+        registration_release(leases_of(connection), memory);
     }
     return NCCL_OK;
 }

@@ -19,13 +19,14 @@ static bool leaves_it_to_nccl(const char *all)
     return !*all || all[strcspn(all, ":;")] == ':';
 }
 
+/* The comma is for NCCL before 2.24, which would read the semicolon as part of a name. */
 bool protocols_turn_ll128_off(void)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&lock);
     const char *all = entries();
     char *with_ours = NULL;
-    bool adds = leaves_it_to_nccl(all) && asprintf(&with_ours, "^LL128%s%s", *all ? ";" : "", all) >= 0;
+    bool adds = leaves_it_to_nccl(all) && asprintf(&with_ours, "^LL128%s%s", *all ? ",;" : "", all) >= 0;
     if (adds) {
         setenv("NCCL_PROTO", with_ours, 1);
         free(with_ours);
@@ -46,16 +47,27 @@ static bool allows_ll128(const char *entry)
     return inverted;
 }
 
-xylem_status protocols_check(void)
+/* Before 2.24 the whole variable is one list, so a name that touches a semicolon is not recognized. */
+static bool old_nccl_allows_ll128(const char *all)
+{
+    if (*all != '^')
+        return false;
+    for (const char *name = all + 1; *(name += strspn(name, ",")); name += strcspn(name, ","))
+        if (strcspn(name, ",") == strlen("LL128") && strncasecmp(name, "LL128", strlen("LL128")) == 0)
+            return false;
+    return true;
+}
+
+xylem_status protocols_check(bool nccl_may_be_old)
 {
     const char *all = entries();
-    bool is_allowed = leaves_it_to_nccl(all);
+    bool is_allowed = leaves_it_to_nccl(all) || (nccl_may_be_old && old_nccl_allows_ll128(all));
     for (const char *entry = all; *(entry += strspn(entry, ";")); entry += strcspn(entry, ";"))
         is_allowed |= allows_ll128(entry);
     if (!is_allowed)
         return XYLEM_OK;
     return fail(XYLEM_ERR_MISMATCH,
                 "NCCL_PROTO is \"%.200s\", which %s LL128 on, and that could give wrong results over this "
-                "plugin; set it to ^LL128",
+                "plugin; set it to ^LL128, with a comma before any semicolon",
                 all, leaves_it_to_nccl(all) ? "may leave" : "forces");
 }

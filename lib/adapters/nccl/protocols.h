@@ -12,6 +12,6 @@
  * variable for each communicator, after it has started the plugin. */
 bool protocols_turn_ll128_off(void);
 
-xylem_status protocols_check(void);
+xylem_status protocols_check(bool nccl_may_be_old);
 
 #endif

@@ -16,6 +16,11 @@ struct registration {
     xylem_gpu_memory gpu;
 };
 
+struct region_lease {
+    struct keyed entry;
+    struct region *region;
+};
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* A tree of regions. Each of NCCL's registrations is one of a region's leases, which also keep it pinned. */
 static void *regions;
@@ -63,27 +68,63 @@ static xylem_status add(const struct region *wanted, const xylem_gpu_memory *gpu
     return status;
 }
 
-xylem_status registration_acquire(void *data, size_t bytes, const xylem_gpu_memory *gpu,
-                                  struct region **region)
+xylem_status registration_acquire(struct keyed_list *leases, void *data, size_t bytes,
+                                  const xylem_gpu_memory *gpu, struct region **region)
 {
     struct region wanted = {.base = data, .bytes = bytes, .kind = gpu ? REGION_GPU : REGION_USER};
+    struct region_lease *lease = malloc(sizeof *lease);
+    if (!lease)
+        return fail_no_memory("a registration");
     pthread_mutex_lock(&lock);
     struct region *const *known = tfind(&wanted, &regions, by_extent);
     *region = known ? *known : NULL;
     xylem_status status = known ? XYLEM_OK : add(&wanted, gpu, region);
-    if (*region)
+    if (*region) {
         (*region)->leases++;
+        lease->region = *region;
+        keyed_append(leases, &lease->entry, (uintptr_t)*region);
+    } else {
+        free(lease);
+    }
     pthread_mutex_unlock(&lock);
     return status;
 }
 
-void registration_release(struct region *region)
+static void end_lease(struct keyed_list *leases, struct keyed *entry)
+{
+    struct region_lease *lease = container_of(entry, struct region_lease, entry);
+    struct region *region = lease->region;
+    keyed_remove(leases, entry);
+    free(lease);
+    if (--region->leases > 0)
+        return;
+    region_unpin_all(region);
+    tdelete(region, &regions, by_extent);
+    destroy(container_of(region, struct registration, region));
+}
+
+void registration_release(struct keyed_list *leases, struct region *region)
 {
     pthread_mutex_lock(&lock);
-    if (--region->leases == 0) {
-        region_unpin_all(region);
-        tdelete(region, &regions, by_extent);
-        destroy(container_of(region, struct registration, region));
-    }
+    struct keyed *entry = keyed_find(leases, (uintptr_t)region);
+    if (entry)
+        end_lease(leases, entry);
+    pthread_mutex_unlock(&lock);
+}
+
+bool registration_has_any(const struct keyed_list *leases)
+{
+    pthread_mutex_lock(&lock);
+    bool has_any = !keyed_empty(leases);
+    pthread_mutex_unlock(&lock);
+    return has_any;
+}
+
+void registration_release_all(struct keyed_list *leases)
+{
+    pthread_mutex_lock(&lock);
+    list_each_safe(struct keyed, entry, &leases->entries)
+        end_lease(leases, entry);
+    keyed_clear(leases);
     pthread_mutex_unlock(&lock);
 }

@@ -3,10 +3,17 @@
 #define XYLEM_NCCL_REGISTRATION_H
 
 #include "memory/region.h"
+#include "util/keyed.h"
 
-/* `gpu` is null for host memory. Its descriptor stays the caller's. */
-xylem_status registration_acquire(void *data, size_t bytes, const xylem_gpu_memory *gpu,
-                                  struct region **region);
-void registration_release(struct region *region);
+/* `leases` is one connection's record of what was registered through it, which only these calls touch. `gpu`
+ * is null for host memory, and its descriptor stays the caller's. */
+xylem_status registration_acquire(struct keyed_list *leases, void *data, size_t bytes,
+                                  const xylem_gpu_memory *gpu, struct region **region);
+void registration_release(struct keyed_list *leases, struct region *region);
+bool registration_has_any(const struct keyed_list *leases);
+
+/* NCCL closes a connection without deregistering its user's buffers, and other memory may get their address.
+ */
+void registration_release_all(struct keyed_list *leases);
 
 #endif

@@ -131,7 +131,8 @@ static bool is_finished(const struct connection *connection, const struct reques
 {
     bool last_send = connection->sends && request->node.next == &connection->unfinished;
     return request->head.done && request->first_piece.done && request->started == request->bytes &&
-           !request->busy_pieces && !(last_send && channel_has_output(connection->channel));
+           !request->busy_pieces &&
+           !(last_send && channel_has_unsent(connection->channel, peer_rank(connection)));
 }
 
 bool requests_advance(struct connection *connection)
