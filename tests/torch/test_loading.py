@@ -138,5 +138,5 @@ def test_the_default_backends_stay_as_they_were() -> None:
 
 
 @pytest.mark.parametrize(("backend", "for_cuda"), [("xylem", "xylem"), ("cpu:xylem,cuda:nccl", "nccl")])
-def test_cuda_tensors_go_to_nccl_or_to_the_backend_that_points_there(backend: str, for_cuda: str) -> None:
+def test_cuda_tensors_go_to_xylem_unless_nccl_is_named(backend: str, for_cuda: str) -> None:
     assert dist.BackendConfig(backend).get_device_backend_map() == {"cpu": "xylem", "cuda": for_cuda}

@@ -366,7 +366,7 @@ class Absent(torch.Tensor):
 
 
 @on_ranks(1)
-def test_a_cuda_tensor_is_pointed_to_nccl(rank: int) -> None:
+def test_a_cuda_tensor_with_no_memory_is_refused(rank: int) -> None:
     tensor = torch.Tensor._make_wrapper_subclass(Absent, (2,), device="cuda")
-    with pytest.raises(RuntimeError, match="NCCL_NET_PLUGIN=xylem"):
+    with pytest.raises(RuntimeError, match="has no memory"):
         backend().allreduce([tensor])

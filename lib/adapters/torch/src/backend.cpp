@@ -2,8 +2,12 @@
 #include "backend.hpp"
 
 #include "allocator.hpp"
+#include "gpu_work.hpp"
+#include "streams.hpp"
 
 #include <ATen/EmptyTensor.h>
+#include <c10/core/DeviceGuard.h>
+#include <c10/util/ScopeExit.h>
 
 namespace xylem
 {
@@ -15,24 +19,38 @@ constexpr size_t large_share_bytes = 256 * 1024;
 
 Backend::Backend(std::shared_ptr<Communicator> communicator, int rank, int size)
     : c10d::Backend(rank, size), communicator_(std::move(communicator)),
+      gpu_calls_(GpuCalls::create(communicator_)),
       options_(c10::make_intrusive<Options>("xylem", communicator_->timeout()))
 {
     init();
 }
 
-/* This may hold Python's lock, which futures' callbacks need, so unlike `shutdown` it waits for nothing. */
+/* This may hold Python's lock, which futures' callbacks need, so unlike `shutdown` it waits for none. */
 Backend::~Backend()
 {
+    if (communicator_->is_inherited())
+        return;
+    gpu_calls_->settle();
     communicator_->close();
+    gpu_calls_->drain();
 }
 
 WorkPointer Backend::run(const Call &call, at::TensorList outputs, at::TensorList inputs,
                          c10::function_ref<void(Operation &)> start)
 {
+    at::TensorList some = inputs.empty() ? outputs : inputs;
+    if (some.empty() || some[0].is_cpu() || !is_gpu(some[0].device()))
+        return run_on_host(call, outputs, inputs, start);
+    return run_on_gpu(call, some[0].device(), outputs, inputs, start);
+}
+
+WorkPointer Backend::run_on_host(const Call &call, at::TensorList outputs, at::TensorList inputs,
+                                 c10::function_ref<void(Operation &)> start)
+{
     communicator_->check_owner();
-    auto operation = std::make_shared<Operation>(communicator_, call.title, !call.async);
-    operation->staging.check_inputs(inputs);
-    operation->staging.check_outputs(outputs);
+    auto operation = std::make_shared<HostOperation>(communicator_, call.title, !call.async);
+    operation->staging.check_inputs(inputs, c10::kCPU);
+    operation->staging.check_outputs(outputs, c10::kCPU);
     operation->outputs = outputs.vec();
 
     /* If `start` throws, the handle's destructor looks after what was started. */
@@ -54,6 +72,48 @@ WorkPointer Backend::run(const Call &call, at::TensorList outputs, at::TensorLis
     return work;
 }
 
+WorkPointer Backend::run_on_gpu(const Call &call, c10::Device device, at::TensorList outputs,
+                                at::TensorList inputs, c10::function_ref<void(Operation &)> start)
+{
+    communicator_->check_owner();
+    Staging checks(call.title);
+    checks.check_inputs(inputs, device);
+    checks.check_outputs(outputs, device);
+    c10::DeviceGuard on_device(device);
+    at::TensorList some = inputs.empty() ? outputs : inputs;
+    /* With no memory to go by, xylem needs the thread to have a context, which this gives it. */
+    if (std::all_of(some.begin(), some.end(), [](const at::Tensor &tensor) { return tensor.numel() == 0; }))
+        current_stream(device).query();
+
+    auto operation = gpu_calls_->prepare(call.title, device, call.collective);
+    operation->outputs = outputs.vec();
+    auto work = c10::make_intrusive<GpuWork>(operation, rank_, call.type, call.title, some,
+                                             sequence_ + call.collective);
+    {
+        auto keep = c10::make_scope_exit([&] { gpu_calls_->keep(operation); });
+        operation->start(start);
+    }
+    gpu_calls_->bind();
+    sequence_ += call.collective;
+    work->on_started();
+    operation->limit(call.timeout);
+    if (call.async) {
+        operation->deliver_aside();
+        join_batch(operation);
+    } else {
+        work->wait(kNoTimeout);
+    }
+    gpu_calls_->reap();
+    return work;
+}
+
+void Backend::join_batch(const std::shared_ptr<Operation> &operation)
+{
+    std::lock_guard<std::mutex> lock(mutex_);
+    if (coalesced_)
+        coalesced_->push_back(operation);
+}
+
 void Backend::remember(const Call &call, const std::shared_ptr<Operation> &operation)
 {
     std::lock_guard<std::mutex> lock(mutex_);
@@ -66,9 +126,9 @@ void Backend::remember(const Call &call, const std::shared_ptr<Operation> &opera
     collectives_.push_back(operation);
 }
 
-std::vector<std::shared_ptr<Operation>> Backend::pending_collectives()
+Operations Backend::pending_on_host()
 {
-    std::vector<std::shared_ptr<Operation>> pending;
+    Operations pending;
     std::lock_guard<std::mutex> lock(mutex_);
     for (const auto &collective : collectives_)
         if (auto operation = collective.lock())
@@ -120,7 +180,7 @@ bool Backend::has_large_shares(at::TensorList list)
     size_t bytes = 0;
     for (const at::Tensor &tensor : list)
         bytes += tensor.nbytes();
-    return bytes >= list.size() * large_share_bytes;
+    return bytes >= list.size() * large_share_bytes && list[0].is_cpu();
 }
 
 WorkPointer Backend::send(Tensors &tensors, int peer, int tag)
@@ -152,21 +212,39 @@ WorkPointer Backend::recvAnysource(Tensors &tensors, int tag)
     });
 }
 
-/* As with Gloo and NCCL, earlier collectives have ended when a barrier has. */
-WorkPointer Backend::barrier(const c10d::BarrierOptions &options)
+WorkPointer Backend::barrier_on_host(const c10d::BarrierOptions &options)
 {
-    return run({OpType::BARRIER, "xylem:barrier", options}, {}, {}, [&](Operation &operation) {
-        operation.follow(pending_collectives());
+    return run_on_host({OpType::BARRIER, "xylem:barrier", options}, {}, {}, [&](Operation &operation) {
+        operation.follow(pending_on_host());
         operation.issue(xylem_barrier);
     });
 }
 
-/* Every barrier of xylem's names a rank that is late. */
+/* As with Gloo and NCCL, earlier collectives have ended when a barrier has. As with NCCL, so has the earlier
+ * work of every rank's current stream. A barrier alone does not bind a group to a GPU. */
+WorkPointer Backend::barrier(const c10d::BarrierOptions &options)
+{
+    communicator_->check_owner();
+    if (std::optional<c10::Device> device = gpu_calls_->device())
+        return run_on_gpu({OpType::BARRIER, "xylem:barrier", options}, *device, {}, {},
+                          [&](Operation &operation) {
+                              Operations earlier = gpu_calls_->collectives(), on_host = pending_on_host();
+                              earlier.insert(earlier.end(), on_host.begin(), on_host.end());
+                              operation.follow(std::move(earlier));
+                              operation.issue(xylem_barrier);
+                          });
+    bool names_gpu = options.device && is_gpu(*options.device);
+    if (std::optional<c10::Device> device = names_gpu ? options.device : gpu_in_use())
+        current_stream(*device).synchronize();
+    return barrier_on_host(options);
+}
+
+/* Every barrier of xylem's names a rank that is late. This one is for the hosts, and waits for no stream. */
 void Backend::monitoredBarrier(const c10d::BarrierOptions &options, bool /*wait_all_ranks*/)
 {
     c10d::BarrierOptions blocking = options;
     blocking.asyncOp = false;
-    barrier(blocking);
+    barrier_on_host(blocking);
 }
 
 /* Operations start at once all the same. They only share a handle. */
@@ -183,8 +261,12 @@ WorkPointer Backend::endCoalescing()
     auto members = std::exchange(coalesced_, std::nullopt);
     lock.unlock();
     TORCH_CHECK(members, "xylem: coalescing was ended without being started");
-    return run({OpType::COALESCED, "xylem:coalesced"}, {}, {},
-               [&](Operation &operation) { operation.follow(std::move(*members)); });
+    Call call(OpType::COALESCED, "xylem:coalesced");
+    auto follow_members = [&](Operation &operation) { operation.follow(*members); };
+    for (const auto &member : *members)
+        if (const auto *on_gpu = dynamic_cast<const GpuOperation *>(member.get()))
+            return run_on_gpu(call, on_gpu->device(), {}, {}, follow_members);
+    return run_on_host(call, {}, {}, follow_members);
 }
 
 bool Backend::supportsTensorAlloc(c10::DeviceIndex /*device*/)
@@ -194,7 +276,11 @@ bool Backend::supportsTensorAlloc(c10::DeviceIndex /*device*/)
 
 at::Tensor Backend::allocateTensor(long size, at::TensorOptions options)
 {
-    TORCH_CHECK(options.device().is_cpu(), "xylem allocates CPU tensors, not ones on ", options.device());
+    /* A GPU's memory is staged whoever allocated it. */
+    if (is_gpu(options.device()))
+        return at::empty({size}, options);
+    TORCH_CHECK(options.device().is_cpu(), "xylem allocates CPU and CUDA tensors, not ones on ",
+                options.device());
     return at::detail::empty_generic({size}, &allocator(), c10::DispatchKeySet(c10::DispatchKey::CPU),
                                      options.dtype().toScalarType(), std::nullopt);
 }
@@ -232,6 +318,8 @@ void Backend::setTimeout(Milliseconds timeout)
 
 c10d::ErrorType Backend::getError()
 {
+    if (gpu_calls_->device())
+        communicator_->report_failure();
     switch (communicator_->failure()) {
     case XYLEM_OK:
         return c10d::ErrorType::SUCCESS;
@@ -246,8 +334,9 @@ c10d::ErrorType Backend::getError()
 
 void Backend::waitForPendingWorks()
 {
-    for (const auto &operation : pending_collectives())
+    for (const auto &operation : pending_on_host())
         operation->wait();
+    gpu_calls_->finish_owed();
 }
 
 void Backend::abort()
@@ -255,13 +344,19 @@ void Backend::abort()
     communicator_->abort();
 }
 
-/* Other ranks count on the collectives that this one has started. Pending messages are aborted. */
+/* Other ranks count on the collectives that this one has started. Pending messages are aborted, but for
+ * those on a GPU that were waited for, which the program takes as done. */
 void Backend::shutdown()
 {
     if (communicator_->is_inherited())
         return;
     waitForPendingWorks();
-    check(communicator_->close());
+    std::exception_ptr failure = gpu_calls_->take_untold_failure();
+    if (communicator_->close() != XYLEM_OK && !failure)
+        failure = last_error();
+    gpu_calls_->drain();
+    if (failure)
+        std::rethrow_exception(failure);
 }
 
 xylem_stats Backend::statistics()

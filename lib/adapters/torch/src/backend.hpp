@@ -1,6 +1,7 @@
 /* The c10d::Backend. Its collectives are in reductions.cpp and movements.cpp. */
 #pragma once
 
+#include "gpu_calls.hpp"
 #include "work.hpp"
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>
@@ -106,9 +107,16 @@ class Backend final : public c10d::Backend
     /* Checks the tensors, and has `start` issue xylem's calls. */
     WorkPointer run(const Call &call, at::TensorList outputs, at::TensorList inputs,
                     c10::function_ref<void(Operation &)> start);
+    WorkPointer run_on_host(const Call &call, at::TensorList outputs, at::TensorList inputs,
+                            c10::function_ref<void(Operation &)> start);
+    WorkPointer run_on_gpu(const Call &call, c10::Device device, at::TensorList outputs,
+                           at::TensorList inputs, c10::function_ref<void(Operation &)> start);
     void remember(const Call &call, const std::shared_ptr<Operation> &operation);
-    std::vector<std::shared_ptr<Operation>> pending_collectives();
+    void join_batch(const std::shared_ptr<Operation> &operation);
+    Operations pending_on_host();
+    WorkPointer barrier_on_host(const c10d::BarrierOptions &options);
 
+    WorkPointer allreduce_sparse_through_host(Tensors &tensors, const c10d::AllreduceOptions &options);
     WorkPointer allreduce_each(const Call &call, at::TensorList tensors, const c10d::ReduceOp &op);
     WorkPointer reduce_scatter_each(const Call &call, at::TensorList outputs, at::TensorList inputs,
                                     const c10d::ReduceOp &op);
@@ -122,16 +130,18 @@ class Backend final : public c10d::Backend
     /* Each whole has room for its part from every rank. */
     void check_pairs(const Call &call, at::TensorList wholes, at::TensorList parts) const;
     static void check_dtype(const Call &call, const at::Tensor &tensor, const at::Tensor &model);
-    /* Whether a call for each share costs less than packing them. Only sizes decide, so ranks agree. */
+    /* Whether a call for each share costs less than packing them. On a GPU it never does. Otherwise only
+     * sizes decide, so ranks agree. */
     static bool has_large_shares(at::TensorList list);
 
     const std::shared_ptr<Communicator> communicator_;
+    const std::shared_ptr<GpuCalls> gpu_calls_;
     const c10::intrusive_ptr<Options> options_;
     std::atomic<uint64_t> sequence_{0}; /* counts collectives, and so is the same on all ranks */
 
     std::mutex mutex_;
     std::vector<std::weak_ptr<Operation>> collectives_;
-    std::optional<std::vector<std::shared_ptr<Operation>>> coalesced_;
+    std::optional<Operations> coalesced_;
 };
 
 } // namespace xylem

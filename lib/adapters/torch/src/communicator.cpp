@@ -161,6 +161,14 @@ xylem_status Communicator::failure() const
     return failure_;
 }
 
+std::exception_ptr Communicator::report_failure()
+{
+    if (is_inherited())
+        return nullptr;
+    std::lock_guard<std::mutex> lock(control_);
+    return comm_ && noted(xylem_comm_status(comm_)) != XYLEM_OK ? last_error() : nullptr;
+}
+
 xylem_status Communicator::noted(xylem_status status)
 {
     xylem_status none = XYLEM_OK;

@@ -56,6 +56,8 @@ class Communicator
 
     /* What broke the communicator, as far as a call has reported it. */
     xylem_status failure() const;
+    /* Asks xylem, since no call may have been there to hear. Null if it is sound, or closed. */
+    std::exception_ptr report_failure();
 
     bool is_inherited() const;
     void check_owner() const;

@@ -12,21 +12,17 @@ namespace xylem
 namespace
 {
 
-bool is_xylem_group(const c10::IValue &argument)
+/* Whether it is a group that gives xylem the tensors of that kind of device. */
+bool is_xylem_group(const c10::IValue &argument, c10::BackendComponent kind)
 {
     using GroupPointer = c10::intrusive_ptr<c10d::ProcessGroup>;
     if (!argument.isObject() || argument.toObjectRef().type() != c10::getCustomClassType<GroupPointer>())
         return false;
     GroupPointer group = argument.toCustomClass<c10d::ProcessGroup>();
     for (c10::Device device : group->getDeviceTypes())
-        if (device.is_cpu())
-            return dynamic_cast<Backend *>(group->getBackend(c10::kCPU).get()) != nullptr;
+        if (c10::toBackendComponent(c10::computeDispatchKey(std::nullopt, at::kStrided, device)) == kind)
+            return dynamic_cast<Backend *>(group->getBackend(device.type()).get()) != nullptr;
     return false;
-}
-
-bool is_on_another_device(c10::DispatchKeySet keys)
-{
-    return keys.highestBackendKey() != c10::BackendComponent::CPUBit;
 }
 
 /* What the dispatcher does by default. */
@@ -43,7 +39,10 @@ template <c10::DispatchKey key>
 void pass_view(const c10::OperatorHandle &op, c10::DispatchKeySet keys, torch::jit::Stack *stack)
 {
     auto arguments = torch::jit::last(*stack, op.schema().arguments().size());
-    if (is_on_another_device(keys) || std::none_of(arguments.begin(), arguments.end(), is_xylem_group))
+    auto is_ours = [&](const c10::IValue &argument) {
+        return is_xylem_group(argument, keys.highestBackendKey());
+    };
+    if (std::none_of(arguments.begin(), arguments.end(), is_ours))
         Copying(key, c10::toString(key)).fallback_impl(op, keys, stack);
     else
         op.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, key), stack);

@@ -36,9 +36,11 @@ py::dict statistics(const c10::intrusive_ptr<c10d::Backend> &backend)
                     "transports"_a = stats.transports, "waiting_seconds"_a = stats.waiting_seconds);
 }
 
-/* A callback that is still running is probably waiting for a collective, which closing ends. */
-void finish_callbacks()
+/* Held streams go first, since the interpreter's end may wait for the GPU. A callback that is still running
+ * is probably waiting for a collective, which closing ends. */
+void prepare_for_exit()
 {
+    GpuCalls::settle_all();
     Completer &completer = Completer::instance();
     if (!completer.settles_within(exit_patience))
         Communicator::close_all();
@@ -61,6 +63,6 @@ PYBIND11_MODULE(_backend, module)
 
     /* Communicators stay open for the program's own exit handlers. They close last, so that what was sent
      * arrives, and other ranks do not take the exit for a crash. */
-    py::module_::import("atexit").attr("register")(py::cpp_function(xylem::finish_callbacks, WithoutGil()));
+    py::module_::import("atexit").attr("register")(py::cpp_function(xylem::prepare_for_exit, WithoutGil()));
     Py_AtExit(xylem::Communicator::close_all);
 }

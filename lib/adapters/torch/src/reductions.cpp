@@ -1,6 +1,8 @@
 /* The collectives that add, or apply another operator. */
 #include "backend.hpp"
 
+#include "streams.hpp"
+
 #include <numeric>
 
 namespace xylem
@@ -82,8 +84,11 @@ at::Tensor operand(const ReduceOp &op, const at::Tensor &tensor)
     const auto *factor = dynamic_cast<const c10d::NCCLPreMulSumSupplement *>(op.supplement_.get());
     TORCH_CHECK(factor, "xylem: PREMUL_SUM needs a factor");
     Unobserved unobserved;
-    return tensor.mul(factor->tensor_factor.defined() ? factor->tensor_factor.item<double>()
-                                                      : factor->double_factor);
+    const at::Tensor &scale = factor->tensor_factor;
+    /* Reading a factor that is on the GPU would block the host. */
+    if (scale.defined() && !scale.is_cpu() && scale.device() == tensor.device())
+        return tensor.mul(scale.reshape({})).to(tensor.scalar_type());
+    return tensor.mul(scale.defined() ? scale.item<double>() : factor->double_factor);
 }
 
 Tensors operands(const ReduceOp &op, at::TensorList tensors)
@@ -236,6 +241,18 @@ WorkPointer Backend::reduce_scatter_tensor_coalesced(Tensors &outputs, Tensors &
                                options.reduceOp);
 }
 
+/* The host needs the sizes, and would block for them anyway. */
+WorkPointer Backend::allreduce_sparse_through_host(Tensors &tensors, const c10d::AllreduceOptions &options)
+{
+    Unobserved unobserved;
+    at::Tensor &tensor = tensors[0];
+    Tensors on_host{tensor.cpu()};
+    allreduce_sparse(on_host, options);
+    tensor.copy_(on_host[0].to(tensor.device()));
+    return run({OpType::_ALLREDUCE_SPARSE, "xylem:sparse_all_reduce"}, {}, tensor._values(),
+               [&](Operation &operation) { operation.outputs = tensors; });
+}
+
 /* Every rank gathers all entries, and adds them in rank order. This blocks even if it is asked not to: the
  * later calls depend on the sizes, and must start before the caller's next collective. */
 WorkPointer Backend::allreduce_sparse(Tensors &tensors, const c10d::AllreduceOptions &options)
@@ -246,6 +263,8 @@ WorkPointer Backend::allreduce_sparse(Tensors &tensors, const c10d::AllreduceOpt
     TORCH_CHECK(tensor.is_sparse() && options.reduceOp.op_ == ReduceOp::SUM, call.title,
                 ": a sparse tensor must be in the COO layout, and takes only SUM; call to_dense() first");
     operator_for(call.title, options.reduceOp, tensor);
+    if (is_gpu(tensor.device()))
+        return allreduce_sparse_through_host(tensors, options);
     return run(call, {}, tensor._values(), [&](Operation &operation) {
         Unobserved unobserved;
         at::Tensor own = tensor.coalesce();

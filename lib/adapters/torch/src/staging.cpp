@@ -2,6 +2,7 @@
 #include "staging.hpp"
 
 #include "overlap.hpp"
+#include "streams.hpp"
 
 #include <ATen/ops/empty.h>
 
@@ -107,14 +108,14 @@ Staging::Staging(const char *operation) : operation_(operation)
 {
 }
 
-void Staging::check_inputs(at::TensorList tensors) const
+void Staging::check_inputs(at::TensorList tensors, c10::Device device) const
 {
     for (const at::Tensor &tensor : tensors) {
-        TORCH_CHECK(!tensor.is_cuda(), operation_,
-                    ": this backend takes CPU tensors. For CUDA tensors use the backend \"nccl\", or "
-                    "\"cpu:xylem,cuda:nccl\", with xylem's plugin: set NCCL_NET_PLUGIN=xylem (docs/nccl.md)");
-        TORCH_CHECK(tensor.is_cpu(), operation_, ": this backend takes CPU tensors, and this one is on ",
-                    tensor.device(), "; call .cpu() first");
+        TORCH_CHECK(tensor.is_cpu() || is_gpu(tensor.device()), operation_,
+                    ": this backend takes CPU and CUDA tensors, and this one is on ", tensor.device(),
+                    "; call .cpu() first");
+        TORCH_CHECK(tensor.device() == device || (tensor.is_cpu() && device.is_cpu()), operation_,
+                    ": the tensors must be on one device, not ", device, " and ", tensor.device());
         TORCH_CHECK(tensor.layout() == at::kStrided && !tensor.is_nested(), operation_,
                     ": sparse, nested and MKL-DNN tensors are not supported here; pass a dense one");
         TORCH_CHECK(!tensor.is_quantized(), operation_,
@@ -124,9 +125,9 @@ void Staging::check_inputs(at::TensorList tensors) const
     }
 }
 
-void Staging::check_outputs(at::TensorList tensors) const
+void Staging::check_outputs(at::TensorList tensors, c10::Device device) const
 {
-    check_inputs(tensors);
+    check_inputs(tensors, device);
     if (tensors.size() == 1 && tensors[0].is_contiguous())
         return;
     std::vector<const at::TensorBase *> all;
@@ -230,6 +231,11 @@ void Staging::deliver() const
     Unobserved unobserved;
     for (const auto &[to, from] : deliveries_)
         to.copy_(from);
+}
+
+bool Staging::has_deliveries() const
+{
+    return !deliveries_.empty();
 }
 
 void Staging::release()

@@ -48,8 +48,8 @@ class Staging
     explicit Staging(const char *operation);
 
     /* These refuse what `read`, `write` and `update` cannot take, so they come first. */
-    void check_inputs(at::TensorList tensors) const;
-    void check_outputs(at::TensorList tensors) const;
+    void check_inputs(at::TensorList tensors, c10::Device device) const;
+    void check_outputs(at::TensorList tensors, c10::Device device) const;
 
     Buffer read(at::TensorList tensors, const void *twin = nullptr);
     Buffer write(at::TensorList tensors, const void *twin = nullptr);
@@ -57,6 +57,7 @@ class Staging
 
     /* Copies the results that were staged to their tensors. */
     void deliver() const;
+    bool has_deliveries() const;
     void release();
 
   private:

@@ -9,44 +9,15 @@
 namespace xylem
 {
 
-/* A longer time, which means "for ever", would overflow the clock. */
-constexpr Milliseconds longest_wait = std::chrono::years(100);
-
 /* The operation whose future's callbacks this thread is running. */
-static thread_local Operation *calling_back = nullptr;
+static thread_local HostOperation *calling_back = nullptr;
 
-Operation::Operation(std::shared_ptr<Communicator> communicator, const char *title, bool blocking)
-    : staging(title), communicator_(std::move(communicator)), blocking_(blocking)
+HostOperation::HostOperation(std::shared_ptr<Communicator> communicator, const char *title, bool blocking)
+    : Operation(std::move(communicator), title, blocking)
 {
 }
 
-/* A longer timeout than the group's holds from the start. A shorter one only takes hold when it has run out,
- * so that it does not fail an older receive. xylem then says which rank is late. */
-void Operation::limit(Milliseconds timeout)
-{
-    Milliseconds usual = communicator_->timeout();
-    if (timeout.count() <= 0 || timeout == usual)
-        return;
-    timeout_ = timeout;
-    if (timeout > usual && usual.count() > 0)
-        return expire();
-    auto task = [weak = weak_from_this()] {
-        if (auto operation = weak.lock())
-            operation->expire();
-    };
-    Completer::instance().start();
-    Completer::instance().post(task, Completer::Clock::now() + std::min(timeout, longest_wait));
-}
-
-void Operation::expire()
-{
-    std::lock_guard<std::mutex> lock(mutex_);
-    overrides_timeout_ = stage_ != Stage::DONE;
-    if (overrides_timeout_)
-        communicator_->override_timeout(timeout_);
-}
-
-void Operation::number(uint64_t sequence)
+void HostOperation::number(uint64_t sequence)
 {
     latest_ = sequence;
     if (!calling_back || calling_back->communicator_ != communicator_ || !calling_back->latest_)
@@ -58,19 +29,14 @@ void Operation::number(uint64_t sequence)
                     "PowerSGD, raise bucket_cap_mb until there is one bucket");
 }
 
-void Operation::follow(std::vector<std::shared_ptr<Operation>> earlier)
-{
-    earlier_ = std::move(earlier);
-}
-
-void Operation::abandon()
+void HostOperation::abandon()
 {
     error_ = std::current_exception();
     if (requests_.empty() && earlier_.empty())
         drive();
 }
 
-void Operation::wait()
+void HostOperation::wait()
 {
     communicator_->check_owner();
     drive();
@@ -78,7 +44,7 @@ void Operation::wait()
     done_.wait(lock, [this] { return stage_ == Stage::DONE; });
 }
 
-bool Operation::wait_for(Milliseconds patience)
+bool HostOperation::wait_for(Milliseconds patience)
 {
     if (poll())
         return true;
@@ -87,7 +53,7 @@ bool Operation::wait_for(Milliseconds patience)
     return done_.wait_for(lock, std::min(patience, longest_wait), [this] { return stage_ == Stage::DONE; });
 }
 
-void Operation::drive()
+void HostOperation::drive()
 {
     {
         std::lock_guard<std::mutex> lock(mutex_);
@@ -105,7 +71,7 @@ void Operation::drive()
     conclude();
 }
 
-bool Operation::poll()
+bool HostOperation::poll()
 {
     communicator_->check_owner();
     std::unique_lock<std::mutex> lock(mutex_);
@@ -130,7 +96,7 @@ bool Operation::poll()
 }
 
 /* Tensors and futures may call into Python, so they are only touched outside the lock. */
-void Operation::conclude()
+void HostOperation::conclude()
 {
     try {
         if (!error_)
@@ -145,8 +111,7 @@ void Operation::conclude()
 
     std::unique_lock<std::mutex> lock(mutex_);
     stage_ = Stage::DONE;
-    if (overrides_timeout_)
-        communicator_->withdraw_timeout(timeout_);
+    lift_limit();
     auto future = future_;
     lock.unlock();
     done_.notify_all();
@@ -154,7 +119,7 @@ void Operation::conclude()
         complete(*future);
 }
 
-void Operation::complete(c10::ivalue::Future &future)
+void HostOperation::complete(c10::ivalue::Future &future)
 {
     auto restore =
         c10::make_scope_exit([outer = std::exchange(calling_back, this)] { calling_back = outer; });
@@ -164,13 +129,13 @@ void Operation::complete(c10::ivalue::Future &future)
         future.markCompleted(c10::IValue(outputs));
 }
 
-std::exception_ptr Operation::error()
+std::exception_ptr HostOperation::error()
 {
     std::lock_guard<std::mutex> lock(mutex_);
     return stage_ == Stage::DONE ? error_ : nullptr;
 }
 
-c10::intrusive_ptr<c10::ivalue::Future> Operation::future()
+c10::intrusive_ptr<c10::ivalue::Future> HostOperation::future()
 {
     communicator_->check_owner();
     std::unique_lock<std::mutex> lock(mutex_);
@@ -186,7 +151,7 @@ c10::intrusive_ptr<c10::ivalue::Future> Operation::future()
     return future_;
 }
 
-void Operation::wait_for_future()
+void HostOperation::wait_for_future()
 {
     std::unique_lock<std::mutex> lock(mutex_);
     auto future = future_;
@@ -195,7 +160,7 @@ void Operation::wait_for_future()
         future->wait();
 }
 
-bool Operation::hand_over()
+bool HostOperation::hand_over()
 {
     if (communicator_->is_inherited())
         return false;
@@ -204,7 +169,7 @@ bool Operation::hand_over()
         return true;
     bool running = Completer::instance().start();
     if (!std::exchange(handed_over_, true)) {
-        self_ = shared_from_this();
+        self_ = std::static_pointer_cast<HostOperation>(shared_from_this());
         unended_ = requests_.size() + 1;
         for (xylem_request *request : requests_)
             xylem_notify(request, on_request_ended, this);
@@ -213,9 +178,9 @@ bool Operation::hand_over()
     return running;
 }
 
-void Operation::on_request_ended(void *context)
+void HostOperation::on_request_ended(void *context)
 {
-    auto *operation = static_cast<Operation *>(context);
+    auto *operation = static_cast<HostOperation *>(context);
     if (--operation->unended_ == 0)
         Completer::instance().post([self = std::move(operation->self_)] {
             try {
@@ -226,17 +191,7 @@ void Operation::on_request_ended(void *context)
         });
 }
 
-namespace
-{
-
-std::optional<std::vector<at::Tensor>> profiled(at::TensorList inputs)
-{
-    return at::hasCallbacks() ? std::optional(inputs.vec()) : std::nullopt;
-}
-
-} // namespace
-
-Work::Work(std::shared_ptr<Operation> operation, int rank, c10d::OpType type, const char *title,
+Work::Work(std::shared_ptr<HostOperation> operation, int rank, c10d::OpType type, const char *title,
            at::TensorList inputs, uint64_t sequence)
     : c10d::Work(rank, type, at::hasCallbacks() ? title : nullptr, profiled(inputs)),
       operation_(std::move(operation)), title_(title), sequence_(sequence)

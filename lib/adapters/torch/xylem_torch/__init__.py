@@ -12,8 +12,7 @@ def register() -> None:
     import torch.distributed as dist
 
     if dist.is_available():
-        # With "cuda" listed, a CUDA tensor reaches the backend, whose refusal points to NCCL. Both devices
-        # have a default backend already, which PyTorch keeps.
+        # Both devices have a default backend already, which PyTorch keeps.
         dist.Backend.register_backend("xylem", _create, devices=["cpu", "cuda"])
 
 

@@ -1,0 +1,77 @@
+/* What an operation has in common, whether its tensors are on the host or on a GPU. */
+#pragma once
+
+#include "communicator.hpp"
+#include "staging.hpp"
+
+namespace xylem
+{
+
+/* A longer time, which means "for ever", would overflow the clock. */
+constexpr Milliseconds longest_wait = std::chrono::years(100);
+
+/* One call of the backend, which may be several of xylem's. */
+class Operation : public std::enable_shared_from_this<Operation>
+{
+  public:
+    virtual ~Operation() = default;
+
+    /* For the thread that starts it, before any other knows of it. */
+
+    void limit(Milliseconds timeout);
+    /* It ends only after those have, and fails if they do. */
+    void follow(std::vector<std::shared_ptr<Operation>> earlier);
+
+    /* Calls one of xylem's operations, with the communicator before these arguments and the request after. */
+    template <class Function, class... Arguments> void issue(Function function, Arguments... arguments)
+    {
+        xylem_request *request = nullptr;
+        communicator_->call([&](xylem_comm *comm) {
+            return function(view_ ? view_ : comm, arguments..., blocking_ ? nullptr : &request);
+        });
+        if (request)
+            requests_.push_back(request);
+    }
+
+    Staging staging;
+    std::vector<at::Tensor> outputs;
+    int source = -1; /* of a receive */
+
+    /* For any thread. */
+
+    /* Puts what the caller does next after the result. On a GPU, that holds the current stream alone. */
+    virtual void wait() = 0;
+    virtual bool poll() = 0;
+    /* Null until it has ended. */
+    virtual std::exception_ptr error() = 0;
+
+  protected:
+    Operation(std::shared_ptr<Communicator> communicator, const char *title, bool blocking);
+
+    /* On a completer's thread, when the call's own timeout has run out. */
+    virtual void on_overdue();
+    /* Under the lock, when it ends. */
+    void lift_limit();
+
+    const std::shared_ptr<Communicator> communicator_;
+    xylem_comm *view_ = nullptr; /* while a call on a GPU is issued */
+
+    std::mutex mutex_; /* guards the rest */
+    c10::SmallVector<xylem_request *, 1> requests_;
+    std::vector<std::shared_ptr<Operation>> earlier_;
+    std::exception_ptr error_;
+
+  private:
+    void impose_limit();
+
+    const bool blocking_;
+    Milliseconds timeout_{};
+    bool overrides_timeout_ = false, limit_is_lifted_ = false;
+};
+
+using Operations = std::vector<std::shared_ptr<Operation>>;
+
+/* A call's inputs, if a profiler is there to record them. */
+std::optional<std::vector<at::Tensor>> profiled(at::TensorList inputs);
+
+} // namespace xylem
