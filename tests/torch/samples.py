@@ -55,14 +55,15 @@ def same(actual: Tensors, expected: Tensors) -> None:
 class Guarded:
     """Makes 4 x 6 views in changing layouts, and checks the gaps round them."""
 
-    def __init__(self, first_layout: int) -> None:
+    def __init__(self, first_layout: int, device: str = "cpu") -> None:
         self.next_layout = first_layout
+        self.device = device
         self.made = []
 
     def view(self, values: torch.Tensor | None = None) -> torch.Tensor:
         layout = LAYOUTS[self.next_layout % len(LAYOUTS)]
         self.next_layout += 1
-        matrix = torch.full((12, 12), float(GUARD))
+        matrix = torch.full((12, 12), float(GUARD), device=self.device)
         self.made.append((matrix, layout))
         return layout(matrix) if values is None else layout(matrix).copy_(values)
 

@@ -66,6 +66,7 @@ tidy_c() {
 tidy_cpp() {
     local file folder=$TORCH_BUILD/lint
     require_pytorch
+    require_cuda_header
     rm -rf "$folder"
     quietly with_pytorch meson setup "$folder" -Dtorch=true -Dtests=disabled -Doptimization=0 || return
     for file in "${cpp_files[@]}"; do
@@ -73,7 +74,7 @@ tidy_cpp() {
     done >"$folder/UnifiedSource.cpp"
     # In its default mode the analyzer spends minutes inside PyTorch's templates.
     printf '%s\0' "$folder/UnifiedSource.cpp" |
-        tidy "$folder" --extra-arg={-Xclang,-analyzer-config,-Xclang,mode=shallow}
+        tidy "$folder" --extra-arg={-Xclang,-analyzer-config,-Xclang,mode=shallow} "--extra-arg=-isystem$CUDA_INCLUDE"
 }
 
 lint_clang-tidy() {

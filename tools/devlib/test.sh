@@ -78,7 +78,9 @@ stage_native() {
 
 stage_gpu() {
     heading "Tests on this host's GPU"
-    build test && run_suites gpu test --suite gpu
+    local status=0
+    build test && run_suites gpu test --suite gpu || status=1
+    build_torch_backend && TEST_DEVICE=cuda run_pytest torch-gpu tests/torch/test_gpu_*.py && return "$status"
 }
 
 # Many tests mostly sleep, so the wheel is built in the time that they leave. Its stage reports a failure.
@@ -100,11 +102,12 @@ await_backend() {
 }
 
 dev_test() {
-    local stage stages=("${@#--}") groups=(build test) logs=() torch_to_come="" status=0
+    local stage stages=("${@#--}") groups=(build test) logs=() torch_to_come="" needs_pytorch="" status=0
     (($# > 0)) || stages=("${DEFAULT_STAGES[@]}")
     for stage in "${stages[@]}"; do
         case $stage in
-        quick | host | asan | tsan | gpu) ;;
+        quick | host | asan | tsan) ;;
+        gpu) needs_pytorch=yes ;;
         rig) groups+=(rig) ;;
         torch) groups+=(rig) torch_to_come=yes ;;
         install) groups+=(rig install) ;;
@@ -116,7 +119,7 @@ dev_test() {
         esac
     done
     require "${groups[@]}"
-    [[ -z $torch_to_come ]] || require_pytorch
+    [[ -z $torch_to_come$needs_pytorch ]] || require_pytorch
 
     rm -rf "$BUILDS/results"
     mkdir -p "$BUILDS/results"
@@ -128,6 +131,7 @@ dev_test() {
         "stage_$stage" || status=1
         case $stage in
         torch) logs+=("$BUILDS"/results/{torch,torch-rig}.xml) torch_to_come="" ;;
+        gpu) logs+=("$BUILDS"/results/{gpu.json,torch-gpu.xml}) ;;
         install) logs+=("$BUILDS"/results/install-{archive,subproject}.xml) ;;
         *) logs+=("$BUILDS/results/$stage.json") ;;
         esac
