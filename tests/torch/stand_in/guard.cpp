@@ -147,7 +147,8 @@ CUstream current_handle()
 
 extern "C" void stand_in_register_guard()
 {
-    c10::impl::registerDeviceGuard(c10::kPrivateUse1, new Guard);
+    static auto *guard = new Guard;
+    c10::impl::registerDeviceGuard(c10::kPrivateUse1, guard);
 }
 
 } // namespace stand_in

@@ -154,7 +154,8 @@ void record_use(const c10::DataPtr &memory, c10::Stream stream)
 extern "C" void stand_in_register_memory()
 {
     c10::SetAllocator(c10::kPrivateUse1, &allocator());
-    at::RegisterPrivateUse1HooksInterface(new Hooks);
+    static auto *hooks = new Hooks;
+    at::RegisterPrivateUse1HooksInterface(hooks);
 }
 
 } // namespace stand_in

@@ -26,7 +26,7 @@ Backend::Backend(std::shared_ptr<Communicator> communicator, int rank, int size)
 }
 
 /* This may hold Python's lock, which futures' callbacks need, so unlike `shutdown` it waits for none. */
-Backend::~Backend()
+Backend::~Backend() // NOLINT(bugprone-exception-escape): a poll throws only in a forked child
 {
     if (communicator_->is_inherited())
         return;

@@ -18,7 +18,7 @@ class Backend final : public c10d::Backend
 {
   public:
     Backend(std::shared_ptr<Communicator> communicator, int rank, int size);
-    ~Backend() override;
+    ~Backend() override; // NOLINT(bugprone-exception-escape)
 
     WorkPointer allreduce(Tensors &tensors, const c10d::AllreduceOptions &options) override;
     WorkPointer allreduce_sparse(Tensors &tensors, const c10d::AllreduceOptions &options) override;
