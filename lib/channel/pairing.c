@@ -153,7 +153,7 @@ static void open_pair(struct channel *channel, struct peer *peer, uint16_t own, 
 static void pair_devices(struct channel *channel, struct peer *peer)
 {
     uint8_t merits[MAX_RAILS][MAX_RAILS];
-    uint32_t own_count = peer->route->device_count, their_count = peer->pairing->listed;
+    uint16_t own_count = (uint16_t)peer->route->device_count, their_count = peer->pairing->listed;
     for (uint16_t own = 0; own < own_count; own++)
         for (uint16_t their = 0; their < their_count; their++)
             merits[own][their] = (uint8_t)merit_of(peer, own, their);
@@ -170,14 +170,14 @@ static uint32_t distance_from_own(const struct route *route, uint16_t rail)
     return (uint32_t)abs(rail - __builtin_ctz(~route->spare_devices));
 }
 
-/* The two devices that were chosen come first. After them it is best to share no device with a link that has
- * failed, then to be cabled together, and then to be a neighbour, which is likely to be near the same GPU. */
+/* The two devices that were chosen come first. After them it is best to be cabled together, then to share no
+ * device with a link that has failed, and then to be a neighbour, which is likely to be near the same GPU. */
 static uint32_t merit_as_stand_in(const struct peer *peer, uint16_t own, uint16_t their)
 {
     unsigned merit = merit_of(peer, own, their);
     if (merit & MERIT_BOTH_OWN)
         return UINT32_MAX;
-    return (uint32_t)!is_taken(peer, own, their, false) << 16 | merit << 8 |
+    return merit << 16 | (uint32_t)!is_taken(peer, own, their, false) << 8 |
            (MAX_RAILS - distance_from_own(peer->route, own)) << 1 | (own == their);
 }
 
@@ -186,7 +186,7 @@ static bool open_best_pair(struct channel *channel, struct peer *peer)
 {
     struct device_pair best = {0};
     uint32_t best_merit = 0;
-    for (uint16_t own = 0; own < peer->route->device_count; own++)
+    for (uint16_t own = 0; own < (uint16_t)peer->route->device_count; own++)
         for (uint16_t their = 0; their < peer->pairing->listed; their++) {
             uint32_t merit = merit_as_stand_in(peer, own, their);
             if (merit > best_merit && may_pair(peer, own, their)) {

@@ -231,7 +231,7 @@ void channel_set_length(struct channel *channel, struct transfer *receive, uint3
         return;
     }
     keyed_append(&peer->receives, &receive->entry, receive->tag);
-    if (receive->remaining == 0)
+    if (grant && receive->remaining == 0)
         end_granted(channel, peer, grant);
     else if (peer->gone)
         peer_fail_gone(channel, peer);

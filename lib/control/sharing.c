@@ -31,7 +31,7 @@ static int by_position(const void *first, const void *second, void *context)
 static struct pool_of_devices fast_devices_on(struct route *route, int node)
 {
     struct pool_of_devices pool = {.count = 0};
-    for (uint8_t rail = 0; rail < route->device_count; rail++)
+    for (uint8_t rail = 0; rail < (uint8_t)route->device_count; rail++)
         if (route_standing(route, rail) != RAIL_DOUBTED &&
             route->devices[rail]->info.bandwidth > route->bandwidth / 2 &&
             (node == ANY_NODE || route->devices[rail]->numa_node == node))

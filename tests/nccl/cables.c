@@ -198,6 +198,15 @@ static void cable_that_is_dead_from_the_start_is_taken_once_mended(void)
     finish(connection, buffer);
 }
 
+static void poll_for_a_while(void *request)
+{
+    for (int done, naps = 0; naps < 500; naps++, usleep(1000)) {
+        OK(net.test(request, &done, NULL));
+        CHECK(!done);
+    }
+    meet();
+}
+
 /* The first outage has every pair tried in vain. */
 static void cable_that_has_failed_a_trial_still_stands_in_later(void)
 {
@@ -209,13 +218,28 @@ static void cable_that_has_failed_a_trial_still_stands_in_later(void)
         set_cut(device, true);
     meet();
     void *request = post(connection, buffer.address, buffer.bytes, buffer.memory);
-    for (int done, naps = 0; naps < 1000; naps++, usleep(1000))
-        OK(net.test(request, &done, NULL));
+    poll_for_a_while(request);
     set_cut(0, false);
     await(request);
     set_cut(2, false);
     pass_steps(connection, buffer, cut_first_cable);
     CHECK(steps_take_cable(connection, buffer, 2, 0));
+    finish(connection, buffer);
+}
+
+static void cable_that_is_alone_may_fail_before_its_first_message(void)
+{
+    setenv("XYLEM_DEVICES", "A", 1);
+    start();
+    void *connection = open_connection(SENDER, 0);
+    struct buffer buffer = registered_on(connection);
+    meet();
+    set_cut(0, true);
+    meet();
+    void *request = post(connection, buffer.address, buffer.bytes, buffer.memory);
+    poll_for_a_while(request);
+    set_cut(0, false);
+    CHECK(await(request) == buffer.bytes);
     finish(connection, buffer);
 }
 
@@ -246,6 +270,7 @@ const struct test_case cable_cases[] = {
     {NAMED(cable_that_fails_after_another_leaves_a_third)},
     {NAMED(cable_that_is_dead_from_the_start_is_taken_once_mended)},
     {NAMED(cable_that_has_failed_a_trial_still_stands_in_later)},
+    {NAMED(cable_that_is_alone_may_fail_before_its_first_message)},
     {NAMED(cable_after_cable_failing_ends_in_an_error)},
     {0},
 };

@@ -2,8 +2,8 @@
 #ifndef NCCL_HARNESS_H
 #define NCCL_HARNESS_H
 
-#include "adapters/nccl/abi.h"
-#include "util/numbers.h"
+#include "../../lib/adapters/nccl/abi.h"
+#include "../../lib/util/numbers.h"
 
 #include <stdbool.h>
 

@@ -82,26 +82,24 @@ static void registered_memory_is_not_copied(void)
     free(data);
 }
 
-/* No call of the plugin's goes by in which the sender could hear an answer to its head. */
-static void a_large_message_sets_out_as_it_is_posted(void)
+/* Besides its advert, the receiver writes only an acknowledgement, and only where writes can be lost. */
+static void a_receive_is_advertised_when_it_is_posted(void)
 {
     start();
     struct connection *connection = open_connection(SENDER, 0);
-    uint8_t *data = allocate(2 * MIB);
-    void *memory = register_memory(connection, data, 2 * MIB), *requests[2];
-    for (int i = 0; side == RECEIVER && i < 2; i++)
-        requests[i] = post(connection, data + i * MIB, MIB, memory);
-    meet();
-    if (side == SENDER)
-        requests[0] = post(connection, data, MIB, memory);
-    CHECK(await(requests[0]) == MIB);
-    meet();
+    uint8_t *data = allocate(MIB);
+    void *memory = register_memory(connection, data, MIB);
     if (side == SENDER) {
+        meet();
+        CHECK(await(post(connection, data, MIB / 2 + 1, memory)) == MIB / 2 + 1);
+    } else {
         uint64_t writes = connection->stats.writes;
-        requests[1] = post(connection, data, MIB / 2, memory);
-        CHECK(connection->stats.writes >= writes + 2);
+        void *request = post(connection, data, MIB, memory);
+        CHECK(connection->stats.writes == writes + 1);
+        meet();
+        CHECK(await(request) == MIB / 2 + 1);
+        CHECK(connection->stats.writes <= writes + 1 + connection->route.recovers);
     }
-    CHECK(await(requests[1]) == MIB / 2);
     OK(net.deregister_memory(connection, memory));
     close_connection(SENDER, connection);
     free(data);
@@ -299,7 +297,7 @@ const struct test_case traffic_cases[] = {
     {NAMED(every_device_is_described_and_carries_data)},
     {NAMED(messages_of_any_length_arrive_in_larger_receives)},
     {NAMED(registered_memory_is_not_copied)},
-    {NAMED(a_large_message_sets_out_as_it_is_posted)},
+    {NAMED(a_receive_is_advertised_when_it_is_posted)},
     {NAMED(a_full_window_of_requests_matches_in_order)},
     {NAMED(small_sends_end_and_outlive_their_sender_while_the_receiver_is_away)},
     {NAMED(a_sender_far_ahead_is_held_back_and_loses_nothing)},

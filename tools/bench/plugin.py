@@ -11,8 +11,7 @@ PROJECT = SOURCES.parents[1]
 
 def against_bare_socket(field: Field, case: Case, rounds: int) -> Result:
     harness = [str(PROJECT / "tests/nccl" / name) for name in ("driver.c", "pair.c")]
-    flags = [f"-I{PROJECT / 'lib'}", "-ldl"]
-    stream = build_program(field.loops / "plugin-stream", ["plugin_stream.c", *harness], flags)
+    stream = build_program(field.loops / "plugin-stream", ["plugin_stream.c", *harness], ["-ldl"])
     output = run(list(map(str, [stream, field.build / "libnccl-net-xylem.so", rounds, *case.sizes])))
     rates: dict[int, list[tuple[int, int]]] = {size: [] for size in case.sizes}
     for line in output.splitlines():

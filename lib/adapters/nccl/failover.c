@@ -9,7 +9,7 @@ static _Atomic unsigned connections_down[MAX_RAILS];
 static void note_down(struct connection *connection, const struct link_news *news)
 {
     connection->counts_as_down = true;
-    bool can_move = connection->route.multi_link && news->peer_knows;
+    bool can_move = connection->route.device_count > 1 && news->peer_knows;
     log_at(connections_down[connection->origin.device]++ ? XYLEM_LOG_INFO : XYLEM_LOG_WARN,
            "the link from %s to %s of %s is down: %s; %s", news->own_device, news->their_device,
            connection->peer_name.text, news->cause,

@@ -134,7 +134,7 @@ void host_make_route(const struct host *host, int chosen, struct route *route)
             route->devices[route->device_count++] = host->route.devices[i];
         }
     route_read_limits(route);
-    route->multi_link = route->device_count > 1;
+    route->multi_link = can_move; /* so even a lone link is probed, and has worked before NCCL uses it */
     route->rails = route->own_rails = 1;
     route->max_write = smaller(route->max_write, longest_write);
 }
