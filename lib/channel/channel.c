@@ -232,6 +232,11 @@ bool channel_has_heard_from(const struct channel *channel, int rank)
     return channel->peer_at[rank] && channel->peer_at[rank]->taken != FIRST_SEQUENCE;
 }
 
+bool channel_has_had_goodbye(const struct channel *channel, int rank)
+{
+    return channel->peer_at[rank] && channel->peer_at[rank]->said_goodbye;
+}
+
 struct rail_sets channel_rails_to(const struct channel *channel, int rank)
 {
     const struct peer *peer = channel->peer_at[rank];

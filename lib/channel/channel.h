@@ -216,9 +216,10 @@ double channel_latest_hindrance(const struct channel *channel);
 /* If no link to the peer works, this stops waiting for one, fails the channel, and returns true. */
 bool channel_give_up_outage(struct channel *channel, int rank);
 
-/* Whether a link to the peer is up, and whether any message has come from it. */
+/* Whether a link to the peer is up, whether any message has come from it, and whether its goodbye has. */
 bool channel_is_connected(const struct channel *channel, int rank);
 bool channel_has_heard_from(const struct channel *channel, int rank);
+bool channel_has_had_goodbye(const struct channel *channel, int rank);
 
 /* A bit for each of this rank's devices that has had a link to the peer, and for each whose link came up. */
 struct rail_sets {

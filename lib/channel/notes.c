@@ -49,6 +49,7 @@ static bool take_note(struct channel *channel, struct peer *peer, const struct l
 {
     switch (note->kind) {
     case NOTE_GOODBYE:
+        peer->said_goodbye = true;
         peer_mark_leaving(channel, peer, note->sent);
         peer_check_leaving(channel, peer);
         return true;

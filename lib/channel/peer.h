@@ -118,6 +118,7 @@ struct peer {
     bool was_connected, was_open;            /* at any time */
     bool settling;                           /* set-up needs channel_progress */
     bool severed;                            /* a link in use has failed */
+    bool said_goodbye;                       /* so it leaves in good order */
     bool leaving;                            /* it has named its last message */
     uint32_t last;                           /* the value of `taken` after its last message */
     bool gone;                               /* nothing more will come from it */

@@ -162,6 +162,18 @@ static void small_sends_end_and_outlive_their_sender_while_the_receiver_is_away(
         meet();
 }
 
+/* One end of a link is up before the other. */
+static void a_sender_may_be_done_before_its_connection_is_accepted(void)
+{
+    start();
+    for (int i = 0; i < 20; i++) {
+        void *connection = open_connection(SENDER, 0);
+        if (i % 2)
+            pass_message(connection, 10);
+        close_connection(SENDER, connection);
+    }
+}
+
 /* The receiver starts once the sender is held up, past the budget for unexpected messages. */
 static void run_far_ahead(size_t bytes)
 {
@@ -300,6 +312,7 @@ const struct test_case traffic_cases[] = {
     {NAMED(a_receive_is_advertised_when_it_is_posted)},
     {NAMED(a_full_window_of_requests_matches_in_order)},
     {NAMED(small_sends_end_and_outlive_their_sender_while_the_receiver_is_away)},
+    {NAMED(a_sender_may_be_done_before_its_connection_is_accepted)},
     {NAMED(a_sender_far_ahead_is_held_back_and_loses_nothing)},
     {NAMED(a_sender_of_empty_messages_is_held_back_too)},
     {NAMED(an_idle_receive_and_an_unmatched_send_have_no_deadline)},

@@ -164,7 +164,8 @@ static bool read_notes(struct connection *connection)
     bool any = false;
     for (; line_receive(&connection->line, &note, sizeof note); any = true) {
         channel_take_note(connection->channel, peer_rank(connection), &note);
-        connection->opened |= connection->stats.peers > 0; /* the next note may close it again */
+        /* The peer's end may have come up first, and be done already. */
+        connection->opened |= channel_has_had_goodbye(connection->channel, peer_rank(connection));
     }
     if (connection->line.error)
         channel_peer_gone(connection->channel, peer_rank(connection));
@@ -215,7 +216,7 @@ static void make_progress(struct connection *connection)
     if (!connection->opened || atomic_exchange(&connection->has_news, false))
         moved = read_notes(connection);
     moved |= channel_progress(channel);
-    connection->opened |= connection->stats.peers > 0;
+    connection->opened |= channel_is_connected(channel, peer_rank(connection));
     moved |= requests_advance(connection);
     double now = clock_awake();
     channel_watch_links(channel, now);
