@@ -123,3 +123,23 @@ void copies_spoil_output(const struct gpu_call *call, CUstream stream)
                                whole.count * element, stream);
     }
 }
+
+void copies_queue_failure(struct gpu_call *call, CUstream stream)
+{
+    struct staging *staging = call->staging;
+    struct pinned_memory *memory = call->message ? &call->message->memory : &staging->ring;
+    CUstream last = call->message ? stream : staging->inward;
+    if (!call->message) {
+        staging_join(staging, last, staging->outward);
+        staging_join(staging, last, stream);
+    }
+    memory->last_queued = call->passage.last_ticket;
+    call->lacks_copy = false;
+    call->was_refused = true;
+    copies_spoil_output(call, last);
+    driver.cuStreamWriteValue32(last, FLAG_ON_GPU(memory, copied), call->passage.last_ticket, 0);
+    if (call->event)
+        driver.cuEventRecord(call->event, last);
+    else
+        staging_join(staging, stream, last);
+}

@@ -11,6 +11,7 @@ struct gpu_call {
     uint8_t *buffers[CALLER_BUFFERS]; /* on the GPU */
     struct message_buffer *message;   /* null for a collective */
     bool lacks_copy;                  /* a receive that nobody has waited for yet */
+    bool was_refused;                 /* so it has failed, even if the engine's part has succeeded */
     CUevent
         event; /* follows its last copy or, while it lacks that, the work before it; null if it is detached */
 };
@@ -28,5 +29,8 @@ xylem_status copies_queue_receive(struct gpu_call *call, CUstream stream);
 
 /* For a call that the engine has turned away. */
 void copies_spoil_output(const struct gpu_call *call, CUstream stream);
+
+/* After the driver has refused a step. Whatever was queued still runs, so the call ends behind it. */
+void copies_queue_failure(struct gpu_call *call, CUstream stream);
 
 #endif

@@ -75,25 +75,6 @@ static xylem_status queue(struct gpu_call *call, xylem_request *request, CUstrea
     return last == stream ? XYLEM_OK : staging_join(staging, stream, last);
 }
 
-/* After the driver has refused a step. Whatever was queued still runs, so the call ends behind it. */
-static void queue_failure(struct gpu_call *call, CUstream stream)
-{
-    struct staging *staging = call->staging;
-    struct pinned_memory *memory = call->message ? &call->message->memory : &staging->ring;
-    CUstream last = call->message ? stream : staging->inward;
-    if (!call->message) {
-        staging_join(staging, last, staging->outward);
-        staging_join(staging, last, stream);
-    }
-    call->lacks_copy = false;
-    copies_spoil_output(call, last);
-    driver.cuStreamWriteValue32(last, FLAG_ON_GPU(memory, copied), call->passage.last_ticket, 0);
-    if (call->event)
-        driver.cuEventRecord(call->event, last);
-    else
-        staging_join(staging, stream, last);
-}
-
 /* The engine has the request before anything is queued, since a full queue blocks until the engine empties
  * it. Once it has started, a failure belongs to the request. */
 static xylem_status start(struct engine *engine, struct gpu_call *call, CUstream stream,
@@ -108,7 +89,7 @@ static xylem_status start(struct engine *engine, struct gpu_call *call, CUstream
     TRY(engine_run(engine, wanted, request));
     if ((status = queue(call, *request, stream)) != XYLEM_OK) {
         engine_break(engine, status);
-        queue_failure(call, stream);
+        copies_queue_failure(call, stream);
     }
     return XYLEM_OK;
 }

@@ -7,11 +7,23 @@
 #include "gpu/copies.h"
 
 /* The stream may be another than the one that the receive was started on. */
-static xylem_status queue_missing_copy(struct gpu_call *call, CUstream stream)
+static xylem_status queue_copy_behind_event(struct gpu_call *call, CUstream stream)
 {
     TRY(CUDA(cuStreamWaitEvent, stream, call->event, 0));
     TRY(copies_queue_receive(call, stream));
     return CUDA(cuEventRecord, call->event, stream);
+}
+
+static xylem_status queue_missing_copy(xylem_request *request, CUstream stream)
+{
+    struct gpu_call *call = gpu_call_of(request);
+    xylem_status status = queue_copy_behind_event(call, stream);
+    if (status == XYLEM_OK)
+        return status;
+    status = engine_break(request->engine, status);
+    driver.cuStreamWaitEvent(stream, call->event, 0);
+    copies_queue_failure(call, stream);
+    return status;
 }
 
 static xylem_status make_stream_wait(xylem_request *request, CUstream stream, CUcontext context)
@@ -23,7 +35,7 @@ static xylem_status make_stream_wait(xylem_request *request, CUstream stream, CU
     /* Nothing waits for a send but for its copy, so it need not be received yet. */
     if (request->call.operation != OPERATION_SEND)
         engine_await_passage(request, true);
-    return call->lacks_copy ? queue_missing_copy(call, stream)
+    return call->lacks_copy ? queue_missing_copy(request, stream)
                             : CUDA(cuStreamWaitEvent, stream, call->event, 0);
 }
 
@@ -40,14 +52,15 @@ xylem_status gpu_stream_wait(xylem_request *request, void *stream)
 }
 
 /* For a receive whose data has come. */
-static xylem_status copy_unless_queued(struct gpu_call *call)
+static xylem_status copy_unless_queued(xylem_request *request)
 {
+    struct gpu_call *call = gpu_call_of(request);
     if (!call->lacks_copy)
         return XYLEM_OK;
     TRY(CUDA(cuCtxPushCurrent, call->staging->context));
-    xylem_status status = queue_missing_copy(call, call->staging->unheld);
+    queue_missing_copy(request, call->staging->unheld); /* if refused, its event still has to be waited for */
     driver_leave();
-    return status;
+    return XYLEM_OK;
 }
 
 /* The GPU has finished with the caller's buffers, or has failed with the thread's last error. */
@@ -55,6 +68,8 @@ static xylem_status finish(xylem_request *request, xylem_status of_gpu)
 {
     struct gpu_call *call = gpu_call_of(request);
     struct staging *staging = call->staging;
+    if (of_gpu == XYLEM_OK && call->was_refused)
+        of_gpu = fail(XYLEM_ERR_RESOURCE, "CUDA refused a step of the call, so its output is all ones");
     if (of_gpu != XYLEM_OK)
         engine_break(request->engine, of_gpu);
     struct error_text cause = error_copy();
@@ -81,7 +96,7 @@ xylem_status gpu_wait(xylem_request *request)
     } else {
         engine_await_passage(request, false);
     }
-    xylem_status status = copy_unless_queued(call);
+    xylem_status status = copy_unless_queued(request);
     return finish(request, status == XYLEM_OK ? CUDA(cuEventSynchronize, call->event) : status);
 }
 
@@ -93,7 +108,7 @@ xylem_status gpu_test(xylem_request *request, bool *done)
     if (call->lacks_copy && driver.cuEventQuery(call->event) == CUDA_ERROR_NOT_READY)
         return XYLEM_OK;
     bool has_ended = engine_has_ended(request);
-    xylem_status status = has_ended ? copy_unless_queued(call) : XYLEM_OK;
+    xylem_status status = has_ended ? copy_unless_queued(request) : XYLEM_OK;
     CUresult copies = driver.cuEventQuery(call->event);
     if (status == XYLEM_OK && copies != CUDA_ERROR_NOT_READY)
         status = driver_status(copies, "cuEventQuery");

@@ -25,7 +25,7 @@ gpu_faults = executable(
 )
 gpu_streams = executable(
   'test-gpu',
-  files('driver_test.c', 'streams_test.c', '../faults/expect.c'),
+  files('driver_test.c', 'mishaps_test.c', 'ranks.c', 'streams_test.c', '../faults/expect.c'),
   dependencies: [gpu_support, fault_harness, criterion],
 )
 

@@ -1,96 +1,10 @@
-/* What is particular to calls on a GPU: the order of streams, and what becomes of them after a failure. Ranks
- * are forked before any touches the driver. */
-#include "../faults/expect.h"
-#include "../support/cuda/stand_in.h"
-#include "gpu.h"
+/* What is particular to calls on a GPU: the order of streams, and what becomes of them after a failure. */
+#include "ranks.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-enum {
-    MIB = 1 << 20,
-    WORDS = 12 * MIB / sizeof(uint32_t), /* more portions than the ring has bays */
-    SEED = 7
-};
-
-static CUstream stream;
-static xylem_comm *view;
-
-#define REQUIRE(condition)                                                                                   \
-    do {                                                                                                     \
-        if (!(condition))                                                                                    \
-            give_up("line %d: %s does not hold; the last error is: %s", __LINE__, #condition,                \
-                    xylem_last_error());                                                                     \
-    } while (0)
-
-static void open_view(struct rank *self)
-{
-    stream = gpu_new_stream();
-    view = gpu_view(self->comm, stream);
-}
-
-static uint32_t *words_of(int id, size_t count, CUstream on)
-{
-    uint32_t *words = malloc(count * sizeof *words);
-    REQUIRE(words);
-    work_fill(words, count, SEED, id);
-    uint32_t *memory = gpu_upload(words, count * sizeof *words, on);
-    free(words);
-    return memory;
-}
-
-/* How many of the words are all ones. The rest must be the sum of those of the ranks from `first` up to
- * `end`. */
-static size_t count_spoilt(const uint32_t *memory, size_t count, int first, int end, CUstream on)
-{
-    uint32_t *words = malloc(count * sizeof *words), factor = 0;
-    REQUIRE(words);
-    gpu_download(words, memory, count * sizeof *words, on);
-    for (int id = first; id < end; id++)
-        factor += work_word(SEED, id, 0);
-    size_t spoilt = 0;
-    for (size_t i = 0; i < count; i++) {
-        bool is_right = words[i] == factor * (uint32_t)(2 * i + 1) && first < end;
-        REQUIRE(is_right || words[i] == UINT32_MAX);
-        spoilt += !is_right;
-    }
-    free(words);
-    return spoilt;
-}
-
-static xylem_status sum(xylem_comm *on, uint32_t *words, size_t count, xylem_request **request)
-{
-    return xylem_allreduce(on, words, words, count, XYLEM_UINT32, XYLEM_SUM, request);
-}
-
-static void open_links(struct rank *self)
-{
-    open_view(self);
-    must(sum(view, words_of(self->id, SMALL, stream), SMALL, NULL));
-    CUDA(cuStreamSynchronize, stream);
-}
-
-/* Stands for a long kernel: holds the stream until the word is set. */
-static _Atomic uint32_t *hold(CUstream held)
-{
-    void *page = aligned_alloc(4096, 4096);
-    REQUIRE(page);
-    CUDA(cuMemHostRegister, memset(page, 0, 4096), 4096, CU_MEMHOSTREGISTER_DEVICEMAP);
-    CUDA(cuStreamWaitValue32, held, (CUdeviceptr)page, 1, CU_STREAM_WAIT_VALUE_GEQ);
-    return page;
-}
-
-static bool is_stand_in(void)
-{
-    return gpu_symbol("cuda_stand_in_fault");
-}
-
-static bool has_hazard(void)
-{
-    return getenv("CUDA_STAND_IN") || getenv("CUDA_DEVICE_MAX_CONNECTIONS");
-}
 
 static void call_before_the_late_rank(struct rank *self)
 {
@@ -329,12 +243,6 @@ Test(failures, so_does_a_rank_that_passes_host_memory)
 Test(failures, so_does_an_abort)
 {
     end_by(BY_ABORT, XYLEM_ERR_ABORTED, "aborted");
-}
-
-static void skip_under_module_loads(void)
-{
-    if (getenv("CUDA_STAND_IN") && strcmp(getenv("CUDA_STAND_IN"), "module-loads") == 0)
-        cr_skip_test("a load would keep the rank inside its call");
 }
 
 Test(failures, so_does_a_destroy_which_says_so_in_bounded_time, .init = skip_under_module_loads)

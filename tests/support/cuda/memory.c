@@ -125,6 +125,7 @@ CUresult cuMemFreeAsync(CUdeviceptr dptr, CUstream hStream)
 CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned int Flags)
 {
     (void)Flags;
+    RETURN_UNLESS_OK(check_spares_captures());
     RETURN_UNLESS_OK(enter_context());
     if (find((uintptr_t)p).start || find((uintptr_t)p + bytesize - 1).start)
         return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
@@ -134,6 +135,7 @@ CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned int Flags)
 
 CUresult cuMemHostUnregister(void *p)
 {
+    RETURN_UNLESS_OK(check_spares_captures());
     struct range range = find((uintptr_t)p);
     return range.start == p && !range.mapped ? with_streams_drained(remove_range, p)
                                              : CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;

@@ -27,6 +27,10 @@ size_t cuda_stand_in_pinned_bytes(void);
 /* As after a kernel's illegal access: no stream runs any more, and every call fails. */
 void cuda_stand_in_fault(void);
 
+/* Of this thread's next calls that queue work, the one with this number fails. They count from 1, and 0 is
+ * none. Gives what was left of the last count, which is 0 if its call has failed. */
+unsigned cuda_stand_in_refuse(unsigned step);
+
 #ifdef __cplusplus
 }
 #endif

@@ -39,6 +39,8 @@ struct work {
 
 CUresult queue_work(CUstream stream, struct work work);
 void drain_streams(void);
+CUresult
+check_spares_captures(void); /* for a call that spoils a global capture, unless the thread is relaxed */
 
 /* memory.c: null unless all of it is pinned, or on the GPU. */
 void *reach_from_gpu(CUdeviceptr address, size_t bytes);

@@ -8,7 +8,8 @@
 enum {
     QUEUE_DEPTH = 1024, /* past this, the caller blocks */
     MOST_LATENESS_MICROSECONDS = 200,
-    POLL_MICROSECONDS = 20
+    POLL_MICROSECONDS = 20,
+    REFUSAL_MICROSECONDS = 3000 /* so that what was queued before can finish first */
 };
 
 struct queue {
@@ -39,6 +40,11 @@ struct CUevent_st {
 static struct CUstream_st default_stream = {.own.has_work = PTHREAD_COND_INITIALIZER};
 static CUstream streams = &default_stream;
 static size_t pending;
+static _Thread_local unsigned steps_to_refusal;
+
+static _Atomic(CUstream) global_capture; /* one at a time */
+static _Atomic bool is_capture_spoilt;
+static _Thread_local CUstreamCaptureMode thread_mode;
 
 static CUstream resolve(CUstream stream)
 {
@@ -74,9 +80,20 @@ static void *serve(void *argument)
     return NULL;
 }
 
+unsigned cuda_stand_in_refuse(unsigned step)
+{
+    unsigned left = steps_to_refusal;
+    steps_to_refusal = step;
+    return left;
+}
+
 CUresult queue_work(CUstream stream, struct work work)
 {
     RETURN_UNLESS_OK(enter_for(stream));
+    if (steps_to_refusal && --steps_to_refusal == 0) {
+        usleep(REFUSAL_MICROSECONDS);
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
     work.stream = resolve(stream);
     struct work *queued = work.stream->is_capturing ? NULL : malloc(sizeof work);
     if (!queued)
@@ -163,9 +180,18 @@ CUresult cuStreamQuery(CUstream hStream)
     return is_idle ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
+CUresult check_spares_captures(void)
+{
+    if (thread_mode == CU_STREAM_CAPTURE_MODE_RELAXED || !global_capture)
+        return CUDA_SUCCESS;
+    is_capture_spoilt = true;
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+}
+
 CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode)
 {
-    (void)mode;
+    if (mode == CU_STREAM_CAPTURE_MODE_GLOBAL)
+        global_capture = hStream;
     hStream->is_capturing = true;
     return enter_driver();
 }
@@ -174,14 +200,16 @@ CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph)
 {
     *phGraph = NULL;
     hStream->is_capturing = false;
+    if (atomic_compare_exchange_strong(&global_capture, &hStream, NULL) &&
+        atomic_exchange(&is_capture_spoilt, false))
+        return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
     return enter_driver();
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
 {
-    static _Thread_local CUstreamCaptureMode current;
-    CUstreamCaptureMode before = current;
-    current = *mode;
+    CUstreamCaptureMode before = thread_mode;
+    thread_mode = *mode;
     *mode = before;
     return CUDA_SUCCESS;
 }
@@ -320,12 +348,14 @@ CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned int Flags)
 
 CUresult cuEventSynchronize(CUevent hEvent)
 {
+    RETURN_UNLESS_OK(check_spares_captures());
     RETURN_UNLESS_OK(enter_driver());
     return await_mark(share_mark(hEvent));
 }
 
 CUresult cuEventQuery(CUevent hEvent)
 {
+    RETURN_UNLESS_OK(check_spares_captures());
     RETURN_UNLESS_OK(enter_driver());
     struct mark *mark = share_mark(hEvent);
     bool is_reached = !mark || mark->is_reached;
