@@ -9,6 +9,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct span {
     uint8_t *host, *gpu;
@@ -128,6 +129,21 @@ static xylem_status outcome_without_request(const struct call *call)
     return xylem_comm_status(call->view);
 }
 
+/* The output is read before the host waits, so only the stream's wait can have made it right. */
+static xylem_status conclude_in_stream_order(struct call *call)
+{
+    uint8_t *early = malloc(call->out.bytes + 1);
+    if (!early || xylem_stream_wait(call->request, own_stream()) != XYLEM_OK)
+        abort();
+    gpu_download(early, call->out.gpu, call->out.bytes, own_stream());
+    xylem_status status = real_xylem_wait(call->request);
+    if (status == XYLEM_OK && call->out.bytes)
+        memcpy(call->out.host, early, call->out.bytes);
+    free(early);
+    call->out.bytes = 0;
+    return conclude(call, status);
+}
+
 static xylem_status end(struct call *call, xylem_status status, xylem_request **request)
 {
     if (request)
@@ -140,9 +156,7 @@ static xylem_status end(struct call *call, xylem_status status, xylem_request **
     }
     if (!call->place)
         return conclude(call, outcome_without_request(call));
-    if (turn % 3 == 1 && xylem_stream_wait(call->request, own_stream()) != XYLEM_OK)
-        abort();
-    return conclude(call, real_xylem_wait(call->request));
+    return turn % 3 == 1 ? conclude_in_stream_order(call) : conclude(call, real_xylem_wait(call->request));
 }
 
 #define NOTHING ((struct span){0})
