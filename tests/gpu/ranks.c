@@ -73,6 +73,7 @@ bool has_hazard(void)
 
 void skip_under_module_loads(void)
 {
-    if (getenv("CUDA_STAND_IN") && strcmp(getenv("CUDA_STAND_IN"), "module-loads") == 0)
+    const char *hazard = getenv("CUDA_STAND_IN");
+    if (hazard && strcmp(hazard, "module-loads") == 0)
         cr_skip_test("a load would keep the rank inside its call");
 }

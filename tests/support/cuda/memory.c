@@ -188,9 +188,11 @@ CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstr
                         .bytes = ByteCount};
     if (ByteCount == 0)
         return CUDA_SUCCESS;
-    if (work.to && is_from_pageable && (work.from = malloc(ByteCount)))
+    if (!work.to)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (is_from_pageable && (work.from = malloc(ByteCount)))
         memcpy(work.from, as_pointer(src), ByteCount);
-    if (!work.to || !work.from)
+    if (!work.from)
         return CUDA_ERROR_INVALID_VALUE;
     CUresult result = queue_work(hStream, work);
     if (result != CUDA_SUCCESS && is_from_pageable)
