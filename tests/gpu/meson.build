@@ -88,7 +88,8 @@ foreach each : gpu_tests
     args: each[1],
     env: each[2] + cuda_stand_in_path + libfabric_leaks + (hazard == '' ? {} : {'CUDA_STAND_IN': hazard}),
     depends: [all_modules, cuda_stand_in],
-    suite: ['host'] + (name in ['conformance-shm-4-one-queue', 'streams'] ? ['threads'] : []),
+    # ThreadSanitizer cannot follow ranks that are forked from Criterion's workers, which have threads.
+    suite: ['host'] + (name == 'conformance-shm-4-one-queue' ? ['threads'] : []),
     kwargs: common,
   )
   if hazard != 'module-loads'
