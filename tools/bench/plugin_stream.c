@@ -1,6 +1,6 @@
 /* plugin-stream PLUGIN ROUNDS BYTES...: streams messages over loopback TCP, through the NCCL plugin and
- * through a bare socket in turn. Prints "BYTES PLUGIN_BYTES_A_SECOND SOCKET_BYTES_A_SECOND" for each round
- * and size. */
+ * through a bare socket in turn. For each size and round, it prints the size and the bytes a second of each
+ * way. */
 #include "../../tests/nccl/harness.h"
 
 #include <netinet/in.h>
@@ -13,6 +13,13 @@
 enum {
     STEPS = 8, /* that NCCL keeps under way, each in a buffer of its own */
     BYTES_A_TURN = 512 << 20
+};
+
+enum way {
+    PLUGIN,
+    BLOCKING_SOCKET,
+    POLLED_SOCKET,
+    WAYS
 };
 
 static char **arguments;
@@ -42,13 +49,12 @@ static int open_bare_socket(void)
     return accept(own, NULL, NULL);
 }
 
-/* It polls, as NCCL's proxy thread does. */
-static void stream_through_socket(int socket, uint8_t *data, size_t bytes, size_t count)
+static void stream_through_socket(int socket, int flags, uint8_t *data, size_t bytes, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         for (uint8_t *next = data + i % STEPS * bytes, *end = next + bytes; next < end;) {
-            ssize_t moved = side == SENDER ? send(socket, next, (size_t)(end - next), MSG_DONTWAIT)
-                                           : recv(socket, next, (size_t)(end - next), MSG_DONTWAIT);
+            ssize_t moved = side == SENDER ? send(socket, next, (size_t)(end - next), flags)
+                                           : recv(socket, next, (size_t)(end - next), flags);
             next += moved > 0 ? moved : 0;
         }
 }
@@ -71,20 +77,22 @@ static void time_size(void *connection, int socket, size_t bytes, long rounds)
     void *memory = register_memory(connection, data, STEPS * bytes);
     size_t count = larger(STEPS, BYTES_A_TURN / larger(bytes, 64 * KIB));
     for (long round = -1; round < rounds; round++) {
-        double seconds[2];
-        for (long turn = round + 1; turn < round + 3; turn++) {
+        double seconds[WAYS];
+        for (long turn = round + 1; turn <= round + WAYS; turn++) {
+            enum way way = turn % WAYS;
             meet();
             double start = now();
-            if (turn % 2)
-                stream_through_socket(socket, data, bytes, count);
+            if (way != PLUGIN)
+                stream_through_socket(socket, way == POLLED_SOCKET ? MSG_DONTWAIT : 0, data, bytes, count);
             else
                 stream_through_plugin(connection, memory, data, bytes, count);
             meet();
-            seconds[turn % 2] = now() - start;
+            seconds[way] = now() - start;
         }
         double total = (double)(count * bytes);
         if (side == SENDER && round >= 0)
-            printf("%zu %.0f %.0f\n", bytes, total / seconds[0], total / seconds[1]);
+            printf("%zu %.0f %.0f %.0f\n", bytes, total / seconds[PLUGIN], total / seconds[BLOCKING_SOCKET],
+                   total / seconds[POLLED_SOCKET]);
     }
     OK(net.deregister_memory(connection, memory));
     free(data);
