@@ -16,10 +16,11 @@ static const double delivery_seconds = 2;
 /* How soon a wait ends after the last peer that is worth waiting for has finished. */
 static const double recheck_seconds = 0.005;
 
-/* When the latest wait that ran out began, in any communicator. */
+/* Halfway through the latest wait that ran out, in any communicator. What a peer acknowledged just before it
+ * stopped may be read only after the wait has begun. */
 static _Atomic double futile_since = -INFINITY;
 
-/* Its process has acknowledged nothing since before a wait that ran out. One that runs again does so at once,
+/* Its process has acknowledged nothing since then. One that runs again does so at once,
  * and so is waited for again. */
 static bool was_waited_out(void *context, int rank)
 {
@@ -87,7 +88,7 @@ static void await_peers(struct engine *engine, bool (*reached)(const void *), do
         /* Once the outage is over, the peer gets the usual time. */
         *deadline = fmax(*deadline, fmin(outage_deadline(engine), now + delivery_seconds));
         if (now >= *deadline) {
-            futile_since = since;
+            futile_since = since + delivery_seconds / 2;
             if (wait.group)
                 note_delay(engine->group.job, &wait, now - since);
             break;

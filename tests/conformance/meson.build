@@ -164,7 +164,7 @@ if 'verbs' in modules
     env: stall_limit,
     depends: all_modules,
     protocol: 'tap',
-    suite: 'rig',
+    suite: ['rig', 'rig-more'],
     is_parallel: false,
     timeout: 900,
   )
@@ -190,7 +190,7 @@ foreach setup : rig_setups
     env: setup['env'] + stall_limit,
     depends: all_modules,
     protocol: 'tap',
-    suite: 'rig',
+    suite: setup['name'].startswith('verbs-') ? 'rig' : ['rig', 'rig-more'],
     is_parallel: '--hosts' not in setup['rig'],
     priority: '--hosts' in setup['rig'] ? 0 : early,
     timeout: 900,

@@ -124,7 +124,7 @@ if 'verbs' in modules
       env: {'XYLEM_TRANSPORT': 'verbs'},
       depends: [all_modules, cuda_stand_in],
       protocol: 'tap',
-      suite: 'rig',
+      suite: ['rig', 'rig-more'],
       is_parallel: false,
       timeout: 600,
     )

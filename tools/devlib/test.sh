@@ -34,12 +34,22 @@ stage_host() {
     build test && run_suites host test --no-suite rig --no-suite native --no-suite gpu
 }
 
-stage_rig() {
-    heading "Tests on soft-RoCE, in QEMU"
+# run_in_rig STAGE MESON_OPTION...
+run_in_rig() {
     build test || return
     # Without a rig the tests report that themselves: as failures in CI, and as skips elsewhere.
     prepare_rig "$BUILDS/test" || true
-    run_suites rig test --suite rig
+    run_suites "$1" test "${@:2}"
+}
+
+stage_rig() {
+    heading "Tests on soft-RoCE, in QEMU"
+    run_in_rig rig --suite rig --no-suite rig-more
+}
+
+stage_rig-more() {
+    heading "More tests on soft-RoCE, in QEMU"
+    run_in_rig rig-more --suite rig-more
 }
 
 # run_pytest LOG_NAME PYTEST_ARGUMENT...
@@ -108,7 +118,7 @@ dev_test() {
         case $stage in
         quick | host | asan | tsan) ;;
         gpu) needs_pytorch=yes ;;
-        rig) groups+=(rig) ;;
+        rig | rig-more) groups+=(rig) ;;
         torch) groups+=(rig) torch_to_come=yes ;;
         install) groups+=(rig install) ;;
         native)

@@ -66,7 +66,7 @@ if 'verbs' in wrapped_modules
     + ['2', '3', 'adapter', '--tap'],
     depends: wrapped_modules['verbs'],
     protocol: 'tap',
-    suite: 'rig',
+    suite: ['rig', 'rig-more'],
     priority: early,
     timeout: 300,
   )

@@ -138,14 +138,13 @@ static xylem_status sum(size_t kibibytes)
     return status;
 }
 
-/* A broadcast takes no scratch space, so it pins the buffer while there is most room. The buffer stays. */
-/* The first sum pins the library's own memory, which stays pinned. */
+/* The first sums also pin the library's scratch, piece by piece as each device comes to need it. */
 static xylem_status count_registrations(size_t kibibytes)
 {
     xylem_stats before = {.size = sizeof before}, after = before;
     xylem_status status = XYLEM_OK;
     uint64_t fewest = UINT64_MAX;
-    for (int i = 0; i < 3 && status == XYLEM_OK; i++) {
+    for (int i = 0; i < 10 && status == XYLEM_OK; i++) {
         xylem_comm_stats(comm, &before);
         status = sum(kibibytes);
         xylem_comm_stats(comm, &after);
@@ -156,6 +155,7 @@ static xylem_status count_registrations(size_t kibibytes)
     return status;
 }
 
+/* A broadcast takes no scratch space, so it pins the buffer while there is most room. The buffer stays. */
 static xylem_status sum_allocated(size_t kibibytes)
 {
     xylem_status status = xylem_mem_alloc(kibibytes * KIB, &allocated);

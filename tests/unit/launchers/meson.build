@@ -50,7 +50,7 @@ test(
   launcher_python,
   protocol: 'tap',
   args: ['-B', files('test_rig.py'), xylem_rig],
-  suite: 'rig',
+  suite: ['rig', 'rig-more'],
   priority: early + 1,
   timeout: 600,
 )

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -36,6 +37,12 @@ class MockJob:
             }
             entry = [*host.entry, "env", *(f"{name}={value}" for name, value in variables.items())]
             self.ranks += [job.start(number * each + local, steps, entry) for local in range(each)]
+        cleanup.push(self.show_outputs)
+
+    def show_outputs(self, failure, *_):
+        """The rank that a test waits for is seldom the one at fault."""
+        for number, rank in enumerate(self.ranks if failure else []):
+            print(f"rank {number}, with status {rank.child.poll()}:\n{rank.output}", file=sys.stderr)
 
     def succeeds(self, words):
         for rank in self.ranks:

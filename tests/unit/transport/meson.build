@@ -52,7 +52,7 @@ if 'libfabric' in modules
     ],
     depends: [transport_contract, modules['libfabric']],
     protocol: 'tap',
-    suite: 'rig',
+    suite: ['rig', 'rig-more'],
     priority: early,
     timeout: 300,
   )
