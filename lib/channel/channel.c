@@ -123,6 +123,11 @@ static void clear_wreckage(struct channel *channel)
             inbox_drain(channel, peer);
             peer_close(channel, peer);
         }
+    channel->has_wreckage |= channel->passes_of_grace > 0;
+    if (channel->passes_of_grace > 0)
+        channel->passes_of_grace--;
+    else if (channel->deserter)
+        peer_fail_gone(channel, channel->deserter);
 }
 
 static bool may_rest(const struct channel *channel, const struct peer *peer)
@@ -211,7 +216,7 @@ void channel_peer_gone(struct channel *channel, int rank)
     if (!peer || peer->gone)
         return;
     peer_mark_vanishing(channel, peer);
-    for (unsigned i = 0; i < MAX_SLOTS && channel_progress(channel); i++)
+    for (unsigned i = 0; i < MAX_SLOTS && !peer->gone && channel_progress(channel); i++)
         continue;
     if (!peer->gone)
         peer_close(channel, peer);
@@ -290,8 +295,8 @@ bool channel_has_unsent(const struct channel *channel, int rank)
 
 bool channel_has_work(const struct channel *channel)
 {
-    return channel_has_output(channel) || channel->has_chores || channel->last_pieces ||
-           channel->acks_due > 0;
+    return channel_has_output(channel) || channel->has_chores || channel->has_wreckage ||
+           channel->last_pieces || channel->acks_due > 0;
 }
 
 bool channel_is_backlogged(const struct channel *channel)

@@ -107,8 +107,13 @@ void peer_close(struct channel *channel, struct peer *peer)
     for (uint32_t i = 0; i < peer->link_count; i++)
         channel->stats->links_down -= peer->links[i]->counts_down;
     outbox_discard(channel, peer);
-    if (!keyed_empty(&peer->receives) || !keyed_empty(&peer->receives_p2p) || !keyed_empty(&peer->sends))
+    if (!keyed_empty(&peer->receives) || !keyed_empty(&peer->sends)) {
         peer_fail_gone(channel, peer);
+    } else if (!keyed_empty(&peer->receives_p2p) && !channel->deserter) {
+        channel->deserter = peer;
+        channel->passes_of_grace = 2; /* the first may be the one that is under way */
+        channel->has_wreckage = true;
+    }
 }
 
 void peer_check_leaving(struct channel *channel, struct peer *peer)

@@ -167,8 +167,10 @@ struct channel {
     unsigned peers_leaving; /* that are not gone yet */
     unsigned peers_settling;
     int peers_gone;
+    const struct peer *deserter; /* it has gone with a P2P receive posted, which fails the channel... */
+    unsigned passes_of_grace;    /* ...once the owner has had these to end the calls that it did answer */
     bool armed, closing, said_goodbye;
-    bool has_wreckage; /* a peer is severed, or an endpoint has failed */
+    bool has_wreckage; /* a peer is severed or has deserted, or an endpoint has failed */
     bool recovers;     /* the route of some peer does */
     bool has_chores;   /* a link or a peer needs watching, whether or not a transfer waits */
     double next_look, next_test_of_all;

@@ -199,6 +199,38 @@ Test(leave, more_messages_than_slots_reach_a_receiver_that_was_stopped_meanwhile
     leave_while_the_receiver_is_stopped(MANY_MESSAGES);
 }
 
+static void leaves_with_a_receive_unanswered(struct rank *self)
+{
+    uint32_t words[2] = {0};
+    xylem_request *answered, *unanswered;
+    must(xylem_barrier(self->comm, NULL));
+    if (self->id == LEAVER) {
+        meet_at_stage(self, 2);
+        await_count(&self->job->cue, 2);
+        must(xylem_send(self->comm, words, 1, XYLEM_UINT32, 0, 0, NULL));
+        return;
+    }
+    must(xylem_recv(self->comm, &words[0], 1, XYLEM_UINT32, LEAVER, 0, &answered));
+    must(xylem_recv(self->comm, &words[1], 1, XYLEM_UINT32, LEAVER, 1, &unanswered));
+    meet_at_stage(self, 2);
+    RECORD(&self->call, xylem_wait(answered));
+    RECORD(&self->next_call, xylem_wait(unanswered));
+}
+
+/* The receiver is stopped, so that it finds the message and the goodbye together. */
+Test(leave, fails_a_receive_that_was_left_posted_but_not_one_that_was_answered)
+{
+    struct job *job = start((struct plan){2, leaves_with_a_receive_unanswered, .victim = LEAVER});
+    await_stage(job, 2);
+    stop(job, 0);
+    job->cue = 2;
+    sleep_for(0.3);
+    job_resume(job, 0);
+    await_ends(job, NOBODY);
+    expect_status(&job->ranks[0], &job->ranks[0].call, XYLEM_OK);
+    expect_status(&job->ranks[0], &job->ranks[0].next_call, XYLEM_ERR_PEER_LOST);
+}
+
 static void victim_leaves_early(struct rank *self)
 {
     must(xylem_barrier(self->comm, NULL));
