@@ -53,7 +53,8 @@ static bool as_text(const struct setting *setting, const char *text, void *field
 /* A transport that refused it would only be passed over. */
 static bool as_gid(const struct setting *setting, const char *text, void *field)
 {
-    struct phrase address = phrase("%.*s", (int)strcspn(text, "/"), text);
+    struct phrase address = phrase("%s", text);
+    address.text[strcspn(address.text, "/")] = '\0';
     const char *bits = strchr(text, '/');
     struct in6_addr parsed;
     long long number = 0, most = UINT8_MAX;
