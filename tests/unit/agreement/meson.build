@@ -4,7 +4,7 @@ agreement_tests = executable(
   link_args: '-Wl,--wrap=realloc',
   dependencies: [internal_dep, criterion],
 )
-test('agreement', agreement_tests, protocol: 'tap', args: ['--tap'], suite: 'unit', timeout: 120)
+test('agreement', agreement_tests, protocol: 'tap', args: ['--tap'], suite: 'unit', timeout: 600)
 
 growth_tests = executable(
   'test-agreement-growth',

@@ -4,7 +4,9 @@ schedule_tests = executable(
   files('algorithms_test.c', 'checker_test.c', 'connections_test.c', 'plans_test.c', 'uneven_test.c'),
   dependencies: [internal_dep, criterion],
 )
-test('schedules', schedule_tests, protocol: 'tap', args: ['--tap'], suite: 'unit', timeout: 400)
+# The longest case only takes the same code to more ranks, and would take minutes under a sanitizer.
+schedule_cases = get_option('b_sanitize') == 'none' ? [] : ['--filter', '!(algorithms/*up_to_130)']
+test('schedules', schedule_tests, protocol: 'tap', args: ['--tap', schedule_cases], suite: 'unit', timeout: 900)
 
 if not get_option('shm').disabled()
   test(
