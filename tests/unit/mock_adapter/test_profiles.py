@@ -31,6 +31,7 @@ class MockJob:
                 "MOCK_PROFILE": profile,
                 "MOCK_FOLDER": self.folder,
                 "MOCK_HOST": number + 1,
+                "LD_LIBRARY_PATH": "",  # Meson's would give every profile the stand-in for libfabric
                 **({"LD_LIBRARY_PATH": LIBRARY.parent, **SMALL_CARRIER} if profile == "efa" else {}),
                 **(mock or {}),
                 **(odd or {}).get(number, {}),
