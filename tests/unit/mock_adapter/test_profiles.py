@@ -125,7 +125,8 @@ def test_only_the_host_whose_adapters_lead_nowhere_is_reached_by_tcp():
     job = MockJob("mana", "join greet sum=1024", hosts=4, odd=odd)
     for number, rank in enumerate(job.ranks):
         rank.ends(0, "sum=1024 over " + ("libfabric" if number == 2 else "verbs,libfabric"))
-    (warning,) = job.warnings()
+    # On a slow machine, the proof lasts long enough for rank 0 to say that it waits.
+    (warning,) = (line for line in job.warnings() if "start-up: rank 0 waits for" not in line)
     assert "verbs does not work between rank 1 (node1) and rank 2 (node2)" in warning
 
 
