@@ -2,6 +2,8 @@
  */
 #include "protocols.h"
 
+#include "util/numbers.h"
+
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,27 +37,32 @@ bool protocols_turn_ll128_off(void)
     return adds;
 }
 
+/* In the first so many bytes of a comma list. */
+static bool names_ll128(const char *list, size_t bytes)
+{
+    const char *end = list + bytes;
+    for (size_t length; list < end; list += length + 1) {
+        length = smaller(strcspn(list, ","), (size_t)(end - list));
+        if (length == strlen("LL128") && strncasecmp(list, "LL128", length) == 0)
+            return true;
+    }
+    return false;
+}
+
 /* An entry is a comma list, perhaps after "collective:". With a leading "^" it allows what it omits. */
 static bool allows_ll128(const char *entry)
 {
     size_t prefix = strcspn(entry, ":;");
     entry += entry[prefix] == ':' ? prefix + 1 : 0;
     bool inverted = *entry == '^';
-    for (entry += inverted; *(entry += strspn(entry, ",")) && *entry != ';'; entry += strcspn(entry, ",;"))
-        if (strcspn(entry, ",;") == strlen("LL128") && strncasecmp(entry, "LL128", strlen("LL128")) == 0)
-            return !inverted;
-    return inverted;
+    entry += inverted;
+    return names_ll128(entry, strcspn(entry, ";")) != inverted;
 }
 
 /* Before 2.24 the whole variable is one list, so a name that touches a semicolon is not recognized. */
 static bool old_nccl_allows_ll128(const char *all)
 {
-    if (*all != '^')
-        return false;
-    for (const char *name = all + 1; *(name += strspn(name, ",")); name += strcspn(name, ","))
-        if (strcspn(name, ",") == strlen("LL128") && strncasecmp(name, "LL128", strlen("LL128")) == 0)
-            return false;
-    return true;
+    return *all == '^' && !names_ll128(all + 1, strlen(all + 1));
 }
 
 xylem_status protocols_check(bool nccl_may_be_old)

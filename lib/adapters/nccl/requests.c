@@ -35,11 +35,11 @@ static void send_head(struct connection *connection, struct request *send)
 {
     struct channel *channel = connection->channel;
     int peer = peer_rank(connection);
-    bool cpu_may_copy = !region_is_on_gpu(send->region) && !connection->peer_takes_gpu_memory;
-    if (cpu_may_copy || send->bytes == 0)
+    bool cpu_may_copy =
+        send->bytes == 0 || (!region_is_on_gpu(send->region) && !connection->peer_takes_gpu_memory);
+    if (cpu_may_copy)
         channel_make_room_for_p2p(channel, peer, send->bytes);
-    bool is_whole =
-        (cpu_may_copy || send->bytes == 0) && channel_has_room_for_p2p(channel, peer, send->bytes);
+    bool is_whole = cpu_may_copy && channel_has_room_for_p2p(channel, peer, send->bytes);
     if (!is_whole && send->bytes == 0)
         return; /* with no piece to hold it back, it waits for room */
     send->has_length = true;
