@@ -203,7 +203,7 @@ static void wait_in_vain(struct rank *self)
              *later = words_of(0, SMALL, stream);
     pthread_t thread;
     REQUIRE(pthread_create(&thread, NULL, cause_ending, self) == 0);
-    sum(view, words, WORDS, NULL);
+    RECORD(&self->next_call, sum(view, words, WORDS, NULL));
     xylem_recv(view, message, LARGE, XYLEM_UINT32, 1, 0, NULL);
     pthread_join(thread, NULL);
     if (ending == BY_DESTROY)
@@ -221,7 +221,13 @@ static const struct rank *end_by(enum ending ending, xylem_status status, const 
     struct job *job = run((struct plan){2, wait_in_vain, &ending, .victim = 1});
     expect_status(job->ranks, &job->ranks[0].call, status);
     expect_words(job->ranks[0].call.text, words);
-    expect_words(job_log(job, 0), "its stream goes on with NaN");
+    /* A module load can keep the first call from returning until it has failed, and it then says so itself.
+     */
+    const struct outcome *first = &job->ranks[0].next_call;
+    if (first->status == XYLEM_OK)
+        expect_words(job_log(job, 0), "its stream goes on with NaN");
+    else
+        cr_expect(has_hazard() && first->status == status && strstr(first->text, words), "%s", first->text);
     return job->ranks;
 }
 
