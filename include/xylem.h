@@ -97,8 +97,8 @@ typedef struct {
 } xylem_store;
 
 /* Ranks then meet through the store, and need no `root` or `token`. If set, the token must still agree, and
- * rank 0's root stands in for `host`. Only xylem_comm_create calls it, on the caller's thread. The structure
- * and its host are copied. Null withdraws it. */
+ * rank 0's root stands in for `host`. Only the call that is given the config uses it, on the caller's thread.
+ * The structure and its host are copied. Null withdraws it. */
 xylem_status xylem_config_set_store(xylem_config *config, const xylem_store *store);
 
 /* Communicators. */
@@ -122,6 +122,18 @@ xylem_status xylem_comm_subgroup(xylem_comm *parent, const int *ranks, int count
  * If another rank dies meanwhile, the first call on the survivors may fail; shrink those in turn. */
 xylem_status xylem_comm_shrink(xylem_comm *broken, xylem_comm **survivors);
 
+/* Every rank calls this, to take in up to `most` processes that are calling xylem_comm_join. It waits for
+ * them for `seconds` at most. The old ranks keep their numbers, and the newcomers follow. `grown` is null if
+ * nobody came, or if one failed while joining. Either way `comm` goes on, and is still to be destroyed. The
+ * config may be null: only its root, token and store are read, and replace the job's. An error has broken
+ * `comm` only if xylem_comm_status says so. */
+xylem_status xylem_comm_grow(xylem_comm *comm, const xylem_config *config, int most, double seconds,
+                             xylem_comm **grown);
+
+/* Waits, for the setting `timeout` at most, until a communicator that grows takes this process in. It needs
+ * only the settings root and token, or a store. */
+xylem_status xylem_comm_join(const xylem_config *config, xylem_comm **comm);
+
 typedef enum {
     XYLEM_MEMORY_HOST,
     XYLEM_MEMORY_CUDA
@@ -142,8 +154,14 @@ typedef struct {
  * tells of a failure. What a failed operation has not finished of its output is all ones, which is NaN. */
 xylem_status xylem_comm_view(xylem_comm *comm, const xylem_view *how, xylem_comm **view);
 
-/* That rank's number in the communicator that this one was shrunk from, or -1 if there is none. */
+/* That rank's number in the communicator that this one was shrunk or grown from. -1 for a newcomer, or if
+ * there is no such communicator. */
 int xylem_comm_previous_rank(const xylem_comm *comm, int rank);
+
+/* Gives how many ranks this one knows to be dead, and writes the lowest `capacity` of them in order. It never
+ * waits. A rank that is only silent is not among them, and only a shrink makes all ranks agree. -1 for a null
+ * communicator, or in a forked child. */
+int xylem_comm_lost_ranks(xylem_comm *comm, int *ranks, int capacity);
 
 /* From any thread. Pending and later calls fail with XYLEM_ERR_ABORTED, here at once and then everywhere. */
 void xylem_comm_abort(xylem_comm *comm);

@@ -88,16 +88,12 @@ struct charter comm_charter(const xylem_comm *parent, enum birth birth, uint64_t
     return charter;
 }
 
-__attribute__((noinline)) static xylem_status start_job(const xylem_config *config, xylem_comm **comm)
+__attribute__((noinline)) static xylem_status start_job(const struct settings *settings, xylem_comm **comm)
 {
     /* The resolver, PMIx and its threads make descriptors too. */
     RESERVE_STANDARD_STREAMS();
-    struct settings settings;
-    TRY(settings_resolve(config, &settings));
-    settings_apply_log_level(&settings);
-    settings_warn_of_strays();
     struct job *job;
-    TRY(job_create(&settings, &job));
+    TRY(job_create(settings, &job));
     struct link_cost network;
     xylem_status status = network_find_cost(job, &network);
     if (status == XYLEM_OK)
@@ -107,17 +103,32 @@ __attribute__((noinline)) static xylem_status start_job(const xylem_config *conf
     return status;
 }
 
+xylem_status comm_start_job(const struct settings *settings, xylem_comm **comm)
+{
+    /* All ranks must work out the same figures for the cost model. */
+    float_mode callers;
+    float_mode_enter(&callers);
+    xylem_status status = start_job(settings, comm);
+    float_mode_leave(&callers);
+    return status;
+}
+
+xylem_status comm_read_settings(const xylem_config *config, struct settings *settings)
+{
+    TRY(settings_resolve(config, settings));
+    settings_apply_log_level(settings);
+    settings_warn_of_strays();
+    return XYLEM_OK;
+}
+
 xylem_status xylem_comm_create(const xylem_config *config, xylem_comm **comm)
 {
     if (!comm)
         return report_argument("xylem_comm_create: comm is null");
     *comm = NULL;
-    /* All ranks must work out the same figures for the cost model. */
-    float_mode callers;
-    float_mode_enter(&callers);
-    xylem_status status = reported(start_job(config, comm));
-    float_mode_leave(&callers);
-    return status;
+    struct settings settings;
+    TRY(reported(comm_read_settings(config, &settings)));
+    return reported(comm_start_job(&settings, comm));
 }
 
 xylem_status xylem_comm_destroy(xylem_comm *comm)

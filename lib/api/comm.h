@@ -9,7 +9,7 @@
 struct xylem_comm {
     struct engine *engine;
     int rank, size;
-    int *previous_ranks; /* null unless a shrink made it */
+    int *previous_ranks; /* null unless it was shrunk or grown */
     char transports[128];
     unsigned shrinks;            /* between this communicator and the one that... */
     char stem[GROUP_NAME_BYTES]; /* ...has this name */
@@ -25,6 +25,11 @@ static inline xylem_status comm_run(xylem_comm *comm, struct xylem_request *want
     return comm->is_on_gpu ? gpu_run(comm->engine, comm->stream, wanted, handle)
                            : engine_run(comm->engine, wanted, handle);
 }
+
+xylem_status comm_read_settings(const xylem_config *config, struct settings *settings);
+
+/* Makes a job, and the communicator of all its members. */
+xylem_status comm_start_job(const struct settings *settings, xylem_comm **comm);
 
 xylem_status comm_create(struct job *job, const struct charter *charter, struct link_cost network,
                          xylem_comm **out);

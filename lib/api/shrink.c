@@ -75,6 +75,25 @@ xylem_status xylem_comm_shrink(xylem_comm *broken, xylem_comm **survivors)
     return XYLEM_OK;
 }
 
+int xylem_comm_lost_ranks(xylem_comm *comm, int *ranks, int capacity)
+{
+    if (!comm || engine_is_inherited(comm->engine) || !comm->engine->group.job)
+        return -1;
+    const struct group *group = &comm->engine->group;
+    int count = 0;
+    pthread_mutex_lock(&group->job->lock);
+    for (int rank = 0; rank < group->size; rank++) {
+        enum parting parting = group->job->partings[group->member_of_rank[rank]];
+        if (parting != PARTING_DIED && parting != PARTING_SAID_DEAD)
+            continue;
+        if (ranks && count < capacity)
+            ranks[count] = rank;
+        count++;
+    }
+    pthread_mutex_unlock(&group->job->lock);
+    return count;
+}
+
 int xylem_comm_previous_rank(const xylem_comm *comm, int rank)
 {
     return comm && comm->previous_ranks && rank >= 0 && rank < comm->size ? comm->previous_ranks[rank] : -1;

@@ -9,7 +9,7 @@
 
 void door_init(struct door *door)
 {
-    *door = (struct door){.listener = -1};
+    *door = (struct door){.listener = -1, .password = RENDEZVOUS_JOIN};
     for (size_t i = 0; i < MOST_VISITORS; i++)
         door->visitors[i].connection.socket = -1;
 }
@@ -66,6 +66,14 @@ xylem_status door_accept(struct door *door)
     return XYLEM_OK;
 }
 
+void door_let_in(struct door *door, struct connection connection)
+{
+    int place = find_place(door);
+    frame_disconnect(place < 0 ? &connection : &door->visitors[place].connection);
+    if (place >= 0)
+        door->visitors[place] = (struct visitor){connection, .arrival = door->arrivals++};
+}
+
 static xylem_status take_hello(const struct rendezvous *rendezvous, struct visitor *visitor,
                                const struct hello *hello)
 {
@@ -106,11 +114,11 @@ static void take_join(struct rendezvous *rendezvous, struct visitor *visitor, en
         rendezvous_send(&visitor->connection, (struct frame){.kind = RENDEZVOUS_STILL_HERE}, NULL, 0);
     } else {
         visitor->state = VISITOR_JOINING;
-        visitor->listener = join->listener;
+        visitor->join = *join;
     }
 }
 
-xylem_status door_hear(struct rendezvous *rendezvous, struct visitor *visitor)
+xylem_status door_hear(struct rendezvous *rendezvous, const struct door *door, struct visitor *visitor)
 {
     while (visitor->connection.socket >= 0 && visitor->state != VISITOR_JOINING) {
         struct frame frame;
@@ -129,7 +137,7 @@ xylem_status door_hear(struct rendezvous *rendezvous, struct visitor *visitor)
             frame.bytes == sizeof said.hello)
             TRY(take_hello(rendezvous, visitor, &said.hello));
         else if (!error && visitor->state == VISITOR_GREETED &&
-                 (frame.kind == RENDEZVOUS_PROBE || frame.kind == RENDEZVOUS_JOIN) &&
+                 (frame.kind == RENDEZVOUS_PROBE ? RENDEZVOUS_JOIN : frame.kind) == door->password &&
                  frame.bytes == sizeof said.join)
             take_join(rendezvous, visitor, frame.kind, &said.join);
         else

@@ -85,6 +85,35 @@ int rendezvous_send(struct connection *connection, struct frame frame, const voi
     return error;
 }
 
+int rendezvous_dial(struct connection *connection, const union address *address, double deadline)
+{
+    connection->socket = net_connect(address);
+    int error = errno;
+    if (connection->socket >= 0)
+        error = descriptor_await(connection->socket, POLLOUT, deadline)
+                    ? net_connect_error(connection->socket)
+                    : ETIMEDOUT;
+    if (connection->socket >= 0 && error == 0)
+        return 0;
+    frame_disconnect(connection);
+    errno = error;
+    return fail_errno(error, "cannot connect to %s", address_text(address).text);
+}
+
+xylem_status rendezvous_greet(const struct rendezvous *rendezvous, struct connection *connection,
+                              bool is_first, enum rendezvous_frame kind, struct join join)
+{
+    const struct settings *settings = rendezvous->settings;
+    struct hello hello = {.version = PROTOCOL_VERSION, .rank = settings->rank, .size = settings->size};
+    memcpy(hello.token, rendezvous->token, sizeof hello.token);
+    if ((is_first &&
+         !frame_queue(connection, (struct frame){.bytes = sizeof hello, .kind = RENDEZVOUS_HELLO}, &hello)) ||
+        rendezvous_send(connection, (struct frame){.bytes = sizeof join, .kind = kind}, &join,
+                        rendezvous->deadline) == ENOMEM)
+        return fail_no_memory("the rendezvous");
+    return XYLEM_OK;
+}
+
 void rendezvous_send_failure(struct connection *connection, xylem_status status, const char *text)
 {
     if (connection->socket >= 0)

@@ -15,7 +15,13 @@ enum rendezvous_frame {
     RENDEZVOUS_JOIN,
     RENDEZVOUS_OTHER_JOB, /* answers either, if the launcher's identities differ */
     RENDEZVOUS_ADOPTED,
-    RENDEZVOUS_ATTACHED
+    RENDEZVOUS_ATTACHED,
+
+    /* lobby.h draws these. */
+    RENDEZVOUS_KNOCK,
+    RENDEZVOUS_CALL,
+    RENDEZVOUS_INVITATION,
+    RENDEZVOUS_ADMITTED
 };
 
 /* This layout and that of a failure never change, so that any two versions can tell that they differ. */
@@ -76,6 +82,14 @@ void rendezvous_pause(const struct rendezvous *rendezvous, double waited);
 
 /* Sets the thread's last error. `what` is such as "not joined by the deadline". */
 void rendezvous_describe_missing(const bool *heard, int size, const char *what, const char *remedy);
+
+/* Returns 0, or an errno with the thread's last error. */
+int rendezvous_dial(struct connection *connection, const union address *address, double deadline);
+
+/* Sends a frame of this kind, behind a hello if it is the first. A broken connection shows when it is read.
+ */
+xylem_status rendezvous_greet(const struct rendezvous *rendezvous, struct connection *connection,
+                              bool is_first, enum rendezvous_frame kind, struct join join);
 
 /* Both move one whole frame, and return 0 or an errno. */
 int rendezvous_send(struct connection *connection, struct frame frame, const void *body, double deadline);

@@ -101,7 +101,7 @@ static xylem_status start(struct job *job, bool has_secret)
         host_describe(&host);
         return job_find_members(job, NULL, &host, 0);
     }
-    if (!has_secret && !settings->store.set && settings->rank == 0)
+    if (!has_secret && !settings_use_card(settings) && settings->rank == 0)
         log_at(XYLEM_LOG_WARN, "this job has no token, so any process that reaches its root can join; set "
                                "XYLEM_TOKEN to the same random text on all ranks");
     struct rendezvous rendezvous;
@@ -132,7 +132,7 @@ static xylem_status check_identity(struct settings *settings)
     if (settings->rank >= settings->size)
         return fail(XYLEM_ERR_ARGUMENT, "the setting rank is %d, but with size %d it must be at most %d",
                     settings->rank, settings->size, settings->size - 1);
-    if (settings->size > 1 && !settings->root.host[0] && !settings->store.set)
+    if (settings->size > 1 && !settings->root.host[0] && !settings_use_card(settings))
         return fail(XYLEM_ERR_ARGUMENT, "the setting root is missing; set XYLEM_ROOT to rank 0's host:port");
     return XYLEM_OK;
 }

@@ -28,38 +28,13 @@ struct joining {
     double started;
 };
 
-/* Returns 0 or an errno. */
-static int dial(struct connection *connection, const union address *address, double deadline)
-{
-    connection->socket = net_connect(address);
-    int error = errno;
-    if (connection->socket >= 0)
-        error = descriptor_await(connection->socket, POLLOUT, deadline)
-                    ? net_connect_error(connection->socket)
-                    : ETIMEDOUT;
-    if (connection->socket >= 0 && error == 0)
-        return 0;
-    frame_disconnect(connection);
-    errno = error;
-    return fail_errno(error, "cannot connect to %s", address_text(address).text);
-}
-
-/* Sends a PROBE or a JOIN, behind a hello if it is the first. A broken connection shows when it is read. */
 static xylem_status greet(const struct joining *joining, struct connection *connection, bool is_first,
                           enum rendezvous_frame kind)
 {
-    const struct settings *settings = joining->rendezvous->settings;
-    struct hello hello = {.version = PROTOCOL_VERSION, .rank = settings->rank, .size = settings->size};
-    struct join join = {.identity = rendezvous_identity(settings), .listener.v6 = {0}};
-    memcpy(hello.token, joining->rendezvous->token, sizeof hello.token);
+    struct join join = {.identity = rendezvous_identity(joining->rendezvous->settings), .listener.v6 = {0}};
     if (joining->door.listener >= 0)
         join.listener = net_local_address(joining->door.listener);
-    if ((is_first &&
-         !frame_queue(connection, (struct frame){.bytes = sizeof hello, .kind = RENDEZVOUS_HELLO}, &hello)) ||
-        rendezvous_send(connection, (struct frame){.bytes = sizeof join, .kind = kind}, &join,
-                        joining->rendezvous->deadline) == ENOMEM)
-        return fail_no_memory("the rendezvous");
-    return XYLEM_OK;
+    return rendezvous_greet(joining->rendezvous, connection, is_first, kind, join);
 }
 
 /* Where the root may be on one of several ports, another job's may be on any of them. Returns 0 or an errno.
@@ -113,7 +88,7 @@ static int try_port(const struct joining *joining, const union address *address)
            attempt = fmin(fmax((now - joining->started) / 8, shortest_attempt), longest_attempt);
     double deadline = fmin(fmin(rendezvous->deadline, now + attempt),
                            fmax(rendezvous->warn_at, now + shortest_attempt / 2));
-    int error = dial(root, address, deadline);
+    int error = rendezvous_dial(root, address, deadline);
     if (!error && probes(rendezvous->settings))
         error = probe(joining, root, address, deadline);
     if (error)
@@ -129,8 +104,8 @@ bool joining_finds_twin(struct rendezvous *rendezvous, const union address *addr
     struct connection other = {.socket = -1};
     double deadline = clock_awake() + shortest_attempt;
     /* A failure stays to be read, and comes from a root that is about to go. */
-    bool is_twin = dial(&other, address, deadline) == 0 && probe(&joining, &other, address, deadline) == 0 &&
-                   other.in.count == 0;
+    bool is_twin = rendezvous_dial(&other, address, deadline) == 0 &&
+                   probe(&joining, &other, address, deadline) == 0 && other.in.count == 0;
     frame_disconnect(&other);
     return is_twin;
 }
@@ -166,11 +141,12 @@ static xylem_status find_root(struct joining *joining, bool was_listening)
 {
     struct rendezvous *rendezvous = joining->rendezvous;
     const struct settings *settings = rendezvous->settings;
-    const char *root = rendezvous_root_name(settings),
-               *remedy = settings->store.set ? "any firewall" : launcher_root_variables(settings).both;
+    const char *root = rendezvous_root_name(settings), *remedy = settings_use_card(settings)
+                                                                     ? "any firewall"
+                                                                     : launcher_root_variables(settings).both;
     struct addresses *addresses = &rendezvous->root_addresses;
     do {
-        if (!settings->store.set)
+        if (!settings_use_card(settings))
             addresses->count =
                 rendezvous_resolve_root(rendezvous, addresses->items, LENGTH_OF(addresses->items));
         size_t refusals = 0;
@@ -186,7 +162,7 @@ static xylem_status find_root(struct joining *joining, bool was_listening)
             return fail(XYLEM_ERR_PEER_LOST,
                         "start-up: %s closed the connection, and no longer listens (%s); look at its output",
                         root, error_latest());
-        if (settings->store.set && refusals == addresses->count)
+        if (settings_use_card(settings) && refusals == addresses->count)
             return fail(XYLEM_ERR_PEER_LOST,
                         "start-up: rank 0 no longer listens (%s); look at its output, and check that the "
                         "store holds no keys of an earlier job and that no firewall is in the way",
@@ -233,7 +209,7 @@ static xylem_status call_parent(struct joining *joining, struct referral referra
     struct rendezvous *rendezvous = joining->rendezvous;
     struct bytes empty = {0};
     address_take_scope(&referral.listener, &rendezvous->route);
-    if (dial(&rendezvous->parent.connection, &referral.listener, rendezvous->deadline) != 0)
+    if (rendezvous_dial(&rendezvous->parent.connection, &referral.listener, rendezvous->deadline) != 0)
         return fail(XYLEM_ERR_PEER_LOST,
                     "start-up: rank %d is out of reach (%s); look at its output, and at any firewall between "
                     "the hosts",
@@ -291,6 +267,8 @@ static xylem_status await_welcome(struct joining *joining, struct roots_answer *
 {
     struct rendezvous *rendezvous = joining->rendezvous;
     struct bytes body = {0};
+    const struct appointment *appointment = rendezvous->settings->appointment;
+    TRY(appointment ? card_read(rendezvous, appointment->card) : XYLEM_OK);
     TRY(rendezvous->settings->store.set ? store_find_root(rendezvous) : XYLEM_OK);
     TRY(await_roots_answer(joining, &body));
     TRY(take_answer(&body, welcome));

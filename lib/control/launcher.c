@@ -58,7 +58,7 @@ static const struct launcher *const end = launchers + LENGTH_OF(launchers), *con
 
 static bool knows_the_way(const struct settings *settings)
 {
-    return settings->size == 1 || settings->root.host[0] || settings->store.set;
+    return settings->size == 1 || settings->root.host[0] || settings_use_card(settings);
 }
 
 static bool is_present(const struct launcher *row)
@@ -331,7 +331,7 @@ xylem_status launcher_consult(struct settings *settings)
         warn_of_job_of_one("XYLEM_SIZE is 1, with a root and a token as from `xylem-run -n 1`",
                            "unset XYLEM_ROOT", ", and otherwise start it without xylem-run");
     /* Settings may join the processes of several launches into one job, which is then none of theirs. */
-    if (innermost && !is_all_given && !settings->store.set &&
+    if (innermost && !is_all_given && !settings_use_card(settings) &&
         (gives_size || gives_same_place(innermost, settings)))
         take_identity(settings, innermost);
     return XYLEM_OK;

@@ -9,6 +9,9 @@
 
 #include <string.h>
 
+/* Ranks with an appointment are all waiting for it, so one that takes longer to call is lost. */
+static const double punctual_seconds = 10, punctual_seconds_for_a_rank = 1e-3;
+
 xylem_status rendezvous_open(struct rendezvous *rendezvous, const struct settings *settings)
 {
     double now = clock_awake();
@@ -17,7 +20,12 @@ xylem_status rendezvous_open(struct rendezvous *rendezvous, const struct setting
                                       .warn_at = now + start_up_warning_seconds,
                                       .parent.connection.socket = -1};
     memcpy(rendezvous->token, settings->token, sizeof rendezvous->token);
+    if (settings->appointment)
+        rendezvous->deadline =
+            now + fmin(settings->timeout, punctual_seconds + punctual_seconds_for_a_rank * settings->size);
     TRY(rendezvous_is_root(settings) ? root_admit_ranks(rendezvous) : joining_run(rendezvous));
+    if (settings->appointment)
+        rendezvous->deadline = now + settings->timeout;
     address_set_port(&rendezvous->route, 0);
     return XYLEM_OK;
 }

@@ -75,8 +75,9 @@ static xylem_status give_a_place(struct admission *admission, struct visitor *vi
         rendezvous->route = net_local_address(visitor->connection.socket);
 
     struct line *line =
-        &admission->lines[visitor->listener.any.sa_family && address_is_loopback(&visitor->listener)];
-    struct referral referral = {visitor->listener, visitor->rank};
+        &admission
+             ->lines[visitor->join.listener.any.sa_family && address_is_loopback(&visitor->join.listener)];
+    struct referral referral = {visitor->join.listener, visitor->rank};
     if (!bytes_append(&line->referrals, &referral, sizeof referral))
         return fail_no_memory("the rendezvous");
     size_t place = line->length++;
@@ -98,7 +99,7 @@ static xylem_status give_a_place(struct admission *admission, struct visitor *vi
 static xylem_status hear_visitor(struct admission *admission, struct visitor *visitor)
 {
     if (visitor->state != VISITOR_JOINING) {
-        xylem_status status = door_hear(admission->rendezvous, visitor);
+        xylem_status status = door_hear(admission->rendezvous, &admission->door, visitor);
         admission->unheard -= status == XYLEM_ERR_MISMATCH;
         return status == XYLEM_OK && visitor->state == VISITOR_JOINING ? give_a_place(admission, visitor)
                                                                        : status;
@@ -165,7 +166,7 @@ static void tell_visitors(struct admission *admission, xylem_status status, cons
     for (struct visitor *visitor = admission->door.visitors;
          visitor < admission->door.visitors + MOST_VISITORS; visitor++) {
         if (visitor->connection.socket >= 0 && visitor->state == VISITOR_SILENT) {
-            door_hear(admission->rendezvous, visitor);
+            door_hear(admission->rendezvous, &admission->door, visitor);
             admission->unheard -= visitor->state != VISITOR_SILENT && visitor->connection.socket >= 0;
         }
         if (visitor->state != VISITOR_SILENT) {
@@ -196,6 +197,20 @@ static void spread_failure(struct admission *admission, xylem_status status)
     error_set("%s", cause.text);
 }
 
+static xylem_status open_door(struct admission *admission)
+{
+    struct rendezvous *rendezvous = admission->rendezvous;
+    struct appointment *appointment = rendezvous->settings->appointment;
+    if (!appointment)
+        return rendezvous->settings->store.set
+                   ? store_announce_root(rendezvous, &admission->door.listener)
+                   : root_listen(rendezvous, &admission->door.listener, admission->remedy);
+    card_take_token(rendezvous, appointment->card);
+    admission->door.listener = appointment->listener;
+    appointment->listener = -1;
+    return XYLEM_OK;
+}
+
 static xylem_status open_and_admit(struct admission *admission)
 {
     struct rendezvous *rendezvous = admission->rendezvous;
@@ -203,8 +218,7 @@ static xylem_status open_and_admit(struct admission *admission)
     TRY(random_bytes(rendezvous->key, sizeof rendezvous->key));
     text_copy(admission->remedy, sizeof admission->remedy,
               "check that every rank runs, and that no firewall keeps it from rank 0");
-    TRY(settings->store.set ? store_announce_root(rendezvous, &admission->door.listener)
-                            : root_listen(rendezvous, &admission->door.listener, admission->remedy));
+    TRY(open_door(admission));
     admission->heard = calloc((size_t)settings->size, sizeof *admission->heard);
     if (admission->heard)
         admission->heard[settings->rank] = true;

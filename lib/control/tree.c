@@ -118,7 +118,7 @@ static xylem_status adopt_visitors(struct rendezvous *rendezvous, struct door *d
 {
     TRY(door_accept(door));
     for (struct visitor *visitor = door->visitors; visitor < door->visitors + MOST_VISITORS; visitor++) {
-        TRY(door_hear(rendezvous, visitor));
+        TRY(door_hear(rendezvous, door, visitor));
         if (visitor->connection.socket < 0 || visitor->state != VISITOR_JOINING)
             continue;
         if (rendezvous->child_count < BRANCHES)

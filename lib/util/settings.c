@@ -290,6 +290,11 @@ xylem_status settings_set(xylem_config *config, const char *name, const char *va
     return XYLEM_OK;
 }
 
+bool settings_is_given(const xylem_config *config, const char *name)
+{
+    return config && config->explicit_rows >> (nearest(name) - table) & 1;
+}
+
 xylem_status settings_resolve(const xylem_config *config, struct settings *settings)
 {
     *settings = (struct settings){

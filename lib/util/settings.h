@@ -64,10 +64,11 @@ struct settings {
     int log;
     bool log_is_explicit;
     char trace[SETTING_TEXT_BYTES];
-    xylem_store store;           /* zero without one; it serves only during start-up */
-    struct host_port store_host; /* a copy, since `store.host` may not last */
+    xylem_store store;               /* zero without one; it serves only during start-up */
+    struct host_port store_host;     /* a copy, since `store.host` may not last */
+    struct appointment *appointment; /* stands in for both, for the start-up of a job that has grown */
 
-    /* Only a launcher gives these. */
+    /* Only a launcher gives these, which come last. */
     char job_identity[TOKEN_BYTES]; /* ranks whose identities differ never meet; empty matches any */
     uint16_t spare_root_ports[MAX_SPARE_ROOT_PORTS]; /* for when the root's port is taken; 0 ends the list */
     bool prefers_spare_ports;
@@ -93,8 +94,16 @@ bool settings_describe(size_t row, struct setting_description *description);
 /* An empty value withdraws the setting. A bad one changes nothing. */
 xylem_status settings_set(xylem_config *config, const char *name, const char *value);
 
+bool settings_is_given(const xylem_config *config, const char *name); /* the config may be null */
+
 /* Each setting comes from the config (which may be null), or else its variable, or else its default. */
 xylem_status settings_resolve(const xylem_config *config, struct settings *settings);
+
+/* Whether rank 0 listens on a free port, which the others learn from its card. */
+static inline bool settings_use_card(const struct settings *settings)
+{
+    return settings->store.set || settings->appointment;
+}
 
 /* Those that the setting lists, or those that `auto` stands for. */
 const struct transport_list *settings_transports(const struct settings *settings);

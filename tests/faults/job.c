@@ -95,13 +95,15 @@ static void join(struct rank *self)
     const struct plan *plan = &self->job->plan;
     xylem_config *config;
     must(xylem_config_create(&config));
-    set_number(config, "rank", self->id);
-    set_number(config, "size", plan->ranks);
+    if (!self->is_newcomer) {
+        set_number(config, "rank", self->id);
+        set_number(config, "size", plan->ranks);
+        must(xylem_config_set(config, "algorithm", plan->algorithm ? plan->algorithm : "auto"));
+    }
     set_number(config, "token", getppid());
     must(xylem_config_set(config, "root", self->job->root));
     must(xylem_config_set(config, "timeout", "30s"));
-    must(xylem_config_set(config, "algorithm", plan->algorithm ? plan->algorithm : "auto"));
-    must(xylem_comm_create(config, &self->comm));
+    must((self->is_newcomer ? xylem_comm_join : xylem_comm_create)(config, &self->comm));
     xylem_config_destroy(config);
     /* Only now, since an emulated guest can take longer to start than a case gives its calls. */
     if (plan->timeout)
@@ -166,6 +168,26 @@ static void start_libfabric_once(void)
         free_settings(settings);
 }
 
+static void fork_rank(struct job *job, int id, bool is_newcomer)
+{
+    struct rank *rank = &job->ranks[id];
+    *rank = (struct rank){
+        .job = job, .id = id, .is_newcomer = is_newcomer, .log = memfd_create("log", MFD_CLOEXEC)};
+    pid_t parent = getpid(), pid = rank->log < 0 ? -1 : fork();
+    if (pid < 0)
+        err(EXIT_FAILURE, "cannot start rank %d", id);
+    if (pid == 0)
+        live(rank, parent);
+    rank->pid = pid;
+}
+
+int job_add_newcomer(struct job *job)
+{
+    int id = job->plan.ranks++;
+    fork_rank(job, id, true);
+    return id;
+}
+
 struct job *job_fork(struct plan plan)
 {
     start_libfabric_once();
@@ -176,17 +198,8 @@ struct job *job_fork(struct plan plan)
         snprintf(job->root, sizeof job->root, "%s", plan.root);
     else
         reserve_root(job);
-    pid_t parent = getpid();
-    for (int id = 0; id < plan.ranks; id++) {
-        struct rank *rank = &job->ranks[id];
-        *rank = (struct rank){.job = job, .id = id, .log = memfd_create("log", MFD_CLOEXEC)};
-        pid_t pid = rank->log < 0 ? -1 : fork();
-        if (pid < 0)
-            err(EXIT_FAILURE, "cannot start rank %d", id);
-        if (pid == 0)
-            live(rank, parent);
-        rank->pid = pid;
-    }
+    for (int id = 0; id < plan.ranks; id++)
+        fork_rank(job, id, false);
     return job;
 }
 

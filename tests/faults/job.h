@@ -36,6 +36,7 @@ struct rank {
     atomic_int stage; /* 1 once it has a communicator; after that, what the test makes it mean */
 
     pid_t pid;
+    bool is_newcomer;
     int log; /* its standard error */
     bool ended, killed;
 };
@@ -67,6 +68,7 @@ void *shared_zeros(size_t bytes);
 
 /* The test's side. Waits fail on a hang, and on a rank that crashed or gave up. */
 struct job *job_fork(struct plan plan);
+int job_add_newcomer(struct job *job); /* which takes the next id, and joins in place of creating */
 bool job_start(struct job *job);
 bool job_await_stage(struct job *job, int rank, int stage);
 bool job_await_end(struct job *job, int rank);

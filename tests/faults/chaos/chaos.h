@@ -1,4 +1,4 @@
-/* A chaos job: ranks that train and shrink for as long as they can, and a director that harms them. */
+/* A chaos job: ranks that train, shrink and grow for as long as they can, and a director that harms them. */
 #ifndef XYLEM_TESTS_CHAOS_H
 #define XYLEM_TESTS_CHAOS_H
 
@@ -23,9 +23,10 @@ enum {
 };
 
 struct player {
-    atomic_int shrinks;                /* that have given it a communicator */
+    atomic_int shrinks;                /* that have given it a communicator; a growth counts as one */
     atomic_uint members[MOST_SHRINKS]; /* after each number of shrinks */
-    atomic_int steps;                  /* that have succeeded since the latest */
+    atomic_uint job_members; /* who have been numbered together, at the start or the latest growth */
+    atomic_int steps;        /* that have succeeded since the latest */
     atomic_long calls, groups;
     atomic_int nap_milliseconds; /* the director asks, and the rank zeroes it afterwards */
     atomic_bool dropped;         /* its shrink failed, as `next_call` tells */
@@ -37,6 +38,9 @@ struct player {
 struct script {
     uint64_t seed;
     struct network network; /* which has no hosts if the ranks share this machine's */
+    atomic_int newcomer;    /* the id of one that the ranks are to take in, or 0 */
+    atomic_uint members_before_newcomer;
+    atomic_int shrinks_before_newcomer;
     atomic_bool links_may_break;
     atomic_bool is_resting; /* ranks then sleep between steps, and leave the processors to other jobs */
     struct player players[MOST_RANKS];
@@ -49,6 +53,8 @@ enum harm {
     HARM_PAUSE,    /* a stop that ends before or about the deadline */
     HARM_DELAY,    /* likewise, but its library keeps answering */
     HARM_SUSPEND,  /* every rank stops, for longer than the timeout */
+    HARM_NEWCOMER,
+    HARM_DYING_NEWCOMER, /* killed at about the time when it joins */
     HARM_RESET_CONTROL,
     HARM_RESET_ALL,
     HARM_ONE_WAY,

@@ -158,7 +158,9 @@ static bool names_rank(const struct director *director, const char *text, int id
         network_name_host(&director->script->network, id, host, sizeof host);
     else
         gethostname(host, sizeof host - 1);
-    snprintf(name, sizeof name, "rank %d (%s, pid %d)", id, host, (int)director->job->ranks[id].pid);
+    snprintf(name, sizeof name, "rank %d (%s, pid %d)",
+             __builtin_popcount(director->script->players[id].job_members & ((1U << id) - 1)), host,
+             (int)director->job->ranks[id].pid);
     return strstr(text, name);
 }
 

@@ -8,6 +8,8 @@ enum {
 /* Survivors start to agree at once if a link broke, and otherwise a fifth of a second after a death. */
 static const double most_seconds_between_kills = 0.25;
 
+static const double most_seconds_of_a_newcomer = 0.3;
+
 static const struct {
     const char *name;
     unsigned weight;
@@ -18,6 +20,8 @@ static const struct {
     [HARM_PAUSE] = {"a pause", 1},
     [HARM_DELAY] = {"a delay", 1},
     [HARM_SUSPEND] = {"a suspension of the job", 1},
+    [HARM_NEWCOMER] = {"a newcomer", 3},
+    [HARM_DYING_NEWCOMER] = {"a newcomer that dies", 2},
     [HARM_RESET_CONTROL] = {"a reset of control connections", 2},
     [HARM_RESET_ALL] = {"a reset of all connections", 2},
     [HARM_ONE_WAY] = {"one-way loss", 2},
@@ -95,6 +99,25 @@ static bool suspend(struct director *director)
     return true;
 }
 
+static bool add_newcomer(struct director *director, bool dies)
+{
+    struct script *script = director->script;
+    if (script->network.hosts)
+        script->network.ranks_of_host[draw(director, script->network.hosts)] |= 1U
+                                                                                << director->job->plan.ranks;
+    int id = script->newcomer = job_add_newcomer(director->job);
+    if (dies) {
+        director->allowed.may_fail = true; /* if it had got in */
+        sleep_for(draw_seconds(director, most_seconds_of_a_newcomer));
+        job_kill(director->job, id);
+        director->gone |= 1U << id;
+    } else if (!settle(director, 0)) {
+        return false;
+    }
+    script->newcomer = 0;
+    return settle(director, STEPS_IN_A_LAP);
+}
+
 static bool suits(const struct director *director, enum harm harm)
 {
     int ranks = __builtin_popcount(present(director));
@@ -104,6 +127,11 @@ static bool suits(const struct director *director, enum harm harm)
         return false;
     if (harm >= FIRST_NETWORK_HARM)
         return suits_network(director, harm);
+    /* The root's address is that of host 0. */
+    const struct network *network = &director->script->network;
+    if (harm == HARM_NEWCOMER || harm == HARM_DYING_NEWCOMER)
+        return director->job->plan.ranks < MOST_RANKS &&
+               (!network->hosts || network->ranks_of_host[0] & present(director));
     if (harm == HARM_KILL_TWO)
         return ranks >= FEWEST_FOR_TWO_KILLS;
     /* Of two ranks, one goes on alone only with proof of the other's death. */
@@ -145,6 +173,9 @@ bool do_harm(struct director *director)
         return hold_up(director, harm) && settle(director, 1);
     case HARM_SUSPEND:
         return suspend(director) && settle(director, 1);
+    case HARM_NEWCOMER:
+    case HARM_DYING_NEWCOMER:
+        return add_newcomer(director, harm == HARM_DYING_NEWCOMER);
     default:
         return harm_network(director, harm);
     }

@@ -110,7 +110,8 @@ static bool report(struct options options, const struct tally *tally, double sec
             "the resets hit %d connections, and %d dead cables dropped packets\n",
             tally->cuts_healed_early, tally->cuts_healed_late, tally->lasting_cuts, tally->connections_reset,
             tally->cables_in_use);
-    printf("# in %.0f s: %d shrinks, %ld groups joined, %ld checked calls, %d errors that named the culprit, "
+    printf("# in %.0f s: %d shrinks and growths, %ld groups joined, %ld checked calls, %d errors that named "
+           "the culprit, "
            "%d jobs failed\n",
            seconds, tally->shrinks, tally->groups, tally->calls, tally->culprits_named,
            tally->failed_batches);

@@ -141,7 +141,7 @@ static bool direct_job(uint64_t seed, int *rounds, struct setting setting, struc
     bool passed = start(&director, plan) && run_rounds(&director, rounds);
     if (!passed)
         printf("# %s: %s\n", director.history, director.job->trouble);
-    count_work(&director, plan.ranks);
+    count_work(&director, director.job->plan.ranks);
     job_free(director.job);
     network_free(&director.script->network);
     munmap(director.script, sizeof *director.script);

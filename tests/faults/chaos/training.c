@@ -45,7 +45,7 @@ void training_destroy_groups(struct training *training)
 }
 
 /* The abort frees the ranks that wait for this one in its other groups. */
-static bool take_status(struct training *training, xylem_status status)
+bool training_take_status(struct training *training, xylem_status status)
 {
     if (status == XYLEM_OK) {
         player_of(training->self)->calls++;
@@ -99,7 +99,7 @@ static bool remake(struct training *training, struct team *group, uint64_t seed)
     else if (color >= 0)
         status = xylem_comm_subgroup(whole.comm, ranks, count, name, &group->comm);
     if (status != XYLEM_OK)
-        return take_status(training, status);
+        return training_take_status(training, status);
     if (color < 0 ? group->comm != NULL
                   : xylem_comm_size(group->comm) != count || xylem_comm_rank(group->comm) != key)
         give_up("it has the wrong place in a new group");
@@ -127,8 +127,9 @@ static bool call(struct training *training, uint64_t seed)
     if (!team.comm)
         return true;
     if (choose(seed, CHOICE_KIND) % 4 == 0)
-        return take_status(training, work_exchange(training->self, &team, choose(seed, CHOICE_WORK)));
-    return take_status(training, work_run(training->self, choose_work(team, seed)));
+        return training_take_status(training,
+                                    work_exchange(training->self, &team, choose(seed, CHOICE_WORK)));
+    return training_take_status(training, work_run(training->self, choose_work(team, seed)));
 }
 
 /* The two may be in different groups, as when gradients are reduced during a pipeline's step. */
@@ -140,17 +141,18 @@ static bool call_on_top_of_another(struct training *training, uint64_t seed)
     struct work first = choose_work(team, seed + 1);
     xylem_status status = work_start(training->self, &first);
     if (status != XYLEM_OK)
-        return take_status(training, status);
+        return training_take_status(training, status);
     bool has_succeeded = call(training, seed);
     status = work_wait(training->self, &first);
-    return has_succeeded && take_status(training, status);
+    return has_succeeded && training_take_status(training, status);
 }
 
 bool training_step(struct training *training, size_t step, uint64_t seed)
 {
     /* The first step opens links, as the count of queue pairs expects. */
     if (step == 0)
-        return take_status(training, work_run(training->self, (struct work){ALLREDUCE, SMALL, .seed = seed}));
+        return training_take_status(training,
+                                    work_run(training->self, (struct work){ALLREDUCE, SMALL, .seed = seed}));
     if (step % STEPS_FOR_A_GROUP == 1)
         return remake(training, &training->groups[step / STEPS_FOR_A_GROUP % GROUPS], seed);
     return seed % 4 ? call(training, seed) : call_on_top_of_another(training, seed);

@@ -13,6 +13,9 @@ struct training {
  * fails leaves its first failure in the rank's `call`, and has aborted every communicator. */
 bool training_step(struct training *training, size_t step, uint64_t seed);
 
+/* Counts a call, or else records its failure and aborts. False for a failure. */
+bool training_take_status(struct training *training, xylem_status status);
+
 void training_abort(struct training *training);
 void training_destroy_groups(struct training *training);
 

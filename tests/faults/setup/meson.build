@@ -4,9 +4,9 @@ if 'libfabric' not in modules or get_option('shm').disabled()
 endif
 
 # It exports its own send(), to count the library's calls.
-scripted_rank = executable('scripted-rank', 'scripted_rank.c', dependencies: xylem_dep, export_dynamic: true)
+scripted_rank = executable('scripted-rank', 'link_store.c', 'scripted_rank.c', dependencies: xylem_dep, export_dynamic: true)
 
-foreach topic : ['start_up', 'strangers', 'hosts', 'networks', 'cables', 'clusters']
+foreach topic : ['start_up', 'strangers', 'hosts', 'networks', 'cables', 'clusters', 'growing']
   test(
     'setup-' + topic.replace('_', '-'),
     find_program('python3'),

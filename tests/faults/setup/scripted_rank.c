@@ -1,11 +1,14 @@
 /* A rank that takes the steps named on its command line, each as NAME or NAME=NUMBER.
  *
  * It prints "done STEP over TRANSPORTS" after each, or "failed STATUS: MESSAGE" and then exits with 1. */
+#include "link_store.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -28,6 +31,7 @@ enum {
 
 static xylem_comm *comms[MAX_COMMUNICATORS], *comm;
 static size_t comm_count;
+static const xylem_config *way_in; /* null unless the job met through the store */
 static void *allocated;
 static uint32_t calls;
 static atomic_size_t sends, fatal_send;
@@ -74,45 +78,56 @@ static xylem_status join(size_t unused)
     return status;
 }
 
-/* The store is the working folder, and a key is a symbolic link, since that appears whole. */
-static void name_link(const char *key, char path[NAME_MAX])
-{
-    (void)snprintf(path, NAME_MAX, "%s", key);
-    for (char *slash; (slash = strchr(path, '/'));)
-        *slash = '-';
-}
-
-static xylem_status set_link(void *context, const char *key, const char *value)
-{
-    (void)context;
-    char path[NAME_MAX];
-    name_link(key, path);
-    return symlink(value, path) == 0 ? XYLEM_OK : XYLEM_ERR_RESOURCE;
-}
-
-static xylem_status get_link(void *context, const char *key, char *value, size_t capacity, double seconds)
-{
-    (void)context;
-    char path[NAME_MAX];
-    name_link(key, path);
-    memset(value, 0, capacity);
-    for (long milliseconds = (long)(seconds * 1e3); readlink(path, value, capacity - 1) < 0; usleep(1000))
-        if (milliseconds-- <= 0)
-            return XYLEM_ERR_TIMEOUT;
-    return XYLEM_OK;
-}
-
 static xylem_status join_by_store(size_t unused)
 {
     (void)unused;
-    xylem_store store = {sizeof store, .set = set_link, .get = get_link, .host = getenv("STORE_HOST")};
-    xylem_config *config;
-    require(xylem_config_create(&config) == XYLEM_OK && xylem_config_set_store(config, &store) == XYLEM_OK,
-            "the store was refused");
-    xylem_status status = xylem_comm_create(config, &comm);
+    way_in = link_store_config();
+    xylem_status status = xylem_comm_create(way_in, &comm);
     comms[comm_count++] = comm;
-    xylem_config_destroy(config);
     return status;
+}
+
+static void print_place(void)
+{
+    int size = xylem_comm_size(comm), old = 0;
+    while (old < size && xylem_comm_previous_rank(comm, old) == old)
+        old++;
+    printf("rank %d of %d, with %d new\n", xylem_comm_rank(comm), size, size - old);
+}
+
+static xylem_status enter(size_t by_store)
+{
+    way_in = by_store ? link_store_config() : NULL;
+    xylem_status status = xylem_comm_join(way_in, &comm);
+    comms[comm_count++] = comm;
+    if (comm)
+        print_place();
+    return status;
+}
+
+static xylem_status take_in(int most, double seconds)
+{
+    xylem_comm *grown;
+    xylem_status status = xylem_comm_grow(comm, way_in, most, seconds, &grown);
+    if (!grown) {
+        puts("not grown");
+        return status;
+    }
+    xylem_comm_destroy(comm);
+    comm = comms[comm_count - 1] = grown;
+    calls = 0;
+    print_place();
+    return status;
+}
+
+static xylem_status grow(size_t newcomers)
+{
+    return take_in((int)newcomers, INFINITY);
+}
+
+static xylem_status look(size_t seconds)
+{
+    return take_in(INT_MAX, (double)seconds);
 }
 
 static xylem_status sum_in(uint32_t *data, size_t kibibytes)
@@ -215,6 +230,9 @@ static xylem_status survive(size_t most_shrinks)
     xylem_status status;
     for (size_t shrinks = 0; (status = greet_all(0)) != XYLEM_OK && shrinks < most_shrinks; shrinks++) {
         printf("shrinking after: %s\n", xylem_last_error());
+        int lost[1], count = xylem_comm_lost_ranks(comm, lost, 1);
+        if (count > 0)
+            printf("known dead: %d, from rank %d\n", count, lost[0]);
         xylem_comm *survivors;
         if ((status = xylem_comm_shrink(comm, &survivors)) != XYLEM_OK)
             return status;
@@ -356,6 +374,9 @@ static xylem_status take(const char *step)
     } steps[] = {
         {"join", join},
         {"join-by-store", join_by_store},
+        {"enter", enter},
+        {"grow", grow},
+        {"look", look},
         {"sum", sum},
         {"sum-allocated", sum_allocated},
         {"registrations", count_registrations},
