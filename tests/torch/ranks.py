@@ -15,9 +15,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from datetime import timedelta
 from pathlib import Path
 
+import pytest
 import torch
 import torch.distributed as dist
 
@@ -45,10 +47,33 @@ def store() -> dist.Store:
     return dist.FileStore(str(_folder / "store"))
 
 
-def join(rank: int, size: int, seconds: float = PATIENCE_SECONDS) -> None:
+def join(
+    rank: int, size: int, seconds: float = PATIENCE_SECONDS, backend: str = "xylem", **options: object
+) -> None:
     """Each call uses the same keys of the same store, as under torchrun."""
     dist.distributed_c10d._world.group_count = 0  # a failed attempt would give the next one another prefix
-    dist.init_process_group("xylem", store=store(), rank=rank, world_size=size, timeout=timedelta(0, seconds))
+    dist.init_process_group(
+        backend, store=store(), rank=rank, world_size=size, timeout=timedelta(0, seconds), **options
+    )
+
+
+def fails(message: str) -> AbstractContextManager:
+    return pytest.raises(dist.DistBackendError, match=message)
+
+
+def count(group: dist.ProcessGroup | None = None) -> int:
+    """Sums a bit for each rank's number in the default group."""
+    bits = torch.tensor([1 << dist.get_rank()])
+    dist.all_reduce(bits, group=group)
+    return int(bits)
+
+
+def die() -> None:
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def folder() -> Path:
+    return _folder
 
 
 def announce(event: str) -> None:
@@ -71,12 +96,6 @@ def backend() -> "torch._C._distributed_c10d.Backend":
     return dist.group.WORLD._get_backend(torch.device("cpu"))
 
 
-def statistics() -> dict:
-    from xylem_torch import _backend
-
-    return _backend.statistics(backend())
-
-
 _folder = Path()
 
 
@@ -85,6 +104,7 @@ def _rank_main(body: Callable, rank: int, size: int, initialise: bool, folder: P
     _folder = folder
     faulthandler.register(signal.SIGUSR1, file=sys.__stderr__, chain=False)
     torch.set_num_threads(1)
+    os.environ["TORCH_FR_DUMP_TEMP_FILE"] = str(folder / "flight-")
     if initialise:
         join(rank, size)
     body(rank)

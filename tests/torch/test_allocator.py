@@ -5,10 +5,11 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-from ranks import backend, on_ranks, statistics
+from ranks import backend, on_ranks
 from samples import same, sample
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
+from xylem_torch import statistics
 
 COUNT = 1 << 20
 

@@ -7,21 +7,16 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
 import torch
 import torch.distributed as dist
-from ranks import PATIENCE_SECONDS, announce, await_event, backend, join, on_ranks
+from ranks import PATIENCE_SECONDS, announce, await_event, backend, fails, join, on_ranks
 from samples import same, sample, total
 
 BRIEF = timedelta(seconds=0.3)
-
-
-def fails(message: str) -> AbstractContextManager:
-    return pytest.raises(dist.DistBackendError, match=message)
 
 
 def check_group_works(rank: int) -> None:

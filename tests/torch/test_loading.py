@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 import xylem_torch
 from installation import Installation
+from ranks import on_ranks
 from xylem_torch import _loading
 
 IMPORT_THEN_ASK = """
@@ -137,6 +138,15 @@ def test_the_default_backends_stay_as_they_were() -> None:
     assert dist.get_default_backend_for_device("cuda") == "nccl"
 
 
-@pytest.mark.parametrize(("backend", "for_cuda"), [("xylem", "xylem"), ("cpu:xylem,cuda:nccl", "nccl")])
-def test_cuda_tensors_go_to_xylem_unless_nccl_is_named(backend: str, for_cuda: str) -> None:
-    assert dist.BackendConfig(backend).get_device_backend_map() == {"cpu": "xylem", "cuda": for_cuda}
+@pytest.mark.parametrize(
+    ("backend", "sign", "for_cuda"),
+    [("xylem", "/", "xylem"), ("xylem", "/absent", None), ("cpu:xylem,cuda:nccl", "/", "nccl")],
+)
+@on_ranks(1, initialise=False)
+def test_cuda_tensors_go_to_xylem_if_there_is_a_gpu_and_nccl_is_not_named(
+    rank: int, backend: str, sign: str, for_cuda: str | None
+) -> None:
+    torch.version.cuda, xylem_torch._SIGNS_OF_A_GPU = "13.0", [sign]
+    xylem_torch.register()
+    backends = dist.BackendConfig(backend).get_device_backend_map()
+    assert (backends["cpu"], backends.get("cuda")) == ("xylem", for_cuda)

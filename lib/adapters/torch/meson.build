@@ -52,7 +52,13 @@ torch_build_record = configure_file(
   },
 )
 python.install_sources(
-  files('xylem_torch/__init__.py', 'xylem_torch/__main__.py', 'xylem_torch/_loading.py', 'xylem_torch/_pytorch.py'),
+  files(
+    'xylem_torch/__init__.py',
+    'xylem_torch/__main__.py',
+    'xylem_torch/_groups.py',
+    'xylem_torch/_loading.py',
+    'xylem_torch/_pytorch.py',
+  ),
   torch_build_record,
   subdir: 'xylem_torch',
 )

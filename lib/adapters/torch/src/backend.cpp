@@ -3,6 +3,7 @@
 
 #include "allocator.hpp"
 #include "gpu_work.hpp"
+#include "interrupts.hpp"
 #include "streams.hpp"
 
 #include <ATen/EmptyTensor.h>
@@ -17,22 +18,56 @@ using c10d::OpType;
 /* Copying a share of this size takes several times as long as starting a call. */
 constexpr size_t large_share_bytes = 256 * 1024;
 
-Backend::Backend(std::shared_ptr<Communicator> communicator, int rank, int size)
-    : c10d::Backend(rank, size), communicator_(std::move(communicator)),
-      gpu_calls_(GpuCalls::create(communicator_)),
-      options_(c10::make_intrusive<Options>("xylem", communicator_->timeout()))
+Backend::Backend(const std::shared_ptr<Communicator> &communicator)
+    : Backend(communicator, communicator->rank, communicator->size)
 {
+}
+
+Backend::Backend(const std::shared_ptr<Communicator> &communicator, int rank, int size)
+    : c10d::Backend(rank, size), options_(c10::make_intrusive<Options>("xylem", communicator->timeout()))
+{
+    take_on(communicator);
     init();
 }
 
 /* This may hold Python's lock, which futures' callbacks need, so unlike `shutdown` it waits for none. */
+static void retire(Communicator &communicator, GpuCalls &gpu_calls)
+{
+    if (communicator.is_inherited())
+        return;
+    gpu_calls.settle();
+    communicator.close();
+    gpu_calls.drain();
+}
+
 Backend::~Backend() // NOLINT(bugprone-exception-escape): a poll throws only in a forked child
 {
-    if (communicator_->is_inherited())
-        return;
-    gpu_calls_->settle();
-    communicator_->close();
-    gpu_calls_->drain();
+    retire(*communicator_, *gpu_calls_);
+}
+
+void Backend::take_on(const std::shared_ptr<Communicator> &communicator)
+{
+    communicator->abort_hooks = abort_hooks_;
+    auto calls = GpuCalls::create(communicator);
+    std::unique_lock<std::mutex> lock(mutex_);
+    auto former = std::exchange(communicator_, communicator);
+    auto former_calls = std::exchange(gpu_calls_, calls);
+    collectives_.clear();
+    lock.unlock();
+    if (former)
+        retire(*former, *former_calls);
+}
+
+std::shared_ptr<Communicator> Backend::communicator() const
+{
+    std::lock_guard<std::mutex> lock(mutex_);
+    return communicator_;
+}
+
+std::shared_ptr<GpuCalls> Backend::gpu_calls() const
+{
+    std::lock_guard<std::mutex> lock(mutex_);
+    return gpu_calls_;
 }
 
 WorkPointer Backend::run(const Call &call, at::TensorList outputs, at::TensorList inputs,
@@ -61,6 +96,7 @@ WorkPointer Backend::run_on_host(const Call &call, at::TensorList outputs, at::T
         start(*operation);
     } catch (const std::exception &) {
         operation->abandon();
+        interrupts::raise_if_any();
         throw;
     }
     if (call.collective)
@@ -91,7 +127,12 @@ WorkPointer Backend::run_on_gpu(const Call &call, c10::Device device, at::Tensor
                                              sequence_ + call.collective);
     {
         auto keep = c10::make_scope_exit([&] { gpu_calls_->keep(operation); });
-        operation->start(start);
+        try {
+            operation->start(start);
+        } catch (const std::exception &) {
+            communicator_->run_abort_hooks();
+            throw;
+        }
     }
     gpu_calls_->bind();
     sequence_ += call.collective;
@@ -312,15 +353,16 @@ uint64_t Backend::getSequenceNumberForGroup()
 
 void Backend::setTimeout(Milliseconds timeout)
 {
-    communicator_->set_timeout(timeout);
+    communicator()->set_timeout(timeout);
     options_->timeout = timeout;
 }
 
 c10d::ErrorType Backend::getError()
 {
-    if (gpu_calls_->device())
-        communicator_->report_failure();
-    switch (communicator_->failure()) {
+    auto present = communicator();
+    present->report_failure();
+    present->run_abort_hooks();
+    switch (present->failure()) {
     case XYLEM_OK:
         return c10d::ErrorType::SUCCESS;
     case XYLEM_ERR_TIMEOUT:
@@ -336,32 +378,49 @@ void Backend::waitForPendingWorks()
 {
     for (const auto &operation : pending_on_host())
         operation->wait();
-    gpu_calls_->finish_owed();
+    gpu_calls()->finish_owed();
 }
 
 void Backend::abort()
 {
-    communicator_->abort();
+    auto present = communicator();
+    present->abort();
+    present->run_abort_hooks();
 }
 
 /* Other ranks count on the collectives that this one has started. Pending messages are aborted, but for
  * those on a GPU that were waited for, which the program takes as done. */
 void Backend::shutdown()
 {
-    if (communicator_->is_inherited())
+    auto present = communicator();
+    if (present->is_inherited())
         return;
     waitForPendingWorks();
-    std::exception_ptr failure = gpu_calls_->take_untold_failure();
-    if (communicator_->close() != XYLEM_OK && !failure)
-        failure = last_error();
-    gpu_calls_->drain();
+    std::exception_ptr failure = gpu_calls()->take_untold_failure();
+    if (present->close() != XYLEM_OK && !failure)
+        failure = present->last_error();
+    gpu_calls()->drain();
     if (failure)
         std::rethrow_exception(failure);
 }
 
-xylem_stats Backend::statistics()
+#ifdef C10D_BACKEND_HAS_HOOKS
+
+bool Backend::supportsAbortHooks() const
 {
-    return communicator_->statistics();
+    return true;
 }
+
+void Backend::registerAbortHook(int64_t id, c10d::AbortHook hook)
+{
+    abort_hooks_->add(id, std::move(hook));
+}
+
+void Backend::unregisterAbortHook(int64_t id)
+{
+    abort_hooks_->remove(id);
+}
+
+#endif
 
 } // namespace xylem

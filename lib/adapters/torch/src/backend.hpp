@@ -1,4 +1,5 @@
-/* The c10d::Backend. Its collectives are in reductions.cpp and movements.cpp. */
+/* The c10d::Backend. Its collectives are in reductions.cpp and movements.cpp, and its changes of ranks in
+ * membership.cpp. */
 #pragma once
 
 #include "gpu_calls.hpp"
@@ -17,7 +18,8 @@ using WorkPointer = c10::intrusive_ptr<c10d::Work>;
 class Backend final : public c10d::Backend
 {
   public:
-    Backend(std::shared_ptr<Communicator> communicator, int rank, int size);
+    explicit Backend(const std::shared_ptr<Communicator> &communicator);
+    Backend(const std::shared_ptr<Communicator> &communicator, int rank, int size);
     ~Backend() override; // NOLINT(bugprone-exception-escape)
 
     WorkPointer allreduce(Tensors &tensors, const c10d::AllreduceOptions &options) override;
@@ -73,7 +75,32 @@ class Backend final : public c10d::Backend
     void abort() override;
     void shutdown() override;
 
-    xylem_stats statistics();
+    bool supportsSplitting() const override;
+    c10::intrusive_ptr<c10d::Backend> split(const c10::intrusive_ptr<c10d::Store> &store,
+                                            const std::vector<int> &ranks,
+                                            const c10::intrusive_ptr<Options> &options) override;
+    bool supportsShrinking() const override;
+    c10::intrusive_ptr<c10d::Backend> shrink(const std::vector<int64_t> &excluded, int flags,
+                                             const c10::intrusive_ptr<Options> &options) override;
+#ifdef C10D_BACKEND_HAS_RECONFIGURE
+    void allow_reconfiguring(c10::intrusive_ptr<c10d::Store> store);
+    bool supportsReconfigure() const override;
+    std::string get_reconfigure_handle() const override;
+    WorkPointer reconfigure(const c10d::ReconfigureOptions &options) override;
+#endif
+#ifdef C10D_BACKEND_HAS_HOOKS
+    bool supportsAbortHooks() const override;
+    void registerAbortHook(int64_t id, c10d::AbortHook hook) override;
+    void unregisterAbortHook(int64_t id) override;
+#endif
+
+    bool can_make_subgroups() const;
+    c10::intrusive_ptr<Backend> subgroup(const std::vector<int> &ranks, const std::string &name,
+                                         const std::string &description, Milliseconds timeout);
+    std::shared_ptr<Communicator> communicator() const;
+
+    bool has_siblings = false; /* other backends in its group, for which foreign options may be meant */
+    std::atomic<unsigned> splits{0};
 
   private:
     struct Call {
@@ -93,6 +120,9 @@ class Backend final : public c10d::Backend
         Call(c10d::OpType call_type, const char *call_title, const CallOptions &options)
             : type(call_type), title(call_title), async(options.asyncOp), timeout(options.timeout)
         {
+            if constexpr (requires { options.config; })
+                TORCH_CHECK_VALUE(!options.config || options.config->empty(), title,
+                                  ": xylem cannot honour a config for one call; pass none");
         }
 
         /* PyTorch passes a list, from the days of several GPUs to a process. */
@@ -111,6 +141,10 @@ class Backend final : public c10d::Backend
                             c10::function_ref<void(Operation &)> start);
     WorkPointer run_on_gpu(const Call &call, c10::Device device, at::TensorList outputs,
                            at::TensorList inputs, c10::function_ref<void(Operation &)> start);
+    std::shared_ptr<GpuCalls> gpu_calls() const;
+    /* Closes the communicator that it had. */
+    void take_on(const std::shared_ptr<Communicator> &communicator);
+    void check_options(const Options *options) const;
     void remember(const Call &call, const std::shared_ptr<Operation> &operation);
     void join_batch(const std::shared_ptr<Operation> &operation);
     Operations pending_on_host();
@@ -134,12 +168,18 @@ class Backend final : public c10d::Backend
      * sizes decide, so ranks agree. */
     static bool has_large_shares(at::TensorList list);
 
-    const std::shared_ptr<Communicator> communicator_;
-    const std::shared_ptr<GpuCalls> gpu_calls_;
+    const std::shared_ptr<AbortHooks> abort_hooks_ = std::make_shared<AbortHooks>();
     const c10::intrusive_ptr<Options> options_;
     std::atomic<uint64_t> sequence_{0}; /* counts collectives, and so is the same on all ranks */
 
-    std::mutex mutex_;
+    c10::intrusive_ptr<c10d::Store> store_; /* null unless it may be reconfigured */
+    std::string handle_;
+    std::set<int64_t> used_uuids_;
+
+    /* No operation starts during `take_on`, so those read the first two without the lock. */
+    mutable std::mutex mutex_;
+    std::shared_ptr<Communicator> communicator_;
+    std::shared_ptr<GpuCalls> gpu_calls_;
     std::vector<std::weak_ptr<Operation>> collectives_;
     std::optional<Operations> coalesced_;
 };

@@ -1,12 +1,14 @@
 /* The life of a communicator: its calls, its timeout, and its end. */
 #include "communicator.hpp"
 
-#include <c10/util/Exception.h>
+#include "patrol.hpp"
 
-#include <pthread.h>
+#include <c10/util/Exception.h>
+#include <c10/util/ScopeExit.h>
+
+#include <unistd.h>
 
 #include <utility>
-#include <vector>
 
 namespace xylem
 {
@@ -17,27 +19,39 @@ namespace
 constexpr Milliseconds closing_grace{100};
 
 struct Process {
-    unsigned fork_depth = 0;
     std::mutex mutex;
     std::vector<std::weak_ptr<Communicator>> communicators;
+    std::atomic<int> open{0};
 };
 
-/* Never freed, since threads outlive static objects. A forked child starts afresh. */
-Process &this_process()
+std::vector<std::shared_ptr<Communicator>> all_communicators()
 {
-    static Process *process = [] {
-        pthread_atfork(nullptr, nullptr, [] { process = new Process{process->fork_depth + 1, {}, {}}; });
-        return new Process;
-    }();
-    return *process;
+    auto &process = of_this_process<Process>();
+    std::vector<std::shared_ptr<Communicator>> all;
+    std::lock_guard<std::mutex> lock(process.mutex);
+    for (const auto &known : process.communicators)
+        if (auto communicator = known.lock())
+            all.push_back(std::move(communicator));
+    return all;
+}
+
+/* The log and the trace are left out, since a program may well change those on one rank alone. */
+std::set<std::string> present_settings()
+{
+    std::set<std::string> settings;
+    for (char **entry = environ; entry && *entry; entry++)
+        if (std::string_view text = *entry; text.starts_with("XYLEM_") && !text.starts_with("XYLEM_LOG=") &&
+                                            !text.starts_with("XYLEM_TRACE="))
+            settings.emplace(text);
+    return settings;
 }
 
 } // namespace
 
-std::exception_ptr last_error()
+std::exception_ptr last_error(const std::string &note)
 {
     return std::make_exception_ptr(
-        c10::DistBackendError({__func__, __FILE__, __LINE__}, c10::str("xylem: ", xylem_last_error())));
+        c10::DistBackendError({__func__, __FILE__, __LINE__}, c10::str("xylem: ", xylem_last_error(), note)));
 }
 
 void check(xylem_status status)
@@ -48,30 +62,110 @@ void check(xylem_status status)
 
 unsigned fork_depth()
 {
-    return this_process().fork_depth;
+    static unsigned depth = [] {
+        pthread_atfork(nullptr, nullptr, [] { depth++; });
+        return 0U;
+    }();
+    return depth;
 }
 
-Communicator::Communicator(xylem_comm *comm, Milliseconds timeout) : comm_(comm), timeout_(timeout)
+Communicator::Communicator(xylem_comm *comm, Milliseconds timeout, std::string note)
+    : rank(xylem_comm_rank(comm)), size(xylem_comm_size(comm)), comm_(comm), timeout_(timeout),
+      note_(std::move(note))
 {
 }
 
-std::shared_ptr<Communicator> Communicator::adopt(xylem_comm *comm, Milliseconds timeout)
+std::shared_ptr<Communicator> Communicator::adopt(xylem_comm *comm, Milliseconds timeout, std::string note)
 {
-    std::shared_ptr<Communicator> communicator(new Communicator(comm, timeout));
-    Process &process = this_process();
-    std::lock_guard<std::mutex> lock(process.mutex);
+    std::shared_ptr<Communicator> communicator(new Communicator(comm, timeout, std::move(note)));
+    communicator->settings_ = present_settings();
+    auto &process = of_this_process<Process>();
+    std::unique_lock<std::mutex> lock(process.mutex);
     std::erase_if(process.communicators, [](const auto &known) { return known.expired(); });
     process.communicators.push_back(communicator);
+    lock.unlock();
+    process.open++;
+    review_patrol();
     return communicator;
+}
+
+std::shared_ptr<Communicator> Communicator::vacant(Milliseconds timeout)
+{
+    return std::shared_ptr<Communicator>(new Communicator(nullptr, timeout, ""));
+}
+
+bool Communicator::is_any_open()
+{
+    return of_this_process<Process>().open > 0;
 }
 
 void Communicator::close_all()
 {
-    Process &process = this_process();
-    std::lock_guard<std::mutex> lock(process.mutex);
-    for (const auto &known : process.communicators)
-        if (auto communicator = known.lock())
-            communicator->close();
+    for (const auto &communicator : all_communicators())
+        communicator->close();
+}
+
+void Communicator::interrupt_all()
+{
+    for (const auto &communicator : all_communicators())
+        if (communicator->pending_calls > 0)
+            communicator->abort();
+}
+
+/* The description stays out of xylem's name for it, because ranks need not agree on that. */
+std::shared_ptr<Communicator> Communicator::subgroup(const std::vector<int> &ranks, const std::string &name,
+                                                     const std::string &description, Milliseconds timeout)
+{
+    TORCH_CHECK_VALUE(timeout.count() >= 0, "xylem: a timeout cannot be negative");
+    xylem_comm *made = nullptr;
+    call([&](xylem_comm *comm) {
+        /* A child that cannot be made leaves its parent sound. */
+        check(xylem_comm_subgroup(comm, ranks.data(), static_cast<int>(ranks.size()), name.c_str(), &made));
+        return XYLEM_OK;
+    });
+    bool is_described = !description.empty() && description != "undefined";
+    auto child = adopt(made, timeout, is_described ? c10::str(" [", name, " is ", description, "]") : "");
+    child->settings_ = settings_;
+    child->set_timeout(timeout);
+    return child;
+}
+
+bool Communicator::has_present_settings() const
+{
+    return size > 0 && settings_ == present_settings();
+}
+
+std::vector<int> Communicator::lost_ranks()
+{
+    std::vector<int> ranks;
+    call([&](xylem_comm *comm) {
+        ranks.resize(static_cast<size_t>(size));
+        ranks.resize(static_cast<size_t>(xylem_comm_lost_ranks(comm, ranks.data(), size)));
+        return XYLEM_OK;
+    });
+    return ranks;
+}
+
+/* A communicator can be shrunk only once, so the answer is kept. */
+std::vector<int> Communicator::agree_on_lost_ranks()
+{
+    check_owner();
+    if (std::lock_guard<std::mutex> lock(control_); agreed_losses_)
+        return *agreed_losses_;
+    pending_calls++;
+    auto end_call = c10::make_scope_exit([this] { pending_calls--; });
+    xylem_comm *survivors = nullptr;
+    call([&](xylem_comm *comm) { return xylem_comm_shrink(comm, &survivors); });
+    std::vector<int> lost;
+    for (int old = 0, next = 0; old < size; old++)
+        if (xylem_comm_previous_rank(survivors, next) == old)
+            next++;
+        else
+            lost.push_back(old);
+    xylem_comm_destroy(survivors);
+    std::lock_guard<std::mutex> lock(control_);
+    agreed_losses_ = lost;
+    return lost;
 }
 
 xylem_status Communicator::wait(xylem_request *request)
@@ -113,6 +207,14 @@ xylem_status Communicator::close()
         alone.lock();
     }
     std::lock_guard<std::mutex> lock(control_);
+    if (!comm_) {
+        noted(size < 0 ? XYLEM_ERR_ABORTED
+                       : XYLEM_OK); /* which calls off a meeting that is to fill the vacancy */
+        return XYLEM_OK;
+    }
+    was_closed_sound_ = failure_ == XYLEM_OK;
+    of_this_process<Process>().open--;
+    review_patrol();
     return xylem_comm_destroy(std::exchange(comm_, nullptr));
 }
 
@@ -169,6 +271,20 @@ std::exception_ptr Communicator::report_failure()
     return comm_ && noted(xylem_comm_status(comm_)) != XYLEM_OK ? last_error() : nullptr;
 }
 
+std::exception_ptr Communicator::last_error() const
+{
+    return xylem::last_error(note_);
+}
+
+void Communicator::run_abort_hooks()
+{
+    /* A call that fails because its group was closed tells of no failure. */
+    if (failure_ == XYLEM_OK || was_closed_sound_ || has_run_hooks_.exchange(true))
+        return;
+    if (auto hooks = abort_hooks.lock())
+        hooks->run();
+}
+
 xylem_status Communicator::noted(xylem_status status)
 {
     xylem_status none = XYLEM_OK;
@@ -191,7 +307,8 @@ void Communicator::check_owner() const
 
 void Communicator::check_open() const
 {
-    TORCH_CHECK_WITH(DistBackendError, comm_, "xylem: this process group has been destroyed");
+    TORCH_CHECK_WITH(DistBackendError, comm_, "xylem: this process group has ",
+                     size < 0 ? "no ranks until it is reconfigured" : "been destroyed or reconfigured");
 }
 
 } // namespace xylem

@@ -1,6 +1,9 @@
 /* A xylem_comm that any thread may use, abort or close, and whose failures are exceptions. */
 #pragma once
 
+#include "abort_hooks.hpp"
+#include "process.hpp"
+
 #include <xylem.h>
 
 #include <atomic>
@@ -8,8 +11,11 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <shared_mutex>
+#include <string>
+#include <vector>
 
 namespace xylem
 {
@@ -17,7 +23,7 @@ namespace xylem
 using Milliseconds = std::chrono::milliseconds;
 
 /* This thread's last failure, as a DistBackendError. */
-std::exception_ptr last_error();
+std::exception_ptr last_error(const std::string &note = "");
 void check(xylem_status status);
 
 /* Differs between a process and the child that it forks. */
@@ -27,8 +33,23 @@ unsigned fork_depth();
 class Communicator
 {
   public:
-    static std::shared_ptr<Communicator> adopt(xylem_comm *comm, Milliseconds timeout);
+    /* The note ends each of its errors. */
+    static std::shared_ptr<Communicator> adopt(xylem_comm *comm, Milliseconds timeout, std::string note);
+    /* For a group that has yet to be configured. It refuses every call. */
+    static std::shared_ptr<Communicator> vacant(Milliseconds timeout);
+
+    static bool is_any_open();
     static void close_all();
+    /* Aborts those that have a pending call. */
+    static void interrupt_all();
+
+    std::shared_ptr<Communicator> subgroup(const std::vector<int> &ranks, const std::string &name,
+                                           const std::string &description, Milliseconds timeout);
+    /* Whether the XYLEM_* variables are as they were when its job started. */
+    bool has_present_settings() const;
+
+    std::vector<int> lost_ranks();
+    std::vector<int> agree_on_lost_ranks();
 
     /* Makes one call of the C API, which `close` does not overtake. */
     template <class Call> void call(Call &&function)
@@ -36,7 +57,8 @@ class Communicator
         check_owner();
         std::shared_lock<std::shared_timed_mutex> in_use(use_);
         check_open();
-        check(noted(function(comm_)));
+        if (noted(function(comm_)) != XYLEM_OK)
+            std::rethrow_exception(last_error());
     }
 
     xylem_status wait(xylem_request *request);
@@ -59,11 +81,20 @@ class Communicator
     /* Asks xylem, since no call may have been there to hear. Null if it is sound, or closed. */
     std::exception_ptr report_failure();
 
+    std::exception_ptr last_error() const;
+
+    /* Runs the hooks, once, if it has failed. Hold no lock. */
+    void run_abort_hooks();
+
     bool is_inherited() const;
     void check_owner() const;
 
+    const int rank, size;
+    std::atomic<unsigned> pending_calls{0};
+    std::weak_ptr<AbortHooks> abort_hooks; /* set before any call */
+
   private:
-    Communicator(xylem_comm *comm, Milliseconds timeout);
+    Communicator(xylem_comm *comm, Milliseconds timeout, std::string note);
     void check_open() const;
     xylem_status noted(xylem_status status);
     void apply_timeout();
@@ -74,6 +105,10 @@ class Communicator
     std::multiset<Milliseconds> overrides_;
     std::atomic<Milliseconds> timeout_;
     std::atomic<xylem_status> failure_{XYLEM_OK};
+    std::atomic<bool> has_run_hooks_{false}, was_closed_sound_{false};
+    const std::string note_;
+    std::set<std::string> settings_;
+    std::optional<std::vector<int>> agreed_losses_; /* under `control_` */
     const unsigned fork_depth_ = fork_depth();
 };
 

@@ -1,7 +1,7 @@
 /* The completer's threads. */
 #include "completer.hpp"
 
-#include <pthread.h>
+#include "process.hpp"
 
 #include <system_error>
 #include <thread>
@@ -14,11 +14,7 @@ constexpr int most_free_threads = 2;
 
 Completer &Completer::instance()
 {
-    static Completer *completer = [] {
-        pthread_atfork(nullptr, nullptr, [] { completer = new Completer; });
-        return new Completer;
-    }();
-    return *completer;
+    return of_this_process<Completer>();
 }
 
 bool Completer::start()

@@ -4,8 +4,6 @@
 
 #include "streams.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
 
 namespace xylem
@@ -24,14 +22,9 @@ struct Groups {
     std::vector<std::weak_ptr<GpuCalls>> calls;
 };
 
-/* Never freed, since threads outlive static objects. A forked child starts afresh. */
 Groups &all_groups()
 {
-    static Groups *groups = [] {
-        pthread_atfork(nullptr, nullptr, [] { groups = new Groups; });
-        return new Groups;
-    }();
-    return *groups;
+    return of_this_process<Groups>();
 }
 
 } // namespace
@@ -124,7 +117,7 @@ void GpuCalls::reap()
         std::shared_ptr<GpuOperation> operation = next_in_turn();
         if (!operation || operation == first_pending)
             return;
-        if (operation->may_be_reaped() && operation->poll())
+        if (operation->may_be_polled() && operation->poll())
             forget(operation);
         else if (fruitless++ == 0)
             first_pending = operation;

@@ -83,7 +83,7 @@ bool GpuOperation::requests_have_ended()
     for (; !requests_.empty(); requests_.pop_back()) {
         bool ended = false;
         if (xylem_test(requests_.back(), &ended) != XYLEM_OK && !error_)
-            error_ = last_error();
+            error_ = communicator_->last_error();
         if (!ended)
             return false;
     }
@@ -130,6 +130,9 @@ bool GpuOperation::poll()
     followed.swap(earlier_);
     lift_limit();
     ended_ = true;
+    lock.unlock();
+    note_end();
+    publish_result();
     return true;
 }
 
@@ -163,6 +166,7 @@ std::exception_ptr GpuOperation::report_failure()
     if (ended_ && !error_)
         return nullptr;
     std::exception_ptr of_group = communicator_->report_failure();
+    communicator_->run_abort_hooks();
     return (of_group && poll()) || ended_ ? error_ : of_group;
 }
 
@@ -187,7 +191,7 @@ bool GpuOperation::is_owed() const
     return is_collective() || awaited_;
 }
 
-bool GpuOperation::may_be_reaped() const
+bool GpuOperation::may_be_polled() const
 {
     return is_owed() || !has_handle_ || ended_;
 }

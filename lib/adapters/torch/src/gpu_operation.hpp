@@ -41,8 +41,7 @@ class GpuOperation final : public Operation
 
     /* Whether the program takes it as done, or other ranks count on it. */
     bool is_owed() const;
-    /* Polling starts a message's deadline, so one is left alone while its handle may yet be waited for. */
-    bool may_be_reaped() const;
+    bool may_be_polled() const override;
     void lose_handle();
 
   private:

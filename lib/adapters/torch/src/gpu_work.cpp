@@ -2,9 +2,9 @@
 #include "gpu_work.hpp"
 
 #include "completer.hpp"
+#include "interrupts.hpp"
 #include "streams.hpp"
 
-#include <ATen/record_function.h>
 #include <c10/core/StreamGuard.h>
 
 namespace xylem
@@ -12,8 +12,8 @@ namespace xylem
 
 GpuWork::GpuWork(std::shared_ptr<GpuOperation> operation, int rank, c10d::OpType type, const char *title,
                  at::TensorList inputs, uint64_t sequence)
-    : c10d::Work(rank, type, at::hasCallbacks() ? title : nullptr, profiled(inputs)),
-      operation_(std::move(operation)), title_(title), sequence_(sequence)
+    : RecordedWork(*operation, rank, type, title, inputs), operation_(std::move(operation)), title_(title),
+      sequence_(sequence)
 {
 }
 
@@ -80,7 +80,10 @@ bool GpuWork::wait(Milliseconds timeout)
                          ": the wait timed out after ", timeout.count(),
                          " ms; the operation goes on, and can be waited for again");
     synchronize();
-    raise_if_failed();
+    if (auto failure = operation_->report_failure()) {
+        interrupts::raise_if_any();
+        std::rethrow_exception(failure);
+    }
     if (is_barrier)
         current_stream(operation_->device()).synchronize();
     return true;
@@ -134,7 +137,7 @@ void GpuWork::after_end(std::function<void(GpuOperation &)> task)
 
 /* It is complete at once, so callbacks run in the caller, in program order. A barrier has no tensor through
  * which to order a stream, so its future waits for the end. */
-GpuWork::FuturePointer GpuWork::getFuture()
+FuturePointer GpuWork::getFuture()
 {
     std::unique_lock<std::mutex> lock(mutex_);
     if (future_)
@@ -155,14 +158,9 @@ GpuWork::FuturePointer GpuWork::getFuture()
     return future_;
 }
 
-GpuWork::FuturePointer GpuWork::getFutureResult()
+void GpuWork::watch_closely()
 {
-    auto future = c10::make_intrusive<c10::ivalue::Future>(c10::AnyEnumType::get());
-    after_end([future](GpuOperation &operation) {
-        auto result = operation.error() ? c10d::WorkResult::COMM_ERROR : c10d::WorkResult::SUCCESS;
-        future->markCompleted(c10::IValue(static_cast<int64_t>(result)));
-    });
-    return future;
+    after_end([](GpuOperation &) {});
 }
 
 uint64_t GpuWork::getSequencenumber() const

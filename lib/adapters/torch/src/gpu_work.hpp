@@ -3,16 +3,12 @@
 
 #include "gpu_operation.hpp"
 
-#include <torch/csrc/distributed/c10d/Work.hpp>
-
 namespace xylem
 {
 
-class GpuWork final : public c10d::Work
+class GpuWork final : public RecordedWork
 {
   public:
-    using FuturePointer = c10::intrusive_ptr<c10::ivalue::Future>;
-
     GpuWork(std::shared_ptr<GpuOperation> operation, int rank, c10d::OpType type, const char *title,
             at::TensorList inputs, uint64_t sequence);
     ~GpuWork() override;
@@ -29,10 +25,10 @@ class GpuWork final : public c10d::Work
     void synchronize() override;
     void blockCurrentStream() override;
     FuturePointer getFuture() override;
-    FuturePointer getFutureResult() override;
     uint64_t getSequencenumber() const override;
 
   private:
+    void watch_closely() override;
     void raise_if_failed() const;
     void complete_in_stream_order(c10::ivalue::Future &future);
     void after_end(std::function<void(GpuOperation &)> task);

@@ -1,16 +1,42 @@
-/* An operation's own timeout. */
+/* An operation's own timeout, and the news of its end. */
 #include "operation.hpp"
 
 #include "completer.hpp"
+#include "interrupts.hpp"
+#include "patrol.hpp"
 
 #include <ATen/record_function.h>
 
 namespace xylem
 {
 
+static FuturePointer new_result()
+{
+    return c10::make_intrusive<c10::ivalue::Future>(c10::AnyEnumType::get());
+}
+
+static FuturePointer completed(FuturePointer result, c10d::WorkResult outcome)
+{
+    result->markCompleted(c10::IValue(static_cast<int64_t>(outcome)));
+    return result;
+}
+
+/* Blocking calls share one future for their success. */
+struct Success {
+    FuturePointer result = completed(new_result(), c10d::WorkResult::SUCCESS);
+};
+
 Operation::Operation(std::shared_ptr<Communicator> communicator, const char *title, bool blocking)
     : staging(title), communicator_(std::move(communicator)), blocking_(blocking)
 {
+    communicator_->pending_calls++;
+    interrupts::note_call();
+}
+
+Operation::~Operation()
+{
+    if (!outcome_)
+        communicator_->pending_calls--;
 }
 
 /* A longer timeout than the group's holds from the start. A shorter one only takes hold when it has run out,
@@ -56,9 +82,60 @@ void Operation::follow(Operations earlier)
     earlier_ = std::move(earlier);
 }
 
-std::optional<std::vector<at::Tensor>> profiled(at::TensorList inputs)
+FuturePointer Operation::result()
 {
-    return at::hasCallbacks() ? std::optional(inputs.vec()) : std::nullopt;
+    std::unique_lock<std::mutex> lock(result_mutex_);
+    if (outcome_ == c10d::WorkResult::SUCCESS)
+        return of_this_process<Success>().result;
+    if (outcome_)
+        return completed(new_result(), *outcome_);
+    if (!result_) {
+        result_ = new_result();
+        add_to_patrol(shared_from_this());
+    }
+    return result_;
+}
+
+void Operation::note_end()
+{
+    auto outcome = c10d::WorkResult::SUCCESS;
+    if (error_) {
+        communicator_->run_abort_hooks();
+        outcome = communicator_->failure() == XYLEM_ERR_TIMEOUT ? c10d::WorkResult::TIMEOUT
+                                                                : c10d::WorkResult::COMM_ERROR;
+    }
+    communicator_->pending_calls--;
+    std::lock_guard<std::mutex> lock(result_mutex_);
+    outcome_ = outcome;
+}
+
+/* Once there is an outcome, no other thread touches the future. */
+void Operation::publish_result()
+{
+    if (result_ && outcome_)
+        completed(std::move(result_), *outcome_);
+}
+
+RecordedWork::RecordedWork(Operation &operation, int rank, c10d::OpType type, const char *title,
+                           at::TensorList inputs)
+    : c10d::Work(rank, type, at::hasCallbacks() ? title : nullptr,
+                 at::hasCallbacks() ? std::optional(inputs.vec()) : std::nullopt),
+      recorded_(operation)
+{
+}
+
+bool RecordedWork::hasFutureResult() const
+{
+    recorder_is_asking_.store(true, std::memory_order_relaxed);
+    return true;
+}
+
+FuturePointer RecordedWork::getFutureResult()
+{
+    FuturePointer result = recorded_.result();
+    if (!recorder_is_asking_.exchange(false, std::memory_order_relaxed) && !result->completed())
+        watch_closely();
+    return result;
 }
 
 } // namespace xylem

@@ -4,17 +4,21 @@
 #include "communicator.hpp"
 #include "staging.hpp"
 
+#include <torch/csrc/distributed/c10d/Work.hpp>
+
 namespace xylem
 {
 
 /* A longer time, which means "for ever", would overflow the clock. */
 constexpr Milliseconds longest_wait = std::chrono::years(100);
 
+using FuturePointer = c10::intrusive_ptr<c10::ivalue::Future>;
+
 /* One call of the backend, which may be several of xylem's. */
 class Operation : public std::enable_shared_from_this<Operation>
 {
   public:
-    virtual ~Operation() = default;
+    virtual ~Operation();
 
     /* For the thread that starts it, before any other knows of it. */
 
@@ -44,6 +48,11 @@ class Operation : public std::enable_shared_from_this<Operation>
     virtual bool poll() = 0;
     /* Null until it has ended. */
     virtual std::exception_ptr error() = 0;
+    /* Polling starts a message's deadline, so one is left alone while its handle may yet be waited for. */
+    virtual bool may_be_polled() const = 0;
+
+    /* Gets a WorkResult when the operation is found to have ended. The patrol looks, if nobody else does. */
+    FuturePointer result();
 
   protected:
     Operation(std::shared_ptr<Communicator> communicator, const char *title, bool blocking);
@@ -52,6 +61,9 @@ class Operation : public std::enable_shared_from_this<Operation>
     virtual void on_overdue();
     /* Under the lock, when it ends. */
     void lift_limit();
+    /* Once each, when it ends, with no lock held. The second runs callbacks, which may wait for it. */
+    void note_end();
+    void publish_result();
 
     const std::shared_ptr<Communicator> communicator_;
     xylem_comm *view_ = nullptr; /* while a call on a GPU is issued */
@@ -67,11 +79,32 @@ class Operation : public std::enable_shared_from_this<Operation>
     const bool blocking_;
     Milliseconds timeout_{};
     bool overrides_timeout_ = false, limit_is_lifted_ = false;
+
+    std::mutex result_mutex_; /* the other may be held inside a GPU's driver */
+    std::optional<c10d::WorkResult> outcome_;
+    FuturePointer result_;
 };
 
 using Operations = std::vector<std::shared_ptr<Operation>>;
 
-/* A call's inputs, if a profiler is there to record them. */
-std::optional<std::vector<at::Tensor>> profiled(at::TensorList inputs);
+/* What the handles of both kinds of operation share.
+ *
+ * The flight recorder asks for every call's result, right after it has asked whether there is one. It is in
+ * no hurry, so only another caller has the operation watched closely, which would slow each call down. */
+class RecordedWork : public c10d::Work
+{
+  public:
+    /* No `override`, since older releases of PyTorch lack this call. */
+    bool hasFutureResult() const; // NOLINT(clang-diagnostic-*)
+    FuturePointer getFutureResult() override;
+
+  protected:
+    RecordedWork(Operation &operation, int rank, c10d::OpType type, const char *title, at::TensorList inputs);
+    virtual void watch_closely() = 0;
+
+  private:
+    Operation &recorded_; /* the derived class owns it */
+    mutable std::atomic<bool> recorder_is_asking_{false};
+};
 
 } // namespace xylem

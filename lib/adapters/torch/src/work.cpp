@@ -2,8 +2,8 @@
 #include "work.hpp"
 
 #include "completer.hpp"
+#include "interrupts.hpp"
 
-#include <ATen/record_function.h>
 #include <c10/util/ScopeExit.h>
 
 namespace xylem
@@ -19,6 +19,7 @@ HostOperation::HostOperation(std::shared_ptr<Communicator> communicator, const c
 
 void HostOperation::number(uint64_t sequence)
 {
+    is_collective_ = true;
     latest_ = sequence;
     if (!calling_back || calling_back->communicator_ != communicator_ || !calling_back->latest_)
         return;
@@ -63,7 +64,7 @@ void HostOperation::drive()
     }
     for (xylem_request *request : requests_)
         if (communicator_->wait(request) != XYLEM_OK && !error_)
-            error_ = last_error();
+            error_ = communicator_->last_error();
     for (const auto &earlier : earlier_) {
         earlier->wait();
         error_ = error_ ? error_ : earlier->error();
@@ -80,7 +81,7 @@ bool HostOperation::poll()
     for (; !requests_.empty(); requests_.pop_back()) {
         bool ended = false;
         if (communicator_->test(requests_.back(), &ended) != XYLEM_OK && !error_)
-            error_ = last_error();
+            error_ = communicator_->last_error();
         if (!ended)
             return false;
     }
@@ -108,6 +109,7 @@ void HostOperation::conclude()
     }
     staging.release();
     earlier_.clear();
+    note_end();
 
     std::unique_lock<std::mutex> lock(mutex_);
     stage_ = Stage::DONE;
@@ -117,6 +119,7 @@ void HostOperation::conclude()
     done_.notify_all();
     if (future)
         complete(*future);
+    publish_result();
 }
 
 void HostOperation::complete(c10::ivalue::Future &future)
@@ -135,7 +138,12 @@ std::exception_ptr HostOperation::error()
     return stage_ == Stage::DONE ? error_ : nullptr;
 }
 
-c10::intrusive_ptr<c10::ivalue::Future> HostOperation::future()
+bool HostOperation::may_be_polled() const
+{
+    return is_collective_;
+}
+
+FuturePointer HostOperation::future()
 {
     communicator_->check_owner();
     std::unique_lock<std::mutex> lock(mutex_);
@@ -193,8 +201,8 @@ void HostOperation::on_request_ended(void *context)
 
 Work::Work(std::shared_ptr<HostOperation> operation, int rank, c10d::OpType type, const char *title,
            at::TensorList inputs, uint64_t sequence)
-    : c10d::Work(rank, type, at::hasCallbacks() ? title : nullptr, profiled(inputs)),
-      operation_(std::move(operation)), title_(title), sequence_(sequence)
+    : RecordedWork(*operation, rank, type, title, inputs), operation_(std::move(operation)), title_(title),
+      sequence_(sequence)
 {
     operation_->end_profiling = std::exchange(recordFunctionEndCallback_, nullptr);
 }
@@ -246,15 +254,23 @@ bool Work::wait(Milliseconds timeout)
                          ": the wait timed out after ", timeout.count(),
                          " ms; the operation goes on, and can be waited for again");
     operation_->wait_for_future();
-    if (auto error = operation_->error())
+    if (auto error = operation_->error()) {
+        interrupts::raise_if_any();
         std::rethrow_exception(error);
+    }
     synchronize();
     return true;
 }
 
-c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture()
+FuturePointer Work::getFuture()
 {
     return operation_->future();
+}
+
+void Work::watch_closely()
+{
+    if (!operation_->poll() && !operation_->hand_over())
+        operation_->wait();
 }
 
 uint64_t Work::getSequencenumber() const

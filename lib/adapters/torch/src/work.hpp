@@ -3,8 +3,6 @@
 
 #include "operation.hpp"
 
-#include <torch/csrc/distributed/c10d/Work.hpp>
-
 #include <condition_variable>
 
 namespace xylem
@@ -33,7 +31,8 @@ class HostOperation final : public Operation
     bool wait_for(Milliseconds patience);
     bool poll() override;
     std::exception_ptr error() override;
-    c10::intrusive_ptr<c10::ivalue::Future> future();
+    bool may_be_polled() const override;
+    FuturePointer future();
 
     /* The future may be a moment behind the operation. */
     void wait_for_future();
@@ -53,19 +52,20 @@ class HostOperation final : public Operation
     void conclude();
     void complete(c10::ivalue::Future &future);
 
+    bool is_collective_ = false;
     uint64_t latest_ = 0; /* this collective's number, or that of the last one that its callbacks started */
 
     /* Under the lock. A claimant may use the requests, the earlier operations and the error freely. */
     Stage stage_ = Stage::PENDING;
     std::condition_variable done_;
-    c10::intrusive_ptr<c10::ivalue::Future> future_;
+    FuturePointer future_;
     bool handed_over_ = false;
 
     std::atomic<size_t> unended_{0};
     std::shared_ptr<HostOperation> self_; /* from the hand-over until the last request ends */
 };
 
-class Work final : public c10d::Work
+class Work final : public RecordedWork
 {
   public:
     Work(std::shared_ptr<HostOperation> operation, int rank, c10d::OpType type, const char *title,
@@ -78,10 +78,12 @@ class Work final : public c10d::Work
     int sourceRank() const override;
     std::vector<at::Tensor> result() override;
     bool wait(Milliseconds timeout) override;
-    c10::intrusive_ptr<c10::ivalue::Future> getFuture() override;
+    FuturePointer getFuture() override;
     uint64_t getSequencenumber() const override;
 
   private:
+    void watch_closely() override;
+
     const std::shared_ptr<HostOperation> operation_;
     const char *title_;
     const uint64_t sequence_;
