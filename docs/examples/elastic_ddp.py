@@ -1,7 +1,7 @@
 """Trains with DDP through the loss of ranks, and takes their replacements in. No survivor is restarted.
 
-Kill any of the pids that it prints. This process stands for the cluster's scheduler: it keeps the store, starts
-a worker for each that dies, and publishes every new list of workers as a generation.
+Kill any of the pids that it prints. This process stands for the cluster's scheduler: it keeps the store,
+starts a worker for each that dies, and publishes every new list of workers as a generation.
 """
 
 import argparse
@@ -92,7 +92,8 @@ def supervise(ranks: int, steps: int, spares: int) -> None:
     store = dist.TCPStore(HOST, 0, is_master=True, wait_for_workers=False)
     starting: list[BaseProcess] = []
     members: dict[BaseProcess, str] = {}
-    generations, published, starts = itertools.count(), [], ranks + spares
+    published: list[str] = []
+    generations, starts = itertools.count(), ranks + spares
     while not any(worker.exitcode == 0 for worker in members):
         starting = [worker for worker in starting if not worker.exitcode]
         members = {worker: handle for worker, handle in members.items() if not worker.exitcode}

@@ -57,7 +57,8 @@ def test_the_survivors_agree_on_a_rank_that_hangs(rank: int) -> None:
         await_event("shrunk")
         with fails("gone on without"):
             xylem_torch.agree_on_lost_ranks()
-        return announce("told")
+        announce("told")
+        return
     dist.group.WORLD.set_timeout(timedelta(seconds=1))
     with fails(r"rank 1 \("):
         count()

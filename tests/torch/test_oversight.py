@@ -1,4 +1,4 @@
-"""What watches over calls from outside: the flight recorder, abort hooks, Ctrl-C, and the end of a forked child."""
+"""What acts on calls from outside: the flight recorder, abort hooks, Ctrl-C, and a forked child's end."""
 
 import json
 import os
@@ -53,7 +53,8 @@ def test_a_result_future_completes_unwaited_and_tells_of_a_timeout(rank: int) ->
     followed = work.get_future_result().then(lambda result: (work.wait(), result.value()))
     assert followed.wait() == (True, WorkResult.SUCCESS.value)
     if rank == 1:
-        return await_event("timed out")
+        await_event("timed out")
+        return
     dist.group.WORLD.set_timeout(timedelta(seconds=0.3))
     assert dist.barrier(async_op=True).get_future_result().wait() == WorkResult.TIMEOUT.value
     announce("timed out")
@@ -122,7 +123,8 @@ def test_ctrl_c_that_python_hears_or_the_program_handles_spares_the_group(rank: 
         for _ in range(2):
             time.sleep(1.5)
             assert count() == 0b11
-        return await_event("interrupted")
+        await_event("interrupted")
+        return
     press_ctrl_c(after=0.3)
     with pytest.raises(KeyboardInterrupt):
         time.sleep(30)
@@ -146,7 +148,8 @@ def test_what_a_forked_child_and_its_threads_sent_arrives_after_it_returns(rank:
         threading.Timer(0.3, dist.send, [torch.tensor([2.0]), 1]).start()
         dist.is_initialized = lambda: False  # so that the harness destroys nothing
         (folder() / "pid").write_text(str(os.getpid()))
-        return announce("returning")
+        announce("returning")
+        return
     await_event("returning")
     eventually(lambda: not os.path.exists(f"/proc/{(folder() / 'pid').read_text()}"))
     time.sleep(0.5)

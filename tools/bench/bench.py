@@ -13,6 +13,7 @@ from contenders import BenchError, Field, run_in_turn
 from plugin import against_bare_socket
 from probes import engine, memory, startup
 from pytorch import against_gloo, finetune
+from recovery import against_restart
 from report import Result, link_use_report, peer_result, timing_figures, variant_report
 from rxe import on_soft_roce, on_two_links
 from saved import SavedResults
@@ -61,11 +62,12 @@ METHODS = {
     "engine": engine,
     "torch": against_gloo,
     "finetune": finetune,
+    "recovery": against_restart,
 }
 
 
 def call_timed(case: Case) -> str:
-    if case.method in ("startup", "finetune", "cables", "plugin"):
+    if case.method in ("startup", "finetune", "recovery", "cables", "plugin"):
         return ""
     return f"{case.collective}, {case.element}, {'in place' if case.method == 'torch' else 'out of place'}; "
 

@@ -20,7 +20,11 @@ def longest_step(command: list[object]) -> float:
 
 
 def pauses(field: Field, case: Case, rounds: int) -> Result:
-    rank = build_program(field.loops / "scripted-rank", [str(TESTS / "scripted_rank.c")], field.flags)
+    rank = build_program(
+        field.loops / "scripted-rank",
+        [str(TESTS / name) for name in ("scripted_rank.c", "link_store.c")],
+        field.flags,
+    )
     info, rig = field.build / "tools/info/xylem-info", field.build / "tools/rig/xylem-rig"
     guests: list[object] = [rig, "--hosts", case.ranks, "--links", 2, "--"]
     commands: dict[str, list[object]] = {

@@ -28,6 +28,7 @@ Method = Literal[
     "engine",
     "torch",
     "finetune",
+    "recovery",
 ]
 
 
@@ -191,6 +192,13 @@ CASES = {
         "shm",
         rounds=2,
         method="finetune",
+    ),
+    "torch-recovery": Case(
+        "DDP after a rank is killed: docs/examples/elastic_ddp.py against torchrun --max-restarts on Gloo",
+        "shm",
+        ranks=3,
+        rounds=3,
+        method="recovery",
     ),
 }
 PLOTTED = ("shm", "shm-alloc", "shm-4", "shm-8", "tcp", "rxe")

@@ -23,13 +23,17 @@ class Training(NamedTuple):
     milliseconds: float
 
 
-def torchrun(case: Case) -> list[str]:
+def torch_python() -> str:
     python = os.environ.get("TORCH_PYTHON")
     if not python:
         raise BenchError("TORCH_PYTHON does not name a Python that has xylem; `tools/dev bench` sets it")
+    return python
+
+
+def torchrun(case: Case) -> list[str]:
     options = f"--standalone --local-addr 127.0.0.1 --nproc-per-node {case.ranks}".split()
     settings = [*XYLEM_SETTINGS[case.medium], "GLOO_SOCKET_IFNAME=lo"]
-    return ["env", *settings, python, "-m", "torch.distributed.run", *options]
+    return ["env", *settings, torch_python(), "-m", "torch.distributed.run", *options]
 
 
 def against_gloo(_: Field, case: Case, rounds: int) -> Result:

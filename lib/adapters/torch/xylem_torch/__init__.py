@@ -6,10 +6,12 @@ not import torch at the top either: torch would then call `register` before that
 
 import os
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup, Store
+
+    from ._groups import Options
 
 __all__ = ["agree_on_lost_ranks", "create_group", "lost_ranks", "register", "statistics"]
 
@@ -30,7 +32,7 @@ def register() -> None:
         dist.Backend.register_backend("xylem", _create, extended_api=True, devices=devices)
 
 
-def _create(options: Any, pg_options: Any) -> Any:
+def _create(options: "Options", pg_options: object) -> object:
     from ._groups import create_backend
 
     return create_backend(options, pg_options)
@@ -49,21 +51,21 @@ def lost_ranks(group: "ProcessGroup | None" = None) -> list[int]:
     """The group's ranks that this process knows to be dead. It never waits, and others may know of more."""
     from ._groups import backend_of
 
-    return list(backend_of(group).lost_ranks())
+    return backend_of(group).lost_ranks()
 
 
 def agree_on_lost_ranks(group: "ProcessGroup | None" = None) -> list[int]:
     """Every rank that can calls this after a failure. All get the same list, to pass to `shrink_group`.
 
-    It includes the ranks that hang or are out of reach. It aborts the group, and raises on a rank that is left out.
+    It has the ranks that hang or are out of reach too. It aborts the group, and raises on a rank left out.
     """
     from ._groups import backend_of
 
-    return list(backend_of(group).agree_on_lost_ranks())
+    return backend_of(group).agree_on_lost_ranks()
 
 
 def statistics(group: "ProcessGroup | None" = None) -> dict[str, int | float | str]:
     """What this rank has done in the group, under the names of `xylem_stats`."""
     from ._groups import backend_of
 
-    return dict(backend_of(group).statistics())
+    return backend_of(group).statistics()

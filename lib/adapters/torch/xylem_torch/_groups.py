@@ -7,7 +7,7 @@ import os
 import threading
 from datetime import timedelta
 from types import ModuleType
-from typing import Any
+from typing import Protocol, cast
 
 import torch
 import torch.distributed as dist
@@ -15,7 +15,30 @@ import torch.distributed as dist
 from ._loading import load_extension
 
 
-def create_backend(options: Any, pg_options: Any) -> Any:
+class Options(Protocol):
+    """What every release of PyTorch tells a backend about its group."""
+
+    store: dist.Store
+    group_rank: int
+    group_size: int
+    timeout: timedelta
+    group_id: str
+    global_ranks_in_group: list[int]
+
+
+class Backend(Protocol):
+    """The extension's class."""
+
+    has_siblings: bool
+
+    def can_make_subgroups(self) -> bool: ...
+    def subgroup(self, ranks: list[int], name: str, description: str, timeout: timedelta) -> "Backend": ...
+    def lost_ranks(self) -> list[int]: ...
+    def agree_on_lost_ranks(self) -> list[int]: ...
+    def statistics(self) -> dict[str, int | float | str]: ...
+
+
+def create_backend(options: Options, pg_options: object) -> Backend:
     """Older releases of PyTorch lack the options that are read with `getattr`."""
     group = getattr(options, "process_group", None)
     # The default backend of a group that has several is the GPU's, and PyTorch gives each the same options.
@@ -31,17 +54,17 @@ def create_backend(options: Any, pg_options: Any) -> Any:
     return backend
 
 
-def _make_backend(options: Any, is_reconfigurable: bool) -> Any:
+def _make_backend(options: Options, is_reconfigurable: bool) -> Backend:
     extension, ranks = _prepare_process(), options.global_ranks_in_group
     place = options.store, options.group_rank, options.group_size, options.timeout
     if is_reconfigurable:
-        return extension.create_reconfigurable(*place)
+        return cast(Backend, extension.create_reconfigurable(*place))
     if not ranks:
-        return extension.create(*place)
+        return cast(Backend, extension.create(*place))
     name, world = f"group {options.group_id}", _find_backend(dist.group.WORLD)
     if world and world.can_make_subgroups():
         return world.subgroup(ranks, name, getattr(options, "group_desc", ""), options.timeout)
-    return extension.create(*place, note=f" [these are the ranks within {name}]")
+    return cast(Backend, extension.create(*place, note=f" [these are the ranks within {name}]"))
 
 
 def create_lone_group(store: dist.Store, rank: int, size: int, timeout: timedelta) -> dist.ProcessGroup:
@@ -53,7 +76,7 @@ def create_lone_group(store: dist.Store, rank: int, size: int, timeout: timedelt
     return group
 
 
-def backend_of(group: dist.ProcessGroup | None) -> Any:
+def backend_of(group: dist.ProcessGroup | None) -> Backend:
     group = dist.distributed_c10d._get_default_group() if group is None else group
     if not isinstance(group, dist.ProcessGroup):
         raise ValueError("xylem: this process is not in that group")
@@ -62,12 +85,12 @@ def backend_of(group: dist.ProcessGroup | None) -> Any:
     return backend
 
 
-def _find_backend(group: Any) -> Any:
+def _find_backend(group: dist.ProcessGroup) -> Backend | None:
     for device in group._device_types:
         backend = group._get_backend(device)
         backend = getattr(backend, "wrapped_pg", backend)  # TORCH_DISTRIBUTED_DEBUG=DETAIL wraps it
         if isinstance(backend, load_extension().Backend):
-            return backend
+            return cast(Backend, backend)
     return None
 
 
