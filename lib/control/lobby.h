@@ -51,6 +51,7 @@ void lobby_admit(struct lobby *lobby);
 struct newcomer {
     struct rendezvous rendezvous; /* its parent is the keeper */
     uint64_t latest_lobby;        /* in the store */
+    size_t silent_addresses;      /* of the lobby's, which it then tries last */
 };
 
 void newcomer_init(struct newcomer *newcomer, const struct settings *settings);

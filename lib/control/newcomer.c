@@ -9,7 +9,12 @@
 #include "util/streams.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <string.h>
+
+enum {
+    KEEPALIVE_SECONDS = 2
+};
 
 static const double dialling_seconds = 2;
 
@@ -41,10 +46,13 @@ static xylem_status dial_lobby(struct newcomer *newcomer)
         TRY(store_find_lobby(rendezvous, &newcomer->latest_lobby));
     else
         lobby->count = rendezvous_resolve_root(rendezvous, lobby->items, LENGTH_OF(lobby->items));
-    for (size_t i = 0; i < lobby->count; i++)
-        if (rendezvous_dial(&rendezvous->parent.connection, &lobby->items[i],
-                            fmin(rendezvous->deadline, clock_awake() + dialling_seconds)) == 0)
+    for (size_t i = 0, first = newcomer->silent_addresses; i < lobby->count; i++) {
+        int error = rendezvous_dial(&rendezvous->parent.connection, &lobby->items[(first + i) % lobby->count],
+                                    fmin(rendezvous->deadline, clock_awake() + dialling_seconds));
+        if (!error)
             return XYLEM_OK;
+        newcomer->silent_addresses += error != ECONNREFUSED && newcomer->silent_addresses == first + i;
+    }
     return XYLEM_ERR_TIMEOUT;
 }
 
@@ -104,6 +112,14 @@ static xylem_status hear(struct rendezvous *rendezvous, struct frame wanted, voi
     return XYLEM_OK;
 }
 
+/* The keeper says nothing while it waits for others, and its host may lose power meanwhile. */
+static void keep_alive(int socket)
+{
+    net_set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+    net_set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_SECONDS);
+    net_set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_SECONDS);
+}
+
 static xylem_status knock(struct newcomer *newcomer, struct invitation *invitation)
 {
     struct rendezvous *rendezvous = &newcomer->rendezvous;
@@ -111,6 +127,7 @@ static xylem_status knock(struct newcomer *newcomer, struct invitation *invitati
     if (status == XYLEM_ERR_TIMEOUT && replaces_rank_0(rendezvous->settings))
         status = stand_in_for_root(rendezvous);
     TRY(status);
+    keep_alive(rendezvous->parent.connection.socket);
     TRY(rendezvous_greet(rendezvous, &rendezvous->parent.connection, true, RENDEZVOUS_KNOCK,
                          (struct join){.identity = interfaces_identity(), .listener.v6 = {0}}));
     return hear(rendezvous, (struct frame){.bytes = sizeof *invitation, .kind = RENDEZVOUS_INVITATION},
@@ -134,7 +151,9 @@ xylem_status newcomer_await_invitation(struct newcomer *newcomer, struct invitat
     do {
         newcomer_hang_up(newcomer);
         xylem_status status = knock(newcomer, invitation);
-        if (status != XYLEM_ERR_TIMEOUT)
+        /* A lobby may have the port of the one before, whose card the store still shows. */
+        bool may_be_stale = status == XYLEM_ERR_ARGUMENT && settings->store.set;
+        if (status != XYLEM_ERR_TIMEOUT && !may_be_stale)
             return status == XYLEM_OK ? check(invitation) : status;
         if (rendezvous_claim_warning(rendezvous))
             log_at(XYLEM_LOG_WARN, "join: this process waits for a communicator to grow (%s)",

@@ -79,6 +79,21 @@ def test_a_group_follows_settings_that_have_changed(rank: int) -> None:
         assert count(group) == 0b11 and xylem_torch.statistics(group)["algorithm"] == algorithm
 
 
+@on_ranks(2)
+def test_a_setting_that_one_rank_changes_for_itself_does_not_part_it_from_the_others(rank: int) -> None:
+    if rank == 0:
+        os.environ["XYLEM_LOCATION"] = "elsewhere"
+    assert count(dist.new_group()) == 0b11
+
+
+@on_ranks(3)
+def test_a_split_matches_after_one_that_only_some_ranks_made(rank: int) -> None:
+    pair = dist.split_group(split_ranks=[[0, 1]])
+    if rank < 2:
+        dist.split_group(pair, split_ranks=[[0], [1]])
+    assert count(dist.split_group(split_ranks=[[0, 1, 2]], timeout=timedelta(seconds=20))) == 0b111
+
+
 @on_ranks(3, initialise=False)
 def test_a_group_under_another_backend_meets_for_itself(rank: int) -> None:
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"

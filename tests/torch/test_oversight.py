@@ -140,6 +140,33 @@ def test_ctrl_c_that_python_hears_or_the_program_handles_spares_the_group(rank: 
     announce("interrupted")
 
 
+@on_ranks(2)
+def test_ctrl_c_that_the_main_thread_has_handled_spares_another_threads_call(rank: int) -> None:
+    if rank == 1:
+        time.sleep(1.5)
+        assert count() == 0b11
+        return
+    sums = []
+    worker = threading.Thread(target=lambda: sums.append(count()))
+    worker.start()
+    press_ctrl_c(after=0.3)
+    with pytest.raises(KeyboardInterrupt):
+        time.sleep(30)
+    worker.join()
+    assert sums == [0b11]
+
+
+@on_ranks(2, killed=[1])
+def test_an_abort_hook_may_destroy_the_group(rank: int) -> None:
+    count()
+    if rank == 1:
+        time.sleep(0.1)
+        die()
+    dist.group.WORLD.register_abort_hook(1, dist.group.WORLD.shutdown)
+    with fails("is lost"):
+        dist.all_reduce(torch.ones(1), async_op=True).wait()
+
+
 @on_ranks(2, initialise=False)
 def test_what_a_forked_child_and_its_threads_sent_arrives_after_it_returns(rank: int) -> None:
     join(rank, 2)

@@ -1,13 +1,16 @@
 /* The life of a communicator: its calls, its timeout, and its end. */
 #include "communicator.hpp"
 
+#include "interrupts.hpp"
 #include "patrol.hpp"
 
 #include <c10/util/Exception.h>
 #include <c10/util/ScopeExit.h>
+#include <torch/csrc/autograd/graph_task.h>
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace xylem
@@ -35,16 +38,19 @@ std::vector<std::shared_ptr<Communicator>> all_communicators()
     return all;
 }
 
-/* The log and the trace are left out, since a program may well change those on one rank alone. */
 std::set<std::string> present_settings()
 {
     std::set<std::string> settings;
     for (char **entry = environ; entry && *entry; entry++)
-        if (std::string_view text = *entry; text.starts_with("XYLEM_") && !text.starts_with("XYLEM_LOG=") &&
-                                            !text.starts_with("XYLEM_TRACE="))
-            settings.emplace(text);
+        if (std::string_view(*entry).starts_with("XYLEM_"))
+            settings.emplace(*entry);
     return settings;
 }
+
+/* A program may change these on one rank alone, which must not then make its group in another way. */
+const std::set<std::string> settings_of_a_rank{"XYLEM_DEVICES", "XYLEM_GID", "XYLEM_LOCATION", "XYLEM_LOG",
+                                               "XYLEM_TRACE"};
+const std::set<std::string> settings_of_pytorch{"XYLEM_RANK", "XYLEM_ROOT", "XYLEM_SIZE", "XYLEM_TIMEOUT"};
 
 } // namespace
 
@@ -105,26 +111,47 @@ void Communicator::close_all()
         communicator->close();
 }
 
-void Communicator::interrupt_all()
+void Communicator::interrupt_all(bool is_insistent)
 {
-    for (const auto &communicator : all_communicators())
-        if (communicator->pending_calls > 0)
-            communicator->abort();
+    for (const auto &each : all_communicators())
+        if (is_insistent ? each->pending_calls_ > 0
+                         : each->foreground_calls_ > 0 &&
+                               each->presses_at_latest_end_ != interrupts::count_of_presses())
+            each->abort();
+}
+
+bool Communicator::begin_call()
+{
+    bool is_in_foreground = interrupts::note_call() || torch::autograd::get_current_graph_task_id() >= 0;
+    pending_calls_++;
+    foreground_calls_ += is_in_foreground;
+    return is_in_foreground;
+}
+
+void Communicator::end_call(bool is_in_foreground)
+{
+    presses_at_latest_end_.store(interrupts::count_of_presses(), std::memory_order_relaxed);
+    foreground_calls_ -= is_in_foreground;
+    pending_calls_--;
 }
 
 /* The description stays out of xylem's name for it, because ranks need not agree on that. */
-std::shared_ptr<Communicator> Communicator::subgroup(const std::vector<int> &ranks, const std::string &name,
+std::shared_ptr<Communicator> Communicator::subgroup(const std::vector<int> &ranks,
+                                                     const std::string &child_name,
                                                      const std::string &description, Milliseconds timeout)
 {
     TORCH_CHECK_VALUE(timeout.count() >= 0, "xylem: a timeout cannot be negative");
     xylem_comm *made = nullptr;
     call([&](xylem_comm *comm) {
         /* A child that cannot be made leaves its parent sound. */
-        check(xylem_comm_subgroup(comm, ranks.data(), static_cast<int>(ranks.size()), name.c_str(), &made));
+        check(xylem_comm_subgroup(comm, ranks.data(), static_cast<int>(ranks.size()), child_name.c_str(),
+                                  &made));
         return XYLEM_OK;
     });
     bool is_described = !description.empty() && description != "undefined";
-    auto child = adopt(made, timeout, is_described ? c10::str(" [", name, " is ", description, "]") : "");
+    auto child =
+        adopt(made, timeout, is_described ? c10::str(" [", child_name, " is ", description, "]") : "");
+    child->name = child_name;
     child->settings_ = settings_;
     child->set_timeout(timeout);
     return child;
@@ -132,7 +159,18 @@ std::shared_ptr<Communicator> Communicator::subgroup(const std::vector<int> &ran
 
 bool Communicator::has_present_settings() const
 {
-    return size > 0 && settings_ == present_settings();
+    std::vector<std::string> changes;
+    std::ranges::set_symmetric_difference(settings_, present_settings(), std::back_inserter(changes));
+    for (std::string &change : changes)
+        change.resize(std::min(change.find('='), change.size()));
+    std::erase_if(changes, [](const auto &variable) { return settings_of_pytorch.contains(variable); });
+    if (size < 0 || !std::ranges::all_of(
+                        changes, [](const auto &variable) { return settings_of_a_rank.contains(variable); }))
+        return false;
+    if (!changes.empty())
+        TORCH_WARN("xylem: a new group is part of the default group's job, and keeps the ", changes.front(),
+                   " with which that started");
+    return true;
 }
 
 std::vector<int> Communicator::lost_ranks()
@@ -152,8 +190,7 @@ std::vector<int> Communicator::agree_on_lost_ranks()
     check_owner();
     if (std::lock_guard<std::mutex> lock(control_); agreed_losses_)
         return *agreed_losses_;
-    pending_calls++;
-    auto end_call = c10::make_scope_exit([this] { pending_calls--; });
+    auto end = c10::make_scope_exit([this, is_in_foreground = begin_call()] { end_call(is_in_foreground); });
     xylem_comm *survivors = nullptr;
     call([&](xylem_comm *comm) { return xylem_comm_shrink(comm, &survivors); });
     std::vector<int> lost;
@@ -276,10 +313,10 @@ std::exception_ptr Communicator::last_error() const
     return xylem::last_error(note_);
 }
 
-void Communicator::run_abort_hooks()
+void Communicator::run_abort_hooks(xylem_status of_call)
 {
     /* A call that fails because its group was closed tells of no failure. */
-    if (failure_ == XYLEM_OK || was_closed_sound_ || has_run_hooks_.exchange(true))
+    if ((failure_ == XYLEM_OK && of_call == XYLEM_OK) || was_closed_sound_ || has_run_hooks_.exchange(true))
         return;
     if (auto hooks = abort_hooks.lock())
         hooks->run();

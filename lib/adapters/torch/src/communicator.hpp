@@ -40,12 +40,18 @@ class Communicator
 
     static bool is_any_open();
     static void close_all();
-    /* Aborts those that have a pending call. */
-    static void interrupt_all();
+    /* Aborts those in which a call in the foreground has stood still since the latest Ctrl-C, or with
+     * `is_insistent` all that have a pending call. */
+    static void interrupt_all(bool is_insistent);
 
-    std::shared_ptr<Communicator> subgroup(const std::vector<int> &ranks, const std::string &name,
+    /* Gives whether the call is in the foreground: on the main thread, or in a backward pass. */
+    bool begin_call();
+    void end_call(bool is_in_foreground);
+
+    std::shared_ptr<Communicator> subgroup(const std::vector<int> &ranks, const std::string &child_name,
                                            const std::string &description, Milliseconds timeout);
-    /* Whether the XYLEM_* variables are as they were when its job started. */
+    /* Whether the XYLEM_* variables that all ranks share are as they were when its job started. It warns if
+     * any other has changed. */
     bool has_present_settings() const;
 
     std::vector<int> lost_ranks();
@@ -83,14 +89,14 @@ class Communicator
 
     std::exception_ptr last_error() const;
 
-    /* Runs the hooks, once, if it has failed. Hold no lock. */
-    void run_abort_hooks();
+    /* Runs the hooks, once, if it has failed or a call has with this status. Hold no lock. */
+    void run_abort_hooks(xylem_status of_call = XYLEM_OK);
 
     bool is_inherited() const;
     void check_owner() const;
 
     const int rank, size;
-    std::atomic<unsigned> pending_calls{0};
+    std::string name;                      /* empty for a whole job */
     std::weak_ptr<AbortHooks> abort_hooks; /* set before any call */
 
   private:
@@ -106,6 +112,7 @@ class Communicator
     std::atomic<Milliseconds> timeout_;
     std::atomic<xylem_status> failure_{XYLEM_OK};
     std::atomic<bool> has_run_hooks_{false}, was_closed_sound_{false};
+    std::atomic<unsigned> pending_calls_{0}, foreground_calls_{0}, presses_at_latest_end_{0};
     const std::string note_;
     std::set<std::string> settings_;
     std::optional<std::vector<int>> agreed_losses_; /* under `control_` */

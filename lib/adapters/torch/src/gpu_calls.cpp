@@ -117,7 +117,7 @@ void GpuCalls::reap()
         std::shared_ptr<GpuOperation> operation = next_in_turn();
         if (!operation || operation == first_pending)
             return;
-        if (operation->may_be_polled() && operation->poll())
+        if (operation->may_be_reaped() && operation->poll())
             forget(operation);
         else if (fruitless++ == 0)
             first_pending = operation;

@@ -27,7 +27,7 @@ void GpuOperation::start(c10::function_ref<void(Operation &)> issue_calls)
     communicator_->call([&](xylem_comm *comm) { return xylem_comm_view(comm, &how, &view_); });
     auto free_view = c10::make_scope_exit([this] { xylem_comm_destroy(std::exchange(view_, nullptr)); });
     issue_calls(*this);
-    owes_delivery_ = staging.has_deliveries();
+    unpacks_ = owes_delivery_ = staging.has_deliveries();
 }
 
 void GpuOperation::deliver_aside()
@@ -82,8 +82,10 @@ bool GpuOperation::requests_have_ended()
 {
     for (; !requests_.empty(); requests_.pop_back()) {
         bool ended = false;
-        if (xylem_test(requests_.back(), &ended) != XYLEM_OK && !error_)
+        if (xylem_status status = xylem_test(requests_.back(), &ended); status != XYLEM_OK && !error_) {
             error_ = communicator_->last_error();
+            failure_ = status;
+        }
         if (!ended)
             return false;
     }
@@ -191,9 +193,15 @@ bool GpuOperation::is_owed() const
     return is_collective() || awaited_;
 }
 
-bool GpuOperation::may_be_polled() const
+bool GpuOperation::may_be_reaped() const
 {
     return is_owed() || !has_handle_ || ended_;
+}
+
+/* Asking whether the unpacking has ended would spoil a graph that another thread is capturing. */
+bool GpuOperation::may_be_patrolled() const
+{
+    return may_be_reaped() && (!unpacks_ || ended_);
 }
 
 void GpuOperation::lose_handle()

@@ -41,7 +41,9 @@ class GpuOperation final : public Operation
 
     /* Whether the program takes it as done, or other ranks count on it. */
     bool is_owed() const;
-    bool may_be_polled() const override;
+    /* Polling starts a message's deadline, so one is left alone while its handle may yet be waited for. */
+    bool may_be_reaped() const;
+    bool may_be_patrolled() const override;
     void lose_handle();
 
   private:
@@ -54,7 +56,7 @@ class GpuOperation final : public Operation
     const char *title_;
     const c10::Stream origin_; /* current at the call, and so the one on which the allocator reuses memory */
     const std::optional<c10::Stream> side_;
-    std::atomic<bool> awaited_{false}, has_handle_{true}, ended_{false};
+    std::atomic<bool> awaited_{false}, has_handle_{true}, unpacks_{false}, ended_{false};
 
     /* Under the lock. */
     c10::Event delivered_;

@@ -73,6 +73,7 @@ std::vector<at::Tensor> GpuWork::result()
 
 bool GpuWork::wait(Milliseconds timeout)
 {
+    interrupts::note_call();
     bool is_barrier = opType_ == c10d::OpType::BARRIER;
     if (timeout.count() > 0 || is_barrier)
         TORCH_CHECK_WITH(DistBackendError,

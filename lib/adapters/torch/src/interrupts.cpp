@@ -54,12 +54,11 @@ void replace(Handler wanted, Handler replacement)
         sigaction(SIGINT, &replaced, nullptr); /* the program has just set its own */
 }
 
-/* A program with a handler of its own may mean to finish its step. */
-unsigned presses_that_abort()
+bool has_default_handler()
 {
     py::gil_scoped_acquire with_python;
     auto signal = py::module_::import("signal");
-    return signal.attr("getsignal")(SIGINT).is(signal.attr("default_int_handler")) ? 1 : 2;
+    return signal.attr("getsignal")(SIGINT).is(signal.attr("default_int_handler"));
 }
 
 bool is_on_main_thread()
@@ -87,7 +86,7 @@ void stop_watching()
     replace(count_press, pythons_handler);
 }
 
-bool is_main_thread_stuck()
+Urgency review_presses()
 {
     static unsigned asked_about;
     static std::chrono::steady_clock::time_point asked_at;
@@ -98,16 +97,27 @@ bool is_main_thread_stuck()
         asked_at = now;
     }
     if (count == heard || count != asked_about || now < asked_at + grace)
-        return false;
-    unsigned needed = presses_that_abort();
-    return static_cast<int>(count - heard) >= static_cast<int>(needed);
+        return Urgency::NONE;
+    /* A program with a handler of its own may mean to finish its step. */
+    bool is_default = has_default_handler();
+    int unheard = static_cast<int>(count - heard);
+    return unheard > 1                  ? Urgency::INSISTENT
+           : unheard == 1 && is_default ? Urgency::FIRST_PRESS
+                                        : Urgency::NONE;
 }
 
-void note_call()
+unsigned count_of_presses()
 {
-    if (presses.load(std::memory_order_relaxed) != heard.load(std::memory_order_relaxed) &&
-        is_on_main_thread())
+    return presses.load(std::memory_order_relaxed);
+}
+
+bool note_call()
+{
+    if (!is_on_main_thread())
+        return false;
+    if (count_of_presses() != heard.load(std::memory_order_relaxed))
         hear_presses(nullptr);
+    return true;
 }
 
 void raise_if_any()

@@ -17,11 +17,19 @@ void set_main_thread(pthread_t thread);
 void watch();
 void stop_watching();
 
-/* Whether the main thread has left Ctrl-C unheard for a while. For one thread at a time, every so often. */
-bool is_main_thread_stuck();
+enum class Urgency {
+    NONE,
+    FIRST_PRESS, /* it concerns only calls that the main thread is likely to wait for */
+    INSISTENT
+};
 
-/* A main thread that makes a call has been running Python. */
-void note_call();
+/* For presses that the main thread seems to have left unheard. For one thread at a time, every so often. */
+Urgency review_presses();
+unsigned count_of_presses();
+
+/* A main thread that makes a call or begins a wait has been running Python. Gives whether this is that
+ * thread. */
+bool note_call();
 
 /* On the main thread, runs Python's handlers, and throws what they raise. Hold no lock. */
 void raise_if_any();

@@ -47,18 +47,27 @@ bool Backend::can_make_subgroups() const
 
 bool Backend::supportsSplitting() const
 {
+#ifdef C10D_BACKEND_HAS_RECONFIGURE
     return true;
+#else
+    /* Older releases would hand this backend to NCCL, as the one to split a new group from. */
+    return !bound_device_id_ || bound_device_id_->is_cpu();
+#endif
 }
 
+/* PyTorch's name for the child may differ between ranks, but all of the parent's count its splits. */
 c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::Store> & /*store*/,
                                                  const std::vector<int> &ranks,
                                                  const c10::intrusive_ptr<Options> &options)
 {
     check_options(options.get());
-    splits++;
+    unsigned number = ++splits;
     if (std::find(ranks.begin(), ranks.end(), rank_) == ranks.end())
         return nullptr;
-    auto child = subgroup(ranks, "group " + options->group_name, description_in(*options), options->timeout);
+    std::string parent = communicator()->name;
+    auto child =
+        subgroup(ranks, c10::str("split ", number, parent.empty() ? "" : " of ", parent),
+                 c10::str(description_in(*options), " (group ", options->group_name, ")"), options->timeout);
     child->has_siblings = has_siblings;
     return child;
 }
@@ -149,11 +158,13 @@ WorkPointer Backend::reconfigure(const c10d::ReconfigureOptions &options)
     meeting.is_called_off = [&] { return vacancy->failure() != XYLEM_OK; };
     auto store = c10::make_intrusive<c10d::PrefixStore>(c10::str("xylem/reconfigure/", options.uuid), store_);
     auto communicator = meeting.hold(*store, c10::Join(" ", handles));
+    if (meeting.is_called_off())
+        communicator->abort();
     communicator->set_timeout(options_->timeout);
     take_on(communicator);
     rank_ = communicator->rank;
     size_ = communicator->size;
-    sequence_ = 0;
+    sequence_ = splits = 0;
     return run_on_host({c10d::OpType::UNKNOWN, "xylem:reconfigure"}, {}, {}, [](Operation &) {});
 }
 

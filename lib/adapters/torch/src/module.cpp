@@ -48,7 +48,6 @@ py::dict statistics(Backend &backend)
 
 std::vector<int> agree_on_lost_ranks(Backend &backend)
 {
-    interrupts::note_call();
     try {
         return backend.communicator()->agree_on_lost_ranks();
     } catch (const std::exception &) {

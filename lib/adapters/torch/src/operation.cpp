@@ -2,7 +2,6 @@
 #include "operation.hpp"
 
 #include "completer.hpp"
-#include "interrupts.hpp"
 #include "patrol.hpp"
 
 #include <ATen/record_function.h>
@@ -27,16 +26,15 @@ struct Success {
 };
 
 Operation::Operation(std::shared_ptr<Communicator> communicator, const char *title, bool blocking)
-    : staging(title), communicator_(std::move(communicator)), blocking_(blocking)
+    : staging(title), communicator_(std::move(communicator)), blocking_(blocking),
+      is_in_foreground_(communicator_->begin_call())
 {
-    communicator_->pending_calls++;
-    interrupts::note_call();
 }
 
 Operation::~Operation()
 {
     if (!outcome_)
-        communicator_->pending_calls--;
+        communicator_->end_call(is_in_foreground_);
 }
 
 /* A longer timeout than the group's holds from the start. A shorter one only takes hold when it has run out,
@@ -100,11 +98,11 @@ void Operation::note_end()
 {
     auto outcome = c10d::WorkResult::SUCCESS;
     if (error_) {
-        communicator_->run_abort_hooks();
-        outcome = communicator_->failure() == XYLEM_ERR_TIMEOUT ? c10d::WorkResult::TIMEOUT
-                                                                : c10d::WorkResult::COMM_ERROR;
+        xylem_status status = failure_ != XYLEM_OK ? failure_ : communicator_->failure();
+        communicator_->run_abort_hooks(status);
+        outcome = status == XYLEM_ERR_TIMEOUT ? c10d::WorkResult::TIMEOUT : c10d::WorkResult::COMM_ERROR;
     }
-    communicator_->pending_calls--;
+    communicator_->end_call(is_in_foreground_);
     std::lock_guard<std::mutex> lock(result_mutex_);
     outcome_ = outcome;
 }

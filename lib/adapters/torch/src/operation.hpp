@@ -48,8 +48,7 @@ class Operation : public std::enable_shared_from_this<Operation>
     virtual bool poll() = 0;
     /* Null until it has ended. */
     virtual std::exception_ptr error() = 0;
-    /* Polling starts a message's deadline, so one is left alone while its handle may yet be waited for. */
-    virtual bool may_be_polled() const = 0;
+    virtual bool may_be_patrolled() const = 0;
 
     /* Gets a WorkResult when the operation is found to have ended. The patrol looks, if nobody else does. */
     FuturePointer result();
@@ -72,11 +71,13 @@ class Operation : public std::enable_shared_from_this<Operation>
     c10::SmallVector<xylem_request *, 1> requests_;
     std::vector<std::shared_ptr<Operation>> earlier_;
     std::exception_ptr error_;
+    xylem_status failure_ =
+        XYLEM_OK; /* where the communicator has not noted it, since nobody has been told */
 
   private:
     void impose_limit();
 
-    const bool blocking_;
+    const bool blocking_, is_in_foreground_;
     Milliseconds timeout_{};
     bool overrides_timeout_ = false, limit_is_lifted_ = false;
 

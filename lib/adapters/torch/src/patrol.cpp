@@ -30,15 +30,15 @@ void poll_operations()
     auto operations = std::exchange(patrol().operations, {});
     lock.unlock();
     for (const auto &known : operations)
-        if (auto operation = known.lock(); operation && !(operation->may_be_polled() && operation->poll()))
+        if (auto operation = known.lock(); operation && !(operation->may_be_patrolled() && operation->poll()))
             add_to_patrol(operation);
 }
 
 void make_round()
 {
     try {
-        if (interrupts::is_main_thread_stuck())
-            Communicator::interrupt_all();
+        if (auto urgency = interrupts::review_presses(); urgency != interrupts::Urgency::NONE)
+            Communicator::interrupt_all(urgency == interrupts::Urgency::INSISTENT);
     } catch (const std::exception &error) {
         TORCH_WARN("xylem: cannot act on Ctrl-C: ", error.what());
     }

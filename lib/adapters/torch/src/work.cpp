@@ -37,12 +37,17 @@ void HostOperation::abandon()
         drive();
 }
 
+bool HostOperation::has_ended() const
+{
+    return stage_ == Stage::DONE || concluder_.load(std::memory_order_relaxed) == std::this_thread::get_id();
+}
+
 void HostOperation::wait()
 {
     communicator_->check_owner();
     drive();
     std::unique_lock<std::mutex> lock(mutex_);
-    done_.wait(lock, [this] { return stage_ == Stage::DONE; });
+    done_.wait(lock, [this] { return has_ended(); });
 }
 
 bool HostOperation::wait_for(Milliseconds patience)
@@ -51,7 +56,7 @@ bool HostOperation::wait_for(Milliseconds patience)
         return true;
     hand_over();
     std::unique_lock<std::mutex> lock(mutex_);
-    return done_.wait_for(lock, std::min(patience, longest_wait), [this] { return stage_ == Stage::DONE; });
+    return done_.wait_for(lock, std::min(patience, longest_wait), [this] { return has_ended(); });
 }
 
 void HostOperation::drive()
@@ -109,6 +114,7 @@ void HostOperation::conclude()
     }
     staging.release();
     earlier_.clear();
+    concluder_.store(std::this_thread::get_id(), std::memory_order_relaxed);
     note_end();
 
     std::unique_lock<std::mutex> lock(mutex_);
@@ -135,10 +141,11 @@ void HostOperation::complete(c10::ivalue::Future &future)
 std::exception_ptr HostOperation::error()
 {
     std::lock_guard<std::mutex> lock(mutex_);
-    return stage_ == Stage::DONE ? error_ : nullptr;
+    return has_ended() ? error_ : nullptr;
 }
 
-bool HostOperation::may_be_polled() const
+/* Polling would start a message's deadline. */
+bool HostOperation::may_be_patrolled() const
 {
     return is_collective_;
 }
@@ -162,7 +169,7 @@ FuturePointer HostOperation::future()
 void HostOperation::wait_for_future()
 {
     std::unique_lock<std::mutex> lock(mutex_);
-    auto future = future_;
+    auto future = stage_ == Stage::DONE ? future_ : nullptr;
     lock.unlock();
     if (future)
         future->wait();
@@ -247,6 +254,7 @@ std::vector<at::Tensor> Work::result()
 
 bool Work::wait(Milliseconds timeout)
 {
+    interrupts::note_call();
     if (timeout.count() <= 0)
         operation_->wait();
     else

@@ -4,6 +4,7 @@
 #include "operation.hpp"
 
 #include <condition_variable>
+#include <thread>
 
 namespace xylem
 {
@@ -31,7 +32,7 @@ class HostOperation final : public Operation
     bool wait_for(Milliseconds patience);
     bool poll() override;
     std::exception_ptr error() override;
-    bool may_be_polled() const override;
+    bool may_be_patrolled() const override;
     FuturePointer future();
 
     /* The future may be a moment behind the operation. */
@@ -48,6 +49,7 @@ class HostOperation final : public Operation
     };
 
     static void on_request_ended(void *context);
+    bool has_ended() const;
     void drive();
     void conclude();
     void complete(c10::ivalue::Future &future);
@@ -57,6 +59,7 @@ class HostOperation final : public Operation
 
     /* Under the lock. A claimant may use the requests, the earlier operations and the error freely. */
     Stage stage_ = Stage::PENDING;
+    std::atomic<std::thread::id> concluder_; /* whose abort hooks may wait for this very operation */
     std::condition_variable done_;
     FuturePointer future_;
     bool handed_over_ = false;

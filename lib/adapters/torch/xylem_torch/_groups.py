@@ -105,9 +105,15 @@ def _prepare_process() -> ModuleType:
 def _arrange_exit(pid: int) -> None:
     """A forked child of multiprocessing ends by `os._exit`, which the other ranks would take for a crash."""
     if multiprocessing.parent_process() and multiprocessing.get_start_method(allow_none=True) != "spawn":
-        # The child waits for this thread with its others, which may still be using their groups.
-        closer = threading.Thread(target=_close_after_other_threads, name=f"xylem-exit-{pid}", daemon=False)
-        multiprocessing.util.Finalize(None, closer.start, exitpriority=0)
+        multiprocessing.util.Finalize(None, _close_at_exit, exitpriority=0)
+
+
+def _close_at_exit() -> None:
+    """Other threads may use their groups. Newer Pythons have joined them by now, and older ones will."""
+    if threading.main_thread().is_alive():
+        threading.Thread(target=_close_after_other_threads, daemon=False).start()
+    else:
+        load_extension().close_all()
 
 
 def _close_after_other_threads() -> None:
