@@ -123,10 +123,10 @@ xylem_status xylem_comm_subgroup(xylem_comm *parent, const int *ranks, int count
 xylem_status xylem_comm_shrink(xylem_comm *broken, xylem_comm **survivors);
 
 /* Every rank calls this, to take in up to `most` processes that are calling xylem_comm_join. It waits for
- * them for `seconds` at most. The old ranks keep their numbers, and the newcomers follow. `grown` is null if
- * nobody came, or if one failed while joining. Either way `comm` goes on, and is still to be destroyed. The
- * config may be null: only its root, token and store are read, and replace the job's. An error has broken
- * `comm` only if xylem_comm_status says so. */
+ * them for `seconds` at most, but at least 0.1. The old ranks keep their numbers, and the newcomers follow.
+ * `grown` is null if nobody came, or if one failed while joining. Either way `comm` goes on, and is still to
+ * be destroyed. The config may be null: only its root, token and store are read, and replace the job's. An
+ * error has broken `comm` only if xylem_comm_status says so. */
 xylem_status xylem_comm_grow(xylem_comm *comm, const xylem_config *config, int most, double seconds,
                              xylem_comm **grown);
 

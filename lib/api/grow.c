@@ -11,7 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The other ranks hear from the keeper this often, so a long wait for newcomers is no stall. */
+/* The other ranks hear from the keeper this often, so a long wait for newcomers is no stall. A newcomer
+ * knocks twice in that time. */
 static const double gathering_seconds = 0.1;
 
 /* Ranks may leave a failed start-up this much further apart than its timeout. */
@@ -90,7 +91,8 @@ static xylem_status gather(struct growth *growth, int most, double seconds)
 {
     struct lobby *lobby = growth->lobby;
     xylem_status status = lobby ? lobby_open(lobby, &growth->settings) : XYLEM_OK;
-    double deadline = clock_awake() + seconds, round = fmin(gathering_seconds, growth->settings.timeout / 4);
+    double deadline = clock_awake() + fmax(seconds, gathering_seconds),
+           round = fmin(gathering_seconds, growth->settings.timeout / 4);
     struct {
         int32_t newcomers, is_final, all_here;
     } news = {0};
@@ -201,7 +203,8 @@ xylem_status xylem_comm_grow(xylem_comm *comm, const xylem_config *config, int m
         return report_argument("xylem_comm_grow: seconds is %g; it must be 0 or more", seconds);
     xylem_comm on_host = *comm;
     on_host.is_on_gpu = false;
-    struct growth growth = {&on_host, .appointment.listener = -1};
+    struct growth growth = {&on_host,
+                            .appointment = {.listener = -1, .old_failure = &comm->engine->group.failure}};
     xylem_status status = xylem_comm_status(comm);
     if (status == XYLEM_OK)
         status = grow(&growth, config, most, seconds, grown);
@@ -229,7 +232,7 @@ static xylem_status follow_invitation(struct newcomer *newcomer, const struct in
                                       xylem_comm **comm)
 {
     struct settings settings = *newcomer->rendezvous.settings;
-    struct appointment appointment = {invitation->card, -1};
+    struct appointment appointment = {invitation->card, .listener = -1};
     xylem_comm *fresh;
     accept_terms(&settings, invitation);
     TRY(start_grown_job(settings, &appointment, invitation->old_size, &fresh));

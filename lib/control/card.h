@@ -18,7 +18,8 @@ struct card {
 /* A start-up whose ranks all wait for it, and have the root's card. */
 struct appointment {
     struct card card;
-    int listener; /* on rank 0; start-up takes it over, and leaves -1 */
+    int listener;                            /* on rank 0; start-up takes it over, and leaves -1 */
+    const _Atomic xylem_status *old_failure; /* which calls it off; null on a newcomer */
 };
 
 /* Equal in processes that share a loopback interface. */

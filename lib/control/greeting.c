@@ -1,6 +1,7 @@
 /* Sends the frames of start-up, and reports what it waits for. */
 #include "control/greeting.h"
 
+#include "control/card.h"
 #include "util/clock.h"
 #include "util/numbers.h"
 #include "util/system.h"
@@ -46,6 +47,14 @@ struct root_ports rendezvous_root_ports(const struct settings *settings, bool sp
     if (spares_first)
         ports.items[count] = settings->root.port;
     return ports;
+}
+
+xylem_status rendezvous_check_wanted(const struct rendezvous *rendezvous)
+{
+    const struct appointment *appointment = rendezvous->settings->appointment;
+    if (appointment && appointment->old_failure && *appointment->old_failure != XYLEM_OK)
+        return fail(XYLEM_ERR_PEER_LOST, "start-up: the communicator that was to grow has failed");
+    return XYLEM_OK;
 }
 
 bool rendezvous_claim_warning(struct rendezvous *rendezvous)

@@ -67,6 +67,9 @@ struct root_ports {
 
 struct root_ports rendezvous_root_ports(const struct settings *settings, bool spares_first);
 
+/* Fails once the communicator that is growing has. */
+xylem_status rendezvous_check_wanted(const struct rendezvous *rendezvous);
+
 /* Returns true once, when it is time to say whom start-up waits for. */
 bool rendezvous_claim_warning(struct rendezvous *rendezvous);
 

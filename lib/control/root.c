@@ -156,6 +156,7 @@ static xylem_status admit_all(struct admission *admission)
             describe_missing(admission, "yet");
             log_at(XYLEM_LOG_WARN, "%s%s", error_latest(), admission->rendezvous->settings->launcher_hint);
         }
+        TRY(rendezvous_check_wanted(admission->rendezvous));
         TRY(serve(admission));
     }
     return XYLEM_OK;

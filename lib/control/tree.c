@@ -246,6 +246,7 @@ static xylem_status keep(struct vigil *vigil)
         const struct relative *awaited = find_awaited(vigil, false), *silent = find_awaited(vigil, true);
         if (!awaited)
             return XYLEM_OK;
+        TRY(rendezvous_check_wanted(rendezvous));
         double now = clock_awake();
         if (now >= rendezvous->deadline && vigil->prodded_at == INFINITY)
             prod(vigil);

@@ -96,6 +96,20 @@ def test_reconfigure_drops_takes_in_and_reorders_ranks(rank: int) -> None:
     assert count() == 0b111 and xylem_torch.statistics()["algorithm"] == "naive"
 
 
+@on_ranks(3, initialise=False)
+def test_a_reconfiguration_closes_the_old_groups_and_newcomers_share_in_new_ones(rank: int) -> None:
+    join_to_reconfigure(rank)
+    if rank < 2:
+        c10d._reconfigure(1, handles_of([0, 1])).wait()
+        assert count(old := dist.new_group()) == 0b11
+    c10d._reconfigure(2, handles_of([1, 0, 2])).wait()
+    if rank < 2:
+        with fails("before a reconfiguration"):
+            count(old)
+    assert dist.get_process_group_ranks(dist.group.WORLD) == [0, 1, 2]
+    assert count(dist.new_group()) == count(dist.split_group(split_ranks=[[0, 1, 2]])) == 0b111
+
+
 @on_ranks(2, initialise=False)
 def test_reconfigure_refuses_nonsense_cancels_work_and_may_follow_a_failure(rank: int) -> None:
     join_to_reconfigure(rank)

@@ -45,7 +45,9 @@ def test_blame_crosses_a_mesh_with_global_ranks_and_the_groups_name(rank: int) -
             count(row)
             count(column)
         failed, name = (row, "mesh_row") if rank == 2 else (column, "mesh_column")
-        assert f"in group {failed.group_name}" in str(caught.value) and name in str(caught.value)
+        ranks = ",".join(map(str, dist.get_process_group_ranks(failed)))
+        assert f"in group {{{ranks}}}" in str(caught.value)
+        assert f"group {failed.group_name}, {name}]" in str(caught.value)
         announce(f"failed {rank}")
     for other in range(3):
         await_event(f"failed {other}")

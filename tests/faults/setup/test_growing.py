@@ -88,6 +88,14 @@ def test_an_old_rank_that_dies_during_the_wait_is_named() -> None:
         rank.fails("PEER_LOST", "grow: ", "rank 1 (")
 
 
+def test_a_call_with_no_time_to_wait_finds_a_newcomer_that_is_waiting() -> None:
+    job = Job(1)
+    spare, first = newcomer(job, "sleep enter await"), job.start(0, "join await" + " look" * 20)
+    spare.await_words("done sleep")
+    first.release()
+    first.await_words("of 2, with 1 new")
+
+
 def test_a_newcomer_with_other_terms_or_another_token_is_told_so_and_the_job_goes_on() -> None:
     job = Job(2, algorithm="ring")
     ranks = [job.start(rank, f"join grow=1 {WORK}") for rank in range(2)]

@@ -25,6 +25,7 @@ struct Process {
     std::mutex mutex;
     std::vector<std::weak_ptr<Communicator>> communicators;
     std::atomic<int> open{0};
+    std::atomic<uint64_t> jobs{0};
 };
 
 std::vector<std::shared_ptr<Communicator>> all_communicators()
@@ -36,6 +37,16 @@ std::vector<std::shared_ptr<Communicator>> all_communicators()
         if (auto communicator = known.lock())
             all.push_back(std::move(communicator));
     return all;
+}
+
+/* "group {2,3}", or "group {0,8,16,...,56}". PyTorch's names come from counts in which ranks may differ. */
+std::string name_of(const std::vector<int> &members)
+{
+    constexpr size_t most_listed = 5, listed_of_more = 3;
+    if (members.size() <= most_listed)
+        return c10::str("group {", c10::Join(",", members), "}");
+    std::vector<int> first(members.begin(), members.begin() + listed_of_more);
+    return c10::str("group {", c10::Join(",", first), ",...,", members.back(), "}");
 }
 
 std::set<std::string> present_settings()
@@ -86,6 +97,7 @@ std::shared_ptr<Communicator> Communicator::adopt(xylem_comm *comm, Milliseconds
     std::shared_ptr<Communicator> communicator(new Communicator(comm, timeout, std::move(note)));
     communicator->settings_ = present_settings();
     auto &process = of_this_process<Process>();
+    communicator->job_ = ++process.jobs;
     std::unique_lock<std::mutex> lock(process.mutex);
     std::erase_if(process.communicators, [](const auto &known) { return known.expired(); });
     process.communicators.push_back(communicator);
@@ -116,8 +128,10 @@ void Communicator::interrupt_all(bool is_insistent)
     for (const auto &each : all_communicators())
         if (is_insistent ? each->pending_calls_ > 0
                          : each->foreground_calls_ > 0 &&
-                               each->presses_at_latest_end_ != interrupts::count_of_presses())
+                               each->presses_at_latest_end_ != interrupts::count_of_presses()) {
+            each->has_run_hooks_ = true; /* since the flight recorder's dump takes seconds */
             each->abort();
+        }
 }
 
 bool Communicator::begin_call()
@@ -135,26 +149,34 @@ void Communicator::end_call(bool is_in_foreground)
     pending_calls_--;
 }
 
-/* The description stays out of xylem's name for it, because ranks need not agree on that. */
-std::shared_ptr<Communicator> Communicator::subgroup(const std::vector<int> &ranks,
-                                                     const std::string &child_name,
-                                                     const std::string &description, Milliseconds timeout)
+std::shared_ptr<Communicator> Communicator::subgroup(const std::vector<int> &ranks, std::string note,
+                                                     Milliseconds timeout)
 {
     TORCH_CHECK_VALUE(timeout.count() >= 0, "xylem: a timeout cannot be negative");
+    std::vector<int> members = ranks;
+    for (int &member : members)
+        if (member >= 0 && std::cmp_less(member, members_.size()))
+            member = members_[static_cast<size_t>(member)];
     xylem_comm *made = nullptr;
     call([&](xylem_comm *comm) {
         /* A child that cannot be made leaves its parent sound. */
-        check(xylem_comm_subgroup(comm, ranks.data(), static_cast<int>(ranks.size()), child_name.c_str(),
-                                  &made));
+        check(xylem_comm_subgroup(comm, ranks.data(), static_cast<int>(ranks.size()),
+                                  name_of(members).c_str(), &made));
         return XYLEM_OK;
     });
-    bool is_described = !description.empty() && description != "undefined";
-    auto child =
-        adopt(made, timeout, is_described ? c10::str(" [", child_name, " is ", description, "]") : "");
-    child->name = child_name;
+    auto child = adopt(made, timeout, std::move(note));
+    child->job_ = job_.load();
+    child->members_ = std::move(members);
     child->settings_ = settings_;
     child->set_timeout(timeout);
     return child;
+}
+
+void Communicator::close_descendants() const
+{
+    for (const auto &each : all_communicators())
+        if (members_.empty() && each.get() != this && each->job_ == job_)
+            each->close();
 }
 
 bool Communicator::has_present_settings() const
@@ -345,7 +367,8 @@ void Communicator::check_owner() const
 void Communicator::check_open() const
 {
     TORCH_CHECK_WITH(DistBackendError, comm_, "xylem: this process group has ",
-                     size < 0 ? "no ranks until it is reconfigured" : "been destroyed or reconfigured");
+                     size < 0 ? "no ranks until it is reconfigured"
+                              : "been destroyed, or dates from before a reconfiguration");
 }
 
 } // namespace xylem

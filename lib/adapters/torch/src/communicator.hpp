@@ -48,8 +48,10 @@ class Communicator
     bool begin_call();
     void end_call(bool is_in_foreground);
 
-    std::shared_ptr<Communicator> subgroup(const std::vector<int> &ranks, const std::string &child_name,
-                                           const std::string &description, Milliseconds timeout);
+    std::shared_ptr<Communicator> subgroup(const std::vector<int> &ranks, std::string note,
+                                           Milliseconds timeout);
+    /* Those that were made from it, and from them. */
+    void close_descendants() const;
     /* Whether the XYLEM_* variables that all ranks share are as they were when its job started. It warns if
      * any other has changed. */
     bool has_present_settings() const;
@@ -96,7 +98,6 @@ class Communicator
     void check_owner() const;
 
     const int rank, size;
-    std::string name;                      /* empty for a whole job */
     std::weak_ptr<AbortHooks> abort_hooks; /* set before any call */
 
   private:
@@ -115,6 +116,8 @@ class Communicator
     std::atomic<unsigned> pending_calls_{0}, foreground_calls_{0}, presses_at_latest_end_{0};
     const std::string note_;
     std::set<std::string> settings_;
+    std::vector<int> members_;     /* the ranks' numbers in the job; empty for the whole job */
+    std::atomic<uint64_t> job_{0}; /* equal in the communicators of one job */
     std::optional<std::vector<int>> agreed_losses_; /* under `control_` */
     const unsigned fork_depth_ = fork_depth();
 };

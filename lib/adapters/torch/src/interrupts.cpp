@@ -72,12 +72,12 @@ void set_main_thread(pthread_t thread)
 {
     main_thread = thread;
     heard = presses.load();
-    if (Handler handler = present_handler(); !pythons_handler && handler != SIG_DFL && handler != SIG_IGN)
-        pythons_handler = handler;
 }
 
 void watch()
 {
+    if (Handler handler = present_handler(); !pythons_handler && handler != SIG_DFL && handler != SIG_IGN)
+        pythons_handler = handler;
     replace(pythons_handler, count_press);
 }
 

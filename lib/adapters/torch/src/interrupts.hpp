@@ -11,7 +11,6 @@
 namespace xylem::interrupts
 {
 
-/* For a thread that holds Python's lock. */
 void set_main_thread(pthread_t thread);
 
 void watch();

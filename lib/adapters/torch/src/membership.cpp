@@ -5,6 +5,7 @@
 
 #include <c10/util/irange.h>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+#include <torch/csrc/utils/pybind.h>
 
 #include <unistd.h>
 
@@ -37,7 +38,10 @@ void Backend::check_options(const Options *options) const
 c10::intrusive_ptr<Backend> Backend::subgroup(const std::vector<int> &ranks, const std::string &name,
                                               const std::string &description, Milliseconds timeout)
 {
-    return c10::make_intrusive<Backend>(communicator()->subgroup(ranks, name, description, timeout));
+    bool is_described = !description.empty() && description != "undefined";
+    std::string note =
+        name.empty() ? "" : c10::str(" [PyTorch's group ", name, is_described ? ", " + description : "", "]");
+    return c10::make_intrusive<Backend>(communicator()->subgroup(ranks, note, timeout));
 }
 
 bool Backend::can_make_subgroups() const
@@ -55,19 +59,15 @@ bool Backend::supportsSplitting() const
 #endif
 }
 
-/* PyTorch's name for the child may differ between ranks, but all of the parent's count its splits. */
 c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::Store> & /*store*/,
                                                  const std::vector<int> &ranks,
                                                  const c10::intrusive_ptr<Options> &options)
 {
     check_options(options.get());
-    unsigned number = ++splits;
+    splits++;
     if (std::find(ranks.begin(), ranks.end(), rank_) == ranks.end())
         return nullptr;
-    std::string parent = communicator()->name;
-    auto child =
-        subgroup(ranks, c10::str("split ", number, parent.empty() ? "" : " of ", parent),
-                 c10::str(description_in(*options), " (group ", options->group_name, ")"), options->timeout);
+    auto child = subgroup(ranks, options->group_name, description_in(*options), options->timeout);
     child->has_siblings = has_siblings;
     return child;
 }
@@ -89,8 +89,7 @@ c10::intrusive_ptr<c10d::Backend> Backend::shrink(const std::vector<int64_t> &ex
         if (!left_out.erase(rank))
             survivors.push_back(rank);
     TORCH_CHECK_VALUE(left_out.empty(), "xylem: the group has no rank ", *left_out.begin(), " to leave out");
-    auto child =
-        subgroup(survivors, "the shrunk group", "", options ? options->timeout : communicator()->timeout());
+    auto child = subgroup(survivors, "", "", options ? options->timeout : communicator()->timeout());
     if (flags & shrink_abort)
         abort();
     return child;
@@ -107,6 +106,12 @@ std::string make_handle()
     gethostname(host.data(), HOST_NAME_MAX);
     std::random_device random;
     return c10::str("xylem/", host.data(), "/", getpid(), "/", std::hex, random(), random());
+}
+
+void tell_python_of_new_ranks()
+{
+    pybind11::gil_scoped_acquire with_python;
+    pybind11::module_::import("xylem_torch._groups").attr("follow_reconfiguration")();
 }
 
 std::vector<std::string> in_order(const c10d::ReconfigureOptions &options)
@@ -154,17 +159,20 @@ WorkPointer Backend::reconfigure(const c10d::ReconfigureOptions &options)
                       " has been used for this group; pass a new one");
 
     auto vacancy = Communicator::vacant(options_->timeout);
+    communicator()
+        ->close_descendants(); /* whose ranks would no longer be those that PyTorch takes them for */
     take_on(vacancy);
     meeting.is_called_off = [&] { return vacancy->failure() != XYLEM_OK; };
     auto store = c10::make_intrusive<c10d::PrefixStore>(c10::str("xylem/reconfigure/", options.uuid), store_);
-    auto communicator = meeting.hold(*store, c10::Join(" ", handles));
+    auto successor = meeting.hold(*store, c10::Join(" ", handles));
     if (meeting.is_called_off())
-        communicator->abort();
-    communicator->set_timeout(options_->timeout);
-    take_on(communicator);
-    rank_ = communicator->rank;
-    size_ = communicator->size;
-    sequence_ = splits = 0;
+        successor->abort();
+    successor->set_timeout(options_->timeout);
+    take_on(successor);
+    rank_ = successor->rank;
+    size_ = successor->size;
+    sequence_ = 0;
+    tell_python_of_new_ranks();
     return run_on_host({c10d::OpType::UNKNOWN, "xylem:reconfigure"}, {}, {}, [](Operation &) {});
 }
 

@@ -61,10 +61,10 @@ def _make_backend(options: Options, is_reconfigurable: bool) -> Backend:
         return cast(Backend, extension.create_reconfigurable(*place))
     if not ranks:
         return cast(Backend, extension.create(*place))
-    name, world = f"group {options.group_id}", _find_backend(dist.group.WORLD)
+    name, world = options.group_id, _find_backend(dist.group.WORLD)
     if world and world.can_make_subgroups():
         return world.subgroup(ranks, name, getattr(options, "group_desc", ""), options.timeout)
-    return cast(Backend, extension.create(*place, note=f" [these are the ranks within {name}]"))
+    return cast(Backend, extension.create(*place, note=f" [these are the ranks within group {name}]"))
 
 
 def create_lone_group(store: dist.Store, rank: int, size: int, timeout: timedelta) -> dist.ProcessGroup:
@@ -83,6 +83,13 @@ def backend_of(group: dist.ProcessGroup | None) -> Backend:
     if not (backend := _find_backend(group)):
         raise ValueError("xylem: that process group has another backend")
     return backend
+
+
+def follow_reconfiguration() -> None:
+    """The extension calls this, since PyTorch keeps the default group's ranks as they were at the start."""
+    if dist.is_initialized():
+        ranks = range(dist.get_world_size())
+        dist.distributed_c10d._world.pg_group_ranks[dist.group.WORLD] = dict(zip(ranks, ranks, strict=True))
 
 
 def _find_backend(group: dist.ProcessGroup) -> Backend | None:
