@@ -10,8 +10,9 @@ from algorithms import against_algorithms
 from cables import pauses
 from cases import CASES, Case
 from contenders import BenchError, Field, run_in_turn
+from distance import on_a_long_link, on_simulated_adapters
 from plugin import against_bare_socket
-from probes import engine, memory, startup
+from probes import engine, in_flight, memory, one_core, startup
 from pytorch import against_gloo, finetune
 from recovery import against_restart
 from report import Result, link_use_report, peer_result, timing_figures, variant_report
@@ -63,13 +64,17 @@ METHODS = {
     "torch": against_gloo,
     "finetune": finetune,
     "recovery": against_restart,
+    "long-link": on_a_long_link,
+    "simulated": on_simulated_adapters,
+    "in-flight": in_flight,
+    "one-core": one_core,
 }
 
 
 def call_timed(case: Case) -> str:
     if case.method in ("startup", "finetune", "recovery", "cables", "plugin"):
         return ""
-    return f"{case.collective}, {case.element}, {'in place' if case.method == 'torch' else 'out of place'}; "
+    return f"{case.collective}, {case.element}, {'in place' if case.method in ('torch', 'simulated') else 'out of place'}; "
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -6,6 +6,8 @@ from typing import Literal
 KIB = 1 << 10
 MIB = 1 << 20
 SIZES = (8, KIB, 16 * KIB, 256 * KIB, MIB, 16 * MIB, 128 * MIB)
+# A library may be tuned to the powers of two.
+BETWEEN_POWERS = (100, 1500, 5000, 12_000, 40_000, 100_000, 700_000, 3_000_000)
 FROM_1_MIB = tuple(size for size in SIZES if size >= MIB)
 UP_TO_16_MIB = tuple(size for size in SIZES if size <= 16 * MIB)
 
@@ -29,6 +31,10 @@ Method = Literal[
     "torch",
     "finetune",
     "recovery",
+    "long-link",
+    "simulated",
+    "in-flight",
+    "one-core",
 ]
 
 
@@ -61,6 +67,7 @@ class Case:
 CASES = {
     "shm": Case("2 ranks on one host, malloc memory", "shm"),
     "shm-alloc": Case("2 ranks on one host, xylem_mem_alloc against MPI_Alloc_mem", "shm", memory="library"),
+    "shm-between": Case("the first case, between the powers of two", "shm", sizes=BETWEEN_POWERS),
     "tcp": Case("2 ranks, libfabric on TCP against Open MPI on TCP, malloc memory", "tcp", rounds=15),
     **{
         f"shm-{ranks}": Case(
@@ -128,6 +135,28 @@ CASES = {
         method="uneven",
         network=f"--slow 4:{CLUSTER_MEGABITS // 4}mbit",
     ),
+    "long-link": Case(
+        "2 hosts a round trip of 20 ms apart at 1 Gbit/s, against Gloo and a bare TCP stream",
+        "cluster",
+        sizes=(8, 16 * KIB, 512 * KIB, MIB, 4 * MIB, 32 * MIB),
+        rounds=3,
+        method="long-link",
+    ),
+    "simulated": Case(
+        "the real engine and channel on simulated adapters, with a virtual clock",
+        "costless",
+        collective="allgather",
+        sizes=(256 * MIB,),
+        rounds=1,
+        method="simulated",
+    ),
+    "in-flight": Case(
+        "200 all-reduces of 4 KiB in flight on TCP, against one call on the same bytes",
+        "tcp",
+        sizes=(200 * 4 * KIB,),
+        method="in-flight",
+    ),
+    "one-core": Case("2 ranks that come to share a core, at 8 B", "shm", sizes=(8,), method="one-core"),
     "rxe": Case(
         "2 guests on soft-RoCE, verbs against Open MPI with UCX and against ib_write_bw",
         "rxe",

@@ -28,6 +28,8 @@ struct call {
     const void *in;
     void *out;
     size_t count; /* of one rank's share, where a buffer is divided */
+    volatile char *fresh; /* what the loop stores to before each call */
+    size_t fresh_bytes;
 };
 
 void library_start(int *rank, int *ranks);

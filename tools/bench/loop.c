@@ -10,6 +10,8 @@
 #include <time.h>
 
 enum {
+    CACHE_LINE = 64,
+    CLOCK_READINGS = 1000,
     BATCHES = 5,               /* a size's time is that of its median batch */
     FIRST_SIZE = 5,            /* its place among the arguments */
     FLOAT32_EXTRA_DIGITS = 13, /* over float16 */
@@ -18,6 +20,8 @@ enum {
 
 /* Interruptions hardly touch calls this slow, so they repeat only until they have taken LONG_SECONDS. */
 static const double SLOW_CALL_SECONDS = 0.25, LONG_SECONDS = 0.75;
+
+static double clock_seconds; /* for one reading */
 
 struct job {
     enum collective collective;
@@ -136,14 +140,37 @@ static void check(const struct job *job, const char *out, size_t count, unsigned
     }
 }
 
-/* Seconds a call, on the slowest rank. */
+/* Training writes its gradients just before it reduces them, so no other core has them in its cache. */
+static void rewrite_input(const struct call *call)
+{
+    for (size_t i = 0; i < call->fresh_bytes; i += CACHE_LINE)
+        call->fresh[i] = call->fresh[i];
+}
+
+/* Seconds a call, on the slowest rank. That leaves out the stores, and what reading the clock adds. */
 static double time_batch(const struct call *call, long calls)
 {
+    double seconds = 0;
     library_max(0);
-    double start = now();
-    for (long i = 0; i < calls; i++)
+    for (long i = 0; i < calls; i++) {
+        rewrite_input(call);
+        double start = now();
         library_call(call);
-    return library_max(now() - start) / (double)calls;
+        seconds += now() - start;
+    }
+    return library_max(seconds / (double)calls - clock_seconds);
+}
+
+static double time_the_clock(void)
+{
+    double least = INFINITY;
+    for (int batch = 0; batch < BATCHES; batch++) {
+        double start = now();
+        for (int i = 1; i < CLOCK_READINGS; i++)
+            now();
+        least = fmin(least, (now() - start) / CLOCK_READINGS);
+    }
+    return least;
 }
 
 /* Doubles the batch until it is long enough to predict from, which also warms the library up. Each is timed
@@ -200,7 +227,9 @@ static void measure(const struct job *job, size_t bytes)
     void *in = allocate(job, bytes);
     void *out = allocate(job, bytes);
     void *source = job->collective == COLLECTIVE_BROADCAST ? out : in;
-    struct call call = {job->collective, job->element, in, out, count};
+    struct call call = {job->collective, job->element, in, out, count, source, input_shares(job) * count * element_bytes[job->element]};
+    if (job->collective == COLLECTIVE_BROADCAST && job->rank > 0)
+        call.fresh_bytes = 0;
 
     fill(job, source, count, 0);
     library_call(&call);
@@ -244,6 +273,7 @@ int main(int argc, char **argv)
         .library_memory = choice(argv[3], memory_names, 2) == 1,
         .seconds = positive(argv[4]),
     };
+    clock_seconds = time_the_clock();
     library_start(&job.rank, &job.ranks);
     job.value_limit = exact_up_to[job.element] / (uint32_t)job.ranks + 1;
     for (int i = FIRST_SIZE; i < argc; i++)

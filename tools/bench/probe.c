@@ -1,4 +1,5 @@
 /* Measurements of xylem alone. Rank 0 prints one number for `startup`, and for the other modes one a size. */
+#include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,6 +10,9 @@
 enum {
     COUNTED_BATCHES = 40,
     BATCH_CALLS = 64,
+    CALLS_IN_FLIGHT = 200,
+    TIMED_CALLS = 2000,
+    TRIES = 31,
     FED_BYTES = 1 << 30 /* in all, at each size */
 };
 
@@ -82,6 +86,48 @@ static double run_batches(const void *in, void *out, size_t bytes)
     return BATCH_CALLS;
 }
 
+static int by_value(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double seconds_for_parts(const float *in, float *out, size_t bytes, size_t parts)
+{
+    xylem_request *requests[CALLS_IN_FLIGHT];
+    size_t count = bytes / sizeof *in / parts;
+    largest(0);
+    double start = now();
+    for (size_t i = 0; i < parts; i++)
+        check(xylem_allreduce(world, in + i * count, out + i * count, count, XYLEM_FLOAT32, XYLEM_SUM, &requests[i]));
+    for (size_t i = 0; i < parts; i++)
+        check(xylem_wait(requests[i]));
+    return largest(now() - start);
+}
+
+/* The time of many calls in flight, over that of one on the same bytes. */
+static double cost_of_parts(const void *in, void *out, size_t bytes)
+{
+    double ratios[TRIES];
+    for (int i = 0; i < TRIES; i++)
+        ratios[i] = seconds_for_parts(in, out, bytes, CALLS_IN_FLIGHT) / seconds_for_parts(in, out, bytes, 1);
+    qsort(ratios, TRIES, sizeof *ratios, by_value);
+    return ratios[TRIES / 2];
+}
+
+/* All move to one processor, as a scheduler may move them, after the library has seen where they could run. */
+static double seconds_on_one_core(const void *in, void *out, size_t bytes)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET((size_t)largest(sched_getcpu()), &one);
+    if (sched_setaffinity(0, sizeof one, &one) != 0)
+        exit(EXIT_FAILURE);
+    largest(0);
+    double start = now();
+    add_up(in, out, bytes, TIMED_CALLS);
+    return largest(now() - start) / TIMED_CALLS;
+}
+
 static void print(double figure)
 {
     if (xylem_comm_rank(world) == 0)
@@ -107,6 +153,10 @@ static measurement *measurement_named(const char *name)
         return own_bytes;
     if (strcmp(name, "feed") == 0)
         return sent_bytes_a_second;
+    if (strcmp(name, "parts") == 0)
+        return cost_of_parts;
+    if (strcmp(name, "one-core") == 0)
+        return seconds_on_one_core;
     return strcmp(name, "batches") == 0 ? run_batches : NULL;
 }
 
@@ -114,7 +164,7 @@ int main(int argc, char **argv)
 {
     measurement *take = argc > 2 ? measurement_named(argv[1]) : NULL;
     if (!take && (argc != 2 || strcmp(argv[1], "startup") != 0)) {
-        fputs("usage: probe startup, or probe memory|feed|batches BYTES...\n", stderr);
+        fputs("usage: probe startup, or probe memory|feed|batches|parts|one-core BYTES...\n", stderr);
         return EXIT_FAILURE;
     }
     double called = now();

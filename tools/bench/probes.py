@@ -1,4 +1,4 @@
-"""The cases that have no rival: start-up, the library's own memory, and what the engine and channel cost."""
+"""The cases that have no rival: start-up, memory, the engine's cost, many small calls, a shared core."""
 
 import re
 import shlex
@@ -7,7 +7,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from cases import KIB, Case
-from contenders import BenchError, Field, run
+from contenders import BenchError, Field, in_turn, one_cpu_per_core, run
 from report import Result, size_label, table
 
 TINY_BYTES = 8
@@ -53,6 +53,22 @@ def memory(field: Field, case: Case, rounds: int) -> Result:
         ]
         rows.append([name, *(f"{each / KIB:,.0f}" for each in held[name])])
     return Result(table(rows), {"sizes": case.sizes, "buffer_bytes": held})
+
+
+def in_flight(field: Field, case: Case, rounds: int) -> Result:
+    ratios = [probe(field, case, ["XYLEM_TRANSPORT=libfabric"], "parts", *case.sizes)[0] for _ in range(rounds)]
+    text = f"many calls / one: {median(ratios):.2f} (rounds gave {min(ratios):.2f} to {max(ratios):.2f})"
+    return Result(text, {"ratios": ratios})
+
+
+def one_core(field: Field, case: Case, rounds: int) -> Result:
+    starts = {"moved there later": [], "there from the start": ["taskset", "-c", str(one_cpu_per_core()[0])]}
+    times: dict[str, list[float]] = {name: [] for name in starts}
+    for name in in_turn(list(starts), rounds):
+        times[name].append(probe(field, case, starts[name], "one-core", *case.sizes)[0] * 1e6)
+    rows = [["both ranks on one core", "microseconds a call"]]
+    rows += [[name, f"{median(each):.1f}"] for name, each in times.items()]
+    return Result(table(rows), {"microseconds": times})
 
 
 def instructions_a_call(field: Field, case: Case, transport: str) -> float:

@@ -6,7 +6,7 @@ names_a_torch_case() {
     local named=false
     while (($# > 0)); do
         case $1 in
-        torch*) return 0 ;;
+        torch* | long-link) return 0 ;;
         --*=*) ;;
         --*) shift ;;
         *) named=true ;;
