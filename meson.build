@@ -1,7 +1,7 @@
 project(
   'xylem',
   'c',
-  version: '1.0.0',
+  version: '1.1.0',
   meson_version: '>=0.61',
   # On a Debian without dpkg-dev, Meson's own libdir is lib64, where neither the loader nor pkg-config looks.
   default_options: ['c_std=c11', 'buildtype=debugoptimized', 'warning_level=2', 'libdir=lib'],

@@ -12,7 +12,7 @@ extern "C" {
 
 /* Of this header. A program built against it works with every later library. */
 #define XYLEM_VERSION_MAJOR 1
-#define XYLEM_VERSION_MINOR 0
+#define XYLEM_VERSION_MINOR 1
 
 /* ARGUMENT and UNSUPPORTED leave a communicator usable. An operation's other errors break it. */
 typedef enum {
@@ -65,7 +65,7 @@ typedef struct xylem_config xylem_config;
 typedef struct xylem_comm xylem_comm;
 typedef struct xylem_request xylem_request;
 
-/* Of the library: "1.0.0". */
+/* Of the library: "1.1.0". */
 const char *xylem_version(void);
 
 /* "XYLEM_ERR_TIMEOUT" */

@@ -57,11 +57,16 @@ struct schedule;
 typedef void generator(struct schedule *s);
 
 /* How one call runs. All ranks arrive at the same plan, but for the number of slices in a pairwise call. */
+enum {
+    MOST_BUNDLED_CALLS = 32
+};
+
 struct plan {
     generator *generate;
     uint64_t slices;
     uint64_t chunk; /* the most of a call's count that one slice takes */
     unsigned lanes; /* slices under way at once */
+    bool bundles;   /* its messages are so small that those of several calls share a write */
     bool widens;    /* the call is in float16, but scratch memory and loans hold float32 */
 };
 

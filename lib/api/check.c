@@ -1,4 +1,5 @@
-/* Checks of an operation's arguments. */
+/* Checks of an operation's arguments. They are inline because each entry point's constants leave little of
+ * them. */
 #include "api/check.h"
 
 #include "util/types.h"
@@ -12,7 +13,7 @@ static const char *buffer_name(const struct call *call, enum buffer buffer)
     return buffer == BUFFER_IN ? "in" : "out";
 }
 
-xylem_status check_call(const xylem_comm *comm, const struct call *call, xylem_request **handle)
+inline xylem_status check_call(const xylem_comm *comm, const struct call *call, xylem_request **handle)
 {
     if (handle)
         *handle = NULL;
@@ -30,8 +31,8 @@ xylem_status check_call(const xylem_comm *comm, const struct call *call, xylem_r
     return XYLEM_OK;
 }
 
-xylem_status attach(struct xylem_request *request, enum buffer buffer, const void *memory, uint64_t count,
-                    int times)
+inline xylem_status attach(struct xylem_request *request, enum buffer buffer, const void *memory,
+                           uint64_t count, int times)
 {
     const struct call *call = &request->call;
     uint64_t bytes;
@@ -45,7 +46,7 @@ xylem_status attach(struct xylem_request *request, enum buffer buffer, const voi
     return XYLEM_OK;
 }
 
-xylem_status check_overlap(struct xylem_request *request, enum buffer larger_one, uint64_t offset)
+inline xylem_status check_overlap(struct xylem_request *request, enum buffer larger_one, uint64_t offset)
 {
     enum buffer smaller_one = larger_one == BUFFER_IN ? BUFFER_OUT : BUFFER_IN;
     uintptr_t large = (uintptr_t)request->buffers[larger_one],

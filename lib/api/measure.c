@@ -1,5 +1,6 @@
-/* Finds what the network costs. An adapter reports its rate; an ordinary interface says nothing of what lies
- * behind it, so the ranks time it, on a communicator of their own that leaves no trace in the caller's. */
+/* Finds what the network costs. An adapter reports its rate, but not how far it has to reach. An ordinary
+ * interface says nothing of what lies behind it, either. So the ranks time them, on a communicator of their
+ * own that leaves no trace in the caller's. */
 #include "api/check.h"
 
 #include "algorithms/shapes.h"
@@ -13,7 +14,10 @@
 
 enum {
     HOPS = 8,
-    TRIES = 3
+    TRIES = 3,
+    LANES = 4,
+    HOPS_IN_A_TRANSFER = 2, /* the CTS, and the data */
+    HOPS_WORTH_TIMING = 4   /* a transfer that takes less says little of the rate */
 };
 
 /* A transfer this long has outlasted any burst allowance, and the next size would delay start-up. */
@@ -45,7 +49,11 @@ static xylem_status time_together(xylem_comm *comm, generator *generate, uint8_t
 {
     struct xylem_request wanted;
     request_init(&wanted, (struct call){OPERATION_ALLTOALL, XYLEM_UINT8, .count = bytes});
-    wanted.plan = (struct plan){generate, divide_up(bytes, first_bytes), first_bytes, .lanes = 4};
+    /* Over a long link, all of it has to be under way at once. */
+    size_t chunk = comm->engine->tuner.model.network.latency > LONG_LINK_SECONDS
+                       ? larger(bytes / LANES, first_bytes)
+                       : first_bytes;
+    wanted.plan = (struct plan){generate, divide_up(bytes, chunk), chunk, .lanes = LANES};
     TRY(attach(&wanted, BUFFER_IN, memory, bytes, 1));
     TRY(attach(&wanted, BUFFER_OUT, memory + last_bytes, bytes, 1));
     double start = clock_now();
@@ -87,33 +95,77 @@ static xylem_status log_effort(xylem_comm *comm)
     return xylem_barrier(comm, NULL);
 }
 
-static xylem_status measure(xylem_comm *comm, uint8_t *memory, double crowding, struct link_cost *cost)
+static xylem_status measure_latency(xylem_comm *comm, uint8_t *memory, double *hop)
 {
-    double seconds, hop = INFINITY;
-    share_over_tree(comm);
+    double seconds;
+    *hop = INFINITY;
     TRY(time_together(comm, shift_round_ring, memory, 1, &seconds)); /* opens the links */
     for (int i = 0; i <= TRIES; i++) {
         TRY(time_together(comm, hop_between_hosts, memory, 1, &seconds));
-        hop = fmin(hop, seconds / HOPS);
+        *hop = fmin(*hop, seconds / HOPS);
     }
-    /* Ranks that share a processor took turns, and the model charges for that itself. */
-    cost->latency = hop / crowding;
-    cost->overhead = crowding > 1 ? cost->latency : fmin(cost->overhead, cost->latency);
+    return XYLEM_OK;
+}
 
-    seconds = 0;
-    for (size_t bytes = first_bytes; bytes <= last_bytes && seconds < long_enough_seconds; bytes *= 4) {
-        TRY(time_together(comm, shift_round_ring, memory, bytes, &seconds));
-        cost->bandwidth = (double)bytes / seconds;
-        if (seconds < long_enough_seconds)
-            continue;
-        /* It may have been slow only because a rank was interrupted. */
-        TRY(time_together(comm, shift_round_ring, memory, bytes, &seconds));
-        cost->bandwidth = fmax(cost->bandwidth, (double)bytes / seconds);
+static xylem_status measure_rate(xylem_comm *comm, uint8_t *memory, double latency, struct link_cost *cost)
+{
+    double waiting = latency > LONG_LINK_SECONDS ? HOPS_IN_A_TRANSFER * latency : 0;
+    double enough = fmax(long_enough_seconds, HOPS_WORTH_TIMING * waiting), seconds = 0;
+    for (size_t bytes = first_bytes; bytes <= last_bytes && seconds < enough; bytes *= 4) {
+        cost->bandwidth = 0;
+        /* A slow one may only have been interrupted, or have waited for TCP's window to open. */
+        for (int i = 0; i < (waiting > 0 ? TRIES : 2) && (i == 0 || seconds >= long_enough_seconds); i++) {
+            TRY(time_together(comm, shift_round_ring, memory, bytes, &seconds));
+            cost->bandwidth =
+                fmax(cost->bandwidth, (double)bytes / fmax(seconds - waiting, seconds / HOPS_WORTH_TIMING));
+        }
     }
+    return XYLEM_OK;
+}
+
+static xylem_status measure(xylem_comm *comm, uint8_t *memory, bool knows_rate, struct link_cost *cost)
+{
+    double hop, crowding = comm->engine->group.job->crowding;
+    share_over_tree(comm);
+    TRY(measure_latency(comm, memory, &hop));
+    /* Ranks that share a processor took turns, and the model charges for that itself. */
+    cost->latency = knows_rate ? fmax(cost->latency, hop / crowding) : hop / crowding;
+    if (knows_rate)
+        return log_effort(comm);
+    cost->overhead = crowding > 1 && cost->latency < LONG_LINK_SECONDS ? cost->latency
+                                                                       : fmin(cost->overhead, cost->latency);
+    comm->engine->tuner.model.network.latency = cost->latency;
+    TRY(measure_rate(comm, memory, cost->latency, cost));
     double bytes = fmin(fmax(cost->bandwidth * survey_seconds, (double)first_bytes), (double)last_bytes);
     TRY(network_survey(comm, memory, (size_t)bytes, cost));
     TRY(measure_burst(comm, memory, hop, cost));
     return log_effort(comm);
+}
+
+static bool is_on_one_machine(const struct job *job)
+{
+    for (size_t i = 1; i < job->host_count; i++)
+        if (job->hosts[i].machine != job->hosts[0].machine)
+            return false;
+    return true;
+}
+
+/* Loopback has no length, and with two ranks its rate would change no choice. */
+static bool is_worth_timing(const struct job *job, const struct link_cost *cost, bool knows_rate)
+{
+    if (cost->latency == 0)
+        return false; /* no network is used */
+    return knows_rate ? !is_on_one_machine(job) : job->settings.size > 2 || job->host_count > 1;
+}
+
+/* The channels that are still to come get slots for the link's real length. */
+static void fit_routes(struct job *job, double latency)
+{
+    for (struct route *route = job->routes; route < job->routes + job->route_count; route++)
+        if (route->needed && !route->maps && route_is_long(route, latency)) {
+            route->latency = latency;
+            route_size_slots(route);
+        }
 }
 
 /* A rate that an adapter reports has no noise in it, so each member is compared with the fastest as it is. */
@@ -153,19 +205,19 @@ xylem_status network_find_cost(struct job *job, struct link_cost *cost)
     }
     if (trusted)
         believe_adapters(job, cost);
-    /* With two ranks, no measurement would change the choice of algorithm. */
-    if (trusted || job->settings.size <= 2)
+    if (!is_worth_timing(job, cost, trusted))
         return XYLEM_OK;
 
     double start = clock_now();
     xylem_comm *comm;
     TRY(comm_create(job, &(struct charter){GROUP_MEASURING, .size = job->settings.size}, *cost, &comm));
     uint8_t *memory = calloc(2, last_bytes);
-    xylem_status status = memory ? measure(comm, memory, job->crowding, cost)
+    xylem_status status = memory ? measure(comm, memory, trusted, cost)
                                  : engine_break(comm->engine, fail_no_memory("timing the network"));
     struct error_text cause = error_copy();
     xylem_comm_destroy(comm);
     free(memory);
+    fit_routes(job, cost->latency);
     if (status == XYLEM_OK && job->settings.rank == 0)
         log_at(XYLEM_LOG_INFO, "timing the network took %s", phrase_seconds(clock_now() - start).text);
     return status == XYLEM_OK ? status : fail(status, "start-up, while timing the network: %s", cause.text);

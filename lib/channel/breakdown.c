@@ -1,7 +1,7 @@
 /* Takes a link that has failed out of use, and closes it at both ends. */
 #include "channel/breakdown.h"
 
-#include "channel/outbox.h"
+#include "channel/batch.h"
 #include "channel/recovery.h"
 #include "util/clock.h"
 
@@ -154,7 +154,7 @@ void link_failed(struct channel *channel, struct link *link)
         char *causes = peer->pairing->causes;
         text_append(causes, sizeof peer->pairing->causes, "%s%s", causes[0] ? "; " : "", error_latest());
     }
-    outbox_drop_batch(channel, link);
+    batch_drop(channel, link);
     if (peer->route->recovers) {
         begin_closing(channel, link, was_up);
     } else {

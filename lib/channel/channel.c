@@ -110,6 +110,12 @@ static bool poll_endpoints(struct channel *channel)
     return moved;
 }
 
+bool channel_listen(struct channel *channel)
+{
+    poll_endpoints(channel);
+    return !channel->has_wreckage && !channel->has_chores && !channel_failed(channel);
+}
+
 /* A link also breaks when its peer leaves in good order, so first take what has landed on any of its links.
  */
 static void clear_wreckage(struct channel *channel)

@@ -89,8 +89,8 @@ struct rail_info {
 
 /* Which of the peer's writes have landed here. */
 struct receipt {
-    uint32_t taken;     /* all before this one... */
-    uint32_t arrived;   /* ...and, from the lowest bit up, these from it on */
+    uint64_t arrived;   /* from the lowest bit up, these from `taken` on... */
+    uint32_t taken;     /* ...and all before it */
     uint8_t is_waiting; /* this end has long needed something more */
 };
 
@@ -293,6 +293,9 @@ bool channel_send_now(struct channel *channel, int rank, const struct label *lab
 enum sight channel_peek(struct channel *channel, int rank, const struct label *label,
                         const uint8_t **payload);
 void channel_pass(struct channel *channel, int rank);
+
+/* Lets channel_peek see what has landed from the network. False if channel_progress has to take over. */
+bool channel_listen(struct channel *channel);
 
 /* Posts the writes that the calls above have batched. Call it before computing, waiting or leaving. */
 void channel_flush(struct channel *channel);

@@ -47,12 +47,13 @@ static void post_batches(struct channel *channel, struct peer *peer)
         channel->acks_due = clock_awake() + longest_ack_delay_seconds;
     channel->has_chores |= peer->vigil.is_awaited;
     peer->unflushed = false;
+    peer->bundle_end = NULL;
     for (uint32_t i = 0; i < peer->link_count && !channel_failed(channel); i++)
         if (peer->links[i]->batch_count)
             post_batch(channel, peer->links[i]);
 }
 
-void channel_flush(struct channel *channel)
+__attribute__((noinline)) static void flush_peers(struct channel *channel)
 {
     struct peer *next = channel->unflushed;
     channel->unflushed = NULL;
@@ -65,6 +66,12 @@ void channel_flush(struct channel *channel)
             post_batches(channel, peer);
         }
     }
+}
+
+void channel_flush(struct channel *channel)
+{
+    if (channel->unflushed)
+        flush_peers(channel);
 }
 
 void flush_owed_acks(struct channel *channel)

@@ -54,6 +54,8 @@ static bool is_well_formed(const struct peer *peer, uint32_t sequence, const str
         return header->count - peer->p2p_returned <= peer->p2p_sent - peer->p2p_returned;
     case MESSAGE_PACED:
         return header->bytes <= peer->eager_limit;
+    case MESSAGE_BUNDLED:
+        return !peer->maps;
     case MESSAGE_CTS:
         return !peer->maps && large;
     case MESSAGE_ADVERT:
@@ -62,6 +64,24 @@ static bool is_well_formed(const struct peer *peer, uint32_t sequence, const str
         return peer->maps && large;
     default:
         return header->kind == MESSAGE_RELEASE || header->kind == MESSAGE_ACK || header->kind == MESSAGE_FULL;
+    }
+}
+
+__attribute__((noinline)) static void take_bundle(struct channel *channel, struct peer *peer,
+                                                  const uint8_t *slot)
+{
+    struct header header;
+    size_t offset = 0;
+    for (bool more = true; more && !channel_failed(channel); offset += bundled_bytes(&header)) {
+        if (offset <= peer->eager_limit)
+            memcpy(&header, slot + offset, sizeof header);
+        more = header.kind == MESSAGE_BUNDLED;
+        if (offset + header.bytes > peer->eager_limit || (!more && header.kind != MESSAGE_EAGER)) {
+            channel_fail_protocol(channel, peer, "sent a malformed message");
+            return;
+        }
+        header.kind = MESSAGE_EAGER;
+        receive_take_message(channel, peer, &header, slot + offset + sizeof header);
     }
 }
 
@@ -89,6 +109,10 @@ static void take_message(struct channel *channel, struct peer *peer, uint32_t se
         peer_set_full(peer, header.count != 0);
         break;
     case MESSAGE_ACK:
+        break;
+    case MESSAGE_BUNDLED:
+        if (!channel->closing)
+            take_bundle(channel, peer, slot);
         break;
     case MESSAGE_CTS:
     case MESSAGE_ADVERT:
@@ -160,10 +184,17 @@ static bool bears(const struct header *header, const struct label *label)
            header->count == label->signature.count && header->shape == label->signature.shape;
 }
 
+/* Whether the next message, taken by itself, would have to do more than use up its slot. */
+static bool has_business(const struct peer *peer)
+{
+    return peer->arrived[peer->taken & peer->slot_mask] != ARRIVED_MESSAGE || peer->taken == FIRST_SEQUENCE ||
+           !list_empty(&peer->shipments);
+}
+
 enum sight channel_peek(struct channel *channel, int rank, const struct label *label, const uint8_t **payload)
 {
     struct peer *peer = channel->peer_at[rank];
-    if (!peer || !peer->maps || !peer->open || label->bytes > peer->eager_limit)
+    if (!peer || !peer->open || label->bytes > peer->eager_limit)
         return SIGHT_OTHER;
     if (!keyed_empty(&peer->unexpected)) {
         const struct parcel *kept = list_first(&peer->unexpected.entries, struct parcel);
@@ -175,7 +206,8 @@ enum sight channel_peek(struct channel *channel, int rank, const struct label *l
     const uint8_t *slot = peer->inbox + slot_offset(peer, peer->taken);
     struct header header;
     memcpy(&header, slot, sizeof header);
-    if (!bears(&header, label) || (uint16_t)(header.ack - peer->acked) > peer->sent - peer->acked)
+    if ((!peer->maps && (has_business(peer) || header.stamp != peer->taken + 1)) || !bears(&header, label) ||
+        (uint16_t)(header.ack - peer->acked) > peer->sent - peer->acked)
         return SIGHT_OTHER;
     peer->acked += (uint16_t)(header.ack - peer->acked);
     *payload = slot + sizeof header;
@@ -187,9 +219,11 @@ void channel_pass(struct channel *channel, int rank)
     struct peer *peer = channel->peer_at[rank];
     if (!keyed_empty(&peer->unexpected)) {
         receive_drop_unexpected(channel, peer);
-    } else if (++peer->taken - peer->ack_sent > peer->slot_mask / 2) {
-        outbox_pump(channel, peer);
+        return;
     }
+    peer->arrived[peer->taken & peer->slot_mask] = ARRIVED_NOTHING;
+    if (++peer->taken - peer->ack_sent > peer->slot_mask / 2)
+        outbox_pump(channel, peer);
 }
 
 void inbox_notified(struct channel *channel, const struct endpoint *endpoint, uint32_t notification)

@@ -1,8 +1,8 @@
 /* Sets up one link to a peer, in the steps that connect.h draws. */
 #include "channel/link.h"
 
+#include "channel/batch.h"
 #include "channel/breakdown.h"
-#include "channel/outbox.h"
 #include "channel/recovery.h"
 #include "util/clock.h"
 
@@ -251,7 +251,7 @@ static void start_if_both_ready(struct channel *channel, struct link *link)
     if (link->epoch == 0)
         peer_extend_round(channel, link->peer);
     link->since = clock_awake();
-    outbox_send_probe(channel, link);
+    batch_probe(channel, link);
 }
 
 void link_take_ready(struct channel *channel, struct link *link)

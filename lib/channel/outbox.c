@@ -1,6 +1,7 @@
 /* Puts messages into a peer's slots, in order and under credit. */
 #include "channel/outbox.h"
 
+#include "channel/batch.h"
 #include "channel/grants.h"
 #include "channel/shipments.h"
 #include "reduce/reduce.h"
@@ -17,103 +18,6 @@ static bool has_credit(const struct peer *peer, uint32_t reserved)
 static bool has_slot(const struct peer *peer, uint32_t reserved)
 {
     return peer->open && has_credit(peer, reserved);
-}
-
-static inline void add_to_batch(struct channel *channel, struct link *link, xylem_write write)
-{
-    if (link->batch_count == LENGTH_OF(link->batch)) {
-        channel_fail_protocol(channel, link->peer, "acknowledged messages that had not left");
-        return;
-    }
-    link->batch[link->batch_count++] = write;
-    channel->output++;
-    channel->stats->writes++;
-    channel->stats->inline_writes += !write.region;
-    peer_mark_unflushed(channel, link->peer);
-}
-
-/* A write with a region is flying, and holds its slot until it ends. */
-static inline void launch(struct channel *channel, struct flight *flight, xylem_write write)
-{
-    if (write.region) {
-        write.context = flight;
-        flight->flying = true;
-        flight->link->peer->flying++;
-        channel->output++;
-    }
-    add_to_batch(channel, flight->link, write);
-}
-
-static inline void launch_message(struct channel *channel, struct flight *flight, uint32_t sequence)
-{
-    const struct link *link = flight->link;
-    size_t offset = slot_offset(link->peer, sequence);
-    launch(channel, flight,
-           (xylem_write){.source = link->peer->outbox + offset,
-                         .region = flight->bytes <= link->max_inline ? NULL : link->outbox.handle,
-                         .bytes = flight->bytes,
-                         .target = {link->their_inbox.address + offset, link->their_inbox.key},
-                         .notification = (uint32_t)channel->owner.self << NOTIFY_INDEX_SHIFT |
-                                         (sequence & NOTIFY_SEQUENCE_MASK)});
-}
-
-static void launch_piece(struct channel *channel, struct flight *flight, uint32_t sequence)
-{
-    struct shipment *shipment = flight->shipment;
-    flight->link = shipment->link;
-    flight->link->flying_bytes += flight->bytes;
-    shipment->flying++;
-    launch(
-        channel, flight,
-        (xylem_write){.source = shipment_data(shipment) + flight->offset,
-                      .region = shipment->source.handle,
-                      .bytes = flight->bytes,
-                      .target = {shipment->place.address + flight->offset, shipment->place.key},
-                      .notification = ((uint32_t)shipment->place.ticket & ~(uint32_t)NOTIFY_SEQUENCE_MASK) |
-                                      (sequence & NOTIFY_SEQUENCE_MASK)});
-}
-
-/* A transport may move a write only while it is polled, and the peer cannot use the link without this one. */
-static void set_probing(struct channel *channel, struct link *link, bool probing)
-{
-    channel->output += (size_t)probing - link->probing;
-    link->probing = probing;
-}
-
-/* A probe takes no sequence number and may never arrive. */
-void outbox_send_probe(struct channel *channel, struct link *link)
-{
-    size_t offset = probe_offset(link->peer);
-    link->probe.link = link;
-    set_probing(channel, link, true);
-    add_to_batch(channel, link,
-                 (xylem_write){.source = link->peer->slots.base + offset + 1,
-                               .region = link->outbox.handle,
-                               .bytes = 1,
-                               .target = {link->their_inbox.address + offset, link->their_inbox.key},
-                               .notification = NOTIFY_PROBE |
-                                               (uint32_t)channel->owner.self << NOTIFY_INDEX_SHIFT |
-                                               link->number,
-                               .context = &link->probe});
-}
-
-static double seconds_to_deliver(const struct link *link, size_t bytes)
-{
-    return (double)(link->flying_bytes + bytes) / link->bandwidth;
-}
-
-/* A message takes the link with the least data ahead of it. A CTS that waited behind one link's data would
- * leave the other links idle. */
-static inline struct link *quickest_link(const struct peer *peer, size_t bytes)
-{
-    struct link *best = peer->primary;
-    for (uint32_t i = 0; i < peer->link_count && best->flying_bytes; i++) {
-        struct link *link = peer->links[i];
-        if (link != best && link->state == LINK_UP &&
-            seconds_to_deliver(link, bytes) < seconds_to_deliver(best, bytes))
-            best = link;
-    }
-    return best;
 }
 
 /* Fills the next slot, but for its header. */
@@ -149,7 +53,7 @@ static inline void put_on_link(struct channel *channel, struct link *link, struc
     peer->owes_ack = false;
     struct flight *flight = flight_at(peer, peer->sent);
     *flight = (struct flight){.link = link, .bytes = (uint32_t)(sizeof header + bytes)};
-    launch_message(channel, flight, peer->sent++);
+    batch_message(channel, flight, peer->sent++);
 }
 
 static inline void put(struct channel *channel, struct peer *peer, struct header header, const void *body,
@@ -158,7 +62,7 @@ static inline void put(struct channel *channel, struct peer *peer, struct header
     if (peer->maps)
         put_mapped(channel, peer, header, body, bytes);
     else
-        put_on_link(channel, quickest_link(peer, sizeof header + bytes), header, body, bytes);
+        put_on_link(channel, batch_quickest_link(peer, sizeof header + bytes), header, body, bytes);
 }
 
 void outbox_test_link(struct channel *channel, struct link *link)
@@ -167,23 +71,38 @@ void outbox_test_link(struct channel *channel, struct link *link)
         put_on_link(channel, link, (struct header){.kind = MESSAGE_ACK}, NULL, 0);
 }
 
-void outbox_resend(struct channel *channel, struct peer *peer, uint32_t sequence)
+/* A write costs far more than a small message does, so one that has not left yet takes more along. */
+__attribute__((noinline)) static bool add_to_bundle(struct channel *channel, struct peer *peer,
+                                                    struct header header, const void *body)
 {
-    struct flight *flight = flight_at(peer, sequence);
-    flight->lost = false;
-    channel->stats->writes_resent++;
-    if (flight->is_piece) {
-        launch_piece(channel, flight, sequence);
-    } else {
-        flight->link = quickest_link(peer, flight->bytes);
-        launch_message(channel, flight, sequence);
-    }
+    uint8_t *slot = peer->outbox + slot_offset(peer, peer->sent - 1);
+    size_t offset = (size_t)((uint8_t *)peer->bundle_end - slot) + bundled_bytes(peer->bundle_end);
+    if (offset + header.bytes > peer->eager_limit)
+        return false;
+    peer->bundle_end->kind = MESSAGE_BUNDLED;
+    header.stamp = peer->bundle_end->stamp;
+    header.ack = peer->bundle_end->ack;
+    memcpy(slot + offset, &header, sizeof header);
+    if (header.bytes)
+        copy_payload(slot + offset + sizeof header, body, header.bytes);
+    struct flight *flight = flight_at(peer, peer->sent - 1);
+    batch_take_back(channel, flight);
+    flight->bytes = (uint32_t)(offset + sizeof header + header.bytes);
+    batch_message(channel, flight, peer->sent - 1);
+    peer->bundle_end = (struct header *)(void *)(slot + offset);
+    return true;
 }
 
 static void put_eager(struct channel *channel, struct peer *peer, struct transfer *transfer)
 {
-    put(channel, peer, header_for(transfer->flags & TRANSFER_P2P ? MESSAGE_P2P : MESSAGE_EAGER, transfer),
-        transfer->data, transfer->bytes);
+    if (transfer->flags & TRANSFER_P2P) {
+        put(channel, peer, header_for(MESSAGE_P2P, transfer), transfer->data, transfer->bytes);
+    } else if (!peer->bundle_end ||
+               !add_to_bundle(channel, peer, header_for(MESSAGE_EAGER, transfer), transfer->data)) {
+        put(channel, peer, header_for(MESSAGE_EAGER, transfer), transfer->data, transfer->bytes);
+        if (!peer->maps && !channel_failed(channel))
+            peer->bundle_end = (struct header *)(void *)(peer->outbox + slot_offset(peer, peer->sent - 1));
+    }
     channel->stats->bytes_copied += transfer->bytes;
     transfer_end(channel, transfer);
 }
@@ -235,7 +154,7 @@ static void put_piece(struct channel *channel, struct peer *peer, struct shipmen
     shipment->numbered += flight->bytes;
     shipment->held++;
     peer->pieces_since_message = (uint8_t)smaller(peer->pieces_since_message + 1U, MAX_SLOTS);
-    launch_piece(channel, flight, peer->sent++);
+    batch_piece(channel, flight, peer->sent++);
 }
 
 static void put_answer(struct channel *channel, struct peer *peer, struct parcel *parcel)
@@ -247,14 +166,23 @@ static void put_answer(struct channel *channel, struct peer *peer, struct parcel
     pool_return_parcel(&channel->pool, parcel);
 }
 
-/* Returns false if it has to wait for a link. */
-static bool put_first_queued(struct channel *channel, struct peer *peer)
+/* Null if only data is queued, and all of that has to wait for its link. */
+static struct parcel *next_to_go(const struct channel *channel, const struct peer *peer)
 {
-    struct parcel *parcel = list_first(&peer->queue, struct parcel);
+    list_each(struct parcel, parcel, &peer->queue)
+        if (parcel->header.kind != MESSAGE_DATA ||
+            (shipment_can_go(shipment_of(parcel)) && !shipment_is_early(channel, shipment_of(parcel))))
+            return parcel;
+    return NULL;
+}
+
+static bool put_next_queued(struct channel *channel, struct peer *peer)
+{
+    struct parcel *parcel = next_to_go(channel, peer);
+    if (!parcel)
+        return false;
     if (parcel->header.kind == MESSAGE_DATA) {
         struct shipment *shipment = shipment_of(parcel);
-        if (!shipment_can_go(shipment))
-            return false;
         put_piece(channel, peer, shipment);
         if (shipment->numbered < shipment->bytes)
             return true;
@@ -293,7 +221,7 @@ static bool put_first_queued(struct channel *channel, struct peer *peer)
 
 void outbox_pump(struct channel *channel, struct peer *peer)
 {
-    while (!list_empty(&peer->queue) && has_slot(peer, ACK_SLOTS) && put_first_queued(channel, peer))
+    while (!list_empty(&peer->queue) && has_slot(peer, ACK_SLOTS) && put_next_queued(channel, peer))
         continue;
     if (peer->taken - peer->ack_sent > peer->slot_mask / 2 && has_slot(peer, 0))
         put(channel, peer, (struct header){.kind = MESSAGE_ACK}, NULL, 0);
@@ -351,19 +279,19 @@ void outbox_send_eager(struct channel *channel, struct peer *peer, struct transf
     }
 }
 
-bool channel_send_now(struct channel *channel, int rank, const struct label *label, const void *data)
+__attribute__((flatten)) bool channel_send_now(struct channel *channel, int rank, const struct label *label,
+                                               const void *data)
 {
     struct peer *peer = channel->peer_at[rank];
-    if (!peer || !peer->maps || label->bytes > peer->eager_limit || !peer->unhindered ||
-        !has_credit(peer, ACK_SLOTS))
+    if (!peer || label->bytes > peer->eager_limit || !peer->unhindered || !has_credit(peer, ACK_SLOTS))
         return false;
-    put_mapped(channel, peer,
-               (struct header){.kind = MESSAGE_EAGER,
-                               .bytes = label->bytes,
-                               .shape = label->signature.shape,
-                               .count = label->signature.count,
-                               .tag = label->tag},
-               data, label->bytes);
+    put(channel, peer,
+        (struct header){.kind = MESSAGE_EAGER,
+                        .bytes = label->bytes,
+                        .shape = label->signature.shape,
+                        .count = label->signature.count,
+                        .tag = label->tag},
+        data, label->bytes);
     channel->stats->bytes_sent += label->bytes;
     channel->stats->bytes_copied += label->bytes;
     return true;
@@ -373,7 +301,7 @@ void outbox_written(struct channel *channel, struct flight *flight)
 {
     struct peer *peer = flight->link->peer;
     if (flight == &flight->link->probe) {
-        set_probing(channel, flight->link, false);
+        batch_set_probing(channel, flight->link, false);
     } else if (flight->flying) { /* or else it was discarded */
         flight_end(channel, peer, flight, true);
         outbox_pump(channel, peer);
@@ -391,21 +319,6 @@ void outbox_end_offer(struct channel *channel, struct parcel *offer)
     channel->last_staged = NULL;
     list_remove(&offer->node);
     pool_return_parcel(&channel->pool, offer);
-}
-
-void outbox_drop_batch(struct channel *channel, struct link *link)
-{
-    channel->output -= link->batch_count;
-    link->batch_count = 0;
-    set_probing(channel, link, false);
-}
-
-/* Once the probe has left, the peer may ask for data on the link, even before its own probe has come. */
-void outbox_drop_probe(struct channel *channel, struct link *link)
-{
-    if (link->batch_count == 1 && link->batch[0].context == &link->probe)
-        outbox_drop_batch(channel, link);
-    set_probing(channel, link, false);
 }
 
 /* For a peer that is gone: drops the answers that it no longer needs, and fails if a transfer needed it. */
@@ -427,7 +340,7 @@ void outbox_discard(struct channel *channel, struct peer *peer)
     }
     needed |= shipments_discard(channel, peer);
     for (uint32_t i = 0; i < peer->link_count; i++)
-        outbox_drop_batch(channel, peer->links[i]);
+        batch_drop(channel, peer->links[i]);
     if (needed)
         peer_fail_gone(channel, peer);
 }

@@ -14,19 +14,12 @@ void outbox_say_full(struct channel *channel, struct peer *peer, bool full);
 /* Sends an empty message over this very link, if there is credit for one. */
 void outbox_test_link(struct channel *channel, struct link *link);
 
-void outbox_send_probe(struct channel *channel, struct link *link);
-
 /* Sends as much of the queue as the credit allows, and an acknowledgement if one is due. */
 void outbox_pump(struct channel *channel, struct peer *peer);
-
-/* Writes a lost flight again, under its old number. A piece's shipment must be able to go. */
-void outbox_resend(struct channel *channel, struct peer *peer, uint32_t sequence);
 
 void outbox_written(struct channel *channel, struct flight *flight);
 void outbox_end_offer(struct channel *channel, struct parcel *offer);
 
-void outbox_drop_batch(struct channel *channel, struct link *link);
-void outbox_drop_probe(struct channel *channel, struct link *link);
 void outbox_discard(struct channel *channel, struct peer *peer);
 
 #endif

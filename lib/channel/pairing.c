@@ -7,9 +7,10 @@
  * Where spare devices stand by, one pair is tried in each round, and only while no link is up. */
 #include "channel/pairing.h"
 
+#include "channel/batch.h"
 #include "channel/breakdown.h"
 #include "channel/link.h"
-#include "channel/outbox.h"
+#include "channel/merit.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/text.h"
@@ -72,46 +73,6 @@ static bool may_pair(const struct peer *peer, uint16_t own, uint16_t their)
            device_might_reach(peer->route->devices[own], peer->pairing->theirs[their].address);
 }
 
-/* Whether a link uses either device. One that is tried again counts as usable. */
-static bool is_taken(const struct peer *peer, uint16_t own, uint16_t their, bool usable_only)
-{
-    for (uint32_t i = 0; i < peer->link_count; i++) {
-        const struct link *link = peer->links[i];
-        if ((link->own_rail == own || link->their_rail == their) &&
-            (link->state == LINK_UP || link_is_wanted(link) || !usable_only))
-            return true;
-    }
-    return false;
-}
-
-/* What speaks for a pair of devices. Each outweighs all that follow it. A host's names count its ports that
- * are down, and its PCI addresses are its model's, so neither shifts as a list of working ports would. */
-enum {
-    MERIT_ONE_SUBNET = 1 << 4,
-    MERIT_OWN_RAIL = 1 << 3, /* the two ranks would have the same rails, were no port down */
-    MERIT_BOTH_OWN = 1 << 2,
-    MERIT_SAME_SLOT = 1 << 1,
-    MERIT_SAME_NAME = 1 << 0,
-    MERIT_SAME_POSITION = MERIT_SAME_SLOT | MERIT_SAME_NAME,
-    BEST_MERIT = 2 * MERIT_ONE_SUBNET - 1
-};
-
-static unsigned merit_of(const struct peer *peer, uint16_t own, uint16_t their)
-{
-    const struct device *device = peer->route->devices[own];
-    const struct rail_info *theirs = &peer->pairing->theirs[their];
-    unsigned merit = device->info.network && device->info.network == theirs->network ? MERIT_ONE_SUBNET : 0;
-    if (route_standing(peer->route, own) == RAIL_OWN && theirs->standing == RAIL_OWN)
-        merit |= MERIT_BOTH_OWN;
-    if (theirs->is_listed || device_choice_is_listed(&device->choice))
-        return merit;
-    if (device->pci_address && device->pci_address == theirs->pci_address)
-        merit |= MERIT_SAME_SLOT;
-    if (strcmp(device->info.name, theirs->name) == 0)
-        merit |= MERIT_SAME_NAME;
-    return merit | (merit & MERIT_SAME_POSITION && theirs->turn == peer->route->turn ? MERIT_OWN_RAIL : 0);
-}
-
 enum round {
     ROUND_LIKELY,    /* one link for each own device */
     ROUND_CROSSWISE, /* each with each, among those that have no usable link, and along their rails */
@@ -140,7 +101,8 @@ static bool suits_round(const struct channel *channel, const struct peer *peer, 
         MERIT_OWN_RAIL | MERIT_BOTH_OWN | (round == ROUND_LIKELY ? MERIT_ONE_SUBNET : MERIT_SAME_POSITION);
     return merit & reasons && route_standing(peer->route, own) == RAIL_OWN &&
            peer->pairing->theirs[their].standing != RAIL_DOUBTED &&
-           !is_taken(peer, own, their, round == ROUND_CROSSWISE) && !leads_nowhere(channel, peer, own, their);
+           !pair_is_taken(peer, own, their, round == ROUND_CROSSWISE) &&
+           !leads_nowhere(channel, peer, own, their);
 }
 
 /* A bond deals its ports out in turn, so its links are opened one straight after the other. */
@@ -163,22 +125,6 @@ static void pair_devices(struct channel *channel, struct peer *peer)
                 if (merits[own][their] == merit && suits_round(channel, peer, own, their, merit) &&
                     may_pair(peer, own, their))
                     open_pair(channel, peer, own, their);
-}
-
-static uint32_t distance_from_own(const struct route *route, uint16_t rail)
-{
-    return (uint32_t)abs(rail - __builtin_ctz(~route->spare_devices));
-}
-
-/* The two devices that were chosen come first. After them it is best to be cabled together, then to share no
- * device with a link that has failed, and then to be a neighbour, which is likely to be near the same GPU. */
-static uint32_t merit_as_stand_in(const struct peer *peer, uint16_t own, uint16_t their)
-{
-    unsigned merit = merit_of(peer, own, their);
-    if (merit & MERIT_BOTH_OWN)
-        return UINT32_MAX;
-    return merit << 16 | (uint32_t)!is_taken(peer, own, their, false) << 8 |
-           (MAX_RAILS - distance_from_own(peer->route, own)) << 1 | (own == their);
 }
 
 /* Returns false if every pair has been tried. */
@@ -311,7 +257,7 @@ static void warn_of_idle_devices(const struct channel *channel, const struct pee
 {
     for (uint32_t i = 0; i < peer->pairing->first_pairs; i++) {
         const struct link *link = peer->links[i];
-        if (is_taken(peer, link->own_rail, link->their_rail, true) ||
+        if (pair_is_taken(peer, link->own_rail, link->their_rail, true) ||
             !route_claim_warning(peer->route, link->own_rail))
             continue;
         log_at(XYLEM_LOG_WARN,
@@ -336,7 +282,7 @@ static void settle(struct channel *channel, struct peer *peer)
     /* A transport may refuse a probe for as long as it cannot connect. */
     for (uint32_t i = 0; i < peer->link_count; i++)
         if (peer->links[i]->state != LINK_UP && !link_is_wanted(peer->links[i]))
-            outbox_drop_probe(channel, peer->links[i]);
+            batch_drop_probe(channel, peer->links[i]);
     peer_set_settling(channel, peer, false);
 }
 

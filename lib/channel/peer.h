@@ -99,8 +99,9 @@ struct peer {
     uint64_t max_write;
     uint32_t flying;
     struct list shipments;
-    uint64_t declined;    /* the latest tag given to channel_decline */
-    uint32_t grant_count; /* of those that are open, and know their length */
+    uint64_t declined;         /* the latest tag given to channel_decline */
+    uint32_t grant_count;      /* of those that are open, and know their length */
+    struct header *bundle_end; /* the latest message, if it is EAGER and not posted yet */
     uint8_t pieces_since_message;
     uint8_t last_pieces; /* that have landed, and are not taken yet */
     bool owes_ack;       /* for one that is */

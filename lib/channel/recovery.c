@@ -1,11 +1,12 @@
 /* Sends again exactly what a dead link has lost, in the steps that recovery.h draws. */
 #include "channel/recovery.h"
 
+#include "channel/batch.h"
 #include "channel/grants.h"
 #include "channel/outbox.h"
 #include "channel/shipments.h"
 
-_Static_assert(MAX_SLOTS <= 32, "a receipt has a bit for each slot");
+_Static_assert(MAX_SLOTS <= 64, "a receipt has a bit for each slot");
 
 struct receipt receipt_for(const struct peer *peer)
 {
@@ -13,7 +14,7 @@ struct receipt receipt_for(const struct peer *peer)
                               .is_waiting = peer->vigil.is_waiting && peer->vigil.taken == peer->taken};
     for (uint32_t ahead = 0; ahead <= peer->slot_mask; ahead++)
         receipt.arrived |=
-            (uint32_t)(peer->arrived[(peer->taken + ahead) & peer->slot_mask] != ARRIVED_NOTHING) << ahead;
+            (uint64_t)(peer->arrived[(peer->taken + ahead) & peer->slot_mask] != ARRIVED_NOTHING) << ahead;
     return receipt;
 }
 
@@ -94,7 +95,7 @@ void recovery_resend(struct channel *channel, struct peer *peer)
     for (uint32_t sequence = peer->acked; sequence != peer->sent; sequence++) {
         const struct flight *flight = flight_at(peer, sequence);
         if (flight->lost && (!flight->is_piece || shipment_can_go(flight->shipment)))
-            outbox_resend(channel, peer, sequence);
+            batch_resend(channel, peer, sequence);
     }
     outbox_pump(channel, peer);
 }

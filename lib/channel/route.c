@@ -197,17 +197,26 @@ struct phrase route_name_devices(const struct route *route)
     return names;
 }
 
+bool route_is_long(const struct route *route, double latency)
+{
+    return latency > LONG_LINK_SECONDS || latency * route->bandwidth > MIB;
+}
+
 void route_size_slots(struct route *route)
 {
     if (route->maps) {
-        /* A staged offer is also one copy and no wait, and is read in place: slots only save an answer. */
-        route->slots = MAX_SLOTS;
-        route->eager_limit = KIB;
+        /* A staged offer is also one copy and no wait, and is read in place. A slot saves only an answer and
+         * one cache miss, which is little against reading more lines than this. */
+        route->slots = MAX_SLOTS / 2;
+        route->eager_limit = 2 * KIB;
         return;
     }
     uint64_t break_even = UINT64_C(1) << log2_up((uint64_t)(route->latency * two_copies_bytes_per_second));
     uint64_t affordable = route->pins ? 8 * KIB : 64 * KIB;
-    route->slots = route->rails > 1 ? MAX_SLOTS : MAX_SLOTS / 2;
+    /* Each chunk under way takes two, and each adapter needs about four chunks. */
+    route->slots = route->own_rails > 4                                       ? MAX_SLOTS
+                   : route->rails > 1 || route_is_long(route, route->latency) ? MAX_SLOTS / 2
+                                                                              : MAX_SLOTS / 4;
     route->eager_limit = (uint32_t)smaller(smaller(larger(break_even, 4 * KIB), affordable),
                                            route->max_write - sizeof(struct header));
 }

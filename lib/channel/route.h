@@ -9,6 +9,9 @@ enum {
     MAX_RAILS = 32
 };
 
+/* Beyond this latency, a trip costs far more than a copy or a larger ring of slots. */
+#define LONG_LINK_SECONDS 1e-3
+
 /* How readily a rank pairs one of its devices. */
 enum rail_standing {
     RAIL_OWN,
@@ -84,6 +87,9 @@ void route_forget_limits(struct route *route);
 
 /* Returns true the first time for each rail, and the first time for MAX_RAILS. Any thread may call it. */
 bool route_claim_warning(const struct route *route, unsigned rail);
+
+/* Whether a link of that latency needs many chunks under way. */
+bool route_is_long(const struct route *route, double latency);
 
 /* Derives `slots` and `eager_limit` from the other fields. */
 void route_size_slots(struct route *route);

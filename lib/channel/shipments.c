@@ -6,8 +6,8 @@
 
 #include "reduce/reduce.h"
 
-/* Beyond this latency a copy is much quicker than the wait for an acknowledgement. */
-static const double long_link_seconds = 1e-3;
+/* It keeps a link busy while the processor is not looking. */
+static const uint64_t least_flying_bytes = MIB;
 
 struct shipment *shipment_open(struct peer *peer, struct parcel *cts, struct transfer *transfer)
 {
@@ -45,6 +45,14 @@ void shipment_place(struct channel *channel, struct shipment *shipment)
         channel_fail(channel, NULL, XYLEM_ERR_RESOURCE);
 }
 
+bool shipment_is_early(const struct channel *channel, const struct shipment *shipment)
+{
+    const struct link *link = shipment->link;
+    double round_trip = 2 * channel->owner.latency * link->endpoint->device->info.bandwidth;
+    return link->flying_bytes >= least_flying_bytes && channel->owner.latency > 0 &&
+           (double)link->flying_bytes >= round_trip + shipment->bytes && link_written_is_final(link);
+}
+
 static void end_send(struct channel *channel, struct shipment *shipment)
 {
     if (shipment->transfer)
@@ -69,7 +77,7 @@ static bool is_all_written(const struct shipment *shipment)
 static bool prefers_copy(const struct channel *channel, const struct shipment *shipment)
 {
     return shipment->block || !(shipment->place.ticket & TICKET_PROMISES_ACK) ||
-           (channel->owner.latency > long_link_seconds && shipment->transfer->region->kind == REGION_CALL);
+           (channel->owner.latency > LONG_LINK_SECONDS && shipment->transfer->region->kind == REGION_CALL);
 }
 
 static void settle(struct channel *channel, struct shipment *shipment)

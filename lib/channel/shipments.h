@@ -37,4 +37,8 @@ bool peer_awaits_ack(const struct peer *peer);
 /* For a peer that is gone. Returns true if a send still needed it. */
 bool shipments_discard(struct channel *channel, struct peer *peer);
 
+/* Whether its link has enough to keep busy. More would only hold up the CTS messages behind it, and with
+ * those the peer's data. */
+bool shipment_is_early(const struct channel *channel, const struct shipment *shipment);
+
 #endif

@@ -1,4 +1,4 @@
-/* Finds the links that have gone silent, tries dead ones again, and ends an outage that lasts too long.
+/* Finds the links that have gone silent, and tries dead ones again.
  *
  * An end that has needed its peer from one look to the next, and got nothing, swaps receipts with it.
  * Whichever end then has writes that are missing keeps asking. The answers show that the peer is running, and
@@ -11,6 +11,7 @@
 
 #include "channel/breakdown.h"
 #include "channel/link.h"
+#include "channel/outage.h"
 #include "channel/outbox.h"
 #include "channel/recovery.h"
 #include "channel/shipments.h"
@@ -32,20 +33,11 @@ static const double retransmissions_allowed = 2.5, most_factor_beside_a_sibling 
 static const double shortest_trial_seconds = 2, longest_trial_seconds = 5;
 static const double pause_step_seconds = 0.25, longest_pause_seconds = 1;
 
-/* A link also breaks when its peer dies or leaves, which is no news of the link. That shows well within this.
- */
-static const double unanswered_seconds = 3;
-
 static bool is_needed(const struct channel *channel, const struct peer *peer)
 {
     return !keyed_empty(&peer->receives) || !keyed_empty(&peer->receives_p2p) || !keyed_empty(&peer->sends) ||
            !list_empty(&peer->queue) || !list_empty(&peer->offers) || peer->flying || peer_awaits_ack(peer) ||
            channel->owner.demand->p2p_from_any || peer->leaving || (channel->said_goodbye && !peer->heard);
-}
-
-static bool misses_writes(const struct peer *peer)
-{
-    return recovery_first_missing(peer) != peer->sent;
 }
 
 /* A lone link has nothing to give way to. */
@@ -155,9 +147,9 @@ static bool ask_if_in_doubt(struct channel *channel, struct peer *peer, bool nee
         test_links(channel, peer);
     else if (vigil->has_asked && now - vigil->asked_at < 2 * look_seconds)
         test_all_links(channel, now); /* the fault may have struck the notes' way too */
-    vigil->is_testing &= misses_writes(peer);
+    vigil->is_testing &= peer_misses_writes(peer);
     bool doubts = (is_still || vigil->is_testing || vigil->is_awaited || vigil->outage_since < INFINITY) &&
-                  misses_writes(peer);
+                  peer_misses_writes(peer);
     if (!vigil->has_asked && peer->primary && (doubts || begins_to_wait)) {
         vigil->is_waiting = is_still;
         vigil->has_asked = true;
@@ -185,7 +177,7 @@ static bool is_due_for_trial(const struct link *link, double now)
 static void tend(struct channel *channel, struct link *link, double now)
 {
     const struct peer *peer = link->peer;
-    if (link->state == LINK_UP && link->counts_down && !peer->vigil.has_asked && !misses_writes(peer))
+    if (link->state == LINK_UP && link->counts_down && !peer->vigil.has_asked && !peer_misses_writes(peer))
         link_has_delivered(channel, link);
     if (link->state == LINK_UP || (!link_is_wanted(link) && link->state != LINK_CLOSING))
         return;
@@ -207,73 +199,6 @@ static void tend(struct channel *channel, struct link *link, double now)
     }
 }
 
-static void give_up(struct channel *channel, struct peer *peer)
-{
-    for (uint32_t i = 0; i < peer->link_count; i++)
-        link_tell_keeper(channel, peer->links[i], NEWS_GIVEN_UP);
-    peer_sever(channel, peer);
-}
-
-static void give_up_outage(struct channel *channel, struct peer *peer, double now)
-{
-    const struct link *link = peer->vigil.last_lost;
-    error_set("from %s: %s; no link has worked for %s (XYLEM_LINK_TIMEOUT)", link_name(link).text,
-              link->cause, phrase_seconds(now - peer->vigil.outage_since).text);
-    give_up(channel, peer);
-}
-
-static double notes_cut_off_since(const struct channel *channel, const struct peer *peer)
-{
-    const struct link_keeper *keeper = channel->owner.keeper;
-    return keeper->cut_off_since ? keeper->cut_off_since(channel->owner.context, peer->rank) : INFINITY;
-}
-
-/* Where notes and data both travel by TCP, a host that no note reaches has no link either. An adapter's link
- * may work without the notes' network, and fails by itself if it does not. */
-static double cut_off_since(const struct channel *channel, const struct peer *peer)
-{
-    bool shares_fate = !device_can(peer->route->devices[0], XYLEM_DEVICE_WRITTEN_IS_DELIVERED);
-    return shares_fate && (peer->vigil.has_asked || !peer->was_open) ? notes_cut_off_since(channel, peer)
-                                                                     : INFINITY;
-}
-
-/* The links stay open, since they may yet work. */
-static void report_cut_off(struct channel *channel, struct peer *peer)
-{
-    for (uint32_t i = 0; i < peer->link_count; i++) {
-        struct link *link = peer->links[i];
-        if (link->state == LINK_UP && !link->counts_down) {
-            text_copy(link->cause, sizeof link->cause, "that host is not reached on any network");
-            link_report_down(channel, link);
-        }
-    }
-    peer->vigil.is_testing = true;
-}
-
-/* Only time in which the peer is needed counts. */
-static void time_outage(struct channel *channel, struct peer *peer, bool needed, double now)
-{
-    struct vigil *vigil = &peer->vigil;
-    uint32_t first_missing = recovery_first_missing(peer);
-    if (peer->primary && (first_missing == peer->sent || first_missing != vigil->first_missing))
-        vigil->outage_since = INFINITY;
-    if (!needed && !peer->primary && vigil->outage_since < INFINITY)
-        vigil->outage_since = now;
-    if (!needed)
-        return;
-    double limit = channel->owner.link_timeout;
-    double cut_off_for = now - fmax(cut_off_since(channel, peer), vigil->asked_at);
-    if (cut_off_for >= unanswered_seconds)
-        report_cut_off(channel, peer);
-    if (!peer->primary && now - vigil->outage_since >= limit) {
-        give_up_outage(channel, peer, now);
-    } else if (cut_off_for >= limit) {
-        error_set("its host has not been reached on any network for %s (XYLEM_LINK_TIMEOUT)",
-                  phrase_seconds(limit).text);
-        give_up(channel, peer);
-    }
-}
-
 double channel_watch_links(struct channel *channel, double now)
 {
     if (!channel->recovers)
@@ -289,45 +214,10 @@ double channel_watch_links(struct channel *channel, double now)
         for (uint32_t i = 0; i < peer->link_count; i++)
             tend(channel, peer->links[i], now);
         looks_again |= ask_if_in_doubt(channel, peer, needed, now);
-        time_outage(channel, peer, needed, now);
+        outage_time(channel, peer, needed, now);
     }
     channel->next_look = now + look_seconds;
     return channel_failed(channel) ? now : looks_again || channel->has_chores ? channel->next_look : INFINITY;
-}
-
-static double hindered_since(const struct channel *channel, const struct peer *peer)
-{
-    if (!peer->route->recovers || peer->gone || peer->heard || peer->leaving || !misses_writes(peer))
-        return INFINITY;
-    double since = fmin(peer->vigil.outage_since, notes_cut_off_since(channel, peer));
-    for (uint32_t i = 0; i < peer->link_count; i++) {
-        const struct link *link = peer->links[i];
-        if (link->misses)
-            since = fmin(since, link->overdue_since);
-        if (link->state == LINK_CLOSING && link->trials == 0)
-            since = fmin(since, link->since);
-    }
-    return since;
-}
-
-double channel_latest_hindrance(const struct channel *channel)
-{
-    double latest = -INFINITY;
-    for (const struct peer *peer = channel->peers; peer; peer = peer->next) {
-        double since = hindered_since(channel, peer);
-        latest = since < INFINITY ? fmax(latest, since) : latest;
-    }
-    return latest;
-}
-
-bool channel_give_up_outage(struct channel *channel, int rank)
-{
-    struct peer *peer = channel->peer_at[rank];
-    if (!peer || peer->primary || peer->gone || peer->vigil.outage_since == INFINITY)
-        return false;
-    give_up_outage(channel, peer, clock_awake());
-    peer_fail_gone(channel, peer);
-    return true;
 }
 
 void channel_take_hearsay(struct channel *channel, struct device_pair pair)

@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 
 enum {
-    MAX_SLOTS = 32, /* in a ring */
+    MAX_SLOTS = 64, /* in a ring */
     NEVER_OVERTAKES = UINT8_MAX
 };
 
@@ -25,6 +25,7 @@ enum message_kind {
     MESSAGE_PACED,   /* as EAGER, but its send ends only with a RELEASE */
     MESSAGE_FULL,    /* the count is 1 while the peer is to send PACED in place of EAGER, and then 0 */
     MESSAGE_ADVERT,  /* a CTS whose length is only room */
+    MESSAGE_BUNDLED, /* as EAGER, and another of either kind follows in the same slot */
     MESSAGE_DATA     /* a piece of a granted transfer; it has no header, and leaves its slot empty */
 };
 
@@ -40,6 +41,12 @@ struct header {
     uint64_t count;
     uint64_t tag;
 };
+
+/* From a BUNDLED message's header to the next. */
+static inline size_t bundled_bytes(const struct header *header)
+{
+    return sizeof *header + round_up(header->bytes, sizeof *header);
+}
 
 enum offer_kind {
     OFFER_NONE,

@@ -1,7 +1,8 @@
-/* Asks whom a stalled call waits for, answers for the whole process, and works out the blame. */
+/* Asks whom a stalled call waits for, and answers such questions for the whole process. */
 #include "control/blame.h"
 
 #include "control/causes.h"
+#include "control/chain.h"
 #include "util/bytes.h"
 #include "util/clock.h"
 #include "util/numbers.h"
@@ -14,16 +15,6 @@ static const double question_seconds = 1, silence_seconds = 2, asker_seconds = 3
 
 struct question {
     uint64_t wait, subject, sequence;
-};
-
-/* The frame's subject is the asker's wait. Most of it is usually empty, so it travels without its final
- * zeros. */
-struct answer {
-    uint32_t kind; /* how the sender stands to the call: UNBUILT, LATE, UNMATCHED or BLOCKED */
-    uint16_t is_busy;
-    uint16_t is_held_up; /* by a wait of its own, whose blame follows; otherwise that holds only a cause */
-    uint64_t latest;
-    struct blame blame;
 };
 
 void blame_init(struct job *job)
@@ -209,104 +200,6 @@ void blame_take_question(struct job *job, const struct mail *mail)
     remember(job, asker);
 }
 
-static bool is_through_network(const struct job *job, const struct edge *edge)
-{
-    return !job->routes[edge->route].maps;
-}
-
-static struct blame extend(const struct wait *wait, struct blame chain)
-{
-    const struct edge *edge = &wait->edge;
-    if (chain.length == 0 || !is_through_network(wait->group->job, &chain.edge))
-        chain.edge = *edge;
-    if (chain.length < NAMED_MEMBERS)
-        chain.members[chain.length] = edge->waiter;
-    chain.length++;
-    if (edge->kind != BLAME_BLOCKED && chain.late_count++ < NAMED_EDGES)
-        chain.late[chain.late_count - 1] = *edge;
-    return chain;
-}
-
-static struct blame begin_chain(const struct wait *wait)
-{
-    return extend(wait, (struct blame){.kind = BLAME_OPEN, .leader = wait->id});
-}
-
-/* Works out a wait's blame from that of the wait which holds its member up. */
-static struct blame follow(const struct wait *wait, struct blame onward)
-{
-    const struct job *job = wait->group->job;
-    bool is_circle = onward.kind == BLAME_DEADLOCK || onward.kind == BLAME_STUCK;
-    /* Old news could go round a circle for ever, unless the member that it blames or its age stops it. */
-    bool is_stale = ++onward.hops > 2 * SUBJECT_COUNT * (uint32_t)job->settings.size ||
-                    (onward.kind < BLAME_BLOCKED && onward.edge.member == job->settings.rank);
-    if (is_circle && onward.leader == wait->id)
-        return wait->blame.kind == onward.kind && wait->blame.leader == wait->id ? wait->blame
-                                                                                 : begin_chain(wait);
-    if (is_stale || onward.kind == BLAME_UNKNOWN || (onward.kind == BLAME_OPEN && onward.leader > wait->id))
-        return begin_chain(wait);
-    if (onward.kind != BLAME_OPEN)
-        return onward;
-    if (onward.leader != wait->id)
-        return extend(wait, onward);
-    onward.kind = onward.late_count ? BLAME_DEADLOCK : BLAME_STUCK;
-    onward.hops = 0;
-    return onward;
-}
-
-static bool is_member(const struct job *job, int32_t member)
-{
-    return member >= 0 && member < job->settings.size;
-}
-
-static bool is_sound_edge(const struct job *job, const struct edge *edge)
-{
-    return edge->kind <= BLAME_BLOCKED && is_member(job, edge->waiter) && is_member(job, edge->member) &&
-           edge->route < job->route_count && !edge->group[sizeof edge->group - 1] &&
-           !edge->call[sizeof edge->call - 1];
-}
-
-static bool is_sound(const struct job *job, const struct answer *answer)
-{
-    const struct blame *blame = &answer->blame;
-    bool sound = answer->kind >= BLAME_UNBUILT && answer->kind <= BLAME_BLOCKED &&
-                 blame->kind <= BLAME_STUCK && !blame->cause[sizeof blame->cause - 1] &&
-                 is_sound_edge(job, &blame->edge);
-    for (size_t i = 0; i < NAMED_EDGES; i++)
-        sound &= is_sound_edge(job, &blame->late[i]);
-    for (size_t i = 0; i < NAMED_MEMBERS; i++)
-        sound &= is_member(job, blame->members[i]);
-    return sound;
-}
-
-static void set_blame(struct wait *wait, struct blame blame)
-{
-    int32_t culprit = blame_culprit(&wait->blame);
-    if (culprit != blame_culprit(&blame)) {
-        double now = clock_awake(), seconds = now - wait->blamed_since;
-        if (culprit >= 0 && seconds > wait->earlier.seconds)
-            wait->earlier = (struct blamed){culprit, wait->blame.kind == BLAME_SILENT, seconds};
-        wait->blamed_since = now;
-    }
-    wait->blame = blame;
-}
-
-static void apply(struct wait *wait, const struct answer *answer)
-{
-    struct edge *edge = &wait->edge;
-    wait->unanswered_since = INFINITY;
-    wait->peer_is_busy |= answer->is_busy != 0;
-    edge->kind = answer->kind == BLAME_UNMATCHED && edge->link_is_suspect ? BLAME_BLOCKED : answer->kind;
-    edge->latest = answer->latest;
-    if (answer->is_held_up && !(edge->kind == BLAME_BLOCKED && edge->link_is_suspect)) {
-        set_blame(wait, follow(wait, answer->blame));
-        return;
-    }
-    set_blame(wait, (struct blame){.kind = edge->kind, .edge = *edge});
-    if (!answer->is_held_up)
-        memcpy(wait->blame.cause, answer->blame.cause, sizeof wait->blame.cause);
-}
-
 void blame_take_answer(struct job *job, int member, struct frame frame, const uint8_t *body)
 {
     struct answer answer = {0};
@@ -314,8 +207,8 @@ void blame_take_answer(struct job *job, int member, struct frame frame, const ui
         return;
     memcpy(&answer, body, frame.bytes);
     struct wait *wait = keyed_item(keyed_find(&job->waits_by_id, frame.subject), struct wait, by_id);
-    if (wait && wait->edge.member == member && is_sound(job, &answer)) {
-        apply(wait, &answer);
+    if (wait && wait->edge.member == member && chain_is_sound(job, &answer)) {
+        chain_apply(wait, &answer);
         tell_askers(job, wait);
     }
 }
@@ -400,7 +293,7 @@ struct wait_news wait_review(struct wait *wait, struct group *group, const struc
     if (wait->edge.kind != BLAME_SILENT &&
         now >= wait->unanswered_since + fmin(silence_seconds, stall->timeout / 4)) {
         wait->edge.kind = BLAME_SILENT;
-        set_blame(wait, (struct blame){.kind = BLAME_SILENT, .edge = wait->edge});
+        chain_set_blame(wait, (struct blame){.kind = BLAME_SILENT, .edge = wait->edge});
         changed = true;
     }
     news.peer_is_absent = wait->edge.member >= 0 && job->partings[wait->edge.member] == PARTING_ABSENT;

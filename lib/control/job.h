@@ -57,7 +57,7 @@ struct job {
     double crowding; /* members for each processor on rank 0's machine, and at least 1 */
     bool crowded;    /* this machine has more members than processors */
     size_t core_cache_bytes, shared_cache_bytes; /* the smallest of any member */
-    uint64_t descriptor_limit;                   /* likewise */
+    uint64_t descriptor_limit, lock_limit;       /* likewise */
 
     _Atomic unsigned users;
     pthread_mutex_t lock;

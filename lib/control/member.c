@@ -1,6 +1,7 @@
 /* What members tell each other about themselves, and what follows from it. */
 #include "control/job.h"
 
+#include "memory/lock_limit.h"
 #include "util/numbers.h"
 #include "util/process.h"
 #include "util/system.h"
@@ -28,7 +29,7 @@ struct terms {
 };
 
 struct resources {
-    uint64_t core_cache_bytes, shared_cache_bytes, descriptor_limit;
+    uint64_t core_cache_bytes, shared_cache_bytes, descriptor_limit, lock_limit;
     int64_t numa_node;
     cpu_set_t allowed;
 };
@@ -95,6 +96,7 @@ static xylem_status share_self(const struct settings *settings, struct rendezvou
               settings->transport.count ? transport_list_text(&settings->transport).text : "auto");
     struct resources resources = {cache_bytes(_SC_LEVEL2_CACHE_SIZE, MIB),
                                   .descriptor_limit = (uint64_t)sysconf(_SC_OPEN_MAX),
+                                  .lock_limit = locked_memory_limit(),
                                   .shared_cache_bytes = cache_bytes(_SC_LEVEL3_CACHE_SIZE, 32 * MIB)};
     if (sched_getaffinity(0, sizeof resources.allowed, &resources.allowed) != 0)
         memset(&resources.allowed, 0xff, sizeof resources.allowed); /* more than the set can hold */
@@ -205,13 +207,14 @@ static double members_per_processor(const struct job *job, const struct roster *
 static void read_resources(struct job *job, const struct roster *all)
 {
     job->core_cache_bytes = job->shared_cache_bytes = SIZE_MAX;
-    job->descriptor_limit = UINT64_MAX;
+    job->descriptor_limit = job->lock_limit = UINT64_MAX;
     for (uint32_t i = 0; i < all->columns[COLUMN_RESOURCES].count; i++) {
         struct resources some;
         roster_read_value(all, COLUMN_RESOURCES, i, &some, sizeof some);
         job->core_cache_bytes = smaller(job->core_cache_bytes, larger(some.core_cache_bytes, 128 * KIB));
         job->shared_cache_bytes = smaller(job->shared_cache_bytes, some.shared_cache_bytes);
         job->descriptor_limit = smaller(job->descriptor_limit, some.descriptor_limit);
+        job->lock_limit = smaller(job->lock_limit, larger(some.lock_limit, 1));
     }
     job->crowded = members_per_processor(job, all, job->settings.rank) > 1;
     /* The cost model needs a figure that all members agree on, and rank 0's machine stands for the rest. */

@@ -29,10 +29,14 @@ static const uint8_t *await(struct engine *engine, const struct label *label, in
 {
     const uint8_t *payload;
     enum sight sight;
-    for (struct patience patience = {0};
-         (sight = channel_peek(engine->channel, peer, label, &payload)) == SIGHT_NOTHING;) {
+    struct patience patience = {0};
+    for (bool has_looked = false;
+         (sight = channel_peek(engine->channel, peer, label, &payload)) == SIGHT_NOTHING; has_looked = true) {
         channel_flush(engine->channel);
-        if (is_disturbed(engine) || !patience_pause(&patience, engine->crowded, &engine->waiting))
+        if (has_looked &&
+            (is_disturbed(engine) || !patience_pause(&patience, engine->crowded, &engine->waiting)))
+            break;
+        if (engine->layout.hosts > 1 && !channel_listen(engine->channel))
             break;
     }
     return sight == SIGHT_EXPECTED ? payload : NULL;
@@ -59,8 +63,8 @@ static bool exchange(struct engine *engine, struct lane *lane, struct xylem_requ
 
 bool express_run(struct engine *engine, struct xylem_request *request)
 {
-    if (request->call.count > KIB || request->table || request_is_p2p(request) || engine->layout.hosts > 1 ||
-        !is_idle(engine) || engine_times_calls(engine))
+    if (request->call.count > 2 * KIB || request->table || request_is_p2p(request) || !is_idle(engine) ||
+        engine_times_calls(engine))
         return false;
     engine_choose_plan(engine, request);
     request->signature = signature_of(&request->call);

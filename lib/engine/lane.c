@@ -326,7 +326,8 @@ static bool try_local_step(struct lane *lane, const struct step *step)
     if ((lane->awaited = find_obstacle_to_write(lane, step->span)))
         return false;
 
-    channel_flush(lane->channel); /* so that the wire works while the processor does */
+    if (!lane->request->plan.bundles || lane->request->blocking)
+        channel_flush(lane->channel); /* so that the wire works while the processor does */
     if (lane->request->plan.widens)
         combine_widely(lane, step, out);
     else if (step->span.count)

@@ -129,11 +129,14 @@ static void complete_model(struct engine *engine)
     model->crowding = job->crowding;
     model->core_cache_bytes = job->core_cache_bytes;
     model->descriptor_limit = job->descriptor_limit;
+    model->lock_limit = job->lock_limit;
     model->forced = (enum algorithm)job->settings.algorithm;
     model->reproducible = job->settings.reproducible;
     for (size_t i = 0; i < job->route_count; i++)
-        if (job->routes[i].needed && !job->routes[i].maps)
+        if (job->routes[i].needed && !job->routes[i].maps) {
             model->eager_limit = job->routes[i].eager_limit;
+            model->slots = job->routes[i].slots;
+        }
     /* All of a host's ranks keep an input and an output in the one cache. */
     engine->streaming_bytes = job->shared_cache_bytes / 2 / (size_t)layout->most_on_a_host;
 }

@@ -11,6 +11,7 @@
 /* Zeroed whenever there is progress. */
 struct patience {
     unsigned passes;
+    bool has_yielded;
     double idle_since;
 };
 
@@ -31,11 +32,6 @@ enum {
     PASSES_BETWEEN_CLOCKS = 64
 };
 
-/* A peer on its own core answers within this, and until then a wait makes no system call. */
-static const double spin_seconds = 100e-6;
-/* Waking from sleep costs tens of microseconds, which is small against a wait this long. */
-static const double yield_seconds = 1e-3;
-
 /* A GPU's flag wakes nobody, and a stream is held until it is seen. */
 static inline void patience_sleep(struct pollfd *descriptors, size_t count, int milliseconds, bool very_brief)
 {
@@ -47,22 +43,6 @@ static inline void patience_sleep(struct pollfd *descriptors, size_t count, int 
 }
 
 /* Lets a moment pass. False once it is time to sleep. */
-static inline bool patience_pause(struct patience *patience, bool crowded, struct stopwatch *waiting)
-{
-    if (!crowded && ++patience->passes % PASSES_BETWEEN_CLOCKS) {
-        cpu_relax();
-        return true;
-    }
-    double now = clock_now();
-    if (patience->idle_since == 0)
-        patience->idle_since = waiting->read_at = now;
-    stopwatch_advance(waiting, now);
-    if (crowded || now - patience->idle_since > spin_seconds) {
-        patience->passes = PASSES_BETWEEN_CLOCKS - 1;
-        sched_yield();
-        stopwatch_advance(waiting, clock_now());
-    }
-    return now - patience->idle_since < yield_seconds;
-}
+bool patience_pause(struct patience *patience, bool crowded, struct stopwatch *waiting);
 
 #endif

@@ -77,7 +77,7 @@ bool slice_may_start(const struct engine *engine, const struct xylem_request *re
 }
 
 /* Slices start in the same order on all ranks, so the earliest unfinished one is under way everywhere. */
-bool slice_start_next(struct engine *engine)
+static bool start_next(struct engine *engine)
 {
     struct xylem_request *request = engine->unstarted;
     if (!request || engine->closing || engine->lane_count >= request->plan.lanes ||
@@ -90,5 +90,17 @@ bool slice_start_next(struct engine *engine)
                                 : list_first(&request->node, struct xylem_request);
     engine->lane_count++;
     slice_start(engine, request);
+    return true;
+}
+
+bool slices_start(struct engine *engine)
+{
+    if (!start_next(engine))
+        return false;
+    for (int i = 1; i < MOST_BUNDLED_CALLS && engine->unstarted && engine->unstarted->plan.bundles &&
+                    engine_is_running(engine);
+         i++)
+        if (!start_next(engine))
+            break;
     return true;
 }

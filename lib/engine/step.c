@@ -109,7 +109,7 @@ bool engine_step(struct engine *engine)
         engine_read_mail(engine);
     if (engine_is_running(engine)) {
         /* New work goes out before the first poll, which may be a system call. */
-        moved |= slice_start_next(engine) || channel_progress(engine->channel);
+        moved |= slices_start(engine) || channel_progress(engine->channel);
         moved |= !engine->closing && advance_requests(engine);
         if (engine_is_running(engine))
             channel_flush(engine->channel);

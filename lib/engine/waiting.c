@@ -14,6 +14,7 @@
 #include <string.h>
 
 enum {
+    CALLS_SENT_ALONE = 4,
     PASSES_BETWEEN_DEADLINES = 1 << 12 /* for a request that stands still while others move */
 };
 
@@ -171,7 +172,9 @@ static xylem_status start_copy(struct engine *engine, struct xylem_request *want
     request->blocking = false;
     engine->references++;
     engine_start(engine, request);
-    engine_step(engine);
+    /* Behind several others, a small call loses nothing by waiting to share a write with the next. */
+    if (!request->plan.bundles || engine->lane_count < CALLS_SENT_ALONE)
+        engine_step(engine);
     wake_sleeper(engine);
     *handle = request;
     return XYLEM_OK;

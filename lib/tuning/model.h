@@ -26,6 +26,8 @@ struct model {
     struct scale scale;
     struct link_cost local, network;
     uint64_t eager_limit; /* beyond it, a network transfer first waits to be cleared */
+    unsigned slots;       /* to a peer across the network; 0 stands for the usual number */
+    uint64_t lock_limit;  /* the least memory that any rank may pin; 0 for no limit */
     double crowding;      /* ranks for each processor, and at least 1 */
     uint64_t core_cache_bytes;
     uint64_t descriptor_limit; /* the smallest `ulimit -n` of any rank; 0 for none */
@@ -50,6 +52,8 @@ struct estimate model_estimate(const struct model *model, const struct form *for
 
 /* Known or assumed; infinite if there is one rack. */
 double model_uplink_bandwidth(const struct model *model);
+
+const struct link_cost *model_slowest_link(const struct model *model);
 
 /* What a rank holds for its connections to this many peers. */
 double model_descriptors(const struct model *model, double peers);

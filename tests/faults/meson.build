@@ -7,7 +7,7 @@ fault_harness = declare_dependency(
 )
 fault_tests = executable(
   'test-faults',
-  files('abort.c', 'expect.c', 'groups.c', 'harmless.c', 'loss.c', 'mismatch.c', 'stall.c'),
+  files('abort.c', 'blame.c', 'expect.c', 'groups.c', 'harmless.c', 'loss.c', 'mismatch.c', 'stall.c'),
   dependencies: [fault_harness, criterion],
 )
 chaos = executable(

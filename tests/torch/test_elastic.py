@@ -101,7 +101,8 @@ def test_a_reconfiguration_closes_the_old_groups_and_newcomers_share_in_new_ones
     join_to_reconfigure(rank)
     if rank < 2:
         c10d._reconfigure(1, handles_of([0, 1])).wait()
-        assert count(old := dist.new_group()) == 0b11
+        old = dist.new_group()
+        assert count(old) == 0b11
     c10d._reconfigure(2, handles_of([1, 0, 2])).wait()
     if rank < 2:
         with fails("before a reconfiguration"):

@@ -74,7 +74,8 @@ METHODS = {
 def call_timed(case: Case) -> str:
     if case.method in ("startup", "finetune", "recovery", "cables", "plugin"):
         return ""
-    return f"{case.collective}, {case.element}, {'in place' if case.method in ('torch', 'simulated') else 'out of place'}; "
+    placing = "in place" if case.method in ("torch", "simulated") else "out of place"
+    return f"{case.collective}, {case.element}, {placing}; "
 
 
 def parse_arguments() -> argparse.Namespace:

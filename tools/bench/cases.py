@@ -139,6 +139,7 @@ CASES = {
         "2 hosts a round trip of 20 ms apart at 1 Gbit/s, against Gloo and a bare TCP stream",
         "cluster",
         sizes=(8, 16 * KIB, 512 * KIB, MIB, 4 * MIB, 32 * MIB),
+        seconds=0.3,
         rounds=3,
         method="long-link",
     ),

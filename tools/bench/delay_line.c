@@ -1,4 +1,5 @@
-/* A long cable, for kernels with no netem: carries frames between two tap devices, and holds each for a while.
+/* A long cable, for kernels with no netem: carries frames between two tap devices, and holds each for a
+ * while.
  *
  * usage: delay-line MICROSECONDS TAP TAP */
 #include <err.h>

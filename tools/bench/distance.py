@@ -34,7 +34,10 @@ def on_a_long_link(field: Field, case: Case, rounds: int) -> Result:
     rows = [
         ["xylem", *map(size_label, case.sizes)],
         ["share of a bare stream's rate", *(f"{share:.0%}" for share in shares)],
-        ["round trips, beside the time on the wire", *(f"{each / 2 / ONE_WAY_MICROSECONDS:.2f}" for each in waits)],
+        [
+            "round trips, beside the time on the wire",
+            *(f"{each / 2 / ONE_WAY_MICROSECONDS:.2f}" for each in waits),
+        ],
     ]
     result = peer_result(case.sizes, xylem, {"Gloo": timings["Gloo"]})
     return result.extended(table(rows), share_of_bare_stream=shares)

@@ -27,7 +27,7 @@ struct call {
     enum element element;
     const void *in;
     void *out;
-    size_t count; /* of one rank's share, where a buffer is divided */
+    size_t count;         /* of one rank's share, where a buffer is divided */
     volatile char *fresh; /* what the loop stores to before each call */
     size_t fresh_bytes;
 };

@@ -227,7 +227,13 @@ static void measure(const struct job *job, size_t bytes)
     void *in = allocate(job, bytes);
     void *out = allocate(job, bytes);
     void *source = job->collective == COLLECTIVE_BROADCAST ? out : in;
-    struct call call = {job->collective, job->element, in, out, count, source, input_shares(job) * count * element_bytes[job->element]};
+    struct call call = {job->collective,
+                        job->element,
+                        in,
+                        out,
+                        count,
+                        source,
+                        input_shares(job) * count * element_bytes[job->element]};
     if (job->collective == COLLECTIVE_BROADCAST && job->rank > 0)
         call.fresh_bytes = 0;
 

@@ -98,7 +98,8 @@ static double seconds_for_parts(const float *in, float *out, size_t bytes, size_
     largest(0);
     double start = now();
     for (size_t i = 0; i < parts; i++)
-        check(xylem_allreduce(world, in + i * count, out + i * count, count, XYLEM_FLOAT32, XYLEM_SUM, &requests[i]));
+        check(xylem_allreduce(world, in + i * count, out + i * count, count, XYLEM_FLOAT32, XYLEM_SUM,
+                              &requests[i]));
     for (size_t i = 0; i < parts; i++)
         check(xylem_wait(requests[i]));
     return largest(now() - start);
@@ -114,7 +115,8 @@ static double cost_of_parts(const void *in, void *out, size_t bytes)
     return ratios[TRIES / 2];
 }
 
-/* All move to one processor, as a scheduler may move them, after the library has seen where they could run. */
+/* All move to one processor, as a scheduler may move them, after the library has seen where they could run.
+ */
 static double seconds_on_one_core(const void *in, void *out, size_t bytes)
 {
     cpu_set_t one;

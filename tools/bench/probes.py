@@ -56,7 +56,9 @@ def memory(field: Field, case: Case, rounds: int) -> Result:
 
 
 def in_flight(field: Field, case: Case, rounds: int) -> Result:
-    ratios = [probe(field, case, ["XYLEM_TRANSPORT=libfabric"], "parts", *case.sizes)[0] for _ in range(rounds)]
+    ratios = [
+        probe(field, case, ["XYLEM_TRANSPORT=libfabric"], "parts", *case.sizes)[0] for _ in range(rounds)
+    ]
     text = f"many calls / one: {median(ratios):.2f} (rounds gave {min(ratios):.2f} to {max(ratios):.2f})"
     return Result(text, {"ratios": ratios})
 

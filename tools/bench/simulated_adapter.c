@@ -1,8 +1,8 @@
 /* A transport that joins the threads of one process by simulated adapters, on a virtual clock.
  *
  * Each endpoint is a port. A write takes its turn on the sender's port and on the receiver's, lands a latency
- * later, and is reported to its sender after another. The processor takes no time: the clock moves on to the next
- * event once every rank has polled in vain. */
+ * later, and is reported to its sender after another. The processor takes no time: the clock moves on to the
+ * next event once every rank has polled in vain. */
 #include "simulated_adapter.h"
 
 #include <math.h>
@@ -89,7 +89,8 @@ double simulation_leave(int rank)
     return set_entered(rank, false);
 }
 
-static xylem_status open_device(const xylem_device_request *request, xylem_device **device, xylem_device_info *info)
+static xylem_status open_device(const xylem_device_request *request, xylem_device **device,
+                                xylem_device_info *info)
 {
     *device = zeros(1);
     *info = (xylem_device_info){.size = info->size,
@@ -158,8 +159,8 @@ static void close_endpoint(xylem_endpoint *endpoint)
     pthread_mutex_unlock(&lock);
 }
 
-static xylem_status open_link(xylem_endpoint *endpoint, const xylem_link_request *request, xylem_link **opened,
-                              xylem_link_info *info)
+static xylem_status open_link(xylem_endpoint *endpoint, const xylem_link_request *request,
+                              xylem_link **opened, xylem_link_info *info)
 {
     xylem_link *link = zeros(sizeof *link);
     *link = (xylem_link){endpoint->links, .endpoint = endpoint, .context = request->context};
@@ -184,12 +185,15 @@ static void post(xylem_link *link, const xylem_write *write)
     double on_the_wire = (double)write->bytes / simulated_network.bandwidth;
     double start = fmax(virtual_now, from->sends_until);
     from->sends_until = start + on_the_wire;
-    double lands = to->receives_until = fmax(start + simulated_network.latency, to->receives_until) + on_the_wire;
+    double lands = to->receives_until =
+        fmax(start + simulated_network.latency, to->receives_until) + on_the_wire;
     if (write->context)
-        plan(lands + simulated_network.latency, from, (xylem_event){XYLEM_EVENT_WRITTEN, .context = write->context});
+        plan(lands + simulated_network.latency, from,
+             (xylem_event){XYLEM_EVENT_WRITTEN, .context = write->context});
     if (to->is_closed)
         return;
-    struct happening *landing = plan(lands, to, (xylem_event){XYLEM_EVENT_NOTIFIED, .notification = write->notification});
+    struct happening *landing =
+        plan(lands, to, (xylem_event){XYLEM_EVENT_NOTIFIED, .notification = write->notification});
     landing->write = *write;
     if (write->bytes <= MAX_INLINE)
         landing->write.source = memcpy(landing->inlined, write->source, write->bytes);
@@ -223,12 +227,14 @@ static size_t poll_endpoint(xylem_endpoint *endpoint, xylem_event *events, size_
 {
     size_t count = 0;
     pthread_mutex_lock(&lock);
-    for (struct happening **place = &future, *due; count < capacity && (due = *place) && due->time <= virtual_now;) {
+    for (struct happening **place = &future, *due;
+         count < capacity && (due = *place) && due->time <= virtual_now;) {
         if (due->endpoint != endpoint) {
             place = &due->next;
             continue;
         }
-        if (due->write.bytes) /* NOLINTNEXTLINE(performance-no-int-to-ptr): a target is an address in this process */
+        if (due->write.bytes) /* NOLINTNEXTLINE(performance-no-int-to-ptr): a target is an address in this
+                                 process */
             memcpy((void *)(uintptr_t)due->write.target.address, due->write.source, due->write.bytes);
         events[count++] = due->event;
         *place = due->next;

@@ -16,7 +16,8 @@ struct simulated_network {
 
 EXPORTED extern struct simulated_network simulated_network;
 
-/* Between these two, the clock stands still whenever the calling thread has something to do. Both give its time. */
+/* Between these two, the clock stands still whenever the calling thread has something to do. Both give its
+ * time. */
 EXPORTED double simulation_enter(int rank);
 EXPORTED double simulation_leave(int rank);
 

@@ -1,7 +1,8 @@
-/* Runs a checked all-gather in place over the simulated adapter, with a thread for each rank, and prints the share of
- * the line's rate that it reached.
+/* Runs a checked all-gather in place over the simulated adapter, with a thread for each rank, and prints the
+ * share of the line's rate that it reached.
  *
- * usage: simulation RANKS ADAPTERS MICROSECONDS GIGABITS BYTES, with XYLEM_TRANSPORT naming the adapter's module */
+ * usage: simulation RANKS ADAPTERS MICROSECONDS GIGABITS BYTES, with XYLEM_TRANSPORT naming the adapter's
+ * module */
 #include "simulated_adapter.h"
 
 #include <err.h>
@@ -132,9 +133,10 @@ int main(int argc, char **argv)
 {
     size = argc == ARGUMENTS ? (int)strtol(argv[1], NULL, 10) : 0;
     if (size < 2 || size > MOST_SIMULATED_RANKS)
-        errx(EXIT_FAILURE, "usage: simulation RANKS ADAPTERS MICROSECONDS GIGABITS BYTES, with 2 to 16 ranks");
-    simulated_network = (struct simulated_network){(unsigned)strtoul(argv[2], NULL, 10), strtod(argv[3], NULL) / 1e6,
-                                                   strtod(argv[4], NULL) * 1e9 / 8};
+        errx(EXIT_FAILURE,
+             "usage: simulation RANKS ADAPTERS MICROSECONDS GIGABITS BYTES, with 2 to 16 ranks");
+    simulated_network = (struct simulated_network){
+        (unsigned)strtoul(argv[2], NULL, 10), strtod(argv[3], NULL) / 1e6, strtod(argv[4], NULL) * 1e9 / 8};
     words_each = strtoull(argv[5], NULL, 10) / sizeof(uint32_t) / (size_t)size;
     struct rank ranks[MOST_SIMULATED_RANKS] = {0};
     pthread_barrier_init(&together, NULL, (unsigned)size);

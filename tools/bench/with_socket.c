@@ -19,11 +19,13 @@ static int stream;
 
 static struct sockaddr_in root_address(void)
 {
-    char *root = strdup(getenv("XYLEM_ROOT") ? getenv("XYLEM_ROOT") : ""), *port = root ? strchr(root, ':') : NULL;
+    char *root = strdup(getenv("XYLEM_ROOT") ? getenv("XYLEM_ROOT") : ""),
+         *port = root ? strchr(root, ':') : NULL;
     if (!port)
         errx(EXIT_FAILURE, "XYLEM_ROOT is not an address and a port");
     *port++ = '\0';
-    struct sockaddr_in address = {AF_INET, htons((uint16_t)strtol(port, NULL, 10)), .sin_addr = {inet_addr(root)}};
+    struct sockaddr_in address = {AF_INET, htons((uint16_t)strtol(port, NULL, 10)),
+                                  .sin_addr = {inet_addr(root)}};
     free(root);
     return address;
 }
@@ -74,7 +76,9 @@ static size_t moved(ssize_t result)
 static void exchange(const void *in, void *out, size_t bytes, float *sums)
 {
     for (size_t sent = 0, received = 0, added = 0; sent < bytes || received < bytes;) {
-        poll(&(struct pollfd){stream, (short)((sent < bytes ? POLLOUT : 0) | (received < bytes ? POLLIN : 0)), 0}, 1, -1);
+        poll(&(struct pollfd){stream, (short)((sent < bytes ? POLLOUT : 0) | (received < bytes ? POLLIN : 0)),
+                              0},
+             1, -1);
         if (sent < bytes)
             sent += moved(send(stream, (const char *)in + sent, bytes - sent, MSG_DONTWAIT));
         if (received < bytes)

@@ -23,6 +23,7 @@ static struct model model_of(const struct findings *findings)
         return model;
     route_size_slots(&route);
     model.eager_limit = route.eager_limit;
+    model.slots = route.slots;
     model.network = link_cost_of(route.latency, route.bandwidth, route.rails, route.pins);
     return model;
 }

@@ -315,6 +315,7 @@ static void complete_model(struct question *question)
     model->network.descriptors = !route.pins;
     route_size_slots(&route);
     model->eager_limit = route.eager_limit;
+    model->slots = route.slots;
 }
 
 struct question read_question(int argc, char **argv)

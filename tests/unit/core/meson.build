@@ -5,6 +5,18 @@ core_tests = executable(
 )
 test('core', core_tests, protocol: 'tap', args: ['--tap'], suite: 'unit')
 
+# A busy process on the same core would hide the waiter.
+test(
+  'patience',
+  executable('test-patience', 'patience_test.c', dependencies: [internal_dep, criterion]),
+  protocol: 'tap',
+  args: ['--tap'],
+  suite: 'unit',
+  is_parallel: false,
+  priority: late,
+  timeout: 180,
+)
+
 test(
   'rails',
   executable(
@@ -58,7 +70,11 @@ if 'libfabric' in modules
   test(
     'finds-slow-links',
     find_program('finds-slow-links'),
-    args: [files('../../../tools/bench/cluster'), xylem_perf],
+    args: [
+      files('../../../tools/bench/cluster'),
+      xylem_perf,
+      executable('delay-line', '../../../tools/bench/delay_line.c', dependencies: cc.find_library('m')),
+    ],
     depends: modules['libfabric'],
     protocol: 'tap',
     suite: 'host',

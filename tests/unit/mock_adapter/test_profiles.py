@@ -171,7 +171,10 @@ def test_broadcom_in_a_container_uses_its_own_address_and_times_its_unknown_rate
 
 
 def test_the_gid_setting_overrules_the_choice():
-    MockJob("broadcom", "join", gid="10.1.0.0/16", log="info", transport="verbs").succeeds("GID 1 (10.1.0.")
+    # That GID is the host's, not the container's, so nothing that is sent from it arrives.
+    job = MockJob("broadcom", "join", gid="10.1.0.0/16", log="info", transport="verbs", timeout="1s")
+    for rank in job.ranks:
+        rank.ends(1, "GID 1 (10.1.0.", "while timing the network")
 
 
 def test_a_malformed_gid_is_refused_and_sends_nobody_to_tcp():

@@ -6,6 +6,7 @@
 enum {
     LARGE = 3 * LONGEST_WRITE + 5,
     ACKNOWLEDGED = LONGEST_ORDINARY + 7,
+    BUNDLED = 80,
     NEVER = -1
 };
 
@@ -14,9 +15,18 @@ static const double link_timeout = 60, mending_seconds = 8;
 /* More than a ring of slots, from a sender that leaves as soon as it can. */
 static void small_transfers(void)
 {
-    for (uint64_t tag = 0; tag < 36; tag++)
+    for (uint64_t tag = 0; tag < 36; tag++) {
         post_both(0, tag, tag % 3 ? 8 : 1000, tag % 4 ? IN_PLACE : LENT);
+        channel_flush(ends[0].channel);
+    }
     ends[0].leaves_when_done = true;
+}
+
+/* With no flush between them, they share slots. */
+static void bundled_transfers(void)
+{
+    for (uint64_t tag = 0; tag < BUNDLED; tag++)
+        post_both(tag % 5 == 0, tag, 1 + tag * 37 % 300, tag % 4 ? IN_PLACE : LENT);
 }
 
 static void large_transfers(void)
@@ -171,6 +181,18 @@ static void cut_again_at_every_step(void (*transfers)(void))
 Test(one_cut, at_every_write_of_small_transfers)
 {
     cut_at_every_write(small_transfers);
+}
+
+Test(no_cut, small_transfers_share_writes)
+{
+    script = (struct script){bundled_transfers, .cabling = {.count = 1}, .write = NEVER, .step = NEVER};
+    perform();
+    cr_expect_leq(outcome.writes, BUNDLED / 5);
+}
+
+Test(one_cut, at_every_write_of_bundled_transfers)
+{
+    cut_at_every_write(bundled_transfers);
 }
 
 Test(one_cut, at_every_write_of_large_transfers)

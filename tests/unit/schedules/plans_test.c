@@ -84,22 +84,58 @@ Test(plans, bound_transfers_and_scratch_whatever_the_size_of_the_message)
     }
 }
 
-/* A ring's lane holds at most two loans, and two blocks of scratch or of staged sends. */
-Test(plans, keep_a_rings_pinned_blocks_within_3_mib_and_a_fast_link_full)
+static struct model model_of_adapters(double latency, uint64_t lock_limit)
 {
-    struct model model = {.scale = {.ranks = 8, .hosts = 8, .per_host = 1},
-                          .local = shared_memory_cost,
-                          .network = {.latency = 10e-6, .overhead = 2.5e-6, .bandwidth = 50e9, .pins = true},
-                          .crowding = 1};
-    for (const struct form *const *form = forms; *form; form++)
-        for (uint64_t bytes = MIB; bytes <= largest_message && (*form)->algorithm == ALGORITHM_RING;
-             bytes *= 3) {
-            struct estimate estimate = model_estimate(
-                &model, *form, &(struct call){(*form)->operation, XYLEM_UINT8, .count = bytes});
+    return (struct model){
+        .scale = {.ranks = 8, .hosts = 8, .per_host = 1},
+        .local = shared_memory_cost,
+        .network = {.latency = latency, .overhead = 2.5e-6, .bandwidth = 50e9, .pins = true},
+        .eager_limit = 8 * KIB,
+        .lock_limit = lock_limit,
+        .crowding = 1};
+}
+
+/* A ring's lane holds at most two loans, and two blocks of scratch or of staged sends. */
+static void check_rings_pin_3_mib(const struct model *model, bool only_reductions)
+{
+    for (const struct form *const *form = forms; *form; form++) {
+        if ((*form)->algorithm != ALGORITHM_RING ||
+            (only_reductions && !operations[(*form)->operation].reduces))
+            continue;
+        for (uint64_t bytes = MIB; bytes <= largest_message; bytes *= 3) {
+            struct estimate estimate =
+                model_estimate(model, *form, &(struct call){(*form)->operation, XYLEM_UINT8, .count = bytes});
             uint64_t chunk = (uint64_t)((double)estimate.plan.chunk / estimate.load.pieces);
             cr_assert_leq(estimate.plan.lanes * 4 * (UINT64_C(1) << log2_up(chunk)), 3 * MIB);
             cr_assert(bytes < 64 * MIB || estimate.plan.lanes * chunk >= 500000);
         }
+    }
+}
+
+Test(plans, keep_a_rings_pinned_blocks_within_3_mib_and_a_fast_link_full)
+{
+    struct model usual_limit = model_of_adapters(10e-6, 8 * MIB), far = model_of_adapters(75e-6, 8 * MIB),
+                 no_limit = model_of_adapters(10e-6, 0);
+    check_rings_pin_3_mib(&usual_limit, false);
+    check_rings_pin_3_mib(&far, false);
+    check_rings_pin_3_mib(&no_limit, true);
+}
+
+Test(plans, keep_three_latencies_of_a_link_under_way)
+{
+    const double latencies[] = {2e-6, 10e-6, 75e-6};
+    for (size_t i = 0; i < LENGTH_OF(latencies); i++) {
+        struct model model = model_of_adapters(latencies[i], 0);
+        for (const struct form *const *form = forms; *form; form++) {
+            if ((*form)->algorithm != ALGORITHM_RING || (*form)->operation != OPERATION_ALLGATHER)
+                continue;
+            struct plan plan =
+                model_estimate(&model, *form,
+                               &(struct call){OPERATION_ALLGATHER, XYLEM_UINT8, .count = 32 * MIB})
+                    .plan;
+            cr_assert_geq((double)(plan.lanes * plan.chunk), 3 * latencies[i] * model.network.bandwidth);
+        }
+    }
 }
 
 /* The figures of eight network namespaces on two cores, where the tree takes 1.4 times as long at 64 B. */

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-VERSION = "1.0.0"  # a test holds it to the project's
+VERSION = "1.1.0"  # a test holds it to the project's
 EXIT_USAGE = 2
 MAX_HOSTS = 8
 MAX_LINKS = 4
