@@ -62,9 +62,9 @@ static xylem_status choose_settings(struct growth *growth, const xylem_config *c
     settings->store = config ? config->values.store : (xylem_store){0};
     if (settings->store.set)
         settings->store_host = config->values.store_host;
-    if (settings_is_given(config, "root"))
+    if (config && settings_is_given(config, "root"))
         settings->root = config->values.root;
-    if (settings_is_given(config, "token"))
+    if (config && settings_is_given(config, "token"))
         memcpy(settings->token, config->values.token, TOKEN_BYTES);
     if (!settings->root.host[0] && !settings->store.set)
         return fail(XYLEM_ERR_ARGUMENT,

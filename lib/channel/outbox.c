@@ -169,10 +169,18 @@ static void put_answer(struct channel *channel, struct peer *peer, struct parcel
 /* Null if only data is queued, and all of that has to wait for its link. */
 static struct parcel *next_to_go(const struct channel *channel, const struct peer *peer)
 {
-    list_each(struct parcel, parcel, &peer->queue)
-        if (parcel->header.kind != MESSAGE_DATA ||
-            (shipment_can_go(shipment_of(parcel)) && !shipment_is_early(channel, shipment_of(parcel))))
+    uint64_t held_links = 0; /* on which later data must not pass; links that share a bit only wait longer */
+    list_each(struct parcel, parcel, &peer->queue) {
+        if (parcel->header.kind != MESSAGE_DATA)
             return parcel;
+        const struct shipment *shipment = shipment_of(parcel);
+        if (!shipment_can_go(shipment))
+            continue;
+        uint64_t link = UINT64_C(1) << shipment->link->number % 64;
+        if (!(held_links & link) && !shipment_is_early(channel, shipment))
+            return parcel;
+        held_links |= link;
+    }
     return NULL;
 }
 

@@ -152,8 +152,11 @@ struct plan slicing_plan(const struct model *model, const struct form *form, con
     const struct link_cost *link = model_slowest_link(model);
     bool widened = widens(model, form, call);
     double element = slicing_element_bytes(widened, call), bytes = (double)call->count * element;
-    double limit = largest_chunk(model, load, call, bytes) / (widened ? shrinkage_when_widened(form) : 1);
-    double chunk = fits_slots(model, load, bytes) ? (double)model->eager_limit : limit;
+    /* Each rank of a pairwise call has a count of its own, and yet both ends must cut a share alike. */
+    double agreed_bytes = operations[call->operation].pairwise ? INFINITY : bytes;
+    double limit =
+        largest_chunk(model, load, call, agreed_bytes) / (widened ? shrinkage_when_widened(form) : 1);
+    double chunk = fits_slots(model, load, agreed_bytes) ? (double)model->eager_limit : limit;
     if (load->fill > 0) {
         /* More slices fill a pipeline sooner, and each costs its messages: this is where the two balance. */
         double slice_seconds = load->messages * link->overhead * model->crowding;
@@ -167,7 +170,8 @@ struct plan slicing_plan(const struct model *model, const struct form *form, con
     plan.slices = round_up(larger(divide_up(call->count, plan.chunk), 1), larger(form->slice_multiple, 1));
     plan.lanes = count_lanes(model, load, call, chunk, limit);
     double fill_two_slots = fmin(2 * (double)model->eager_limit / fmax(bytes, 1), MOST_BUNDLED_CALLS);
-    plan.bundles = model->scale.hosts > 1 && plan.slices == 1 && fill_two_slots > plan.lanes;
+    plan.bundles = model->scale.hosts > 1 && call->operation != OPERATION_SEND &&
+                   call->operation != OPERATION_RECV && plan.slices == 1 && fill_two_slots > plan.lanes;
     if (plan.bundles)
         plan.lanes = (unsigned)fill_two_slots;
     return plan;

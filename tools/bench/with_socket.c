@@ -19,8 +19,8 @@ static int stream;
 
 static struct sockaddr_in root_address(void)
 {
-    char *root = strdup(getenv("XYLEM_ROOT") ? getenv("XYLEM_ROOT") : ""),
-         *port = root ? strchr(root, ':') : NULL;
+    const char *given = getenv("XYLEM_ROOT");
+    char *root = given ? strdup(given) : NULL, *port = root ? strchr(root, ':') : NULL;
     if (!port)
         errx(EXIT_FAILURE, "XYLEM_ROOT is not an address and a port");
     *port++ = '\0';

@@ -105,7 +105,8 @@ static bool add_newcomer(struct director *director, bool dies)
     if (script->network.hosts)
         script->network.ranks_of_host[draw(director, script->network.hosts)] |= 1U
                                                                                 << director->job->plan.ranks;
-    int id = script->newcomer = job_add_newcomer(director->job);
+    int id = job_add_newcomer(director->job);
+    script->newcomer = id;
     if (dies) {
         director->allowed.may_fail = true; /* if it had got in */
         sleep_for(draw_seconds(director, most_seconds_of_a_newcomer));

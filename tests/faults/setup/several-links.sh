@@ -47,7 +47,9 @@ three_queue_pairs_on_each_of_two_links_share_the_load_and_outlast_a_second_of_to
     XYLEM_QUEUE_PAIRS=3 under "$roce quota over 500 kbytes udp dport != @begun \
             add @outage { udp dport timeout 1s } add @begun { udp dport }
         $roce udp dport @outage counter drop" stripes 6 "$(in_opposite_order)" || return
-    (($(grep -c 'from rxe2:1 to its rxe2:1' "$log") == 3)) && { ((RIG_HOST == 0)) || says 'counter packets [1-9]'; }
+    # The links that timed the network come before the rank's account of its ring.
+    (($(sed -n '/ ring: from/,$p' "$log" | grep -c 'from rxe2:1 to its rxe2:1') == 3)) &&
+        { ((RIG_HOST == 0)) || says 'counter packets [1-9]'; }
 }
 
 a_link_that_answers_after_pairing_has_ended_is_still_used() {

@@ -121,6 +121,20 @@ Test(plans, keep_a_rings_pinned_blocks_within_3_mib_and_a_fast_link_full)
     check_rings_pin_3_mib(&no_limit, true);
 }
 
+Test(plans, cut_a_pairwise_share_alike_whatever_a_ranks_own_count)
+{
+    struct model models[] = {model_of_adapters(10e-6, 0), model_of_adapters(10e-3, 0)};
+    models[1].network = (struct link_cost){.latency = 10e-3, .overhead = 25e-6, .bandwidth = 125e6};
+    for (const struct model *model = models; model < models + LENGTH_OF(models); model++)
+        for (const struct form *const *form = forms; *form; form++) {
+            struct call call = {(*form)->operation, XYLEM_UINT8, .count = 0};
+            uint64_t chunk = model_estimate(model, *form, &call).plan.chunk;
+            for (call.count = 1; call.count <= largest_message && operations[call.operation].pairwise;
+                 call.count *= 3)
+                cr_assert_eq(model_estimate(model, *form, &call).plan.chunk, chunk);
+        }
+}
+
 Test(plans, keep_three_latencies_of_a_link_under_way)
 {
     const double latencies[] = {2e-6, 10e-6, 75e-6};
