@@ -197,18 +197,25 @@ struct phrase route_name_devices(const struct route *route)
     return names;
 }
 
+static const uint32_t least_mapped_slot = 2 * KIB;
+
 bool route_is_long(const struct route *route, double latency)
 {
     return latency > LONG_LINK_SECONDS || latency * route->bandwidth > MIB;
 }
 
+void route_fit_slots_to_cache(struct route *route, uint64_t core_cache_bytes, uint64_t peers)
+{
+    uint64_t share = core_cache_bytes / route->slots / larger(peers, 1);
+    while (2 * (uint64_t)route->eager_limit <= smaller(share, MOST_MAPPED_PAYLOAD))
+        route->eager_limit *= 2;
+}
+
 void route_size_slots(struct route *route)
 {
     if (route->maps) {
-        /* A staged offer is also one copy and no wait, and is read in place. A slot saves only an answer and
-         * one cache miss, which is little against reading more lines than this. */
         route->slots = MAX_SLOTS / 2;
-        route->eager_limit = 2 * KIB;
+        route->eager_limit = least_mapped_slot;
         return;
     }
     uint64_t break_even = UINT64_C(1) << log2_up((uint64_t)(route->latency * two_copies_bytes_per_second));

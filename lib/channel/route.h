@@ -6,7 +6,9 @@
 #include "util/text.h"
 
 enum {
-    MAX_RAILS = 32
+    MAX_RAILS = 32,
+    /* A staged offer is also one copy, so a slot saves only two messages, which is little against more. */
+    MOST_MAPPED_PAYLOAD = 16384
 };
 
 /* Beyond this latency, a trip costs far more than a copy or a larger ring of slots. */
@@ -93,6 +95,9 @@ bool route_is_long(const struct route *route, double latency);
 
 /* Derives `slots` and `eager_limit` from the other fields. */
 void route_size_slots(struct route *route);
+
+/* Widens the slots of a route that maps, as far as those of all the peers fit a core's cache. */
+void route_fit_slots_to_cache(struct route *route, uint64_t core_cache_bytes, uint64_t peers);
 
 /* "mlx5_0:1,mlx5_1:1" */
 struct phrase route_name_devices(const struct route *route);

@@ -71,6 +71,17 @@ static void dial_neighbours(struct job *job, double deadline)
     mesh_await_dials(job->mesh, fmin(deadline, clock_awake() + dialling_seconds));
 }
 
+/* The members of a host all count the same peers, and so agree on the size. */
+static void fit_mapped_slots(struct job *job)
+{
+    uint64_t on_host = 0;
+    for (int member = 0; member < job->settings.size; member++)
+        on_host += job->host_of_member[member] == job->host_of_member[job->settings.rank];
+    for (size_t i = 0; i < job->route_count; i++)
+        if (job->routes[i].maps)
+            route_fit_slots_to_cache(&job->routes[i], job->core_cache_bytes, on_host - 1);
+}
+
 static xylem_status meet(struct job *job, struct rendezvous *rendezvous)
 {
     struct host_info host;
@@ -81,6 +92,7 @@ static xylem_status meet(struct job *job, struct rendezvous *rendezvous)
     census_open(job);
     TRY(mesh_start(job->mesh, (struct mesh_owner){post_receive, post_parted, find_address, has_ended, job}));
     TRY(job_find_routes(job, rendezvous));
+    fit_mapped_slots(job);
     dial_neighbours(job, rendezvous->deadline);
     /* Nobody goes on until everybody can. */
     return rendezvous_barrier(rendezvous);

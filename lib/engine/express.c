@@ -63,8 +63,8 @@ static bool exchange(struct engine *engine, struct lane *lane, struct xylem_requ
 
 bool express_run(struct engine *engine, struct xylem_request *request)
 {
-    if (request->call.count > 2 * KIB || request->table || request_is_p2p(request) || !is_idle(engine) ||
-        engine_times_calls(engine))
+    if (request->call.count > MOST_MAPPED_PAYLOAD || request->table || request_is_p2p(request) ||
+        !is_idle(engine) || engine_times_calls(engine))
         return false;
     engine_choose_plan(engine, request);
     request->signature = signature_of(&request->call);

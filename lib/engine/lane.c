@@ -66,19 +66,23 @@ static bool only_sends(const struct schedule *s)
     return true;
 }
 
-static bool find_steps(struct lane *lane, const struct layout *layout, uint64_t slice)
+static struct recipe recipe_for(const struct xylem_request *request, uint64_t slice)
+{
+    const struct call *call = &request->call;
+    return (struct recipe){request->plan.generate,   call->count,    slice,     request->plan.slices,
+                           request->signature.shape, call->in_place, call->root};
+}
+
+__attribute__((noinline)) static bool generate_steps(struct lane *lane, const struct layout *layout,
+                                                     uint64_t slice)
 {
     const struct call *call = &lane->request->call;
     const struct plan *plan = &lane->request->plan;
-    struct recipe recipe = {plan->generate, call->count, slice, plan->slices, lane->request->signature.shape,
-                            call->in_place, call->root};
-    if (same_recipe(&recipe, &lane->recipe))
-        return true;
     lane->recipe.generate = NULL;
     if (!schedule_generate(&lane->schedule, layout, call, plan, slice) || !make_room(lane))
         return false;
     if (!operations[call->operation].uneven && !call->shares[BUFFER_IN] && !call->shares[BUFFER_OUT])
-        lane->recipe = recipe;
+        lane->recipe = recipe_for(lane->request, slice);
     lane->widths[BUFFER_IN] = lane->widths[BUFFER_OUT] = lane->element_bytes = type_bytes(call->type);
     lane->widths[BUFFER_SCRATCH] = lane->widths[BUFFER_LOAN] =
         type_bytes(plan->widens ? XYLEM_FLOAT32 : call->type);
@@ -93,7 +97,8 @@ bool lane_load(struct lane *lane, struct xylem_request *request, const struct la
     for (int buffer = 0; buffer < CALLER_BUFFERS; buffer++)
         lane->bases[buffer] = request->buffer_bytes[buffer] ? request->buffers[buffer] : &request->token;
     lane->bases[BUFFER_SCRATCH] = &request->token; /* for empty spans */
-    return find_steps(lane, layout, slice);
+    struct recipe recipe = recipe_for(request, slice);
+    return same_recipe(&recipe, &lane->recipe) || generate_steps(lane, layout, slice);
 }
 
 xylem_status lane_begin(struct lane *lane, struct xylem_request *request, const struct layout *layout,

@@ -168,6 +168,7 @@ static void take_credit_for_unposted_writes(const struct rank *rank)
         engine_step(engine);
     for (size_t i = 0; i < LENGTH_OF(sends); i++) {
         sends[i].peer = 1;
+        sends[i].flags = TRANSFER_P2P; /* so that each takes a write of its own */
         channel_send(engine->channel, &sends[i]);
         peer->acked = peer->sent;
         require(peer->primary->batch_count <= LENGTH_OF(peer->primary->batch));
