@@ -61,7 +61,10 @@ foreach setup : gpu_setups
   ]
 endforeach
 # The stand-in's own threads poll, so they would count as a waiter's time.
-gpu_fault_cases = {'shm': sanitized ? 'abort/*' : '!(stall/waiters*)', 'libfabric': '@(abort/*|loss/*rank_0|mismatch/*eager_limit)'}
+gpu_fault_cases = {
+  'shm': sanitized ? 'abort/*' : '!(stall/waiters*|stall/ranks_that_share_a_core*)',
+  'libfabric': '@(abort/*|loss/*rank_0|mismatch/*eager_limit)',
+}
 foreach name, variables : fault_transports
   gpu_tests += [
     [
