@@ -233,6 +233,7 @@ xylem_status gpu_close_engine(struct engine *engine)
         return engine_close(engine);
     pthread_mutex_lock(&lock);
     staging->engine = NULL;
+    engine->gpu = NULL; /* a view keeps the engine for longer than the staging */
     pthread_mutex_unlock(&lock);
     xylem_status status = engine_close(engine);
     struct error_text cause = error_copy();
