@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 namespace xylem
@@ -59,9 +60,10 @@ std::set<std::string> present_settings()
 }
 
 /* A program may change these on one rank alone, which must not then make its group in another way. */
-const std::set<std::string> settings_of_a_rank{"XYLEM_DEVICES", "XYLEM_GID", "XYLEM_LOCATION", "XYLEM_LOG",
-                                               "XYLEM_TRACE"};
-const std::set<std::string> settings_of_pytorch{"XYLEM_RANK", "XYLEM_ROOT", "XYLEM_SIZE", "XYLEM_TIMEOUT"};
+constexpr std::array<std::string_view, 5> settings_of_a_rank{"XYLEM_DEVICES", "XYLEM_GID", "XYLEM_LOCATION",
+                                                             "XYLEM_LOG", "XYLEM_TRACE"};
+constexpr std::array<std::string_view, 4> settings_of_pytorch{"XYLEM_RANK", "XYLEM_ROOT", "XYLEM_SIZE",
+                                                              "XYLEM_TIMEOUT"};
 
 } // namespace
 
@@ -185,13 +187,16 @@ bool Communicator::has_present_settings() const
     std::ranges::set_symmetric_difference(settings_, present_settings(), std::back_inserter(changes));
     for (std::string &change : changes)
         change.resize(std::min(change.find('='), change.size()));
-    std::erase_if(changes, [](const auto &variable) { return settings_of_pytorch.contains(variable); });
-    if (size < 0 || !std::ranges::all_of(
-                        changes, [](const auto &variable) { return settings_of_a_rank.contains(variable); }))
+    std::erase_if(changes,
+                  [](const auto &variable) { return std::ranges::count(settings_of_pytorch, variable) > 0; });
+    if (size < 0 || !std::ranges::all_of(changes, [](const auto &variable) {
+            return std::ranges::count(settings_of_a_rank, variable) > 0;
+        }))
         return false;
-    if (!changes.empty())
+    if (!changes.empty()) {
         TORCH_WARN("xylem: a new group is part of the default group's job, and keeps the ", changes.front(),
                    " with which that started");
+    }
     return true;
 }
 
