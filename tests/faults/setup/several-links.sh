@@ -34,6 +34,11 @@ under() {
     return $status
 }
 
+# A rank's links for the caller's calls. Those that timed the network come before its account of its ring.
+links_of() {
+    sed -n "/rank $1: ring: from/,\$ { /rank $1 reaches/p }" "$log"
+}
+
 await_saying() {
     for _ in {1..450}; do
         ! says "$1\|^failed\|^broken" || return 0
@@ -47,8 +52,7 @@ three_queue_pairs_on_each_of_two_links_share_the_load_and_outlast_a_second_of_to
     XYLEM_QUEUE_PAIRS=3 under "$roce quota over 500 kbytes udp dport != @begun \
             add @outage { udp dport timeout 1s } add @begun { udp dport }
         $roce udp dport @outage counter drop" stripes 6 "$(in_opposite_order)" || return
-    # The links that timed the network come before the rank's account of its ring.
-    (($(sed -n '/ ring: from/,$p' "$log" | grep -c 'from rxe2:1 to its rxe2:1') == 3)) &&
+    (($(links_of "$RIG_HOST" | grep -c 'from rxe2:1 to its rxe2:1') == 3)) &&
         { ((RIG_HOST == 0)) || says 'counter packets [1-9]'; }
 }
 
@@ -90,7 +94,7 @@ plain_memory_on_four_links_is_registered_at_most_twice_a_call() {
 
 # Each rank has one peer on the other host, and one on its own.
 ranks_that_share_a_host_take_two_of_its_four_links_each() {
-    local number job jobs=() status=0
+    local number job jobs=() links status=0
     for number in $((2 * RIG_HOST)) $((2 * RIG_HOST + 1)); do
         XYLEM_TRANSPORT=shm,verbs XYLEM_DEVICES='' XYLEM_SIZE=4 XYLEM_RANK=$number XYLEM_ALGORITHM=hierarchical \
             rank join sum=512 links=3 sum=1 &
@@ -99,8 +103,8 @@ ranks_that_share_a_host_take_two_of_its_four_links_each() {
     for job in "${jobs[@]}"; do
         wait "$job" || status=1
     done
-    ((status == 0)) && says "rank $((2 * RIG_HOST + 1)) reaches .* from rxe3:1 to its rxe3:1" &&
-        ! says "rank $((2 * RIG_HOST + 1)) reaches .* from rxe[01]"
+    links=$(links_of $((2 * RIG_HOST + 1)))
+    ((status == 0)) && [[ $links == *'from rxe3:1 to its rxe3:1'* && $links != *'from rxe'[01]* ]]
 }
 
 cases_with_all_links=(
