@@ -5,6 +5,7 @@
 #include "channel/grants.h"
 #include "channel/shipments.h"
 #include "reduce/reduce.h"
+#include "util/system.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -32,6 +33,15 @@ static inline uint8_t *fill_slot(struct peer *peer, struct header *header, const
     return slot;
 }
 
+/* The peer still has the next slot in its cache. Taking it back now spares the next message that trip, if it
+ * is like this one. A longer copy has its lines fetched ahead by the processor. */
+static inline void reclaim_next_slot(const struct peer *peer, size_t bytes)
+{
+    const uint8_t *slot = peer->outbox + slot_offset(peer, peer->sent);
+    for (size_t offset = 0; offset < smaller(bytes, 2 * KIB); offset += CACHE_LINE)
+        cpu_prefetch_to_write(slot + offset);
+}
+
 static inline void put_mapped(struct channel *channel, struct peer *peer, struct header header,
                               const void *body, size_t bytes)
 {
@@ -39,6 +49,7 @@ static inline void put_mapped(struct channel *channel, struct peer *peer, struct
     memcpy(slot + sizeof header.stamp, &header.kind, sizeof header - sizeof header.stamp);
     atomic_store_explicit((_Atomic uint32_t *)(void *)slot, header.stamp, memory_order_release);
     peer->sent++;
+    reclaim_next_slot(peer, sizeof header + bytes);
     peer_mark_unflushed(channel, peer);
 }
 

@@ -42,4 +42,14 @@ static inline void cpu_relax(void)
 #endif
 }
 
+/* For the baseline x86-64, the builtin would only fetch the line to be read. */
+static inline void cpu_prefetch_to_write(const uint8_t *address)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("prefetchw %0" : : "m"(*address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 #endif
