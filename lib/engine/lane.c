@@ -66,6 +66,20 @@ static bool only_sends(const struct schedule *s)
     return true;
 }
 
+static uint32_t last_to_read_output(const struct schedule *s)
+{
+    uint32_t last = 0;
+    for (uint32_t i = 0; i < s->step_count; i++) {
+        const struct step *step = &s->steps[i];
+        bool reads = step->kind == STEP_SEND && step->span.buffer == BUFFER_OUT;
+        for (uint32_t k = 0; k < step->operand_count; k++)
+            reads |= s->operands[step->first_operand + k].buffer == BUFFER_OUT;
+        if (reads)
+            last = i;
+    }
+    return last;
+}
+
 static struct recipe recipe_for(const struct xylem_request *request, uint64_t slice)
 {
     const struct call *call = &request->call;
@@ -88,6 +102,7 @@ __attribute__((noinline)) static bool generate_steps(struct lane *lane, const st
         type_bytes(plan->widens ? XYLEM_FLOAT32 : call->type);
     lane->is_one_round = is_one_round(&lane->schedule);
     lane->only_sends = only_sends(&lane->schedule);
+    lane->last_to_read_output = last_to_read_output(&lane->schedule);
     return true;
 }
 
@@ -216,13 +231,11 @@ static void start_send(struct lane *lane, uint32_t index)
         in_flight_add(&lane->sends, transfer);
 }
 
-/* Whether the step writes output that no later step sends on. */
+/* Whether the step writes output that no later step reads. */
 static bool may_stream(const struct lane *lane, const struct step *step)
 {
-    if (!lane->request->streaming || step->span.buffer != BUFFER_OUT)
-        return false;
-    const struct step *end = lane->schedule.steps + lane->schedule.step_count;
-    return step + 1 == end || (step[1].kind == step->kind && end[-1].kind == step->kind);
+    return lane->request->streaming && step->span.buffer == BUFFER_OUT &&
+           step >= lane->schedule.steps + lane->last_to_read_output;
 }
 
 /* Spares a call in place the wait for an acknowledgement. */
