@@ -44,6 +44,9 @@ static double predict(const struct model *model, const struct load *load, const 
     double fill = load->fill / slices;
     /* An adapter moves what crosses the network; on a host, the receiver's processor reads it. */
     double touched = load->packed + (model->scale.per_host > 1 ? load->sent + fill : load->reduced);
+    /* The rank's own operand costs a read too, once it has outgrown the core's cache. */
+    if (!networked && bytes > (double)model->core_cache_bytes)
+        touched += load->reduced;
     double busiest = path + handling + bytes * touched / model->local.bandwidth;
 
     /* Ranks that share a processor wait for each other's work too. Between them a network's latency is

@@ -166,3 +166,15 @@ Test(plans, take_the_fewest_hops_for_small_calls_where_hosts_share_processors)
     call.count = 4 * KIB;
     cr_expect_neq(model_choose(&model, &call).form->algorithm, ALGORITHM_NAIVE);
 }
+
+Test(plans, let_two_ranks_of_a_host_share_a_reduction_that_outgrows_the_cache)
+{
+    struct model model = {.scale = {.ranks = 2, .hosts = 1, .per_host = 2},
+                          .local = shared_memory_cost,
+                          .crowding = 1,
+                          .core_cache_bytes = MIB};
+    struct call call = {OPERATION_ALLREDUCE, XYLEM_UINT8, .count = MIB};
+    cr_expect_eq(model_choose(&model, &call).load.reduced, 1);
+    call.count *= 2;
+    cr_expect_eq(model_choose(&model, &call).load.reduced, 0.5);
+}
