@@ -5,6 +5,8 @@
  * meaningless. */
 #include "costless.h"
 
+#include "pretend_device.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
@@ -13,7 +15,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#include <xylem/transport.h>
 
 enum {
     CACHE_LINE = 64,
@@ -83,30 +84,6 @@ static xylem_status open_device(const xylem_device_request *request, xylem_devic
 static void close_device(xylem_device *device)
 {
     (void)device;
-}
-
-static bool reaches(xylem_device *device, const uint8_t *address)
-{
-    (void)device;
-    (void)address;
-    return true;
-}
-
-static xylem_status register_memory(xylem_device *device, void *memory, size_t bytes, bool writable,
-                                    xylem_region **region, xylem_remote *remote)
-{
-    (void)device;
-    (void)bytes;
-    (void)writable;
-    *region = memory;
-    *remote = (xylem_remote){.address = (uintptr_t)memory};
-    return XYLEM_OK;
-}
-
-static void deregister_memory(xylem_device *device, xylem_region *region)
-{
-    (void)device;
-    (void)region;
 }
 
 static xylem_status open_endpoint(xylem_device *device, xylem_endpoint **endpoint)

@@ -5,13 +5,14 @@
  * next event once every rank has polled in vain. */
 #include "simulated_adapter.h"
 
+#include "pretend_device.h"
+
 #include <math.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <xylem/transport.h>
 
 enum {
     MAX_INLINE = 256,
@@ -107,30 +108,6 @@ static xylem_status open_device(const xylem_device_request *request, xylem_devic
 static void close_device(xylem_device *device)
 {
     free(device);
-}
-
-static bool reaches(xylem_device *device, const uint8_t *address)
-{
-    (void)device;
-    (void)address;
-    return true;
-}
-
-static xylem_status register_memory(xylem_device *device, void *memory, size_t bytes, bool writable,
-                                    xylem_region **region, xylem_remote *remote)
-{
-    (void)device;
-    (void)bytes;
-    (void)writable;
-    *region = memory;
-    *remote = (xylem_remote){.address = (uintptr_t)memory};
-    return XYLEM_OK;
-}
-
-static void deregister_memory(xylem_device *device, xylem_region *region)
-{
-    (void)device;
-    (void)region;
 }
 
 static xylem_status open_endpoint(xylem_device *device, xylem_endpoint **endpoint)
