@@ -22,7 +22,7 @@ def longest_step(command: list[object]) -> float:
 def pauses(field: Field, case: Case, rounds: int) -> Result:
     rank = build_program(
         field.loops / "scripted-rank",
-        [str(TESTS / name) for name in ("scripted_rank.c", "link_store.c")],
+        [str(TESTS / name) for name in ("scripted_rank.c", "hindrances.c", "link_store.c")],
         field.flags,
     )
     info, rig = field.build / "tools/info/xylem-info", field.build / "tools/rig/xylem-rig"

@@ -4,7 +4,12 @@ if 'libfabric' not in modules or get_option('shm').disabled()
 endif
 
 # It exports its own send(), to count the library's calls.
-scripted_rank = executable('scripted-rank', 'link_store.c', 'scripted_rank.c', dependencies: xylem_dep, export_dynamic: true)
+scripted_rank = executable(
+  'scripted-rank',
+  files('hindrances.c', 'link_store.c', 'scripted_rank.c'),
+  dependencies: xylem_dep,
+  export_dynamic: true,
+)
 
 foreach topic : ['start_up', 'strangers', 'hosts', 'networks', 'cables', 'clusters', 'growing']
   test(
@@ -56,7 +61,7 @@ if 'verbs' in modules
     ],
     depends: all_modules,
     protocol: 'tap',
-    suite: 'rig',
+    suite: ['rig', 'rig-more'],
     is_parallel: false,
     timeout: 600,
   )

@@ -1,23 +1,16 @@
 /* A rank that takes the steps named on its command line, each as NAME or NAME=NUMBER.
  *
  * It prints "done STEP over TRANSPORTS" after each, or "failed STATUS: MESSAGE" and then exits with 1. */
+#include "hindrances.h"
 #include "link_store.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <math.h>
 #include <poll.h>
-#include <signal.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 #include <xylem.h>
@@ -34,34 +27,6 @@ static size_t comm_count;
 static const xylem_config *way_in; /* null unless the job met through the store */
 static void *allocated;
 static uint32_t calls;
-static atomic_size_t sends, fatal_send;
-
-static void require(bool holds, const char *what)
-{
-    if (holds)
-        return;
-    printf("broken: %s\n", what);
-    abort();
-}
-
-/* Every stage of start-up, and of a link's handshake, begins with a message. */
-static void count_message(void)
-{
-    if (++sends == fatal_send)
-        kill(getpid(), SIGKILL);
-}
-
-ssize_t send(int fd, const void *buf, size_t n, int flags)
-{
-    count_message();
-    return syscall(SYS_sendto, fd, buf, n, flags, NULL, 0);
-}
-
-ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
-{
-    count_message();
-    return syscall(SYS_sendmsg, fd, message, flags);
-}
 
 static uint32_t value(int rank, size_t index)
 {
@@ -323,46 +288,6 @@ static xylem_status print_pinned_memory(size_t unused)
         if (strncmp(line, "VmPin:", strlen("VmPin:")) == 0)
             printf("%s", line);
     (void)fclose(file);
-    return XYLEM_OK;
-}
-
-/* Before its nth message from now, or at once. */
-static xylem_status die(size_t nth)
-{
-    if (nth == 0)
-        kill(getpid(), SIGKILL);
-    fatal_send = sends + nth;
-    return XYLEM_OK;
-}
-
-static void forbid(uint32_t call, uint32_t error)
-{
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 1, 0),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
-    };
-    struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
-    require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-                prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0 &&
-                syscall(call, 0, NULL, 0, NULL, 0, 0) < 0 && errno == (int)error,
-            "the seccomp filter does not hold");
-}
-
-/* As a container's default profile does. */
-static xylem_status forbid_reading_other_processes(size_t unused)
-{
-    (void)unused;
-    forbid(SYS_process_vm_readv, EPERM);
-    forbid(SYS_process_vm_writev, EPERM);
-    return XYLEM_OK;
-}
-
-static xylem_status forbid_memory_files(size_t unused)
-{
-    (void)unused;
-    forbid(SYS_memfd_create, ENOSYS);
     return XYLEM_OK;
 }
 
