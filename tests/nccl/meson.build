@@ -73,7 +73,7 @@ if 'verbs' in modules
     env: {'XYLEM_TRANSPORT': 'verbs'},
     depends: [nccl_plugin, all_modules],
     protocol: 'tap',
-    suite: 'rig',
+    suite: ['rig', 'rig-more'],
     priority: early,
     timeout: 900,
   )
@@ -88,7 +88,7 @@ if 'verbs' in modules
     env: {'XYLEM_TRANSPORT': 'verbs', 'XYLEM_DEVICES': 'rxe1,rxe2'},
     depends: [nccl_plugin, all_modules],
     protocol: 'tap',
-    suite: 'rig',
+    suite: ['rig', 'rig-more'],
     is_parallel: false,
     timeout: 600,
   )
