@@ -138,8 +138,7 @@ static xylem_status read_members(struct job *job, const struct roster *all)
         struct process process;
         struct resources resources;
         roster_read_own(all, i, &process);
-        roster_read_value(all, COLUMN_RESOURCES, roster_value_of(all, i, COLUMN_RESOURCES), &resources,
-                          sizeof resources);
+        roster_read_cell(all, i, COLUMN_RESOURCES, &resources, sizeof resources);
         job->members[i] = (struct member){&job->hosts[roster_value_of(all, i, COLUMN_HOST)],
                                           job->locations[roster_value_of(all, i, COLUMN_LOCATION)],
                                           process.pid,
@@ -154,7 +153,7 @@ static xylem_status read_members(struct job *job, const struct roster *all)
 static struct terms terms_of(const struct roster *all, int member)
 {
     struct terms terms;
-    roster_read_value(all, COLUMN_TERMS, roster_value_of(all, member, COLUMN_TERMS), &terms, sizeof terms);
+    roster_read_cell(all, member, COLUMN_TERMS, &terms, sizeof terms);
     terms.transports[sizeof terms.transports - 1] = '\0';
     return terms;
 }
@@ -196,8 +195,7 @@ static double members_per_processor(const struct job *job, const struct roster *
     for (int i = 0; i < job->settings.size; i++)
         if (job->members[i].host->machine == job->members[beside].host->machine) {
             struct resources theirs;
-            roster_read_value(all, COLUMN_RESOURCES, roster_value_of(all, i, COLUMN_RESOURCES), &theirs,
-                              sizeof theirs);
+            roster_read_cell(all, i, COLUMN_RESOURCES, &theirs, sizeof theirs);
             CPU_OR(&allowed, &allowed, &theirs.allowed);
             members++;
         }

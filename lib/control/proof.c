@@ -113,16 +113,10 @@ static xylem_status cross_to_neighbours(const struct ring *ring, size_t route, d
     return XYLEM_OK;
 }
 
-static void read_column(const struct ring *ring, int member, enum column column, void *value, size_t bytes)
-{
-    roster_read_value(&ring->findings, column, roster_value_of(&ring->findings, member, column), value,
-                      bytes);
-}
-
 static struct heard heard_by(const struct ring *ring, int prover)
 {
     struct heard heard;
-    read_column(ring, prover, COLUMN_HEARD, &heard, sizeof heard);
+    roster_read_cell(&ring->findings, prover, COLUMN_HEARD, &heard, sizeof heard);
     return heard;
 }
 
@@ -136,8 +130,8 @@ static void note_cut(const struct ring *ring, int prover)
     struct proof *proof = ring->proof;
     proof->from = stop_of(ring, prover)->previous;
     proof->to = prover;
-    read_column(ring, heard_by(ring, proof->from).next ? proof->to : proof->from, COLUMN_CAUSE, proof->cause,
-                sizeof proof->cause);
+    roster_read_cell(&ring->findings, heard_by(ring, proof->from).next ? proof->to : proof->from,
+                     COLUMN_CAUSE, proof->cause, sizeof proof->cause);
     proof->cause[sizeof proof->cause - 1] = '\0';
 }
 
@@ -179,7 +173,7 @@ static void take_doubts(const struct ring *ring, struct route *route)
         return;
     uint64_t doubted[MAX_RAILS];
     uint32_t rails = 0;
-    read_column(ring, prover, COLUMN_DOUBTED, doubted, sizeof doubted);
+    roster_read_cell(&ring->findings, prover, COLUMN_DOUBTED, doubted, sizeof doubted);
     for (uint32_t rail = 0; rail < route->device_count; rail++)
         for (size_t i = 0; i < MAX_RAILS; i++)
             rails |= (uint32_t)(doubted[i] == digest_of(route->devices[rail])) << rail;

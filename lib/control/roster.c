@@ -214,6 +214,11 @@ void roster_read_value(const struct roster *roster, size_t column, uint32_t valu
     memset((uint8_t *)out + stored.bytes, 0, bytes - stored.bytes);
 }
 
+void roster_read_cell(const struct roster *roster, int rank, size_t column, void *out, size_t bytes)
+{
+    roster_read_value(roster, column, roster_value_of(roster, rank, column), out, bytes);
+}
+
 void roster_free(struct roster *roster)
 {
     bytes_free(&roster->packed);

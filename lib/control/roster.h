@@ -55,6 +55,9 @@ uint32_t roster_value_of(const struct roster *roster, int rank, size_t column);
 /* `bytes` is the size that the shape gave the column. */
 void roster_read_value(const struct roster *roster, size_t column, uint32_t value, void *out, size_t bytes);
 
+/* Reads the value that one rank has in the column. */
+void roster_read_cell(const struct roster *roster, int rank, size_t column, void *out, size_t bytes);
+
 void roster_free(struct roster *roster);
 
 #endif

@@ -92,18 +92,15 @@ static void describe_transport(const struct search *search, const char *name, st
 static struct transport_terms terms_of(const struct roster *infos, int member)
 {
     struct transport_terms terms;
-    roster_read_value(infos, COLUMN_TERMS, roster_value_of(infos, member, COLUMN_TERMS), &terms,
-                      sizeof terms);
+    roster_read_cell(infos, member, COLUMN_TERMS, &terms, sizeof terms);
     return terms;
 }
 
 static struct transport_info info_of(const struct roster *infos, int member)
 {
     struct transport_info info = {.terms = terms_of(infos, member)};
-    roster_read_value(infos, COLUMN_ADDRESS, roster_value_of(infos, member, COLUMN_ADDRESS), info.address,
-                      sizeof info.address);
-    roster_read_value(infos, COLUMN_TEXT, roster_value_of(infos, member, COLUMN_TEXT), info.text,
-                      sizeof info.text);
+    roster_read_cell(infos, member, COLUMN_ADDRESS, info.address, sizeof info.address);
+    roster_read_cell(infos, member, COLUMN_TEXT, info.text, sizeof info.text);
     info.text[sizeof info.text - 1] = '\0';
     return info;
 }
