@@ -86,7 +86,7 @@ xylem_status card_read(struct rendezvous *rendezvous, struct card card)
     char *rest = card.text;
     long long status = 0;
     bool has_status = parse_integer(strsep(&rest, " "), &status) && rest;
-    if (has_status && status > XYLEM_OK && status <= XYLEM_ERR_UNSUPPORTED)
+    if (has_status && is_known_failure((uint64_t)status))
         return fail((xylem_status)status, "%s", rest);
     const char *network = strsep(&rest, " ");
     strsep(&rest, " "); /* the secret */

@@ -132,8 +132,7 @@ void rendezvous_send_failure(struct connection *connection, xylem_status status,
 
 xylem_status rendezvous_take_failure(struct frame frame, const uint8_t *body)
 {
-    bool known = frame.subject > XYLEM_OK && frame.subject <= XYLEM_ERR_UNSUPPORTED;
-    return fail(known ? (xylem_status)frame.subject : XYLEM_ERR_TRANSPORT, "%.*s",
+    return fail(is_known_failure(frame.subject) ? (xylem_status)frame.subject : XYLEM_ERR_TRANSPORT, "%.*s",
                 (int)smaller(frame.bytes, ERROR_TEXT_BYTES), (const char *)body);
 }
 

@@ -30,8 +30,8 @@ static struct phrase key_of(int rank, const char *name)
 
 static xylem_status fail_in_store(xylem_status status, const char *verb, const char *key)
 {
-    bool known = status > XYLEM_OK && status <= XYLEM_ERR_UNSUPPORTED;
-    return fail(known ? status : XYLEM_ERR_TRANSPORT, "start-up: the store could not %s %s", verb, key);
+    return fail(is_known_failure(status) ? status : XYLEM_ERR_TRANSPORT,
+                "start-up: the store could not %s %s", verb, key);
 }
 
 static xylem_status set(struct rendezvous *rendezvous, const char *name, const char *value)

@@ -18,6 +18,12 @@ enum {
     ERROR_TEXT_BYTES = 768
 };
 
+/* Whether a number that came from outside the library is one of its failures. */
+static inline bool is_known_failure(uint64_t number)
+{
+    return number > XYLEM_OK && number <= XYLEM_ERR_UNSUPPORTED;
+}
+
 /* The library gets over some failures, so only those that a public call returns reach xylem_last_error(). */
 const char *error_latest(void);
 __attribute__((cold)) void error_report(void);
