@@ -53,12 +53,17 @@ static xylem_status listen_and_write(const struct settings *settings, bool all_h
     return XYLEM_OK;
 }
 
+void card_write_failure(struct card *card, xylem_status status)
+{
+    text_append(card->text, CARD_BYTES, "%d %s", status, error_latest());
+}
+
 xylem_status card_open(const struct settings *settings, bool all_here, int *listener, struct card *card)
 {
     *card = (struct card){""};
     xylem_status status = listen_and_write(settings, all_here, listener, card);
     if (status != XYLEM_OK)
-        text_append(card->text, CARD_BYTES, "%d %s", status, error_latest());
+        card_write_failure(card, status);
     return status;
 }
 

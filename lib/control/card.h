@@ -25,6 +25,9 @@ struct appointment {
 /* Equal in processes that share a loopback interface. */
 struct phrase card_own_network(void);
 
+/* Fills an empty card with the status and the thread's last error. */
+void card_write_failure(struct card *card, xylem_status status);
+
 /* With `all_here`, it listens on loopback alone. It writes the card even if it fails. */
 xylem_status card_open(const struct settings *settings, bool all_here, int *listener, struct card *card);
 

@@ -20,6 +20,16 @@ static const double small_jobs_pause_seconds = 0.1, pause_for_a_rank = 1e-4, lon
 /* A name server that takes longer is unlikely, and a suspension is not. */
 static const double longest_lookup_seconds = 30;
 
+void rendezvous_init(struct rendezvous *rendezvous, const struct settings *settings)
+{
+    double now = clock_awake();
+    *rendezvous = (struct rendezvous){.settings = settings,
+                                      .deadline = now + settings->timeout,
+                                      .warn_at = now + start_up_warning_seconds,
+                                      .parent.connection.socket = -1};
+    memcpy(rendezvous->token, settings->token, sizeof rendezvous->token);
+}
+
 bool rendezvous_is_root(const struct settings *settings)
 {
     return settings->root_role == ROOT_BY_RANK ? settings->rank == 0 : settings->root_role == ROOT_HERE;

@@ -54,6 +54,9 @@ struct roots_answer {
 /* Start-up says whom it waits for after this long. */
 static const double start_up_warning_seconds = 8;
 
+/* Starts the clocks and takes the token. It opens nothing. */
+void rendezvous_init(struct rendezvous *rendezvous, const struct settings *settings);
+
 bool rendezvous_is_root(const struct settings *settings);
 uint64_t rendezvous_identity(const struct settings *settings);
 

@@ -149,11 +149,16 @@ void net_hang_up(int *socket)
     descriptor_close(socket);
 }
 
-void net_reset(int *socket)
+static void reset_on_close(int socket)
 {
     struct linger at_once = {.l_onoff = 1};
+    setsockopt(socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
+void net_reset(int *socket)
+{
     if (*socket >= 0)
-        setsockopt(*socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+        reset_on_close(*socket);
     descriptor_close(socket);
 }
 
@@ -169,8 +174,7 @@ int net_connect_error(int socket)
     if (error == 0 && getsockname(socket, (struct sockaddr *)(void *)local, &local_length) == 0 &&
         getpeername(socket, (struct sockaddr *)(void *)remote, &remote_length) == 0 &&
         memcmp(local, remote, sizeof local) == 0) {
-        struct linger reset_at_once = {.l_onoff = 1};
-        setsockopt(socket, SOL_SOCKET, SO_LINGER, &reset_at_once, sizeof reset_at_once);
+        reset_on_close(socket);
         return ECONNREFUSED;
     }
     return error;

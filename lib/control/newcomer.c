@@ -23,11 +23,8 @@ static const double seconds_between_knocks = 0.05;
 
 void newcomer_init(struct newcomer *newcomer, const struct settings *settings)
 {
-    double now = clock_awake();
-    *newcomer = (struct newcomer){.rendezvous = {settings, .deadline = now + settings->timeout,
-                                                 .warn_at = now + start_up_warning_seconds,
-                                                 .parent.connection.socket = -1}};
-    memcpy(newcomer->rendezvous.token, settings->token, TOKEN_BYTES);
+    *newcomer = (struct newcomer){0};
+    rendezvous_init(&newcomer->rendezvous, settings);
 }
 
 void newcomer_hang_up(struct newcomer *newcomer)

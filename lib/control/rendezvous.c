@@ -7,19 +7,13 @@
 #include "util/clock.h"
 #include "util/system.h"
 
-#include <string.h>
-
 /* Ranks with an appointment are all waiting for it, so one that takes longer to call is lost. */
 static const double punctual_seconds = 10, punctual_seconds_for_a_rank = 1e-3;
 
 xylem_status rendezvous_open(struct rendezvous *rendezvous, const struct settings *settings)
 {
     double now = clock_awake();
-    *rendezvous = (struct rendezvous){.settings = settings,
-                                      .deadline = now + settings->timeout,
-                                      .warn_at = now + start_up_warning_seconds,
-                                      .parent.connection.socket = -1};
-    memcpy(rendezvous->token, settings->token, sizeof rendezvous->token);
+    rendezvous_init(rendezvous, settings);
     if (settings->appointment)
         rendezvous->deadline =
             now + fmin(settings->timeout, punctual_seconds + punctual_seconds_for_a_rank * settings->size);

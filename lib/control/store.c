@@ -111,7 +111,7 @@ xylem_status store_announce_root(struct rendezvous *rendezvous, int *listener)
     if (status == XYLEM_OK)
         status = card_open(rendezvous->settings, all_here, listener, &card);
     else
-        text_append(card.text, CARD_BYTES, "%d %s", status, error_latest());
+        card_write_failure(&card, status);
     card_take_token(rendezvous, card);
     xylem_status of_store = set(rendezvous, "root", card.text);
     return status == XYLEM_OK ? of_store : fail(status, "%s", strchr(card.text, ' ') + 1);
@@ -127,9 +127,14 @@ xylem_status store_find_root(struct rendezvous *rendezvous)
     return status == XYLEM_OK ? card_read(rendezvous, card) : status;
 }
 
+static struct phrase key_of_lobby(uint64_t number)
+{
+    return phrase("xylem/lobby/%" PRIu64, number);
+}
+
 static xylem_status get_lobby(const xylem_store *store, uint64_t number, double seconds, struct card *card)
 {
-    struct phrase key = phrase("xylem/lobby/%" PRIu64, number);
+    struct phrase key = key_of_lobby(number);
     xylem_status status = store->get(store->context, key.text, card->text, CARD_BYTES, seconds);
     return status == XYLEM_OK ? status : fail_in_store(status, "get", key.text);
 }
@@ -153,7 +158,7 @@ xylem_status store_announce_lobby(const xylem_store *store, const struct card *c
 {
     uint64_t count = 0;
     TRY(count_lobbies(store, &count));
-    struct phrase key = phrase("xylem/lobby/%" PRIu64, count + 1);
+    struct phrase key = key_of_lobby(count + 1);
     xylem_status status = store->set(store->context, key.text, card->text);
     return status == XYLEM_OK ? status : fail_in_store(status, "set", key.text);
 }
