@@ -6,7 +6,6 @@
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/numbers.h"
-#include "util/system.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,6 @@
 #include "api/check.h"
 
 #include "control/post.h"
-#include "util/numbers.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

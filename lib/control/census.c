@@ -5,7 +5,6 @@
 #include "control/outages.h"
 #include "util/clock.h"
 #include "util/log.h"
-#include "util/numbers.h"
 #include "util/system.h"
 
 #include <errno.h>

@@ -1,9 +1,7 @@
 /* Works out the blame for a wait from the answer of the member that it waits for. */
 #include "control/chain.h"
 
-#include "control/causes.h"
 #include "util/clock.h"
-#include "util/numbers.h"
 
 #include <math.h>
 #include <string.h>

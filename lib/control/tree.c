@@ -7,7 +7,6 @@
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/numbers.h"
-#include "util/system.h"
 
 #include <errno.h>
 #include <string.h>
