@@ -249,7 +249,7 @@ static xylem_status join(struct newcomer *newcomer, xylem_comm **comm)
         struct invitation invitation;
         TRY(newcomer_await_invitation(newcomer, &invitation));
         xylem_status status = follow_invitation(newcomer, &invitation, comm);
-        /* Those two are another process's fault, and the job may grow again. */
+        /* A lost peer or a timeout is another process's fault, and the job may grow again. */
         if ((status != XYLEM_ERR_PEER_LOST && status != XYLEM_ERR_TIMEOUT) ||
             clock_awake() >= newcomer->rendezvous.deadline)
             return status;

@@ -126,7 +126,7 @@ static void stand_down(struct agreement *a, enum agreement_stage stage)
 static void decide(struct agreement *a, uint64_t ballot, double now)
 {
     a->own->decided = ballot;
-    a->own->stage = STAGE_DONE;
+    a->own->stage = STAGE_DONE; /* the announcement carries it */
     a->dropped |= !set_has(&a->value, a->setup.rank);
     if (a->has_relays || ballot == a->ballot)
         relay_announce(a, now);

@@ -62,7 +62,7 @@ void relay_ask(struct agreement *a, bool polling, double now)
         ask_below(a, polling, now);
 }
 
-/* It changes with what may let the leader go on. The rest can wait for the next call. */
+/* A digest of only what may let the leader go on. Other news can wait for the next call. */
 static uint64_t gist(const struct agreement *a, const struct tally *tally)
 {
     uint64_t marks = 0;

@@ -154,7 +154,7 @@ static inline bool is_near_the_end(const struct agreement *a, double now)
     return now >= end_of_patience(a) + a->setup.silence;
 }
 
-/* Long enough to look for another way, which costs nobody its place. */
+/* Whether an answer is late enough to look for another way to the rank, which costs nobody its place. */
 static inline bool is_overdue(const struct agreement *a, double asked_at, double now)
 {
     return now >= asked_at + a->setup.silence * POLLS_BEFORE_A_DETOUR / POLLS_IN_A_SILENCE;

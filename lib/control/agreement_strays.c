@@ -41,7 +41,7 @@ static bool needs_guardian(const struct agreement *a, int rank)
     return is_stray(a, rank) && rank != a->setup.rank && !set_has(&a->gone, rank);
 }
 
-/* Or -1. */
+/* Gives -1 if all who could be its guardian are strays too. */
 static int guardian_of(const struct agreement *a, const struct offsets *offsets, int stray)
 {
     for (int i = 0; i < offsets->count; i++) {

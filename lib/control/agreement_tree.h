@@ -16,7 +16,8 @@ static inline int tree_head(struct span branch)
     return branch.end - 1;
 }
 
-/* No more than it takes for the branches' own ranks to have none. */
+/* Up to `fan_out` ranks are a branch each. A longer span has as few branches as leave each head at most
+ * `fan_out` ranks, but never more than `fan_out` branches. */
 static inline int tree_branch_count(struct span span, int fan_out)
 {
     int ranks = span.end - span.first, enough = (ranks + fan_out) / (fan_out + 1);

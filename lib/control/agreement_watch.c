@@ -30,7 +30,7 @@ static int next_watched(const struct agreement *a, int previous)
     return nearest > previous ? nearest : self;
 }
 
-/* Then the roll is called ahead of time, so that the silences of all ranks run together. */
+/* A rank whose lower ones are all likely lost calls the roll early, so that all silences run together. */
 static bool is_likely_lost(const struct agreement *a, int rank, double now)
 {
     double soon = now + fmin(a->setup.silence, a->setup.patience / 2);

@@ -123,7 +123,7 @@ static void forget(struct job *job, struct asker *asker)
     free(asker);
 }
 
-/* The plain clock ages them, since nobody may have read the other in the meantime. */
+/* Askers age by the plain clock, since the awake clock stands still while nobody reads it. */
 static bool is_old(const struct asker *asker, double now)
 {
     return now > asker->asked_at + asker_seconds;

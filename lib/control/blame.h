@@ -134,7 +134,7 @@ void wait_close(struct wait *wait);
 /* Whether the wait blames its own link. */
 bool wait_blames_own_link(const struct wait *wait);
 
-/* Whether some thread of the process is blocked in a call of another group. */
+/* Whether some thread of the process is blocked in a call of another group, or polls one. */
 bool group_is_held_up_elsewhere(struct group *group);
 
 /* A member that has asked about a wait of its own lately. The job's lock guards it. */

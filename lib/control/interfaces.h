@@ -22,7 +22,7 @@ xylem_status interfaces_read(struct ifaddrs **entries);
 uint64_t interfaces_identity(void);
 
 /* Those at which other hosts may reach this one. The one on the route to `landmark` (a host name, or empty)
- * comes first, then the one that this host's own name has. */
+ * comes first, or failing that the one that this host's own name has. */
 xylem_status interfaces_list(const char *landmark, struct addresses *own);
 
 /* Finds this host's other addresses of the same family, and returns how many there are. */

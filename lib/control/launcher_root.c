@@ -20,7 +20,8 @@ static uint16_t compute_port(struct port_range range, const char *seed, uint64_t
     return (uint16_t)(range.first + spread % (range.last - range.first + 1u));
 }
 
-/* One from the setting leaves the range, so that no listener holds it when the next communicator starts. */
+/* A port that comes from the setting ports is taken out of that range, so that no listener holds it when the
+ * next communicator starts. */
 static uint16_t reserve_port(struct port_range *ports, struct port_range otherwise, const char *seed)
 {
     if (!ports->first)

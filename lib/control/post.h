@@ -21,8 +21,8 @@ void post_end_child(struct group *parent);
 void post_begin_shrink(struct group *parent);
 void post_end_shrink(struct group *parent, xylem_status status);
 
-/* Gives mail that concerns the member to every group; it is from rank -1 in those that lack the member. The
- * job's lock must be held. */
+/* Gives mail that concerns the member to every group that has not failed. It is from rank -1 in those that
+ * lack the member. The job's lock must be held. */
 void post_to_own_groups(struct job *job, int member, enum mail_kind kind, const void *body, size_t bytes);
 
 /* The mesh's calls. The context is the job. */

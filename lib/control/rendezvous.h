@@ -38,7 +38,7 @@ struct rendezvous {
     double deadline;
     double warn_at; /* when to say whom it waits for; INFINITY once it has */
     char token[TOKEN_BYTES];
-    struct addresses root_addresses; /* from a store; with none, the setting is resolved */
+    struct addresses root_addresses; /* from a card, or else from the setting root */
     struct relative parent, children[MOST_OFFSPRING];
     size_t child_count;
     bool parent_is_root, parent_hung_up;

@@ -139,7 +139,7 @@ bool set_remove(struct roll *set, int rank)
     return roll_blend(set, &(struct roll){&(struct run){rank, rank + 1, 1}, 1, 1}, own_alone);
 }
 
-/* There is room for it. */
+/* The caller has reserved room for the run. */
 static void write_run(unsigned mark, int length, struct bytes *out)
 {
     if (length > 0)

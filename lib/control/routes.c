@@ -140,7 +140,7 @@ static int32_t own_domain(const struct job *job, const struct route *route, cons
     int self = job->settings.rank;
     if (!route->device_count)
         return NO_DOMAIN;
-    /* Asking costs a transport that maps a system call, and it cannot reach past its own kernel. */
+    /* A transport that maps cannot reach another machine, and each question to it costs a system call. */
     for (int i = 0; i < self; i++)
         if ((!route->maps || job->members[i].host->machine == job->members[self].host->machine) &&
             reaches(route, infos, i))

@@ -62,7 +62,7 @@ static inline void keyed_append(struct keyed_list *list, struct keyed *entry, ui
     list_append(&list->entries, &entry->node);
 }
 
-/* These two are the long ways of the calls below. */
+/* These two are the slow paths of the calls below. */
 struct keyed *keyed_search(struct keyed_list *list, uint64_t key);
 void keyed_unindex(struct keyed_list *list, struct keyed *entry);
 

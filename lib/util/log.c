@@ -14,7 +14,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void (*writer)(void *context, xylem_log_level level, const char *text);
 static void *writers_context;
 
-/* Another thread may have held it at the fork. */
+/* Another thread may have held the lock at the fork. */
 static void renew_lock(void)
 {
     pthread_mutex_init(&lock, NULL);

@@ -27,7 +27,7 @@ xylem_status bell_open(int *bell);
 void bell_ring(int bell);
 void bell_silence(int bell);
 
-/* For poll's events. False if the deadline comes first. */
+/* Waits for one of poll's events. False if the deadline comes first. */
 bool descriptor_await(int descriptor, short events, double deadline);
 
 /* Leaves -1, and does nothing with -1. */
