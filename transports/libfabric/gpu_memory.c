@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
-#include <unistd.h>
 
 #define USE_VERBS "for InfiniBand and RoCE, use xylem's own transport: XYLEM_TRANSPORT=verbs"
 
@@ -155,8 +154,7 @@ xylem_status gpu_check_access(xylem_device *device, xylem_gpu_access access)
 xylem_status gpu_register_memory(xylem_device *device, const xylem_gpu_memory *memory, xylem_region **region,
                                  xylem_remote *remote)
 {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), lead = (uintptr_t)memory->address % page;
-    struct iovec pages = {(uint8_t *)memory->address - lead, (lead + memory->bytes + page - 1) / page * page};
+    struct iovec pages = pages_holding(memory->address, memory->bytes);
     struct dma_buf_range range = {memory->dma_buf, memory->offset, pages.iov_len,
                                   (uintptr_t)pages.iov_base - memory->offset};
     bool is_dma_buf = memory->access == XYLEM_GPU_BY_DMA_BUF;

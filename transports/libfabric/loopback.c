@@ -1,4 +1,5 @@
 /* Flushes writes to a GPU. The adapter reads a byte back from it, and on PCIe a read passes no write. */
+#include "../common/clock.h"
 #include "fabric.h"
 
 #include <errno.h>
@@ -6,7 +7,6 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <time.h>
 
 enum {
     QUEUE_ENTRIES = 64,
@@ -96,13 +96,6 @@ void loopback_close(xylem_device *device)
     if (loopback->scrap)
         munmap(loopback->scrap, SCRAP_BYTES);
     loopback->scrap = NULL;
-}
-
-static int64_t now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
 /* -FI_EAGAIN until the read has ended. */

@@ -46,12 +46,11 @@ xylem_status gpu_check_access(xylem_device *device, xylem_gpu_access access)
 /* Both kinds of driver deal in whole pages. */
 static struct ibv_mr *register_pages(const xylem_device *device, const xylem_gpu_memory *memory)
 {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), lead = (uintptr_t)memory->address % page;
-    size_t bytes = (lead + memory->bytes + page - 1) / page * page;
-    uint8_t *first = (uint8_t *)memory->address - lead;
+    struct iovec pages = pages_holding(memory->address, memory->bytes);
+    uintptr_t start = (uintptr_t)pages.iov_base;
     if (memory->access == XYLEM_GPU_BY_ADDRESS)
-        return ibv_reg_mr_iova2(device->domain, first, bytes, (uintptr_t)first, (unsigned)gpu_access);
-    return ibv_reg_dmabuf_mr(device->domain, memory->offset, bytes, (uintptr_t)first, memory->dma_buf,
+        return ibv_reg_mr_iova2(device->domain, pages.iov_base, pages.iov_len, start, (unsigned)gpu_access);
+    return ibv_reg_dmabuf_mr(device->domain, memory->offset, pages.iov_len, start, memory->dma_buf,
                              gpu_access);
 }
 

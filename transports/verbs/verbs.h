@@ -2,6 +2,7 @@
 #ifndef XYLEM_VERBS_VERBS_H
 #define XYLEM_VERBS_VERBS_H
 
+#include "../common/clock.h"
 #include "../common/secret.h"
 #include "../common/streams.h"
 #include "gid.h"
@@ -9,7 +10,6 @@
 #include <pthread.h>
 #include <rdma/rdma_cma.h>
 #include <stdatomic.h>
-#include <time.h>
 #include <xylem/transport.h>
 
 enum {
@@ -48,7 +48,7 @@ struct loopback {
     struct ibv_mr *registration;
 };
 
-/* Constant once open, but for what the locks guard. */
+/* Constant once open, but for its atomics and what the locks guard. */
 struct xylem_device {
     const xylem_services *services;
     struct port port;
@@ -195,13 +195,6 @@ struct path {
 };
 
 /* The coarse clock is read without a system call, whatever the host's clock source. */
-static inline int64_t now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 static inline bool port_is_ethernet(const struct port *port)
 {
     return port->attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
