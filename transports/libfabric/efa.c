@@ -4,8 +4,7 @@
 #include <stdatomic.h>
 
 enum {
-    /* An endpoint pins a packet of about 9 KB for each entry of its queues, which by default have thousands.
-     */
+    /* An endpoint pins about 9 KB for each entry of its queues, which by default have thousands. */
     SEND_QUEUE_ENTRIES = 256,
     RECEIVE_QUEUE_ENTRIES = 512,
     OPTION_EMULATED_READ = 1 - (0xefa << 16), /* headers before 1.18 lack these names */

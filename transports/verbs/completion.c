@@ -139,8 +139,8 @@ static void report_connections(xylem_endpoint *endpoint, struct output *output)
     }
 }
 
-/* The queues are empty. A stopped queue pair may still finish a write, and a destroyed one leave completions
- * that point to its link, so this takes two turns. */
+/* The queues are empty. A stopped queue pair may still finish a write, and a destroyed one may leave
+ * completions that point to its link, so this takes two turns. */
 static void go_on_closing(xylem_link **place, struct output *output)
 {
     xylem_link *link = *place;
@@ -155,7 +155,7 @@ static void go_on_closing(xylem_link **place, struct output *output)
 }
 
 /* A failing link's queue pair is stopped, so empty queues prove that its last notification is out. */
-static void report_one_failure(xylem_endpoint *endpoint, struct output *output)
+static void report_one_ending(xylem_endpoint *endpoint, struct output *output)
 {
     if (!has_room(output) || fetch(endpoint))
         return;
@@ -196,7 +196,7 @@ size_t completion_poll(xylem_endpoint *endpoint, xylem_event *events, size_t cap
         endpoint_check_descriptors(endpoint);
     if (endpoint->unreported > 0) {
         report_connections(endpoint, &output);
-        report_one_failure(endpoint, &output);
+        report_one_ending(endpoint, &output);
     }
     return output.count;
 }
