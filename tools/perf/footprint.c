@@ -1,5 +1,6 @@
 /* Fits the sizes to the hosts' memory, and reports the memory used. */
 #include "footprint.h"
+#include "util/numbers.h"
 
 #include <limits.h>
 #include <math.h>
@@ -57,10 +58,8 @@ bool fit_sizes_to_memory(struct bench *bench)
 
     if (!succeeded(bench, xylem_allreduce(bench->comm, &most, &most, 1, XYLEM_UINT64, XYLEM_MIN, NULL)))
         return false;
-    if (bench->max_bytes > most)
-        bench->max_bytes = most;
-    if (bench->min_bytes > most)
-        bench->min_bytes = most;
+    bench->max_bytes = smaller(bench->max_bytes, most);
+    bench->min_bytes = smaller(bench->min_bytes, most);
     return true;
 }
 
@@ -94,7 +93,7 @@ static void print_amount(FILE *to, const char *lead, uint64_t bytes)
     double amount = (double)bytes;
     size_t unit = 0;
 
-    for (; amount >= 1024 && unit + 1 < sizeof units / sizeof *units; unit++)
+    for (; amount >= 1024 && unit + 1 < LENGTH_OF(units); unit++)
         amount /= 1024;
     fprintf(to, "%s %.*f %s", lead, (amount < 10) + (amount < 100), amount, units[unit]);
 }

@@ -1,5 +1,6 @@
 /* The table of nccl-tests' programs, and how their reports differ. */
 #include "nccl_programs.h"
+#include "util/numbers.h"
 
 #include <string.h>
 
@@ -30,7 +31,7 @@ static const struct program programs[] = {
 
 const struct program *find_program(const char *name)
 {
-    for (size_t i = 0; i < sizeof programs / sizeof *programs; i++) {
+    for (size_t i = 0; i < LENGTH_OF(programs); i++) {
         if (strncmp(name, programs[i].name, strlen(programs[i].name)) == 0)
             return &programs[i];
     }

@@ -2,6 +2,7 @@
  * they speak of GPUs. */
 #include "nccl_programs.h"
 #include "report.h"
+#include "util/numbers.h"
 
 #include <inttypes.h>
 
@@ -159,7 +160,7 @@ static void print_loads(FILE *to, const struct trial *trial, double microseconds
     fprintf(to, " time_usec=%.2f\n", microseconds);
     for (int rank = 0; rank < trial->ranks; rank++) {
         struct load load = traffic_load(traffic, trial->ranks, total, rank);
-        double algbw = (double)(load.sent > load.received ? load.sent : load.received) / microseconds / 1000;
+        double algbw = (double)larger(load.sent, load.received) / microseconds / 1000;
         fprintf(to, "#   rank=%d send_bytes=%zu recv_bytes=%zu alg_bw=%.2f bus_bw=%.2f\n", rank, load.sent,
                 load.received, algbw, algbw * trial->collective->bus_factor(trial->ranks));
     }

@@ -1,5 +1,6 @@
 /* Reads the environment variables that steer nccl-tests. */
 #include "nccl_programs.h"
+#include "util/numbers.h"
 
 #include <limits.h>
 #include <math.h>
@@ -37,7 +38,7 @@ static bool parse_split(const char *text, struct split *split)
         char sign;
     } operations[] = {{"AND", '&'}, {"OR", '|'}, {"MOD", '%'}, {"DIV", '/'}};
 
-    for (size_t i = 0; i < sizeof operations / sizeof *operations; i++) {
+    for (size_t i = 0; i < LENGTH_OF(operations); i++) {
         size_t length = *text == operations[i].sign ? 1 : strlen(operations[i].word);
         if (length > 1 && strncasecmp(text, operations[i].word, length) != 0)
             continue;

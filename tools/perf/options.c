@@ -124,8 +124,7 @@ static bool parse_ops(struct argument argument, struct options *options)
                      &options->ops);
 }
 
-/* These flags of nccl-tests are about GPUs and threads. A value that asks for neither leaves nothing to do.
- */
+/* These flags of nccl-tests ask for GPUs and threads, so only a value that asks for neither is taken. */
 static bool parse_gpu_argument(struct argument argument)
 {
     int unused;

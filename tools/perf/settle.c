@@ -79,12 +79,19 @@ static bool settle_types_and_ops(struct options *options)
     return complain("bitwise operators need an integer type; add -d int32, for example");
 }
 
+static bool check_absent(const bool *given, const char *flags, const char *command)
+{
+    for (const char *flag = flags; *flag; flag++) {
+        if (given[(unsigned char)*flag])
+            return complain("-%c does not apply to %s", *flag, command);
+    }
+    return true;
+}
+
 static bool settle_links(struct options *options, const bool *given)
 {
-    for (const char *flag = "bifwcmNdoraAzuCSMIK"; *flag; flag++) {
-        if (given[(unsigned char)*flag])
-            return complain("-%c does not apply to links, which takes -e, -n, -R, -T and -J", *flag);
-    }
+    if (!check_absent(given, "bifwcmNdoraAzuCSMIK", "links, which takes -e, -n, -R, -T and -J"))
+        return false;
     if (options->memory == MEMORY_CUDA)
         return complain("-R cuda does not apply to links, which carry host memory; time sendrecv instead");
     if (!given['e'])
@@ -97,10 +104,8 @@ static bool settle_links(struct options *options, const bool *given)
 
 static bool settle_check(struct options *options, const bool *given)
 {
-    for (const char *flag = "beifnwcmNdoraARzuCSMIK"; *flag; flag++) {
-        if (given[(unsigned char)*flag])
-            return complain("-%c does not apply to check, which takes --seconds, -T and -J", *flag);
-    }
+    if (!check_absent(given, "beifnwcmNdoraARzuCSMIK", "check, which takes --seconds, -T and -J"))
+        return false;
     if (!options->seconds)
         options->seconds = CHECK_SECONDS;
     options->iterations = LINK_TRIES;

@@ -1,5 +1,6 @@
 /* Gives the shares of alltoallv_perf, by a formula or from a file. */
 #include "options.h"
+#include "util/numbers.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -39,8 +40,7 @@ size_t traffic_peak(const struct traffic *traffic, int ranks, size_t total)
 
     for (int rank = 0; rank < distinct; rank++) {
         struct load load = traffic_load(traffic, ranks, total, rank);
-        peak = load.sent > peak ? load.sent : peak;
-        peak = load.received > peak ? load.received : peak;
+        peak = larger(peak, larger(load.sent, load.received));
     }
     return peak;
 }

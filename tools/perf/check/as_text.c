@@ -1,5 +1,6 @@
-/* Prints the check's tables, findings and verdict. A large job's are cut short, and the JSON has them all. */
+/* Prints the check's tables, findings and verdict. Long lists are cut short, and the JSON has them whole. */
 #include "check.h"
+#include "util/numbers.h"
 
 #include <math.h>
 #include <string.h>
@@ -36,7 +37,7 @@ static void print_results(const struct check *check)
                 continue;
             cases++;
             wrong += each->wrong > 0;
-            largest = each->bytes > largest ? each->bytes : largest;
+            largest = larger(largest, each->bytes);
         }
         if (kind != MEMORY_CUDA || cases > 0)
             say("  %-10s %6zu %6zu  %s", memory_names[kind][0], cases, wrong, phrase_bytes(largest).text);

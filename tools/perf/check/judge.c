@@ -98,8 +98,7 @@ static void judge_link(const struct check *check, const struct device_record *de
     else if (device->state == LINK_DEAD)
         add_finding(SEVERITY_FAILURE, "dead-device",
                     "check its cable, switch port, address and firewall, and those of the neighbours; if it "
-                    "is meant to lead elsewhere, name "
-                    "the others in XYLEM_DEVICES",
+                    "is meant to lead elsewhere, name the others in XYLEM_DEVICES",
                     "%s reaches no neighbour; %s failed, as a job of two: %s", device->name, link, cause);
     else if (device->state == LINK_UNAFFORDABLE)
         add_finding(SEVERITY_WARNING, "unchecked", "raise the limit that this names, on both hosts",
