@@ -104,8 +104,8 @@ static void describe_adapter(struct adapter *adapter, const struct device *devic
     /* NCCL reads the bus address from the end of the path, and fails if the folder is missing. */
     adapter->pci_path = realpath(device->info.sysfs_path, NULL);
 
-    /* NCCL takes devices with one GUID to share their bandwidth, also across the hosts of an NVLink domain.
-     */
+    /* NCCL assumes that devices with one GUID share their bandwidth, even on different hosts of an NVLink
+     * domain. */
     char boot[64] = "";
     read_first_line("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
     struct phrase identity = phrase("%s %s", boot, host_name().text);

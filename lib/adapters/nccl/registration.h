@@ -12,8 +12,8 @@ xylem_status registration_acquire(struct keyed_list *leases, void *data, size_t 
 void registration_release(struct keyed_list *leases, struct region *region);
 bool registration_has_any(const struct keyed_list *leases);
 
-/* NCCL closes a connection without deregistering its user's buffers, and other memory may get their address.
- */
+/* NCCL closes a connection without deregistering its user's buffers, and other memory may later be
+ * allocated at their addresses. */
 void registration_release_all(struct keyed_list *leases);
 
 #endif

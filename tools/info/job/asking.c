@@ -65,7 +65,7 @@ static void report_no_answer(int pid, const struct snapshot *snapshot)
         report_silence(pid);
 }
 
-/* Shows either the jobs that are well or the others, and returns how many that were. */
+/* Shows either the jobs that are well or the others, and returns how many it has shown. */
 static size_t show_jobs(const struct snapshot *snapshots, size_t count, bool well)
 {
     size_t shown = 0;

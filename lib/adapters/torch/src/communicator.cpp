@@ -272,8 +272,8 @@ xylem_status Communicator::close()
     }
     std::lock_guard<std::mutex> lock(control_);
     if (!comm_) {
-        noted(size < 0 ? XYLEM_ERR_ABORTED
-                       : XYLEM_OK); /* which calls off a meeting that is to fill the vacancy */
+        /* A vacancy's failure calls off the meeting that is to fill it. */
+        noted(size < 0 ? XYLEM_ERR_ABORTED : XYLEM_OK);
         return XYLEM_OK;
     }
     was_closed_sound_ = failure_ == XYLEM_OK;

@@ -50,7 +50,7 @@ class Communicator
 
     std::shared_ptr<Communicator> subgroup(const std::vector<int> &ranks, std::string note,
                                            Milliseconds timeout);
-    /* Those that were made from it, and from them. */
+    /* Closes all of a job's subgroups, however deeply nested. On a subgroup it does nothing. */
     void close_descendants() const;
     /* Whether the XYLEM_* variables that all ranks share are as they were when its job started. It warns if
      * any other has changed. */

@@ -21,8 +21,8 @@ class GpuCalls
     std::optional<c10::Device> device();
     /* On the current stream. It refuses a second GPU. */
     std::shared_ptr<GpuOperation> prepare(const char *title, c10::Device device, bool collective);
-    /* Once a call has started. A refused one leaves the group free of the GPU, and its barriers on the host.
-     */
+    /* Ties the group to its GPU, once a call has started. A call that was refused ties nothing, so the
+     * group's barriers stay on the host. */
     void bind();
     void keep(std::shared_ptr<GpuOperation> operation);
     /* Lets go of operations that have ended. It never waits. */

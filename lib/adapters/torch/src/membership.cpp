@@ -159,8 +159,8 @@ WorkPointer Backend::reconfigure(const c10d::ReconfigureOptions &options)
                       " has been used for this group; pass a new one");
 
     auto vacancy = Communicator::vacant(options_->timeout);
-    communicator()
-        ->close_descendants(); /* whose ranks would no longer be those that PyTorch takes them for */
+    /* The subgroups' ranks would no longer be those that PyTorch takes them for. */
+    communicator()->close_descendants();
     take_on(vacancy);
     meeting.is_called_off = [&] { return vacancy->failure() != XYLEM_OK; };
     auto store = c10::make_intrusive<c10d::PrefixStore>(c10::str("xylem/reconfigure/", options.uuid), store_);

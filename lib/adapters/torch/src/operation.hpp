@@ -71,8 +71,8 @@ class Operation : public std::enable_shared_from_this<Operation>
     c10::SmallVector<xylem_request *, 1> requests_;
     std::vector<std::shared_ptr<Operation>> earlier_;
     std::exception_ptr error_;
-    xylem_status failure_ =
-        XYLEM_OK; /* where the communicator has not noted it, since nobody has been told */
+    /* Kept here when the communicator has not noted it, since no caller has been told of it yet. */
+    xylem_status failure_ = XYLEM_OK;
 
   private:
     void impose_limit();
