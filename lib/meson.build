@@ -130,6 +130,7 @@ library_sources = files(
   'engine/passage.c',
   'engine/plain_memory.c',
   'engine/progress.c',
+  'engine/recipe.c',
   'engine/request.c',
   'engine/shrink.c',
   'engine/signature.c',

@@ -70,6 +70,7 @@ void lane_finish_round(struct lane *lane, uint32_t first);
 /* Takes every step that it can. True once the slice has ended. */
 bool lane_advance(struct lane *lane);
 
+/* recipe.c: frees the steps, and the arrays that were made for them. */
 void lane_destroy(struct lane *lane);
 
 #endif
