@@ -9,11 +9,6 @@
 
 #include <math.h>
 
-static int rank_ahead(const struct schedule *s, int distance)
-{
-    return rank_after(s->layout, s->layout->rank, distance);
-}
-
 static int size_of(const struct schedule *s, struct circle circle)
 {
     return circle.part == ALL_RANKS ? s->layout->size : s->layout->hosts;

@@ -4,6 +4,7 @@
 #define XYLEM_BRUCK_H
 
 #include "algorithms/schedule.h"
+#include "algorithms/shapes.h"
 
 enum {
     ALL_RANKS = -1
@@ -15,6 +16,11 @@ struct circle {
     int part; /* its carriers take part, each with the share of its host's holder; or ALL_RANKS */
     struct span (*share)(const struct schedule *s, int rank);
 };
+
+static inline int rank_ahead(const struct schedule *s, int distance)
+{
+    return rank_after(s->layout, s->layout->rank, distance);
+}
 
 uint32_t pack_count(const struct schedule *s, struct circle circle);
 struct span first_in_pack(const struct schedule *s, struct circle circle, struct span pack);

@@ -15,11 +15,6 @@ struct relay {
     struct span held; /* by trip */
 };
 
-static int rank_ahead(const struct schedule *s, int distance)
-{
-    return rank_after(s->layout, s->layout->rank, distance);
-}
-
 /* Where the input for a trip is, after the steps whose bits are in `done`. */
 static struct span whereabouts(const struct schedule *s, struct relay relay, int trip, int done)
 {

@@ -91,6 +91,13 @@ bool schedule_generate(struct schedule *s, const struct layout *layout, const st
                        const struct plan *plan, uint64_t slice);
 void schedule_destroy(struct schedule *s);
 
+/* A rank's whole share of a buffer that holds one for each. */
+static inline struct share call_share(const struct call *call, enum buffer buffer, int rank)
+{
+    return call->shares[buffer] ? call->shares[buffer][rank]
+                                : (struct share){(uint64_t)rank * call->count, call->count};
+}
+
 /* Spans. */
 
 /* This slice of a buffer that holds the call's count... */

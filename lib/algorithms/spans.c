@@ -49,15 +49,9 @@ struct share slices_of_share(const struct call *call, const struct plan *plan, u
     return (struct share){start, cut(&s, count, end, slices) - start};
 }
 
-static struct share whole_share(const struct call *call, enum buffer buffer, int rank)
-{
-    return call->shares[buffer] ? call->shares[buffer][rank]
-                                : (struct share){(uint64_t)rank * call->count, call->count};
-}
-
 struct span share_of(const struct schedule *s, enum buffer buffer, int rank)
 {
-    return slice_of(s, buffer, whole_share(s->call, buffer, rank));
+    return slice_of(s, buffer, call_share(s->call, buffer, rank));
 }
 
 struct span input_share(const struct schedule *s, int rank)
@@ -73,12 +67,12 @@ struct span output_share(const struct schedule *s, int rank)
 struct span own_share(const struct schedule *s, enum buffer buffer)
 {
     enum buffer divided = buffer == BUFFER_IN ? BUFFER_OUT : BUFFER_IN;
-    return slice_of(s, buffer, (struct share){0, whole_share(s->call, divided, s->layout->rank).count});
+    return slice_of(s, buffer, (struct share){0, call_share(s->call, divided, s->layout->rank).count});
 }
 
 bool has_share(const struct schedule *s, enum buffer buffer, int rank)
 {
-    return s->slice < slices_for(s, whole_share(s->call, buffer, rank).count);
+    return s->slice < slices_for(s, call_share(s->call, buffer, rank).count);
 }
 
 uint32_t largest_slice(const struct schedule *s)

@@ -24,7 +24,7 @@ bool lane_load(struct lane *lane, struct xylem_request *request, const struct la
 xylem_status lane_begin(struct lane *lane, struct xylem_request *request, const struct layout *layout,
                         uint64_t slice)
 {
-    lane->tag = request->base_tag | (slice & TAG_SLICE_MASK) << TAG_SLICE_SHIFT;
+    lane->tag = slice_tag(request->base_tag, slice);
     lane->slice = slice;
     lane->next_step = request->steps_taken;
     lane->early_step = 0;

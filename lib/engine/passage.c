@@ -32,8 +32,7 @@ struct share passage_share(const struct passage *passage, enum buffer buffer, in
     const struct call *call = &passage->call;
     if (!is_divided(passage, buffer))
         return (struct share){0, passage->bytes[buffer] / type_bytes(call->type)};
-    return call->shares[buffer] ? call->shares[buffer][share]
-                                : (struct share){(uint64_t)share * call->count, call->count};
+    return call_share(call, buffer, share);
 }
 
 struct stretch passage_stretch(const struct passage *passage, uint64_t portion, enum buffer buffer, int share)
