@@ -5,8 +5,6 @@
 #include "channel/recovery.h"
 #include "util/clock.h"
 
-#include <string.h>
-
 /* A link that fails before it is steady flaps, and each flap doubles the pause before it is tried again. A
  * trial that fails is no flap. */
 static const double first_pause_seconds = 0.25, longest_pause_seconds = 300;

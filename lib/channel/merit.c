@@ -1,8 +1,6 @@
 /* Rates how likely two devices are to be cabled together. */
 #include "channel/merit.h"
 
-#include "channel/link.h"
-
 #include <stdlib.h>
 #include <string.h>
 

@@ -2,7 +2,6 @@
 #include "channel/outage.h"
 
 #include "channel/breakdown.h"
-#include "channel/link.h"
 #include "channel/recovery.h"
 #include "util/clock.h"
 

@@ -1,9 +1,10 @@
 /* Opens a route's devices, and sizes its slots from what its links cost. */
 #include "channel/route.h"
 
-#include "channel/peer.h"
+#include "channel/wire.h"
 #include "memory/lock_limit.h"
 #include "memory/pin_cost.h"
+#include "memory/region.h"
 #include "util/log.h"
 #include "util/text.h"
 

@@ -121,8 +121,7 @@ enum link_note_kind {
     NOTE_QUERY,       /* this end's receipt, which asks for the peer's */
     NOTE_RECEIPT,     /* answers that */
     NOTE_MOVE,        /* the rest of a granted transfer is to come over this link */
-    NOTE_MOVED,       /* answers that with the place to write to */
-    NOTE_KINDS
+    NOTE_MOVED        /* answers that with the place to write to */
 };
 
 #endif

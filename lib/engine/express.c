@@ -10,7 +10,6 @@
 #include "engine/patience.h"
 #include "engine/signature.h"
 #include "engine/step.h"
-#include "util/numbers.h"
 
 static bool is_idle(const struct engine *engine)
 {

@@ -10,7 +10,6 @@
 #include "engine/slices.h"
 #include "engine/timing.h"
 #include "reduce/reduce.h"
-#include "util/types.h"
 
 #include <stdlib.h>
 #include <string.h>

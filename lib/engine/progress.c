@@ -5,7 +5,6 @@
 #include "engine/patience.h"
 #include "engine/step.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum {
