@@ -10,6 +10,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Beyond this much of a slot, the processor fetches a copy's lines ahead by itself. */
+static const size_t most_reclaimed_bytes = 2 * KIB;
+
 static bool has_credit(const struct peer *peer, uint32_t reserved)
 {
     return peer->sent - peer->acked + reserved <= peer->slot_mask &&
@@ -34,11 +37,11 @@ static inline uint8_t *fill_slot(struct peer *peer, struct header *header, const
 }
 
 /* The peer still has the next slot in its cache. Taking it back now spares the next message that trip, if it
- * is like this one. A longer copy has its lines fetched ahead by the processor. */
+ * is like this one. */
 static inline void reclaim_next_slot(const struct peer *peer, size_t bytes)
 {
     const uint8_t *slot = peer->outbox + slot_offset(peer, peer->sent);
-    for (size_t offset = 0; offset < smaller(bytes, 2 * KIB); offset += CACHE_LINE)
+    for (size_t offset = 0; offset < smaller(bytes, most_reclaimed_bytes); offset += CACHE_LINE)
         cpu_prefetch_to_write(slot + offset);
 }
 

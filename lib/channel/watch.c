@@ -21,7 +21,7 @@ static const double look_seconds = 0.2, seconds_between_tests_of_all = 3;
 
 /* How long a write may be missing, and in how many answers. Closing a link that was only slow costs little
  * while a sibling delivers, and more if it is the last. Each false alarm doubles the time. */
-static const struct patience {
+static const struct tolerance {
     double seconds;
     unsigned misses;
     double most_for_retransmitting; /* past this, a sibling is quicker than the adapter's own retry */
@@ -94,16 +94,16 @@ static bool has_sibling_that_delivers(const struct link *link)
 static void judge(struct channel *channel, struct link *link, double now)
 {
     bool has_sibling = has_sibling_that_delivers(link);
-    struct patience patience = has_sibling ? beside_a_sibling : alone;
+    struct tolerance tolerance = has_sibling ? beside_a_sibling : alone;
     if (link->misses == 0 && link->state == LINK_UP && link->counts_down)
         link_has_delivered(channel, link);
     if (link->misses == 2)
         test_all_links(channel, now);
     double seconds = now - link->overdue_since;
-    if (link->misses < patience.misses)
+    if (link->misses < tolerance.misses)
         return;
     double retransmitting = retransmissions_allowed * link->endpoint->device->info.retransmit_seconds;
-    double usual = fmax(patience.seconds, fmin(retransmitting, patience.most_for_retransmitting));
+    double usual = fmax(tolerance.seconds, fmin(retransmitting, tolerance.most_for_retransmitting));
     double factor = link_is_steady(link, link->overdue_since) ? 1 : exp2(link->false_alarms);
     if (seconds < usual * (has_sibling ? fmin(factor, most_factor_beside_a_sibling) : factor))
         return;

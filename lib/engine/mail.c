@@ -69,7 +69,7 @@ struct agreement *engine_agreement(struct engine *engine)
 }
 
 /* Out of memory, this rank stays silent, and the others go on without it. */
-static void shrink_take_mail(struct engine *engine, const struct mail *mail)
+static void take_agreement(struct engine *engine, const struct mail *mail)
 {
     struct agreement *agreement = engine_agreement(engine);
     if (agreement && mail->kind == MAIL_OUTSIDE) {
@@ -107,7 +107,7 @@ static void take(struct engine *engine, const struct mail *mail)
         break;
     case MAIL_OUTSIDE:
     case MAIL_AGREEMENT:
-        shrink_take_mail(engine, mail);
+        take_agreement(engine, mail);
         break;
     default:
         break;
