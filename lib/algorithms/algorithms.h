@@ -36,9 +36,9 @@ struct load {
     double mean_sent;      /* default: sent */
     double host_sent;      /* through the busiest host's link; default: sent by each of its ranks */
     double rank_sent;      /* to other hosts by the busiest rank; always worked out */
-    double strain;         /* that, times the link's slowness; default: the busiest host is the slowest */
+    double strain;         /* host_sent times slowness; default: the busiest host is the slowest */
     double uplink_sent;    /* through the busiest uplink; default: host_sent, were each rack one host */
-    double fill;           /* what a lone slice adds to that, since links on its path wait for each other */
+    double fill;           /* what a lone slice adds to these, since links on its path wait for each other */
     double reduced;        /* of what the busiest rank receives */
     double packed;         /* copied to or from scratch memory */
     double pieces;         /* a slice of this many chunks makes transfers of one chunk; default: 1 */

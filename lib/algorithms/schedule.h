@@ -34,7 +34,7 @@ struct span {
 enum step_kind {
     STEP_SEND,
     STEP_RECEIVE,
-    STEP_BORROW, /* receive into memory that lasts until one REDUCE has read it */
+    STEP_BORROW, /* receive into memory that lasts until one REDUCE or COPY has read it */
     STEP_REDUCE,
     STEP_COPY
 };

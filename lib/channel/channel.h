@@ -275,7 +275,7 @@ void channel_flush_to_gpu(struct channel *channel, int rank, struct region *regi
 /* The next REPORTED transfer that is done, or null. */
 struct transfer *channel_take_ended(struct channel *channel);
 
-/* The express path: small messages to and from open peers on this host, with no transfer and no matching. The
+/* The express path: small messages to and from open peers, with no transfer and no matching. The
  * owner must have no transfer under way. */
 struct label {
     uint64_t tag;

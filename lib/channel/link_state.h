@@ -84,7 +84,7 @@ struct link {
     struct link_steps steps;
 
     bool needs_flush;  /* it has filled GPU memory since the last flush */
-    bool failed_flush; /* that was its last */
+    bool failed_flush; /* its latest flush failed */
     bool has_worked;   /* in any of the job's channels */
     bool counts_down;  /* in the statistics */
     unsigned flaps;    /* failures that each followed soon after its return */

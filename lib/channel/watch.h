@@ -1,4 +1,4 @@
-/* Finds the links that have gone silent, tries dead ones again, and ends an outage that lasts too long. */
+/* Finds the links that have gone silent, and tries dead ones again. */
 #ifndef XYLEM_WATCH_H
 #define XYLEM_WATCH_H
 

@@ -136,7 +136,7 @@ static void start_send(struct lane *lane, uint32_t index)
         in_flight_add(&lane->sends, transfer);
 }
 
-/* Whether the step writes output that no later step reads. */
+/* Whether the step writes output, and no later step reads any. */
 static bool may_stream(const struct lane *lane, const struct step *step)
 {
     return lane->request->streaming && step->span.buffer == BUFFER_OUT &&

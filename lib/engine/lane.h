@@ -23,7 +23,7 @@ struct lane {
     struct recipe recipe; /* of the schedule */
     bool is_one_round; /* it sends first, needs no scratch, and has one transfer at most each way per peer */
     bool only_sends;   /* so nothing makes it look at what its peers have sent */
-    uint32_t last_to_read_output;   /* a step's index, or 0 */
+    uint32_t last_to_read_output;   /* the index of the last step that does, or 0 if none does */
     size_t element_bytes;           /* of the call's type */
     size_t widths[BUFFER_LOAN + 1]; /* of an element in each buffer */
     uint64_t slice, tag;

@@ -20,8 +20,8 @@ static const double recheck_seconds = 0.005;
  * stopped may be read only after the wait has begun. */
 static _Atomic double futile_since = -INFINITY;
 
-/* Its process has acknowledged nothing since then. One that runs again does so at once,
- * and so is waited for again. */
+/* Its process has acknowledged nothing since then. One that runs again does so at once, and so is waited for
+ * again. */
 static bool was_waited_out(void *context, int rank)
 {
     const struct group *group = context;

@@ -37,8 +37,8 @@ struct xylem_request {
     struct share *table;     /* holds the call's shares, and passes to the engine */
     struct passage *passage; /* null unless the buffers are on a GPU */
     int tag;
-    int *
-        source; /* where a receive from any rank stores its sender; until it has one, its peer is this rank */
+    /* Where a receive from any rank stores its sender. Until it has one, its peer is this rank. */
+    int *source;
     enum algorithm algorithm;
     uint32_t steps_taken; /* by the express path, before a lane took over */
     bool streaming;       /* its output is too large to stay in the cache */

@@ -50,7 +50,7 @@ uint64_t signature_uneven_count(const struct call *call, int ranks);
 /* As far as a third rank could tell: a pairwise call's counts are each pair's own. */
 bool signatures_agree(struct signature a, struct signature b);
 
-struct phrase signature_text(struct signature signature);   /* "reduce of 512 x float32 sum, root 2" */
+struct phrase signature_text(struct signature signature);   /* "reduce of 512 x float32 sum with root 2" */
 struct phrase signature_amount(struct signature signature); /* "512 x float32" */
 
 /* A tag, from the top bit down: 0, the collective's sequence number (27 bits), the slice (20), the ordinal

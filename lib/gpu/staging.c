@@ -12,8 +12,8 @@
 /* Just below the wrap, so that every long run crosses it. */
 static const uint32_t first_ticket = UINT32_MAX - 63;
 
-static pthread_mutex_t lock =
-    PTHREAD_MUTEX_INITIALIZER; /* taken before an engine's, and never over a call of CUDA's that can block */
+/* It is taken before an engine's, and never held over a call of CUDA's that can block. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list stagings = {&stagings, &stagings};
 
 static void reset_flags(struct pinned_memory *memory, uint32_t ticket)
