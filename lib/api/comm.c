@@ -21,10 +21,10 @@ static void describe_routes(xylem_comm *comm)
         used[engine->route_of_rank[rank]] |= rank != comm->rank;
     for (size_t i = 0; i < job->route_count; i++)
         if (used[i])
-            text_append(comm->transports, sizeof comm->transports, "%s%s", comm->transports[0] ? "," : "",
-                        job->routes[i].devices[0]->transport->name);
+            text_append(comm->engine->transports, sizeof comm->engine->transports, "%s%s",
+                        comm->engine->transports[0] ? "," : "", job->routes[i].devices[0]->transport->name);
     if (comm->size == 1)
-        text_copy(comm->transports, sizeof comm->transports, "none");
+        text_copy(comm->engine->transports, sizeof comm->engine->transports, "none");
 }
 
 __attribute__((noinline)) xylem_status comm_create(struct job *job, const struct charter *charter,
@@ -135,13 +135,12 @@ xylem_status xylem_comm_destroy(xylem_comm *comm)
 {
     if (!comm)
         return XYLEM_OK;
-    if (comm->original) {
+    if (comm->is_view) {
         engine_release(comm->engine);
         free(comm);
         return XYLEM_OK;
     }
     xylem_status status = reported(gpu_close_engine(comm->engine));
-    free(comm->previous_ranks);
     free(comm);
     return status;
 }
@@ -205,7 +204,7 @@ xylem_status xylem_comm_stats(xylem_comm *comm, xylem_stats *stats)
                        .peers = counts->peers,
                        .links = counts->links,
                        .algorithm = engine->latest_algorithm,
-                       .transports = (comm->original ? comm->original : comm)->transports,
+                       .transports = engine->transports,
                        .waiting_seconds = engine->waiting.seconds,
                        .links_down = counts->links_down,
                        .link_failures = counts->link_failures,

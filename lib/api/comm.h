@@ -9,16 +9,21 @@
 struct xylem_comm {
     struct engine *engine;
     int rank, size;
-    int *previous_ranks; /* null unless it was shrunk or grown */
-    char transports[128];
     unsigned shrinks;            /* between this communicator and the one that... */
     char stem[GROUP_NAME_BYTES]; /* ...has this name */
 
-    /* A view is a copy of its communicator, with these set. */
-    const xylem_comm *original;
-    bool is_on_gpu;
+    /* A view is a copy of its communicator, with these set. It may last longer, and keeps the engine. */
+    bool is_view, is_on_gpu;
     void *stream;
 };
+
+/* Whether a communicator can be made from this one. */
+static inline xylem_status comm_check_parent(const xylem_comm *comm)
+{
+    TRY(engine_check_owner(comm->engine));
+    return comm->engine->group.job ? XYLEM_OK
+                                   : fail(XYLEM_ERR_ABORTED, "this view's communicator was destroyed");
+}
 
 static inline xylem_status comm_run(xylem_comm *comm, struct xylem_request *wanted, xylem_request **handle)
 {

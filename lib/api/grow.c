@@ -139,7 +139,7 @@ static xylem_status start_grown_job(struct settings settings, struct appointment
     settings.appointment = appointment;
     xylem_status status = comm_start_job(&settings, grown);
     if (status == XYLEM_OK)
-        (*grown)->previous_ranks = previous_ranks;
+        (*grown)->engine->previous_ranks = previous_ranks;
     else
         free(previous_ranks);
     return status;

@@ -27,6 +27,7 @@ static xylem_status build_child(xylem_comm *parent, int *ranks, int *members, xy
 
 static xylem_status shrink(xylem_comm *parent, xylem_comm **child)
 {
+    TRY(comm_check_parent(parent));
     TRY(shrink_begin(parent->engine));
     int *ranks = calloc((size_t)parent->size, sizeof *ranks);
     int *members = calloc((size_t)parent->size, sizeof *members);
@@ -38,7 +39,7 @@ static xylem_status shrink(xylem_comm *parent, xylem_comm **child)
     shrink_end(parent->engine, status);
     free(members);
     if (status == XYLEM_OK)
-        (*child)->previous_ranks = ranks;
+        (*child)->engine->previous_ranks = ranks;
     else
         free(ranks);
     return status;
@@ -96,5 +97,6 @@ int xylem_comm_lost_ranks(xylem_comm *comm, int *ranks, int capacity)
 
 int xylem_comm_previous_rank(const xylem_comm *comm, int rank)
 {
-    return comm && comm->previous_ranks && rank >= 0 && rank < comm->size ? comm->previous_ranks[rank] : -1;
+    const int *previous_ranks = comm ? comm->engine->previous_ranks : NULL;
+    return previous_ranks && rank >= 0 && rank < comm->size ? previous_ranks[rank] : -1;
 }

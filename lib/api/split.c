@@ -55,7 +55,7 @@ xylem_status xylem_comm_split(xylem_comm *parent, int color, int key, xylem_comm
         *comm = NULL;
     if (!parent || !comm)
         return report_argument("xylem_comm_split: %s is null", parent ? "comm" : "parent");
-    TRY(reported(engine_check_owner(parent->engine)));
+    TRY(reported(comm_check_parent(parent)));
     post_begin_child(&parent->engine->group);
     struct wish *wishes = calloc((size_t)parent->size, sizeof *wishes);
     int *members = calloc((size_t)parent->size, sizeof *members);

@@ -83,7 +83,7 @@ xylem_status xylem_comm_subgroup(xylem_comm *parent, const int *ranks, int count
                                                                   : ranks ? "child"
                                                                           : "ranks");
     int own;
-    TRY(reported(engine_check_owner(parent->engine)));
+    TRY(reported(comm_check_parent(parent)));
     TRY(reported(check_ranks(parent, ranks, count, &own)));
     int *members = calloc((size_t)count, sizeof *members);
     xylem_status status = members ? check_distinct(ranks, count, members) : XYLEM_OK;

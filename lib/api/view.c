@@ -16,7 +16,7 @@ static xylem_status make_view(const xylem_comm *comm, const xylem_view *how, xyl
     if (!view)
         return fail_no_memory("a view");
     *view = *comm;
-    view->original = comm->original ? comm->original : comm;
+    view->is_view = true;
     view->is_on_gpu = how->memory == XYLEM_MEMORY_CUDA;
     view->stream = how->stream;
     view->engine->references++;

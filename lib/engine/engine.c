@@ -27,6 +27,7 @@ void engine_release(struct engine *engine)
         free(request);
     free(engine->spare_table);
     free(engine->bouncing);
+    free(engine->previous_ranks);
     group_free(&engine->group);
     free(engine);
 }

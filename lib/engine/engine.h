@@ -55,6 +55,8 @@ struct engine {
     struct channel_demand demand;
     uint64_t sequence; /* of the latest collective */
     const char *latest_algorithm;
+    char transports[128];
+    int *previous_ranks;             /* null unless it was shrunk or grown */
     struct list collectives;         /* unfinished, in order */
     struct xylem_request *unstarted; /* the first of them with slices to start */
     struct list lanes, spare_lanes, spare_requests;

@@ -179,7 +179,6 @@ static xylem_status agree(struct engine *engine, int *survivors, int *count)
 
 xylem_status shrink_begin(struct engine *engine)
 {
-    TRY(engine_check_owner(engine));
     engine_lock(engine);
     bool was_claimed = engine->shrinking.claimed;
     engine->shrinking.claimed = true;

@@ -1,6 +1,8 @@
 core_tests = executable(
   'test-core',
-  files('layout_test.c', 'memory_test.c', 'parse_test.c', 'settings_test.c', 'sharing_test.c', 'stager_test.c'),
+  files(
+    'layout_test.c', 'memory_test.c', 'parse_test.c', 'settings_test.c', 'sharing_test.c', 'stager_test.c', 'views_test.c',
+  ),
   dependencies: [internal_dep, criterion],
 )
 test('core', core_tests, protocol: 'tap', args: ['--tap'], suite: 'unit')
