@@ -44,8 +44,8 @@ static double predict(const struct model *model, const struct load *load, const 
     double fill = load->fill / slices;
     /* An adapter moves what crosses the network; on a host, the receiver's processor reads it. */
     double touched = load->packed + (model->scale.per_host > 1 ? load->sent + fill : load->reduced);
-    /* The rank's own operand costs a read too, once it has outgrown the core's cache. */
-    if (!networked && bytes > (double)model->core_cache_bytes)
+    /* A rank with a core to itself also pays to read its own operand, once that has outgrown the cache. */
+    if (!networked && model->crowding <= 1 && bytes > (double)model->core_cache_bytes)
         touched += load->reduced;
     double busiest = path + handling + bytes * touched / model->local.bandwidth;
 
