@@ -204,7 +204,7 @@ static void exit_after_a_call(struct rank *self)
     must(sum(view, words, LARGE, NULL));
     if (self->id == 0) {
         CUDA(cuStreamSynchronize, stream);
-        exit(0);
+        exit_with_communicator_open(self);
     }
     REQUIRE(count_spoilt(words, LARGE, 0, 3, stream) == 0);
     sleep_for(0.2);
@@ -235,7 +235,7 @@ static void exit_through_a_handler(struct rank *self)
     }
     REQUIRE(atexit(synchronize_and_free) == 0);
     must(sum(view, words_of(0, LARGE, stream), LARGE, NULL));
-    exit(0);
+    exit_with_communicator_open(self);
 }
 
 Test(exits, release_the_streams_before_a_later_handler_waits_for_them, .init = skip_under_module_loads)

@@ -77,3 +77,11 @@ void skip_under_module_loads(void)
     if (hazard && strcmp(hazard, "module-loads") == 0)
         cr_skip_test("a load would keep the rank inside its call");
 }
+
+void exit_with_communicator_open(const struct rank *self)
+{
+    /* LeakSanitizer does not look into shared memory, where the rank's record is. */
+    static xylem_comm *volatile still_in_use __attribute__((unused));
+    still_in_use = self->comm;
+    exit(0);
+}

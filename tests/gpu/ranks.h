@@ -40,4 +40,6 @@ bool is_stand_in(void);
 bool has_hazard(void);
 void skip_under_module_loads(void);
 
+_Noreturn void exit_with_communicator_open(const struct rank *self);
+
 #endif

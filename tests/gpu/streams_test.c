@@ -266,7 +266,7 @@ static void exit_with_a_stream_held(struct rank *self)
         return;
     }
     must(sum(view, words_of(0, LARGE, stream), LARGE, NULL));
-    exit(0);
+    exit_with_communicator_open(self);
 }
 
 Test(failures, so_does_an_exit, .init = skip_under_module_loads)
