@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <time.h>
 
+/* The coarse clock is read without a system call, whatever the host's clock source. */
 static inline int64_t now_ms(void)
 {
     struct timespec now;

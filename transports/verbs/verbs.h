@@ -194,7 +194,6 @@ struct path {
     int pkey_index; /* may be UNSET */
 };
 
-/* The coarse clock is read without a system call, whatever the host's clock source. */
 static inline bool port_is_ethernet(const struct port *port)
 {
     return port->attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
