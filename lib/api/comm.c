@@ -14,17 +14,17 @@
 
 static void describe_routes(xylem_comm *comm)
 {
-    const struct engine *engine = comm->engine;
+    struct engine *engine = comm->engine;
     const struct job *job = engine->group.job;
     bool used[MAX_TRANSPORTS] = {false};
     for (int rank = 0; rank < comm->size; rank++)
         used[engine->route_of_rank[rank]] |= rank != comm->rank;
     for (size_t i = 0; i < job->route_count; i++)
         if (used[i])
-            text_append(comm->engine->transports, sizeof comm->engine->transports, "%s%s",
-                        comm->engine->transports[0] ? "," : "", job->routes[i].devices[0]->transport->name);
+            text_append(engine->transports, sizeof engine->transports, "%s%s",
+                        engine->transports[0] ? "," : "", job->routes[i].devices[0]->transport->name);
     if (comm->size == 1)
-        text_copy(comm->engine->transports, sizeof comm->engine->transports, "none");
+        text_copy(engine->transports, sizeof engine->transports, "none");
 }
 
 __attribute__((noinline)) xylem_status comm_create(struct job *job, const struct charter *charter,
