@@ -2,6 +2,7 @@
 #include "control/callers.h"
 
 #include "util/clock.h"
+#include "util/streams.h"
 #include "util/system.h"
 
 #include <poll.h>
@@ -138,10 +139,11 @@ static void serve_bell(struct watch *watch)
 static xylem_status open_descriptors(struct mesh *mesh, union address *address,
                                      const struct settings *settings)
 {
+    RESERVE_STANDARD_STREAMS();
     TRY(bell_open(&mesh->bell));
     /* The root's port stays free for the next communicator. */
     TRY(net_listen_within(*address, settings->ports, settings->root.port, &mesh->listener));
-    if ((mesh->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+    if ((mesh->epoll = move_off_streams(epoll_create1(EPOLL_CLOEXEC))) < 0 ||
         !watch_set(mesh, &mesh->listener_watch, EPOLLIN) || !watch_set(mesh, &mesh->bell_watch, EPOLLIN))
         return fail_errno(XYLEM_ERR_RESOURCE, "cannot listen at %s", address_text(address).text);
     *address = net_local_address(mesh->listener);

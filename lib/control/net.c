@@ -53,7 +53,8 @@ void net_set_option(int socket, int level, int name, int value)
 static int open_socket(const union address *address)
 {
     RESERVE_STANDARD_STREAMS();
-    int result = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int result =
+        move_off_streams(socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     if (result >= 0)
         net_set_option(result, IPPROTO_TCP, TCP_NODELAY, 1); /* accepted sockets inherit it */
     return result;
@@ -139,7 +140,7 @@ int net_connect(const union address *address)
 int net_accept(int listener)
 {
     RESERVE_STANDARD_STREAMS();
-    return accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    return move_off_streams(accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
 
 void net_hang_up(int *socket)

@@ -19,7 +19,7 @@ xylem_status parking_open(void)
     list_init(&timed);
     next_due = INFINITY;
     watched = 0;
-    epoll = epoll_create1(EPOLL_CLOEXEC);
+    epoll = move_off_streams(epoll_create1(EPOLL_CLOEXEC));
     return epoll >= 0 ? XYLEM_OK : fail_errno(XYLEM_ERR_RESOURCE, "cannot create an epoll set");
 }
 

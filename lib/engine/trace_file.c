@@ -6,6 +6,7 @@
 #include "util/json.h"
 #include "util/log.h"
 #include "util/settings.h"
+#include "util/streams.h"
 #include "util/system.h"
 
 #include <errno.h>
@@ -137,6 +138,7 @@ static void name_process(struct trace_file *file)
 
 static xylem_status open_with_folders(char *path, int *descriptor)
 {
+    RESERVE_STANDARD_STREAMS();
     const mode_t readable = 0666, searchable = 0777;
     for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = '\0';
@@ -144,7 +146,7 @@ static xylem_status open_with_folders(char *path, int *descriptor)
             return fail_errno(XYLEM_ERR_ARGUMENT, "the setting trace names a folder, but %s cannot be made",
                               path);
     }
-    *descriptor = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, readable);
+    *descriptor = move_off_streams(open(path, O_WRONLY | O_CREAT | O_CLOEXEC, readable));
     return *descriptor >= 0 ? XYLEM_OK
                             : fail_errno(XYLEM_ERR_ARGUMENT,
                                          "the setting trace names a folder, but %s cannot be written", path);

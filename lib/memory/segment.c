@@ -19,7 +19,7 @@ size_t page_bytes(void)
 
 static int create_file(void)
 {
-    return memfd_create("xylem", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    return move_off_streams(memfd_create("xylem", MFD_CLOEXEC | MFD_ALLOW_SEALING));
 }
 
 /* As in a sandbox, or under a filter of system calls. */

@@ -17,6 +17,7 @@
 /* What follows the label in the process's status, or "". The kernel escapes line ends in its name there. */
 static struct phrase status_field(pid_t process, const char *label)
 {
+    RESERVE_STANDARD_STREAMS();
     struct phrase line, value = {""};
     FILE *status = fopen(phrase("/proc/%d/status", process).text, "re");
     while (status && !value.text[0] && fgets(line.text, sizeof line.text, status))

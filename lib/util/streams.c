@@ -74,6 +74,15 @@ void streams_release(void)
     errno = cause;
 }
 
+int move_off_streams(int descriptor)
+{
+    if (descriptor < 0 || descriptor >= STREAM_COUNT)
+        return descriptor;
+    int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, STREAM_COUNT);
+    close(descriptor);
+    return moved;
+}
+
 /* The threads that held reservations are gone. */
 static void reset_in_child(void)
 {

@@ -78,7 +78,7 @@ xylem_status thread_start(pthread_t *thread, const char *name, void *(*run)(void
 xylem_status bell_open(int *bell)
 {
     RESERVE_STANDARD_STREAMS();
-    *bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    *bell = move_off_streams(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     return *bell >= 0 ? XYLEM_OK : fail_errno(XYLEM_ERR_RESOURCE, "cannot create an eventfd");
 }
 

@@ -3,7 +3,8 @@ closed_streams = executable('closed-streams', 'streams.c', dependencies: [xylem_
 unloader = executable('unload', 'unload.c', include_directories: public_include, dependencies: libdl)
 
 foreach name, variables : fault_transports
-  foreach moment : ['before', 'after']
+  # libfabric's descriptors cannot be moved.
+  foreach moment : ['before', 'after'] + (name == 'shm' ? ['unguarded'] : [])
     test(
       'streams-closed-@0@-@1@'.format(moment, name),
       xylem_run,

@@ -1,12 +1,17 @@
 /* streams before|after: a rank whose standard streams are closed before, or after, it makes its communicator.
- * They must stay closed, and nothing that another thread reads or writes on them may ever go through. */
+ * They must stay closed, and nothing that another thread reads or writes on them may ever go through.
+ *
+ * streams unguarded: no placeholder is laid, as if each stream were closed just after the library had looked.
+ * No descriptor may stay on one. */
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 #include <xylem.h>
 
@@ -18,7 +23,8 @@ enum {
 };
 
 static int report;
-static atomic_bool finished;
+static atomic_bool finished, unguarded;
+static atomic_int placeholders_refused;
 
 #define CHECK(condition) ((condition) ? (void)0 : give_up(__LINE__, #condition))
 
@@ -28,9 +34,25 @@ static void give_up(int line, const char *condition)
     _exit(1);
 }
 
+int open_unless_placeholder(const char *path, int flags, ...) __asm__("open64");
+
+__attribute__((visibility("default"))) int open_unless_placeholder(const char *path, int flags, ...)
+{
+    if (unguarded && flags & O_PATH) {
+        placeholders_refused++;
+        errno = ENOENT;
+        return -1;
+    }
+    va_list rest;
+    va_start(rest, flags);
+    mode_t mode = flags & O_CREAT ? va_arg(rest, mode_t) : 0;
+    va_end(rest);
+    return (int)syscall(SYS_openat, AT_FDCWD, path, flags, mode);
+}
+
 static void *use_the_streams(void *unused)
 {
-    while (!finished) {
+    while (!finished && !unguarded) {
         for (int stream = 0; stream < STREAMS; stream++) {
             char text[] = "a message";
             CHECK(write(stream, text, sizeof text) < 0 && errno == EBADF);
@@ -85,17 +107,22 @@ int main(int argc, char **argv)
     xylem_comm *comm = NULL;
     report = dup(STDERR_FILENO);
     CHECK(argc == 2);
-    if (strcmp(argv[1], "after") == 0)
-        CHECK(xylem_comm_create(NULL, &comm) == XYLEM_OK);
+    unguarded = strcmp(argv[1], "unguarded") == 0;
+    if (strcmp(argv[1], "after") == 0) {
+        /* The job comes to rest: this barrier opens the links, and the next holds the peer back. */
+        CHECK(xylem_comm_create(NULL, &comm) == XYLEM_OK && xylem_barrier(comm, NULL) == XYLEM_OK);
+    }
     pthread_t user = close_the_streams();
     if (!comm)
         CHECK(xylem_comm_create(NULL, &comm) == XYLEM_OK);
+    CHECK(xylem_barrier(comm, NULL) == XYLEM_OK);
     for (int round = 0; round < ROUNDS; round++)
         sum_in_a_new_group(comm, round);
     CHECK(xylem_barrier(comm, NULL) == XYLEM_OK && xylem_comm_destroy(comm) == XYLEM_OK);
     finished = true;
     pthread_join(user, NULL);
     await_closed_streams();
+    CHECK(!unguarded || placeholders_refused > 0);
     dup2(report, STDERR_FILENO); /* for a sanitizer's last words */
     return 0;
 }

@@ -2,8 +2,10 @@
 #ifndef XYLEM_TRANSPORT_STREAMS_H
 #define XYLEM_TRANSPORT_STREAMS_H
 
+#include <fcntl.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <unistd.h>
 
 struct reservation {
     void (*release)(void); /* null if the library is too old to reserve */
@@ -28,5 +30,15 @@ static inline void reservation_end(const struct reservation *reservation)
     {                                                                                                        \
         0                                                                                                    \
     }
+
+/* For a new descriptor that is to last, since a reservation misses a stream that is closed just after it. */
+static inline int kept_off_streams(int descriptor)
+{
+    if (descriptor < 0 || descriptor > STDERR_FILENO)
+        return descriptor;
+    int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(descriptor);
+    return moved;
+}
 
 #endif

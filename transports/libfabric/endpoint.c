@@ -126,7 +126,7 @@ static int open_shared(xylem_endpoint *endpoint)
 
 static int open_queues(xylem_endpoint *endpoint)
 {
-    endpoint->descriptor = epoll_create1(EPOLL_CLOEXEC);
+    endpoint->descriptor = kept_off_streams(epoll_create1(EPOLL_CLOEXEC));
     int error = endpoint->descriptor < 0 ? -errno : open_wait_set(endpoint);
     if (!error)
         error = open_completions(endpoint);

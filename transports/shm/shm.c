@@ -127,7 +127,7 @@ static xylem_status open_endpoint(xylem_device *device, xylem_endpoint **out)
 {
     RESERVE_STREAMS_THROUGH(device->services);
     xylem_endpoint *endpoint = calloc(1, sizeof *endpoint);
-    if (!endpoint || (endpoint->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0) {
+    if (!endpoint || (endpoint->epoll = kept_off_streams(epoll_create1(EPOLL_CLOEXEC))) < 0) {
         xylem_status status = fail_system(device->services, "open an endpoint");
         free(endpoint);
         return status;
@@ -234,7 +234,7 @@ static bool admit_peer(xylem_link *link)
             check_caller(link, &link->callers[i]);
     if (link->listener < 0)
         return true;
-    int accepted = accept4(link->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int accepted = kept_off_streams(accept4(link->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (accepted < 0)
         return errno == EAGAIN || errno == ECONNABORTED;
     int *caller = &link->callers[link->callers_seen++ % MAX_CALLERS];

@@ -1,6 +1,8 @@
 /* Non-blocking Unix sockets in the abstract namespace, whose messages can carry a descriptor. */
 #include "unix_socket.h"
 
+#include "../common/streams.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -26,7 +28,7 @@ static int open_named(int type, uint64_t name, bool bound)
     socklen_t length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)letters);
     const struct sockaddr *generic = (const struct sockaddr *)&address;
 
-    int result = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int result = kept_off_streams(socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     if (result < 0 || (bound ? bind(result, generic, length) : connect(result, generic, length)) == 0)
         return result;
     int cause = errno;
@@ -90,5 +92,6 @@ ssize_t unix_receive(int socket, void *data, size_t bytes, int *passed)
     if (received >= 0 && space.header.cmsg_type == SCM_RIGHTS &&
         space.header.cmsg_len == CMSG_LEN(sizeof *passed))
         memcpy(passed, space.bytes + CMSG_LEN(0), sizeof *passed);
+    *passed = kept_off_streams(*passed);
     return received;
 }

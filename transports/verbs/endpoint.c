@@ -31,9 +31,9 @@ int endpoint_watch(xylem_endpoint *endpoint, int descriptor, enum source source)
 static int open_descriptors(xylem_endpoint *endpoint)
 {
     struct ibv_context *context = endpoint->device->port.context;
-    endpoint->epoll = epoll_create1(EPOLL_CLOEXEC);
-    endpoint->alarm_descriptor = eventfd(0, EFD_CLOEXEC);
-    endpoint->retry_timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    endpoint->epoll = kept_off_streams(epoll_create1(EPOLL_CLOEXEC));
+    endpoint->alarm_descriptor = kept_off_streams(eventfd(0, EFD_CLOEXEC));
+    endpoint->retry_timer = kept_off_streams(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
     if (endpoint->epoll < 0 || endpoint->alarm_descriptor < 0 || endpoint->retry_timer < 0)
         return errno;
     endpoint->channel = ibv_create_comp_channel(context);

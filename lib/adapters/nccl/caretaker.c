@@ -71,7 +71,7 @@ static xylem_status start(void)
     RESERVE_STANDARD_STREAMS();
     descriptor_close(&events); /* what an earlier attempt has left */
     descriptor_close(&bell);
-    if ((events = epoll_create1(EPOLL_CLOEXEC)) < 0)
+    if ((events = move_off_streams(epoll_create1(EPOLL_CLOEXEC))) < 0)
         return fail_errno(XYLEM_ERR_RESOURCE, "cannot watch connections");
     TRY(bell_open(&bell));
     TRY(watch(bell, 0));
