@@ -135,7 +135,7 @@ static int try_address(const struct joining *joining, union address *address)
 }
 
 /* The root may start later, and its name may resolve only then. A store names it only once it listens, and a
- * rank that calls again has seen it listen, so for those a refusal is final. */
+ * rank that calls again has seen it listen, so those keep their addresses, and take a refusal as final. */
 static xylem_status find_root(struct joining *joining, bool was_listening)
 {
     struct rendezvous *rendezvous = joining->rendezvous;
@@ -145,7 +145,7 @@ static xylem_status find_root(struct joining *joining, bool was_listening)
                                                                      : launcher_root_variables(settings).both;
     struct addresses *addresses = &rendezvous->root_addresses;
     do {
-        if (!settings_use_card(settings))
+        if (!settings_use_card(settings) && !was_listening)
             addresses->count =
                 rendezvous_resolve_root(rendezvous, addresses->items, LENGTH_OF(addresses->items));
         size_t refusals = 0;

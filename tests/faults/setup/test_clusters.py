@@ -14,6 +14,16 @@ with socket.create_server(("", int(sys.argv[1]))):
     print("listening", flush=True)
     sys.stdin.read()
 """
+# It takes one call and hangs up, as a root does whose door is crowded. The root's name is gone by then.
+HANG_UP_AND_FORGET_NAMES = """
+import pathlib, socket, sys
+with socket.create_server(("", int(sys.argv[1]))) as server:
+    print("listening", flush=True)
+    with server.accept()[0]:
+        pathlib.Path("/etc/hosts").write_text("127.0.0.1 localhost")
+    with server.accept()[0]:
+        print("called again", flush=True)
+"""
 
 
 def launch(host, variables, steps="join sum=64"):
@@ -149,6 +159,16 @@ def test_a_name_that_resolves_late_is_waited_for_and_said_so():
         host.run("echo 10.9.0.1 job-0.test >>/etc/hosts")
     for rank in ranks:
         rank.ends(0)
+
+
+def test_a_rank_that_calls_again_does_not_need_the_name_again():
+    host = Host("node0")
+    host.knows_names("127.0.0.1 localhost job-0.test")
+    job = Job(2, "job-0.test")
+    root = Process([*host.entry, sys.executable, "-c", HANG_UP_AND_FORGET_NAMES, str(job.port)], {})
+    root.await_words("listening")
+    job.start(1, "join", host.entry)
+    root.ends(0, "called again")
 
 
 def test_a_service_address_that_rank_0_does_not_own_leads_to_it():
