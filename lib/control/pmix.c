@@ -146,9 +146,11 @@ static xylem_status get_value(uint32_t rank, struct phrase key, uint16_t type)
     call.owner.rank = rank;
     call.key = key;
     TRY(make_call(run_get, phrase("get %.100s", key.text).text));
-    if (call.value.type != type || (type == PMIX_TYPE_STRING && !call.value.string))
-        return fail(XYLEM_ERR_TRANSPORT, "PMIx's %s has an unexpected type", key.text);
-    return XYLEM_OK;
+    if (call.value.type == type && (type != PMIX_TYPE_STRING || call.value.string))
+        return XYLEM_OK;
+    if (call.value.type == PMIX_TYPE_STRING)
+        free(call.value.string);
+    return fail(XYLEM_ERR_TRANSPORT, "PMIx's %s has an unexpected type", key.text);
 }
 
 /* PMIx_Init passes choices to itself through these variables. */
