@@ -34,7 +34,7 @@ static double voting_seconds(double timeout)
 /* Gives all ranks the failure of the lowest that has one. */
 static xylem_status share_failure(xylem_comm *comm, xylem_status own)
 {
-    struct failure failure = {own, ""};
+    struct failure failure = {.status = own};
     text_copy(failure.text, sizeof failure.text, error_latest());
     int32_t lowest = own == XYLEM_OK ? comm->size : comm->rank;
     TRY(xylem_allreduce(comm, &lowest, &lowest, 1, XYLEM_INT32, XYLEM_MIN, NULL));

@@ -70,6 +70,7 @@ struct charter {
 struct failure {
     uint32_t status;
     char text[ERROR_TEXT_BYTES];
+    int32_t link_ends[2]; /* two different ranks, if their link was the cause */
 };
 
 struct mail {

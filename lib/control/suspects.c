@@ -9,8 +9,8 @@ enum {
     FAILURES_FOR_A_CUT = 3
 };
 
-/* A failure is remembered for this long, and for a few timeouts: the two ends take turns at being the first
- * to see one, and only the first counts it. */
+/* A failure is remembered for this long, and for a few timeouts: a silent link takes one to fail, and the end
+ * that times out later may not count it. */
 static const double memory_seconds = 60, memory_timeouts = 4;
 
 struct suspect {

@@ -36,18 +36,17 @@ void engine_fail_locally(struct engine *engine, xylem_status status, const char 
     track_flush(engine->track);
 }
 
-static void send_news(struct engine *engine, int rank, xylem_status status, const char *text)
+static void send_news(struct engine *engine, int rank, const struct failure *failure)
 {
     struct rank_news *news = &engine->trouble.ranks[rank];
     if (news->told || news->fate != FATE_PRESENT)
         return;
     news->told = true;
-    struct failure failure = {.status = status};
-    text_copy(failure.text, sizeof failure.text, text);
-    group_send(&engine->group, rank, MAIL_FAILURE, &failure, sizeof failure);
+    group_send(&engine->group, rank, MAIL_FAILURE, failure, sizeof *failure);
 }
 
-void failure_suspect_link(struct engine *engine, int rank)
+/* Remembers, for later shrinks, that the link to the rank has broken this engine. */
+static void suspect_link(struct engine *engine, int rank)
 {
     suspects_add(engine->group.job, engine->group.member_of_rank[rank], engine->sequence,
                  channel_has_heard_from(engine->channel, rank), engine->timeout);
@@ -58,25 +57,44 @@ static void suspect_blamed_links(struct engine *engine)
     for (int subject = SUBJECT_COLLECTIVE; subject <= SUBJECT_P2P; subject++) {
         const struct wait *wait = &engine->trouble.inquiries[subject].wait;
         if (wait_blames_own_link(wait))
-            failure_suspect_link(engine, wait->edge.rank);
+            suspect_link(engine, wait->edge.rank);
     }
 }
 
+/* Both ends count a link's failure, whichever saw it first. */
+static void suspect_broken_link(struct engine *engine, const int32_t ends[2])
+{
+    int self = engine->group.rank, peer = ends[0] == self ? ends[1] : ends[1] == self ? ends[0] : self;
+    if (peer != self && peer >= 0 && peer < engine->group.size)
+        suspect_link(engine, peer);
+}
+
 /* The news goes out before the links close, and to every rank that would see this process exit. */
-void engine_fail_with(struct engine *engine, xylem_status status, const char *cause)
+static void fail_everywhere(struct engine *engine, const struct failure *failure)
 {
     if (engine->failure != XYLEM_OK)
         return;
-    char text[ERROR_TEXT_BYTES];
-    text_copy(text, sizeof text, cause);
+    suspect_broken_link(engine, failure->link_ends);
     suspect_blamed_links(engine);
     if (engine->group.size > 1)
-        causes_note_own(engine->group.job, text);
+        causes_note_own(engine->group.job, failure->text);
     for (int rank = 0; rank < engine->group.size; rank++)
         if (group_is_in_touch(&engine->group, rank))
-            send_news(engine, rank, status, text);
-    engine_fail_locally(engine, status, text);
-    error_set("%s", text);
+            send_news(engine, rank, failure);
+    engine_fail_locally(engine, (xylem_status)failure->status, failure->text);
+    error_set("%s", failure->text);
+}
+
+void engine_fail_for_link(struct engine *engine, int peer, xylem_status status, const char *cause)
+{
+    struct failure failure = {.status = status, .link_ends = {engine->group.rank, peer}};
+    text_copy(failure.text, sizeof failure.text, cause);
+    fail_everywhere(engine, &failure);
+}
+
+void engine_fail_with(struct engine *engine, xylem_status status, const char *cause)
+{
+    engine_fail_for_link(engine, -1, status, cause);
 }
 
 void engine_fail(struct engine *engine, xylem_status status)
@@ -100,8 +118,9 @@ void failure_take_news(struct engine *engine, const struct mail *mail)
     if (!mail_read(mail, &failure, sizeof failure) || failure.status == XYLEM_OK)
         return;
     /* A rank that could not build the communicator may send a status that would leave it usable. */
-    bool breaks = failure.status >= XYLEM_ERR_MISMATCH && failure.status <= XYLEM_ERR_TRANSPORT;
+    if (failure.status < XYLEM_ERR_MISMATCH || failure.status > XYLEM_ERR_TRANSPORT)
+        failure.status = XYLEM_ERR_ABORTED;
     failure.text[sizeof failure.text - 1] = '\0';
     engine->trouble.ranks[mail->from].told = true;
-    engine_fail_with(engine, breaks ? failure.status : XYLEM_ERR_ABORTED, failure.text);
+    fail_everywhere(engine, &failure);
 }

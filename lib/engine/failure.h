@@ -7,7 +7,11 @@
 /* Every rank fails with this text. */
 void engine_fail_with(struct engine *engine, xylem_status status, const char *cause);
 
-/* The same, with the thread's last error as the text. */
+/* The same, and both ends remember for later shrinks that the link to `peer` was the cause, unless that is
+ * -1. */
+void engine_fail_for_link(struct engine *engine, int peer, xylem_status status, const char *cause);
+
+/* As engine_fail_with, with the thread's last error as the text. */
 void engine_fail(struct engine *engine, xylem_status status);
 
 /* As engine_fail, and names this rank as the cause. */
@@ -15,10 +19,6 @@ void engine_fail_as_cause(struct engine *engine, xylem_status status);
 
 /* Fails this rank's engine, and tells nobody. */
 void engine_fail_locally(struct engine *engine, xylem_status status, const char *text);
-
-/* Remembers, for later shrinks, that the link to the rank has broken this engine. It must not have failed
- * yet. */
-void failure_suspect_link(struct engine *engine, int rank);
 
 void failure_take_news(struct engine *engine, const struct mail *mail);
 

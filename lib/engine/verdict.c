@@ -57,9 +57,7 @@ void verdict_check(struct engine *engine, double now)
         declare_death(engine);
         return;
     }
-    if (verdict->rank >= 0)
-        failure_suspect_link(engine, verdict->rank);
-    engine_fail_with(engine, verdict->status, verdict->text);
+    engine_fail_for_link(engine, verdict->rank, verdict->status, verdict->text);
 }
 
 static void suspect(struct engine *engine)

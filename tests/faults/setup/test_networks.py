@@ -12,9 +12,6 @@ RESET = "tcp flags & rst == 0 reject with tcp reset"
 SHORT_TIMEOUT = "2s"
 RESETS_OF_EACH_END = 5
 PROMISED_SECONDS_TO_NAME_THE_DEAD = 1
-# Refusals come 0.3 s apart, and only the end that sees one first counts it. Each end may count seven in a row
-# before its own failures span the timeout.
-MOST_SHRINKS_AFTER_REFUSALS = 2 * 7 + 1
 
 
 def test_control_connections_that_are_reset_again_and_again_cost_nothing() -> None:
@@ -68,8 +65,8 @@ def test_one_of_a_pair_that_is_cut_off_is_left_out_when_the_other_leads() -> Non
     assert_just_one_is_left_out(cluster, (0, 1))
 
 
-def assert_blocked_data_link_costs_one_rank(action: str, most_shrinks: int) -> None:
-    cluster = Cluster(3, f"await survive={most_shrinks}", timeout=SHORT_TIMEOUT)
+def assert_blocked_data_link_costs_one_rank(action: str) -> None:
+    cluster = Cluster(3, "await survive=8", timeout=SHORT_TIMEOUT)
     ports = cluster.control_ports()
     cluster.filter_between((1, 2), f"tcp sport != {ports} tcp dport != {ports} {action}")
     assert_just_one_is_left_out(cluster, (1, 2))
@@ -78,11 +75,11 @@ def assert_blocked_data_link_costs_one_rank(action: str, most_shrinks: int) -> N
 
 
 def test_one_of_a_pair_whose_data_link_alone_is_reset_is_left_out() -> None:
-    assert_blocked_data_link_costs_one_rank(RESET, MOST_SHRINKS_AFTER_REFUSALS)
+    assert_blocked_data_link_costs_one_rank(RESET)
 
 
 def test_one_of_a_pair_whose_data_link_alone_is_silent_is_left_out() -> None:
-    assert_blocked_data_link_costs_one_rank("drop", 8)
+    assert_blocked_data_link_costs_one_rank("drop")
 
 
 def test_control_moves_to_the_second_network_when_the_first_dies() -> None:

@@ -50,7 +50,7 @@ test(
   timeout: 180,
 )
 
-foreach name : get_option('shm').disabled() ? [] : ['unexpected', 'laps']
+foreach name : get_option('shm').disabled() ? [] : ['unexpected', 'laps', 'suspects']
   test(
     name,
     executable(
