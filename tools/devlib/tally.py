@@ -10,6 +10,15 @@ from xml.etree import ElementTree
 TAP_RESULT = re.compile(r"^(ok|not ok)\b(.*)$", re.MULTILINE)
 TAP_SKIP = re.compile(r"#\s*skip", re.IGNORECASE)
 OUTCOMES = {"OK": "passed", "EXPECTEDFAIL": "passed", "SKIP": "skipped"}
+QUOTED_LINES = 25
+
+
+def report_failure(log: Path, name: str, output: str) -> None:
+    """A long run's output is read from its end, so the cause stands there beside the name."""
+    print(f"FAILED in {log.stem}: {name}")
+    telling = [line for line in output.splitlines() if not line.startswith("ok ")]
+    for line in telling[-QUOTED_LINES:]:
+        print("   ", line)
 
 
 def count_program(result: str, output: str) -> Counter[str]:
@@ -31,7 +40,8 @@ def count_meson(log: Path) -> Counter[str]:
     for program in map(json.loads, log.read_bytes().splitlines()):
         cases = count_program(program["result"], program.get("stdout") or "")
         if cases["failed"]:
-            print(f"FAILED in {log.stem}: {program['name']} ({program['result']})")
+            output = "\n".join(program.get(stream) or "" for stream in ("stdout", "stderr"))
+            report_failure(log, f"{program['name']} ({program['result']})", output)
         counts += cases
     return counts
 
@@ -41,7 +51,7 @@ def count_pytest(log: Path) -> Counter[str]:
     for case in ElementTree.parse(log).iter("testcase"):
         marks = {child.tag for child in case}
         if marks & {"failure", "error"}:
-            print(f"FAILED in {log.stem}: {case.get('classname')} {case.get('name')}")
+            report_failure(log, f"{case.get('classname')} {case.get('name')}", "".join(case.itertext()))
             counts["failed"] += 1
         else:
             counts["skipped" if "skipped" in marks else "passed"] += 1
@@ -52,7 +62,7 @@ def count_stage(log: Path) -> Counter[str]:
     count = count_pytest if log.suffix == ".xml" else count_meson
     counts = count(log) if log.exists() else None
     if not counts:
-        print(f"FAILED in {log.stem}: no test ran")
+        report_failure(log, "no test ran", "")
         return Counter(failed=1)
     return counts
 
