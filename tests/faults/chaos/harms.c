@@ -71,7 +71,8 @@ static bool hold_up(struct director *director, enum harm harm)
     director->allowed.guilty_until = seconds_now() + seconds;
     if (harm == HARM_DELAY) {
         director->script->players[victim].nap_milliseconds = 1 + (int)(seconds * 1e3);
-        return true;
+        /* Steps show that the harm is over only if they come after the nap. */
+        return settle(director, 0);
     }
     if (!job_stop(director->job, victim))
         return false;
