@@ -74,12 +74,15 @@ void door_let_in(struct door *door, struct connection connection)
         door->visitors[place] = (struct visitor){connection, .arrival = door->arrivals++};
 }
 
-static xylem_status take_hello(const struct rendezvous *rendezvous, struct visitor *visitor,
+static xylem_status take_hello(struct rendezvous *rendezvous, struct visitor *visitor,
                                const struct hello *hello)
 {
     if (!secrets_equal(hello->token, rendezvous->token, sizeof hello->token)) {
-        /* Where jobs look for their root on several ports, one may well try another's. */
-        log_at(rendezvous->settings->spare_root_ports[0] ? XYLEM_LOG_INFO : XYLEM_LOG_WARN,
+        /* Where jobs look for their root on several ports, one may well try another's. Any may keep trying.
+         */
+        bool is_news = !rendezvous->has_met_other_token && !rendezvous->settings->spare_root_ports[0];
+        rendezvous->has_met_other_token = true;
+        log_at(is_news ? XYLEM_LOG_WARN : XYLEM_LOG_INFO,
                "start-up: dropped a connection that has another job's token");
         rendezvous_send_failure(
             &visitor->connection, XYLEM_ERR_ARGUMENT,

@@ -25,6 +25,7 @@ struct joining {
     struct rendezvous *rendezvous;
     struct door door; /* for this rank's children */
     double started;
+    const char *other_job; /* that it has found in the root's place, or null */
 };
 
 static xylem_status greet(const struct joining *joining, struct connection *connection, bool is_first,
@@ -38,7 +39,7 @@ static xylem_status greet(const struct joining *joining, struct connection *conn
 
 /* Where the root may be on one of several ports, another job's may be on any of them. Returns 0 or an errno.
  */
-static int probe(const struct joining *joining, struct connection *root, const union address *address,
+static int probe(struct joining *joining, struct connection *root, const union address *address,
                  double deadline)
 {
     struct frame frame;
@@ -57,12 +58,11 @@ static int probe(const struct joining *joining, struct connection *root, const u
         return fail(EPROTO, "what listens at %s has not answered", address_text(address).text);
     joining->rendezvous->has_met_other_launch |=
         !error && frame.kind == RENDEZVOUS_OTHER_JOB && !joining->rendezvous->settings->spare_root_ports[0];
-    bool is_xylem = !error && (frame.kind == RENDEZVOUS_FAILURE || frame.kind == RENDEZVOUS_OTHER_JOB);
-    return fail(EPROTO, "%s listens at %s",
-                !is_xylem                          ? "another program"
-                : frame.kind == RENDEZVOUS_FAILURE ? "a job with another token"
-                                                   : "another job",
-                address_text(address).text);
+    const char *listener = "another program";
+    if (!error && (frame.kind == RENDEZVOUS_FAILURE || frame.kind == RENDEZVOUS_OTHER_JOB))
+        listener = joining->other_job =
+            frame.kind == RENDEZVOUS_FAILURE ? "a job with another token" : "another job";
+    return fail(EPROTO, "%s listens at %s", listener, address_text(address).text);
 }
 
 static bool probes(const struct settings *settings)
@@ -79,7 +79,7 @@ static void warn_if_due(struct rendezvous *rendezvous)
 }
 
 /* Returns 0 or an errno. */
-static int try_port(const struct joining *joining, const union address *address)
+static int try_port(struct joining *joining, const union address *address)
 {
     struct rendezvous *rendezvous = joining->rendezvous;
     struct connection *root = &rendezvous->parent.connection;
@@ -110,7 +110,7 @@ bool joining_finds_twin(struct rendezvous *rendezvous, const union address *addr
 }
 
 /* Tries each of the root's ports. Returns 0 or an errno, with an account of all that it found. */
-static int try_address(const struct joining *joining, union address *address)
+static int try_address(struct joining *joining, union address *address)
 {
     const struct settings *settings = joining->rendezvous->settings;
     if (!settings->spare_root_ports[0])
@@ -169,6 +169,9 @@ static xylem_status find_root(struct joining *joining, bool was_listening)
         warn_if_due(rendezvous);
         rendezvous_pause(rendezvous, clock_awake() - joining->started);
     } while (clock_awake() < rendezvous->deadline);
+    /* That job may have given up a moment before this rank does. */
+    if (joining->other_job && !strstr(error_latest(), joining->other_job))
+        error_set("%s; before that, %s listened there", error_latest(), joining->other_job);
     return fail(XYLEM_ERR_TIMEOUT, "start-up: %s is missing after %s (%s); check that it runs, and %s", root,
                 phrase_seconds(settings->timeout).text, error_latest(), remedy);
 }

@@ -45,6 +45,7 @@ struct rendezvous {
     union address route;        /* this host's address, as the other hosts reach it */
     uint8_t key[JOB_KEY_BYTES]; /* random, and known to the ranks alone */
     bool failure_is_shared;
+    bool has_met_other_token;
     bool has_met_other_launch; /* which had this job's token, but another identity */
 };
 

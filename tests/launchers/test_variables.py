@@ -75,7 +75,15 @@ def test_plain_srun_finds_rank_0_on_the_steps_first_node():
 
 def test_two_steps_that_come_to_one_port_stay_apart():
     variables = f"{SRUN} SLURM_STEP_NODELIST=127.0.0.1 XYLEM_PORTS=29400 XYLEM_TIMEOUT=3 SLURM_STEP_ID=$r"
-    assert_fails(three(variables), "another token")
+    result = three(variables)
+    assert_fails(result, "another token")
+    assert result.stderr.count("another job's token") == 1, result
+
+
+def test_another_step_at_the_port_is_named_after_it_has_gone():
+    variables = f"{SRUN} SLURM_STEP_NODELIST=127.0.0.1 XYLEM_PORTS=29400 SLURM_STEP_ID=$r"
+    result = three(f"{variables} XYLEM_TIMEOUT=$((r ? 5 : 3))")
+    assert_fails(result, "Connection refused; before that, a job with another token listened there")
 
 
 def test_the_innermost_launcher_counts():
