@@ -172,6 +172,13 @@ static bool names_a_culprit(const struct director *director, const char *text)
     return false;
 }
 
+/* Their warnings tell whom each rank was waiting for. */
+static void print_logs(const struct job *job)
+{
+    for (int id = 0; id < job->plan.ranks; id++)
+        fprintf(stderr, "the log of rank %d:\n%s\n", id, job_log(job, id));
+}
+
 bool check_failures(struct director *director)
 {
     struct allowance allowed = director->allowed;
@@ -185,9 +192,11 @@ bool check_failures(struct director *director)
                             xylem_status_name(failure->status), failure->text);
         if (!allowed.culprits || allowed.culprits >> id & 1 || failure->ended > allowed.guilty_until)
             continue;
-        if (!names_a_culprit(director, failure->text))
+        if (!names_a_culprit(director, failure->text)) {
+            print_logs(director->job);
             return job_fail(director->job, "WRONG BLAME: rank %d named none of ranks %#x: %s", id,
                             allowed.culprits, failure->text);
+        }
         director->tally->culprits_named++;
     }
     return true;
