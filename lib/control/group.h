@@ -70,7 +70,7 @@ struct charter {
 struct failure {
     uint32_t status;
     char text[ERROR_TEXT_BYTES];
-    int32_t link_ends[2]; /* two different ranks, if their link was the cause */
+    int32_t witness, other_end; /* two different ranks, if the first saw their link fail */
 };
 
 struct mail {

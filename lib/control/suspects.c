@@ -9,8 +9,8 @@ enum {
     FAILURES_FOR_A_CUT = 3
 };
 
-/* A failure is remembered for this long, and for a few timeouts: a silent link takes one to fail, and the end
- * that times out later may not count it. */
+/* A failure is remembered for this long, and for a few timeouts: the two ends take turns at being the first
+ * to see one, and the other may not count it. */
 static const double memory_seconds = 60, memory_timeouts = 4;
 
 struct suspect {
@@ -58,6 +58,15 @@ void suspects_add(struct job *job, int member, uint64_t call, bool link_had_work
     }
     if (suspect)
         count_failure(suspect, call, link_had_worked, timeout);
+    pthread_mutex_unlock(&job->lock);
+}
+
+void suspects_confirm(struct job *job, int member, double timeout)
+{
+    pthread_mutex_lock(&job->lock);
+    struct suspect *suspect = find(job, member);
+    if (suspect && clock_now() < suspect->forgotten_at)
+        count_failure(suspect, suspect->call, false, timeout);
     pthread_mutex_unlock(&job->lock);
 }
 

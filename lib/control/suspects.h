@@ -10,6 +10,10 @@
  * fault. */
 void suspects_add(struct job *job, int member, uint64_t call, bool link_had_worked, double timeout);
 
+/* The other end has seen the link fail before it carried anything. That counts only where this end has seen a
+ * failure too, since a shrink spares the end that reports a cut. */
+void suspects_confirm(struct job *job, int member, double timeout);
+
 /* Whether the link has failed in the same way so often, and for so long, that one end has to go. */
 bool suspects_is_cut_off(struct job *job, int member, double seconds);
 

@@ -61,12 +61,18 @@ static void suspect_blamed_links(struct engine *engine)
     }
 }
 
-/* Both ends count a link's failure, whichever saw it first. */
-static void suspect_broken_link(struct engine *engine, const int32_t ends[2])
+/* The ends of a link that is refused take turns at seeing that first, so each needs the other's failures too.
+ */
+static void suspect_broken_link(struct engine *engine, const struct failure *failure)
 {
-    int self = engine->group.rank, peer = ends[0] == self ? ends[1] : ends[1] == self ? ends[0] : self;
-    if (peer != self && peer >= 0 && peer < engine->group.size)
-        suspect_link(engine, peer);
+    const struct group *group = &engine->group;
+    int witness = failure->witness, other = failure->other_end;
+    if (witness == other || witness < 0 || witness >= group->size || other < 0 || other >= group->size)
+        return;
+    if (witness == group->rank)
+        suspect_link(engine, other);
+    else if (other == group->rank && !channel_has_heard_from(engine->channel, witness))
+        suspects_confirm(group->job, group->member_of_rank[witness], engine->timeout);
 }
 
 /* The news goes out before the links close, and to every rank that would see this process exit. */
@@ -74,7 +80,7 @@ static void fail_everywhere(struct engine *engine, const struct failure *failure
 {
     if (engine->failure != XYLEM_OK)
         return;
-    suspect_broken_link(engine, failure->link_ends);
+    suspect_broken_link(engine, failure);
     suspect_blamed_links(engine);
     if (engine->group.size > 1)
         causes_note_own(engine->group.job, failure->text);
@@ -87,7 +93,7 @@ static void fail_everywhere(struct engine *engine, const struct failure *failure
 
 void engine_fail_for_link(struct engine *engine, int peer, xylem_status status, const char *cause)
 {
-    struct failure failure = {.status = status, .link_ends = {engine->group.rank, peer}};
+    struct failure failure = {.status = status, .witness = engine->group.rank, .other_end = peer};
     text_copy(failure.text, sizeof failure.text, cause);
     fail_everywhere(engine, &failure);
 }

@@ -7,8 +7,7 @@
 /* Every rank fails with this text. */
 void engine_fail_with(struct engine *engine, xylem_status status, const char *cause);
 
-/* The same, and both ends remember for later shrinks that the link to `peer` was the cause, unless that is
- * -1. */
+/* The same, and later shrinks know that the link to `peer` was the cause, unless that is -1. */
 void engine_fail_for_link(struct engine *engine, int peer, xylem_status status, const char *cause);
 
 /* As engine_fail_with, with the thread's last error as the text. */

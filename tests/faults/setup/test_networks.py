@@ -66,6 +66,7 @@ def test_one_of_a_pair_that_is_cut_off_is_left_out_when_the_other_leads() -> Non
 
 
 def assert_blocked_data_link_costs_one_rank(action: str) -> None:
+    """Refusals come at least 0.3 s apart, so eight of them span the timeout."""
     cluster = Cluster(3, "await survive=8", timeout=SHORT_TIMEOUT)
     ports = cluster.control_ports()
     cluster.filter_between((1, 2), f"tcp sport != {ports} tcp dport != {ports} {action}")

@@ -1,4 +1,4 @@
-/* A link that keeps failing is counted at both of its ends, even if one of them never sees it fail. */
+/* Which ends of a link that keeps failing take it for cut. */
 #include "api/comm.h"
 #include "control/suspects.h"
 #include "engine/failure.h"
@@ -6,12 +6,14 @@
 
 #include <criterion/criterion.h>
 
+/* The link is between ranks 1 and 2, and never carries anything. */
 enum {
     RANKS = 3,
-    WITNESS = 1,
-    OTHER_END = 2,
+    SUM_OF_ENDS = 3,
     FAILURES = 3
 };
+
+static const int *witnesses; /* of each failure */
 
 static void configure(xylem_config *config, int rank)
 {
@@ -19,34 +21,45 @@ static void configure(xylem_config *config, int rank)
     require_ok(xylem_config_set(config, "transport", "shm"));
 }
 
-static void break_the_link_three_times(const struct rank *rank)
+static void fail_the_link(xylem_comm *comm, int self, int witness)
 {
-    xylem_comm *comm, *survivors;
-    require_ok(xylem_comm_split(rank->comm, 0, 0, &comm));
-    for (int failure = 0; failure < FAILURES; failure++) {
-        meet_all_ranks();
-        if (rank->number == WITNESS) {
-            engine_lock(comm->engine);
-            engine_fail_for_link(comm->engine, OTHER_END, XYLEM_ERR_TRANSPORT, "the link failed");
-            engine_unlock(comm->engine);
-        }
-        int nothing;
-        require(xylem_recv(comm, &nothing, 1, XYLEM_INT32, rank->number ? 0 : 1, 0, NULL) ==
-                XYLEM_ERR_TRANSPORT);
-        meet_all_ranks();
-        if (failure + 1 < FAILURES) {
-            require_ok(xylem_comm_shrink(comm, &survivors));
-            require_ok(xylem_comm_destroy(comm));
-            comm = survivors;
-        }
+    int nothing;
+    meet_all_ranks();
+    if (self == witness) {
+        engine_lock(comm->engine);
+        engine_fail_for_link(comm->engine, SUM_OF_ENDS - self, XYLEM_ERR_TRANSPORT, "the link failed");
+        engine_unlock(comm->engine);
     }
-    for (int peer = 0; peer < RANKS; peer++)
-        require(suspects_is_cut_off(comm->engine->group.job, peer, 0) ==
-                (peer + rank->number == WITNESS + OTHER_END));
-    require_ok(xylem_comm_destroy(comm));
+    require(xylem_recv(comm, &nothing, 1, XYLEM_INT32, self ? 0 : 1, 0, NULL) == XYLEM_ERR_TRANSPORT);
+    meet_all_ranks();
 }
 
-Test(suspects, both_ends_count_what_one_of_them_saw)
+static void only_the_first_witness_reports_a_cut(const struct rank *rank)
 {
-    run_thread_job(RANKS, configure, break_the_link_three_times);
+    for (int failure = 0; failure < FAILURES; failure++) {
+        /* The survivors' communicator would not do, since a shrink ends with a barrier on it. */
+        xylem_comm *unused, *survivors;
+        require_ok(xylem_comm_split(rank->comm, 0, 0, &unused));
+        fail_the_link(unused, rank->number, witnesses[failure]);
+        if (failure + 1 < FAILURES) {
+            require_ok(xylem_comm_shrink(unused, &survivors));
+            require_ok(xylem_comm_destroy(survivors));
+        }
+        require_ok(xylem_comm_destroy(unused));
+    }
+    for (int peer = 0; peer < RANKS; peer++)
+        require(suspects_is_cut_off(rank->comm->engine->group.job, peer, 0) ==
+                (rank->number == witnesses[0] && peer == SUM_OF_ENDS - witnesses[0]));
+}
+
+Test(suspects, add_up_when_the_ends_take_turns_at_seeing_a_failure)
+{
+    witnesses = (const int[FAILURES]){1, 2, 1};
+    run_thread_job(RANKS, configure, only_the_first_witness_reports_a_cut);
+}
+
+Test(suspects, spare_the_only_end_that_sees_the_failures)
+{
+    witnesses = (const int[FAILURES]){2, 2, 2};
+    run_thread_job(RANKS, configure, only_the_first_witness_reports_a_cut);
 }
