@@ -78,8 +78,8 @@ static xylem_status take_hello(struct rendezvous *rendezvous, struct visitor *vi
                                const struct hello *hello)
 {
     if (!secrets_equal(hello->token, rendezvous->token, sizeof hello->token)) {
-        /* Where jobs look for their root on several ports, one may well try another's. Any may keep trying.
-         */
+        /* Where jobs look for their root on several ports, one may well try another's. A stranger calls until
+         * its deadline, so only its first call is news. */
         bool is_news = !rendezvous->has_met_other_token && !rendezvous->settings->spare_root_ports[0];
         rendezvous->has_met_other_token = true;
         log_at(is_news ? XYLEM_LOG_WARN : XYLEM_LOG_INFO,

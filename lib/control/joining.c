@@ -153,6 +153,7 @@ static xylem_status find_root(struct joining *joining, bool was_listening)
             int error = try_address(joining, &addresses->items[i]);
             if (error == 0) {
                 addresses->items[0] = addresses->items[i];
+                joining->other_job = NULL;
                 return XYLEM_OK;
             }
             refusals += error == ECONNREFUSED;

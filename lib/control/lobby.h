@@ -23,7 +23,7 @@ struct invitation {
 };
 
 struct lobby {
-    struct rendezvous rendezvous; /* only its settings, token and addresses are used */
+    struct rendezvous rendezvous; /* only for its settings, token and addresses, and whom it has met */
     struct door door;
     bool hosts_root;
     struct error_text obstacle; /* why it cannot listen at the root */

@@ -14,8 +14,8 @@ bool streams_reserve(void);
 void streams_release(void);
 
 /* A reservation misses a stream that is closed just after it. So a new descriptor that is to last goes
- * through here, and gets another number if it has a stream's. Negative, with errno set, if it was or cannot
- * be moved. */
+ * through here, and gets another number if it has a stream's. A failure, before or here, gives -1 and errno.
+ */
 int move_off_streams(int descriptor);
 
 static inline void streams_release_at_end_of_block(const bool *reservation)

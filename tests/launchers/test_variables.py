@@ -82,7 +82,7 @@ def test_two_steps_that_come_to_one_port_stay_apart():
 
 def test_another_step_at_the_port_is_named_after_it_has_gone():
     variables = f"{SRUN} SLURM_STEP_NODELIST=127.0.0.1 XYLEM_PORTS=29400 SLURM_STEP_ID=$r"
-    result = three(f"{variables} XYLEM_TIMEOUT=$((r ? 5 : 3))")
+    result = three(f"{variables} XYLEM_TIMEOUT=$((r ? 7 : 3))")
     assert_fails(result, "Connection refused; before that, a job with another token listened there")
 
 
