@@ -46,10 +46,18 @@ Test(stall, all_name_the_late_rank_and_not_their_neighbour)
     expect_status(&job->ranks[5], &job->ranks[5].call, XYLEM_ERR_TIMEOUT);
 }
 
+/* An emulated guest can take longer than the short timeout to open its links. */
+static void open_links_and_work(struct rank *self)
+{
+    must(work_run(self, (struct work){ALLREDUCE, SMALL, .seed = 0}));
+    must(work_run(self, (struct work){ALLREDUCE, LARGE, .seed = 1}));
+    must(xylem_comm_set_timeout(self->comm, timeout_seconds));
+    work_until_failure(self);
+}
+
 Test(stall, all_name_the_stopped_rank_and_it_fails_when_it_wakes)
 {
-    struct job *job =
-        start((struct plan){4, work_until_failure, .victim = 2, .timeout = TIMEOUT, .algorithm = "ring"});
+    struct job *job = start((struct plan){4, open_links_and_work, .victim = 2, .algorithm = "ring"});
     await_stage(job, 2);
     stop(job, 2);
     expect_timeout(job, "is not answering");
@@ -60,7 +68,7 @@ Test(stall, all_name_the_stopped_rank_and_it_fails_when_it_wakes)
 
 Test(stall, all_name_a_stopped_rank_0)
 {
-    struct job *job = start((struct plan){5, work_until_failure, .victim = 0, .timeout = TIMEOUT});
+    struct job *job = start((struct plan){5, open_links_and_work, .victim = 0});
     await_stage(job, 2);
     stop(job, 0);
     expect_timeout(job, "is not answering");
