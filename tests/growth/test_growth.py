@@ -17,6 +17,7 @@ RUN, COSTLESS, FOLDER, *CHOSEN = sys.argv[1:]
 FACTOR = 8
 # A tree's depth adds up to a third, and a scan multiplies.
 MOST_GROWTH = 1.75
+MORE_JOBS = 2
 CALLGRIND = [
     *("env", "COUNTED=1", "valgrind", "--quiet", "--tool=callgrind"),
     *("--zero-before=begin_count", "--dump-before=end_count"),
@@ -51,8 +52,13 @@ def costs(program: str, subject: str, sizes: list[int], ranks: int, transport: s
 def check(program: str, subject: str, few: int, ranks: int = 0, transport: str = "shm") -> None:
     """A job's counts include some spinning, so it repeats them. The first of all only warms up."""
     many = FACTOR * few
-    found = costs(program, subject, [few] + [few, many] * (3 if ranks else 1), ranks, transport)
+    sizes = [few] + [few, many] * (3 if ranks else 1)
+    found = costs(program, subject, sizes, ranks, transport)
     among_few, among_many = max(found[1::2]), min(found[2::2])
+    # Spinning only adds to a count, and may do so three times running. A scan adds to every count.
+    for _ in range(MORE_JOBS if ranks else 0):
+        if among_many > MOST_GROWTH * among_few:
+            among_many = min(among_many, *costs(program, subject, sizes, ranks, transport)[2::2])
     print(f"# {subject}: {among_few:,.0f} instructions among {few}, and {among_many:,.0f} among {many}")
     assert 0 < among_many <= MOST_GROWTH * among_few
 
