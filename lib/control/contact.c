@@ -18,6 +18,8 @@ enum {
      * that no dial would succeed, so it gets a second more after every few failures. */
     FAILURES_FOR_A_SECOND = 8,
     MOST_SILENT_SECONDS = 2,
+    /* A firewall's refusal looks like that of a member that has gone, so one alone does not end a goodbye. */
+    MOST_REFUSED_GOODBYES = 6,
     /* Often enough for a firewall to remember an idle connection. */
     KEEPALIVE_SECONDS = 60
 };
@@ -27,6 +29,11 @@ static const double pause_share = 0.125, shortest_pause_seconds = 0.005, longest
 
 /* A member that has frames waiting must be reached well before a shrink would take it for silent. */
 static const double longest_urgent_pause_seconds = 0.25;
+
+/* The kernel takes a second to repeat a lost handshake, which is all the time that a goodbye has. So a dial
+ * over a path that has been timed is made anew sooner, until failures have lasted so long that the path may
+ * have changed. */
+static const double handshake_seconds = 0.2, round_trips_for_a_handshake = 4, impatient_seconds = 3;
 
 /* At an address that has never worked, the listener may be some other program. */
 static const double trial_seconds = 2;
@@ -65,6 +72,7 @@ static void hang_up(struct contact *contact)
     net_reset(&contact->tcp.socket);
     contact->tcp.out.count = 0;
     contact->confirmed = false;
+    contact->connect_by = INFINITY;
 }
 
 void contact_give_up(struct contact *contact)
@@ -75,14 +83,22 @@ void contact_give_up(struct contact *contact)
     contact->redial_at = INFINITY;
 }
 
+static double pause_before_dial(const struct contact *contact, double now)
+{
+    return fmin(shortest_pause_seconds + pause_share * (now - contact->failing_since),
+                contact->unacked.count ? longest_urgent_pause_seconds : longest_pause_seconds);
+}
+
 /* `error` is an errno, with EPIPE for an orderly close. */
 static void dial_later(struct contact *contact, int error)
 {
     struct mesh *mesh = contact->mesh;
     double now = clock_awake();
-    /* A member answers a goodbye by closing the connection, and one that refuses it has no need of it. */
-    if (mesh->stopping && (error == EPIPE || error == ECONNREFUSED) &&
-        contact->address == contact->good_address) {
+    /* A member answers a goodbye by closing the connection, and one that keeps refusing it has no need of it.
+     */
+    bool is_answer = mesh->stopping && (error == EPIPE || error == ECONNREFUSED) &&
+                     contact->address == contact->good_address;
+    if (is_answer && (error == EPIPE || ++contact->refused_goodbyes == MOST_REFUSED_GOODBYES)) {
         contact_give_up(contact);
         return;
     }
@@ -90,10 +106,8 @@ static void dial_later(struct contact *contact, int error)
         contact->refused_since = error == ECONNREFUSED ? fmin(contact->refused_since, now) : INFINITY;
     contact->failing_since = fmin(contact->failing_since, now);
     /* A reset says nothing against the address, and silence does. */
-    contact->failures += !contact->confirmed || error == ETIMEDOUT || error == EHOSTUNREACH;
-    contact->redial_at =
-        now + fmin(shortest_pause_seconds + pause_share * (now - contact->failing_since),
-                   contact->unacked.count ? longest_urgent_pause_seconds : longest_pause_seconds);
+    contact->failures += !is_answer && (!contact->confirmed || error == ETIMEDOUT || error == EHOSTUNREACH);
+    contact->redial_at = now + (is_answer ? shortest_pause_seconds : pause_before_dial(contact, now));
     hang_up(contact);
     bell_ring(mesh->bell);
 }
@@ -175,7 +189,10 @@ static void dial(struct contact *contact)
         return;
     }
     set_patience(contact);
-    contact->redial_at = contact->address == contact->good_address ? INFINITY : clock_awake() + trial_seconds;
+    double now = clock_awake();
+    contact->redial_at = contact->address == contact->good_address ? INFINITY : now + trial_seconds;
+    if (now < contact->failing_since + impatient_seconds)
+        contact->connect_by = now + handshake_seconds + round_trips_for_a_handshake * contact->round_trip;
     contact->ack_is_due = contact->their_epoch > 0; /* the last one may have been lost */
     flush(contact);
 }
@@ -206,6 +223,8 @@ struct contact *contact_for(struct mesh *mesh, int member)
                                 .unanswered_since = INFINITY,
                                 .tcp.socket = -1,
                                 .watch = {.descriptor = &contact->tcp.socket, .ready = serve},
+                                .round_trip = INFINITY,
+                                .connect_by = INFINITY,
                                 .redial_at = -INFINITY,
                                 .failing_since = INFINITY,
                                 .refused_since = INFINITY};
@@ -266,6 +285,8 @@ void contact_take_ack(struct contact *contact, uint64_t received, struct mesh_ac
         forget_frames(contact, received);
     if (ack.epoch != contact->epoch || contact->tcp.socket < 0)
         return;
+    if (!contact->confirmed)
+        contact->round_trip = net_round_trip_seconds(contact->tcp.socket);
     contact->confirmed = true;
     contact->good_address = contact->address;
     contact->failures = 0;
@@ -287,11 +308,13 @@ static void acknowledge(struct contact *contact)
 
 double contact_attend(struct contact *contact, double now)
 {
-    if (now >= contact->redial_at && contact->tcp.socket >= 0)
+    if (contact->connect_by < INFINITY && net_is_connected(contact->tcp.socket))
+        contact->connect_by = INFINITY;
+    if (now >= fmin(contact->connect_by, contact->redial_at) && contact->tcp.socket >= 0)
         dial_later(contact, ETIMEDOUT);
     else if (now >= contact->redial_at)
         dial(contact);
     if (contact->ack_is_due && contact->tcp.socket >= 0)
         acknowledge(contact);
-    return contact->redial_at;
+    return fmin(contact->connect_by, contact->redial_at);
 }

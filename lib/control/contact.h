@@ -46,6 +46,9 @@ struct contact {
     bool confirmed;                   /* the member has acknowledged this epoch */
     unsigned address, good_address;   /* indices: the one dialled, and the last one confirmed */
     unsigned other_address, failures; /* both advance while dials fail */
+    unsigned refused_goodbyes;
+    double round_trip; /* of the last connection that was confirmed, or INFINITY */
+    double connect_by; /* when to give up the handshake that is under way */
     double redial_at, failing_since, refused_since;
 
     /* The stream from it. */

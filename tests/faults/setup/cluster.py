@@ -1,6 +1,9 @@
 """A job on hosts made of namespaces, which two networks join."""
 
+import json
 import re
+from pathlib import Path
+from typing import Any
 
 from hosts import Host
 from ranks import Job
@@ -53,14 +56,23 @@ class Cluster(Network):
     def filter_between(self, pair: tuple[int, int], *rules: str) -> None:
         """Each of the two hosts applies the rules to what arrives from the other, on any network."""
         for own, other in (pair, pair[::-1]):
-            sources = ",".join(f"{prefix}.{other + 1}" for prefix in NETWORKS.values())
-            lines = "".join(f"ip saddr {{{sources}}} {rule}; " for rule in rules)
-            chain = f"chain arriving {{ type filter hook input priority 0; {lines} }}"
-            self.hosts[own].run(f"nft 'table ip firewall {{ {chain}; }}'")
+            self.filter_at(own, other, *rules)
+
+    def filter_at(self, own: int, other: int, *rules: str) -> None:
+        sources = ",".join(f"{prefix}.{other + 1}" for prefix in NETWORKS.values())
+        lines = "".join(f"ip saddr {{{sources}}} {rule}; " for rule in rules)
+        chain = f"chain arriving {{ type filter hook input priority 0; {lines} }}"
+        self.hosts[own].run(f"nft 'table ip firewall {{ {chain}; }}'")
 
     def fewest_matches(self, number: int) -> int:
         """Among the host's rules that have a counter."""
         return min(map(int, re.findall(r"packets (\d+)", self.hosts[number].run("nft list ruleset"))))
+
+    def report_of(self, number: int, xylem_info: Path) -> dict[str, Any]:
+        """The job, as that rank sees it."""
+        asking = f"'{xylem_info}' --job {self.ranks[number].child.pid} --json || true"
+        (job,) = json.loads(self.hosts[number].run(asking))["jobs"]
+        return dict(job)
 
     def release(self) -> None:
         for rank in self.ranks:

@@ -15,7 +15,7 @@ foreach topic : ['start_up', 'strangers', 'hosts', 'networks', 'cables', 'cluste
   test(
     'setup-' + topic.replace('_', '-'),
     find_program('python3'),
-    args: ['-B', files('test_@0@.py'.format(topic)), scripted_rank] + (topic == 'cables' ? [xylem_info] : []),
+    args: ['-B', files('test_@0@.py'.format(topic)), scripted_rank] + (topic in ['networks', 'cables'] ? [xylem_info] : []),
     env: libfabric_leaks,
     depends: all_modules,
     protocol: 'tap',

@@ -49,8 +49,8 @@ def await_counts(cluster: Cluster, up: int, down: int, failures: int) -> None:
 
 def state_of_link(cluster: Cluster, network: str) -> str:
     # The status tells whether a call is held up just then.
-    report = cluster.hosts[1].run(f"'{XYLEM_INFO}' --job {cluster.ranks[1].child.pid} --json || true")
-    (link,) = [link for link in json.loads(report)["jobs"][0]["links"] if link["device"].endswith(network)]
+    links = cluster.report_of(1, XYLEM_INFO)["links"]
+    (link,) = [link for link in links if link["device"].endswith(network)]
     return link["state"]
 
 

@@ -2,24 +2,30 @@
 
 import re
 import signal
+import sys
 import time
+from pathlib import Path
 
 from cluster import Cluster
 from ranks import PATIENCE_SECONDS, Process, eventually, run_tests
 
+XYLEM_INFO = Path(sys.argv.pop(2)).resolve()
 # The other host's resets must get through.
 RESET = "tcp flags & rst == 0 reject with tcp reset"
 SHORT_TIMEOUT = "2s"
 RESETS_OF_EACH_END = 5
+GOODBYE_PACKET_BYTES = 20 + 32 + 16  # IPv4, TCP with timestamps, and a frame with no body
 PROMISED_SECONDS_TO_NAME_THE_DEAD = 1
 
 
 def test_control_connections_that_are_reset_again_and_again_cost_nothing() -> None:
     cluster = Cluster(2, "churn")
-    ports = cluster.control_ports()
     # Such a reset reaches only the end that sent the packet.
-    rules = [f"tcp {end} {ports} numgen random mod 8 == 0 counter {RESET}" for end in ("sport", "dport")]
-    cluster.filter_between((0, 1), *rules)
+    for own, other in ((0, 1), (1, 0)):
+        ends = (f"sport {cluster.control_port(other)}", f"dport {cluster.control_port(own)}")
+        cluster.filter_at(
+            own, other, *(f"tcp {end} numgen random mod 8 == 0 counter {RESET}" for end in ends)
+        )
     eventually(
         lambda: (
             min(cluster.fewest_matches(0), cluster.fewest_matches(1)) >= RESETS_OF_EACH_END
@@ -30,6 +36,33 @@ def test_control_connections_that_are_reset_again_and_again_cost_nothing() -> No
     for rank in cluster.ranks:
         rank.ends(0, "done churn")
         assert "warning" not in rank.output, rank.output
+
+
+def assert_goodbye_outlasts(dials: int, action: str) -> None:
+    """Rank 0's goodbye meets a reset, and its next dials the action."""
+    cluster = Cluster(2, "await")
+    leaver, stayer = cluster.ranks
+    control = f"tcp dport {cluster.control_port(1)}"
+    cluster.filter_at(
+        1,
+        0,
+        f"{control} ip length {GOODBYE_PACKET_BYTES} counter {RESET}",
+        f"{control} tcp flags syn numgen inc mod 1000 < {dials} counter {action}",
+    )
+    leaver.release()
+    leaver.ends(0)
+    assert cluster.fewest_matches(1) > 0
+    assert [rank["state"] for rank in cluster.report_of(1, XYLEM_INFO)["ranks"]] == ["left", "answered"]
+    stayer.release()
+    stayer.ends(0)
+
+
+def test_a_goodbye_outlasts_a_few_refusals() -> None:
+    assert_goodbye_outlasts(3, RESET)
+
+
+def test_a_goodbye_outlasts_a_lost_handshake() -> None:
+    assert_goodbye_outlasts(1, "drop")
 
 
 def test_a_firewall_that_resets_everything_lets_just_one_side_go_on() -> None:
