@@ -181,6 +181,15 @@ def test_a_deadlock_of_a_thousand_fits_a_screen_before_the_library_calls_it_one(
     shows(ask(stream), "a deadlock joins 1000 ranks (0-999)", "the rank 1 above")
 
 
+def test_a_deadlock_is_whole_while_the_news_is_still_going_round():
+    for news in (("late", 3), ("deadlock", -1)):
+        for heard in range(1, 1 << 4):
+            blames = [news if heard >> rank & 1 else ("unknown", -1) for rank in range(4)]
+            calls = [wait((rank + 1) % 4, *blames[rank], f"g{rank}") for rank in range(4)]
+            stream = job(4, *(answer(rank, call) for rank, call in enumerate(calls)))
+            assert culprits(stream) == [("deadlock", [0, 1, 2, 3])], blames
+
+
 def test_a_ring_that_a_bad_link_stops_is_no_deadlock():
     assert culprits(job(4, *(answer(rank, wait((rank - 1) % 4, "blocked", 2)) for rank in range(4)))) == [
         ("unreachable", [2])
