@@ -30,10 +30,9 @@ static const double pause_share = 0.125, shortest_pause_seconds = 0.005, longest
 /* A member that has frames waiting must be reached well before a shrink would take it for silent. */
 static const double longest_urgent_pause_seconds = 0.25;
 
-/* The kernel takes a second to repeat a lost handshake, which is all the time that a goodbye has. So a dial
- * over a path that has been timed is made anew sooner, until failures have lasted so long that the path may
- * have changed. */
-static const double handshake_seconds = 0.2, round_trips_for_a_handshake = 4, impatient_seconds = 3;
+/* The kernel takes a second to repeat a lost handshake, which is all the time that a goodbye has. So early in
+ * an outage, one rival after another races a redial. The redial stays, in case the path is only slow. */
+static const double rival_seconds = 0.1, rivalry_seconds = 2;
 
 /* At an address that has never worked, the listener may be some other program. */
 static const double trial_seconds = 2;
@@ -66,13 +65,25 @@ void mesh_note_shortage(struct mesh *mesh, int error)
     errno = error;
 }
 
+static void drop_rival(struct contact *contact)
+{
+    watch_set(contact->mesh, &contact->rival_watch, 0);
+    net_reset(&contact->rival);
+}
+
+static void end_rivalry(struct contact *contact)
+{
+    drop_rival(contact);
+    contact->rival_at = INFINITY;
+}
+
 static void hang_up(struct contact *contact)
 {
+    end_rivalry(contact);
     watch_set(contact->mesh, &contact->watch, 0);
     net_reset(&contact->tcp.socket);
     contact->tcp.out.count = 0;
     contact->confirmed = false;
-    contact->connect_by = INFINITY;
 }
 
 void contact_give_up(struct contact *contact)
@@ -94,8 +105,7 @@ static void dial_later(struct contact *contact, int error)
 {
     struct mesh *mesh = contact->mesh;
     double now = clock_awake();
-    /* A member answers a goodbye by closing the connection, and one that keeps refusing it has no need of it.
-     */
+    /* A member answers a goodbye by closing the connection, and one that keeps refusing has no need of it. */
     bool is_answer = mesh->stopping && (error == EPIPE || error == ECONNREFUSED) &&
                      contact->address == contact->good_address;
     if (is_answer && (error == EPIPE || ++contact->refused_goodbyes == MOST_REFUSED_GOODBYES)) {
@@ -142,7 +152,10 @@ void contact_follow(struct contact *contact, const union address *source)
 
 static void flush(struct contact *contact)
 {
+    size_t unsent = contact->tcp.out.count;
     int error = net_send(contact->tcp.socket, &contact->tcp.out);
+    if (contact->tcp.out.count < unsent)
+        end_rivalry(contact);
     if (!error &&
         !watch_set(contact->mesh, &contact->watch, contact->tcp.out.count ? EPOLLIN | EPOLLOUT : EPOLLIN))
         error = errno;
@@ -191,8 +204,8 @@ static void dial(struct contact *contact)
     set_patience(contact);
     double now = clock_awake();
     contact->redial_at = contact->address == contact->good_address ? INFINITY : now + trial_seconds;
-    if (now < contact->failing_since + impatient_seconds)
-        contact->connect_by = now + handshake_seconds + round_trips_for_a_handshake * contact->round_trip;
+    if (contact->epoch > 1 && now < contact->failing_since + rivalry_seconds)
+        contact->rival_at = now + rival_seconds;
     contact->ack_is_due = contact->their_epoch > 0; /* the last one may have been lost */
     flush(contact);
 }
@@ -213,6 +226,36 @@ static void serve(struct watch *watch)
     pthread_mutex_unlock(&contact->mesh->lock);
 }
 
+static void dial_rival(struct contact *contact, double now)
+{
+    const struct mesh_owner *owner = &contact->mesh->owner;
+    union address address;
+    drop_rival(contact);
+    owner->address(owner->context, contact->member, contact->address, &address);
+    contact->rival = net_connect(&address);
+    if (contact->rival >= 0 && !watch_set(contact->mesh, &contact->rival_watch, EPOLLOUT))
+        drop_rival(contact);
+    contact->rival_at = now + rival_seconds;
+}
+
+/* Nothing has been sent while there is a rival, so one that connects can take the dial's place. */
+static void serve_rival(struct watch *watch)
+{
+    struct contact *contact = container_of(watch, struct contact, rival_watch);
+    pthread_mutex_lock(&contact->mesh->lock);
+    if (contact->rival >= 0 && net_connect_error(contact->rival) == 0) {
+        watch_set(contact->mesh, &contact->rival_watch, 0);
+        watch_set(contact->mesh, &contact->watch, 0);
+        net_reset(&contact->tcp.socket);
+        contact->tcp.socket = contact->rival;
+        contact->rival = -1;
+        set_patience(contact);
+        flush(contact);
+    }
+    drop_rival(contact);
+    pthread_mutex_unlock(&contact->mesh->lock);
+}
+
 struct contact *contact_for(struct mesh *mesh, int member)
 {
     struct contact *contact = mesh->contact_of[member];
@@ -223,8 +266,9 @@ struct contact *contact_for(struct mesh *mesh, int member)
                                 .unanswered_since = INFINITY,
                                 .tcp.socket = -1,
                                 .watch = {.descriptor = &contact->tcp.socket, .ready = serve},
-                                .round_trip = INFINITY,
-                                .connect_by = INFINITY,
+                                .rival = -1,
+                                .rival_watch = {.descriptor = &contact->rival, .ready = serve_rival},
+                                .rival_at = INFINITY,
                                 .redial_at = -INFINITY,
                                 .failing_since = INFINITY,
                                 .refused_since = INFINITY};
@@ -285,8 +329,6 @@ void contact_take_ack(struct contact *contact, uint64_t received, struct mesh_ac
         forget_frames(contact, received);
     if (ack.epoch != contact->epoch || contact->tcp.socket < 0)
         return;
-    if (!contact->confirmed)
-        contact->round_trip = net_round_trip_seconds(contact->tcp.socket);
     contact->confirmed = true;
     contact->good_address = contact->address;
     contact->failures = 0;
@@ -308,13 +350,13 @@ static void acknowledge(struct contact *contact)
 
 double contact_attend(struct contact *contact, double now)
 {
-    if (contact->connect_by < INFINITY && net_is_connected(contact->tcp.socket))
-        contact->connect_by = INFINITY;
-    if (now >= fmin(contact->connect_by, contact->redial_at) && contact->tcp.socket >= 0)
+    if (now >= contact->redial_at && contact->tcp.socket >= 0)
         dial_later(contact, ETIMEDOUT);
     else if (now >= contact->redial_at)
         dial(contact);
+    else if (now >= contact->rival_at)
+        dial_rival(contact, now);
     if (contact->ack_is_due && contact->tcp.socket >= 0)
         acknowledge(contact);
-    return fmin(contact->connect_by, contact->redial_at);
+    return fmin(contact->rival_at, contact->redial_at);
 }

@@ -47,9 +47,12 @@ struct contact {
     unsigned address, good_address;   /* indices: the one dialled, and the last one confirmed */
     unsigned other_address, failures; /* both advance while dials fail */
     unsigned refused_goodbyes;
-    double round_trip; /* of the last connection that was confirmed, or INFINITY */
-    double connect_by; /* when to give up the handshake that is under way */
     double redial_at, failing_since, refused_since;
+
+    /* A second handshake with the same address, which races one that seems lost. */
+    int rival; /* a socket, or -1 */
+    struct watch rival_watch;
+    double rival_at;
 
     /* The stream from it. */
     struct caller *caller; /* the connection that carries it now, or null */

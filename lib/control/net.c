@@ -5,7 +5,6 @@
 #include "util/system.h"
 
 #include <errno.h>
-#include <math.h>
 #include <netinet/tcp.h>
 #include <string.h>
 #include <sys/un.h>
@@ -180,19 +179,6 @@ int net_connect_error(int socket)
         return ECONNREFUSED;
     }
     return error;
-}
-
-bool net_is_connected(int socket)
-{
-    union address peer;
-    return getpeername(socket, &peer.any, &(socklen_t){sizeof peer}) == 0;
-}
-
-double net_round_trip_seconds(int socket)
-{
-    struct tcp_info info = {0};
-    getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
-    return info.tcpi_rtt ? info.tcpi_rtt * 1e-6 : INFINITY;
 }
 
 int net_send(int socket, struct bytes *pending)

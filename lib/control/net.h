@@ -35,11 +35,6 @@ void net_reset(int *socket);
 /* Once a connecting socket turns writable: 0, or why it failed. */
 int net_connect_error(int socket);
 
-bool net_is_connected(int socket);
-
-/* The kernel's estimate for a connection, or INFINITY if it gives none. */
-double net_round_trip_seconds(int socket);
-
 /* Both move what the socket will take or give now, and return 0 or an errno. End of file is EPIPE. */
 int net_send(int socket, struct bytes *pending);
 int net_receive(int socket, struct bytes *received, size_t up_to);

@@ -1,6 +1,5 @@
 """Cables that fail under a running job on TCP, and are mended."""
 
-import json
 import re
 import sys
 from pathlib import Path

@@ -14,6 +14,7 @@ XYLEM_INFO = Path(sys.argv.pop(2)).resolve()
 RESET = "tcp flags & rst == 0 reject with tcp reset"
 SHORT_TIMEOUT = "2s"
 RESETS_OF_EACH_END = 5
+MOST_REFUSED_GOODBYES = 6
 GOODBYE_PACKET_BYTES = 20 + 32 + 16  # IPv4, TCP with timestamps, and a frame with no body
 PROMISED_SECONDS_TO_NAME_THE_DEAD = 1
 
@@ -38,31 +39,37 @@ def test_control_connections_that_are_reset_again_and_again_cost_nothing() -> No
         assert "warning" not in rank.output, rank.output
 
 
-def assert_goodbye_outlasts(dials: int, action: str) -> None:
+def leave_past(dials: int, action: str) -> Cluster:
     """Rank 0's goodbye meets a reset, and its next dials the action."""
     cluster = Cluster(2, "await")
-    leaver, stayer = cluster.ranks
     control = f"tcp dport {cluster.control_port(1)}"
     cluster.filter_at(
         1,
         0,
-        f"{control} ip length {GOODBYE_PACKET_BYTES} counter {RESET}",
+        f"{control} ip length {GOODBYE_PACKET_BYTES} {RESET}",
         f"{control} tcp flags syn numgen inc mod 1000 < {dials} counter {action}",
     )
-    leaver.release()
-    leaver.ends(0)
-    assert cluster.fewest_matches(1) > 0
+    cluster.ranks[0].release()
+    cluster.ranks[0].ends(0)
+    return cluster
+
+
+def assert_goodbye_outlasts(dials: int, action: str) -> None:
+    cluster = leave_past(dials, action)
+    assert cluster.fewest_matches(1) == dials
     assert [rank["state"] for rank in cluster.report_of(1, XYLEM_INFO)["ranks"]] == ["left", "answered"]
-    stayer.release()
-    stayer.ends(0)
 
 
 def test_a_goodbye_outlasts_a_few_refusals() -> None:
-    assert_goodbye_outlasts(3, RESET)
+    assert_goodbye_outlasts(MOST_REFUSED_GOODBYES - 1, RESET)
 
 
-def test_a_goodbye_outlasts_a_lost_handshake() -> None:
-    assert_goodbye_outlasts(1, "drop")
+def test_a_goodbye_outlasts_lost_handshakes() -> None:
+    assert_goodbye_outlasts(3, "drop")
+
+
+def test_a_goodbye_that_is_always_refused_is_given_up() -> None:
+    assert leave_past(999, RESET).fewest_matches(1) == MOST_REFUSED_GOODBYES
 
 
 def test_a_firewall_that_resets_everything_lets_just_one_side_go_on() -> None:

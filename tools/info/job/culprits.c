@@ -38,13 +38,14 @@ static void add_member(struct search *search, int place, int rank)
     search->culprit_of[rank] = place;
 }
 
+/* Ranks in one ring collective also wait in a circle when a link fails, so a mere circle proves nothing. */
 static bool may_be_in_a_deadlock(const struct search *search, const struct stall *stall)
 {
     if (stall->is_failure || stall->awaited == NO_RANK)
         return false;
     if (stall->cause == CAUSE_DEADLOCK)
         return true;
-    return stall->cause != CAUSE_SILENT && stall->cause != CAUSE_BLOCKED && stall->need == NEED_WAITING &&
+    return (stall->cause == CAUSE_LATE || stall->cause == CAUSE_UNMATCHED) && stall->need == NEED_WAITING &&
            stall->awaited != stall->rank && search->is_held[suspect_of(stall)];
 }
 
@@ -52,8 +53,6 @@ static bool circles_more_surely(const struct stall *stall, const struct stall *o
 {
     if ((stall->cause == CAUSE_DEADLOCK) != (other->cause == CAUSE_DEADLOCK))
         return stall->cause == CAUSE_DEADLOCK;
-    if ((stall->cause == CAUSE_UNKNOWN) != (other->cause == CAUSE_UNKNOWN))
-        return other->cause == CAUSE_UNKNOWN;
     return stall->need != other->need ? stall->need > other->need : stall->seconds > other->seconds;
 }
 
@@ -72,17 +71,10 @@ static void choose_circling_calls(struct search *search)
                 circling[rank] = stall;
 }
 
-/* Ranks in one ring collective also wait in a circle when a link fails, so some member has to know of a call
- * that was not made. The others may not have heard yet. */
 static void add_circle(struct search *search, int first)
 {
-    const struct stall **circling = search->found.circling, *witness = circling[first];
-    while (witness->cause == CAUSE_UNKNOWN) {
-        if (witness->awaited == first)
-            return;
-        witness = circling[witness->awaited];
-    }
-    int place = add_culprit(search, FAULT_DEADLOCK, witness);
+    const struct stall **circling = search->found.circling;
+    int place = add_culprit(search, FAULT_DEADLOCK, circling[first]);
     for (int rank = first; search->culprit_of[rank] == NO_CULPRIT; rank = circling[rank]->awaited) {
         add_member(search, place, rank);
         search->leads_to[rank] = place;
