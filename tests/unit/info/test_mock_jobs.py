@@ -181,13 +181,22 @@ def test_a_deadlock_of_a_thousand_fits_a_screen_before_the_library_calls_it_one(
     shows(ask(stream), "a deadlock joins 1000 ranks (0-999)", "the rank 1 above")
 
 
-def test_a_deadlock_is_whole_while_the_news_is_still_going_round():
-    for news in (("late", 3), ("deadlock", -1)):
-        for heard in range(1, 1 << 4):
-            blames = [news if heard >> rank & 1 else ("unknown", -1) for rank in range(4)]
-            calls = [wait((rank + 1) % 4, *blames[rank], f"g{rank}") for rank in range(4)]
-            stream = job(4, *(answer(rank, call) for rank, call in enumerate(calls)))
-            assert culprits(stream) == [("deadlock", [0, 1, 2, 3])], blames
+def culprits_on_a_circle(news, heard):
+    """Each of four ranks waits for the next. `heard` has a bit for each that knows the news."""
+    blames = [news if heard >> rank & 1 else ("unknown", -1) for rank in range(4)]
+    calls = [wait((rank + 1) % 4, *blames[rank], f"g{rank}") for rank in range(4)]
+    return culprits(job(4, *(answer(rank, call) for rank, call in enumerate(calls))))
+
+
+def test_a_deadlock_is_whole_once_any_member_has_found_it():
+    for heard in range(1, 1 << 4):
+        assert culprits_on_a_circle(("deadlock", -1), heard) == [("deadlock", [0, 1, 2, 3])], heard
+
+
+def test_nobody_is_named_while_a_circle_may_be_either_a_deadlock_or_slow():
+    for cause in ("late", "unmatched"):
+        for heard in range(1, 1 << 3):
+            assert not culprits_on_a_circle((cause, 3), heard), (cause, heard)
 
 
 def test_a_ring_that_a_bad_link_stops_is_no_deadlock():

@@ -15,9 +15,10 @@ enum {
 struct search {
     const struct snapshot *snapshot;
     struct culprits found;
-    int *culprit_of; /* for each rank, the place in `found` of the culprit that it is part of */
-    int *leads_to;   /* for each rank, the place of a culprit at the end of its chain of waits */
-    bool *is_held;   /* for each rank, whether it is blocked in a call that waits for a known other rank */
+    int *culprit_of;   /* for each rank, the place in `found` of the culprit that it is part of */
+    int *leads_to;     /* for each rank, the place of a culprit at the end of its chain of waits */
+    bool *is_held;     /* for each rank, whether it is blocked in a call that waits for a known other rank */
+    bool *is_in_doubt; /* for each rank, whether it is on a circle that may yet prove a deadlock */
 };
 
 static int suspect_of(const struct stall *stall)
@@ -38,14 +39,13 @@ static void add_member(struct search *search, int place, int rank)
     search->culprit_of[rank] = place;
 }
 
-/* Ranks in one ring collective also wait in a circle when a link fails, so a mere circle proves nothing. */
 static bool may_be_in_a_deadlock(const struct search *search, const struct stall *stall)
 {
     if (stall->is_failure || stall->awaited == NO_RANK)
         return false;
     if (stall->cause == CAUSE_DEADLOCK)
         return true;
-    return (stall->cause == CAUSE_LATE || stall->cause == CAUSE_UNMATCHED) && stall->need == NEED_WAITING &&
+    return stall->cause != CAUSE_SILENT && stall->cause != CAUSE_BLOCKED && stall->need == NEED_WAITING &&
            stall->awaited != stall->rank && search->is_held[suspect_of(stall)];
 }
 
@@ -53,6 +53,8 @@ static bool circles_more_surely(const struct stall *stall, const struct stall *o
 {
     if ((stall->cause == CAUSE_DEADLOCK) != (other->cause == CAUSE_DEADLOCK))
         return stall->cause == CAUSE_DEADLOCK;
+    if ((stall->cause == CAUSE_UNKNOWN) != (other->cause == CAUSE_UNKNOWN))
+        return other->cause == CAUSE_UNKNOWN;
     return stall->need != other->need ? stall->need > other->need : stall->seconds > other->seconds;
 }
 
@@ -71,10 +73,26 @@ static void choose_circling_calls(struct search *search)
                 circling[rank] = stall;
 }
 
+static const struct stall *find_on_circle(const struct stall *const *circling, int first, enum cause cause)
+{
+    const struct stall *stall = circling[first];
+    while (stall->cause != cause && stall->awaited != first)
+        stall = circling[stall->awaited];
+    return stall->cause == cause ? stall : NULL;
+}
+
+/* Ranks also wait in a circle when a link is slow or dead. So a circle on which some member has yet to hear
+ * why it waits is a deadlock only if another has found it to be one. */
 static void add_circle(struct search *search, int first)
 {
     const struct stall **circling = search->found.circling;
-    int place = add_culprit(search, FAULT_DEADLOCK, circling[first]);
+    const struct stall *witness = find_on_circle(circling, first, CAUSE_DEADLOCK);
+    if (!witness && find_on_circle(circling, first, CAUSE_UNKNOWN)) {
+        for (int rank = first; !search->is_in_doubt[rank]; rank = circling[rank]->awaited)
+            search->is_in_doubt[rank] = true;
+        return;
+    }
+    int place = add_culprit(search, FAULT_DEADLOCK, witness ? witness : circling[first]);
     for (int rank = first; search->culprit_of[rank] == NO_CULPRIT; rank = circling[rank]->awaited) {
         add_member(search, place, rank);
         search->leads_to[rank] = place;
@@ -114,7 +132,8 @@ static enum fault fault_of(const struct search *search, const struct stall *stal
                    : FAULT_COUNT;
     if (stall->cause == CAUSE_DEADLOCK)
         return trusting ? FAULT_DEADLOCK : FAULT_COUNT;
-    return trusting || !search->is_held[suspect] ? FAULT_LATE : FAULT_COUNT;
+    return (trusting && !search->is_in_doubt[suspect]) || !search->is_held[suspect] ? FAULT_LATE
+                                                                                    : FAULT_COUNT;
 }
 
 static int culprit_behind(struct search *search, const struct stall *stall, bool trusting)
@@ -218,7 +237,8 @@ struct culprits culprits_find(const struct snapshot *snapshot)
                             .found.circling = zeroed(size, sizeof(void *)),
                             .culprit_of = zeroed(size, sizeof(int)),
                             .leads_to = zeroed(size, sizeof(int)),
-                            .is_held = zeroed(size, sizeof(bool))};
+                            .is_held = zeroed(size, sizeof(bool)),
+                            .is_in_doubt = zeroed(size, sizeof(bool))};
     for (size_t rank = 0; rank < size; rank++)
         search.culprit_of[rank] = search.leads_to[rank] = NO_CULPRIT;
     choose_circling_calls(&search);
@@ -235,6 +255,7 @@ struct culprits culprits_find(const struct snapshot *snapshot)
     free(search.culprit_of);
     free(search.leads_to);
     free(search.is_held);
+    free(search.is_in_doubt);
     return search.found;
 }
 
