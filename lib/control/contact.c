@@ -31,7 +31,8 @@ static const double pause_share = 0.125, shortest_pause_seconds = 0.005, longest
 static const double longest_urgent_pause_seconds = 0.25;
 
 /* The kernel takes a second to repeat a lost handshake, which is all the time that a goodbye has. So early in
- * an outage, one rival after another races a redial. The redial stays, in case the path is only slow. */
+ * an outage, one rival after another races a redial. The redial stays, since no rival lasts long enough for a
+ * slow path. */
 static const double rival_seconds = 0.1, rivalry_seconds = 2;
 
 /* At an address that has never worked, the listener may be some other program. */

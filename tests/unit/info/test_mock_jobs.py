@@ -199,6 +199,12 @@ def test_nobody_is_named_while_a_circle_may_be_either_a_deadlock_or_slow():
             assert not culprits_on_a_circle((cause, 3), heard), (cause, heard)
 
 
+def test_nor_is_anybody_named_by_the_ranks_that_wait_for_such_a_circle():
+    circle = answer(0, wait(1, "unknown", -1, "a")), answer(1, wait(0, "unknown", -1, "b"))
+    assert not culprits(job(3, *circle, answer(2, wait(0, "deadlock", -1))))
+    assert not culprits(job(4, *circle, answer(2, wait(0, "unknown", -1)), answer(3, wait(2, "late", 2))))
+
+
 def test_a_ring_that_a_bad_link_stops_is_no_deadlock():
     assert culprits(job(4, *(answer(rank, wait((rank - 1) % 4, "blocked", 2)) for rank in range(4)))) == [
         ("unreachable", [2])

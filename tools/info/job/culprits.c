@@ -18,7 +18,7 @@ struct search {
     int *culprit_of;   /* for each rank, the place in `found` of the culprit that it is part of */
     int *leads_to;     /* for each rank, the place of a culprit at the end of its chain of waits */
     bool *is_held;     /* for each rank, whether it is blocked in a call that waits for a known other rank */
-    bool *is_in_doubt; /* for each rank, whether it is on a circle that may yet prove a deadlock */
+    bool *is_in_doubt; /* for each rank, whether it leads to a circle that may yet prove a deadlock */
 };
 
 static int suspect_of(const struct stall *stall)
@@ -110,8 +110,10 @@ static void find_circles(struct search *search)
             walk_of[end] = start + 1;
         if (walk_of[end] == start + 1)
             add_circle(search, end);
-        for (int rank = start; rank != end; rank = circling[rank]->awaited)
+        for (int rank = start; rank != end; rank = circling[rank]->awaited) {
             search->leads_to[rank] = search->leads_to[end];
+            search->is_in_doubt[rank] = search->is_in_doubt[end];
+        }
     }
     free(walk_of);
 }
@@ -130,10 +132,10 @@ static enum fault fault_of(const struct search *search, const struct stall *stal
         return presence == PRESENCE_ANSWERED && search->snapshot->ranks[suspect].stall_count == 0
                    ? FAULT_LATE
                    : FAULT_COUNT;
+    trusting &= !search->is_in_doubt[suspect];
     if (stall->cause == CAUSE_DEADLOCK)
         return trusting ? FAULT_DEADLOCK : FAULT_COUNT;
-    return (trusting && !search->is_in_doubt[suspect]) || !search->is_held[suspect] ? FAULT_LATE
-                                                                                    : FAULT_COUNT;
+    return trusting || !search->is_held[suspect] ? FAULT_LATE : FAULT_COUNT;
 }
 
 static int culprit_behind(struct search *search, const struct stall *stall, bool trusting)
