@@ -70,6 +70,7 @@ class Cluster(Network):
 
     def report_of(self, number: int, xylem_info: Path) -> dict[str, Any]:
         """The job, as that rank sees it."""
+        # The status only tells whether a call is held up just then.
         asking = f"'{xylem_info}' --job {self.ranks[number].child.pid} --json || true"
         (job,) = json.loads(self.hosts[number].run(asking))["jobs"]
         return dict(job)

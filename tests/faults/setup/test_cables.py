@@ -47,7 +47,6 @@ def await_counts(cluster: Cluster, up: int, down: int, failures: int) -> None:
 
 
 def state_of_link(cluster: Cluster, network: str) -> str:
-    # The status tells whether a call is held up just then.
     links = cluster.report_of(1, XYLEM_INFO)["links"]
     (link,) = [link for link in links if link["device"].endswith(network)]
     return link["state"]
